@@ -1,0 +1,44 @@
+AC_PREREQ([2.69])
+AC_INIT([anydapl], [0.1.0])
+AC_CONFIG_SRCDIR([dat/Makefile.include])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([m4])
+AC_CONFIG_HEADERS([config.h])
+AC_REQUIRE_AUX_FILE([tap-driver.sh])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+AC_PROG_AWK
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+PKG_INSTALLDIR
+
+AC_ARG_ENABLE([werror],
+	[AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
+WARN_CFLAGS="-Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings"
+WARN_CFLAGS="$WARN_CFLAGS -Wmissing-prototypes -Wstrict-prototypes"
+AS_IF([test "$enable_werror" = yes], [WARN_CFLAGS="$WARN_CFLAGS -Werror"])
+AC_SUBST([WARN_CFLAGS])
+
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
+
+PKG_CHECK_MODULES([JSON_C], [json-c], [have_json_c=yes], [have_json_c=no])
+AM_CONDITIONAL([HAVE_JSON_C], [test "$have_json_c" = yes])
+
+PKG_CHECK_MODULES([VERBS], [libibverbs librdmacm], [have_verbs=yes], [have_verbs=no])
+AM_CONDITIONAL([HAVE_VERBS], [test "$have_verbs" = yes])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+AC_MSG_NOTICE([
+
+  shm provider:    yes
+  verbs provider:  $have_verbs (needs libibverbs and librdmacm)
+  tools:           $have_json_c (need json-c)
+  C tests:         $have_cmocka (need cmocka)
+])
