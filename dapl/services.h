@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the core lends to transports: the adapter's thread, messages and addresses. */
+#ifndef ADAPL_SERVICES_H
+#define ADAPL_SERVICES_H
+
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <time.h>
+
+#include "dapl/list.h"
+
+#define ADAPL_API __attribute__((visibility("default")))
+#define adapl_likely(x) __builtin_expect(!!(x), 1)
+#define adapl_unlikely(x) __builtin_expect(!!(x), 0)
+
+#define ADAPL_MS UINT64_C(1000000)
+#define ADAPL_NEVER UINT64_MAX
+
+struct adapl_ia;
+
+/* Nanoseconds on CLOCK_MONOTONIC. */
+ADAPL_API uint64_t adapl_now(void);
+
+/*
+ * A descriptor that the adapter's thread watches, level-triggered, for epoll's `events`.
+ * It is closed in a forked child. A handler may remove and free any watch.
+ */
+struct adapl_watch {
+	int fd;
+	void (*ready)(struct adapl_watch *watch, uint32_t events);
+	struct adapl_list node;
+};
+
+ADAPL_API int adapl_watch_add(struct adapl_ia *ia, struct adapl_watch *watch, uint32_t events);
+ADAPL_API void adapl_watch_modify(struct adapl_ia *ia, struct adapl_watch *watch, uint32_t events);
+/* Leaves the descriptor open. */
+ADAPL_API void adapl_watch_remove(struct adapl_ia *ia, struct adapl_watch *watch);
+
+/* A call that the adapter's thread makes once. Starting it again moves it. */
+struct adapl_timer {
+	void (*expired)(struct adapl_timer *timer);
+	uint64_t due;
+	struct adapl_list node;
+};
+
+ADAPL_API void adapl_timer_init(struct adapl_timer *timer, void (*expired)(struct adapl_timer *));
+ADAPL_API void adapl_timer_start(struct adapl_ia *ia, struct adapl_timer *timer, uint64_t delay);
+ADAPL_API void adapl_timer_stop(struct adapl_timer *timer);
+
+/* Work is left that nothing from outside will announce: have someone call `poll` soon. */
+ADAPL_API void adapl_poll_again(struct adapl_ia *ia);
+
+/* The bits of DAPL_DBG_TYPE. Errors and warnings are on by default. */
+enum adapl_log_type {
+	ADAPL_LOG_ERROR = 0x1,
+	ADAPL_LOG_WARN = 0x2,
+	ADAPL_LOG_EVD = 0x4,
+	ADAPL_LOG_CM = 0x8,
+	ADAPL_LOG_EP = 0x10,
+	ADAPL_LOG_UTIL = 0x20,
+	ADAPL_LOG_DTO_ERROR = 0x80,
+};
+
+/* One line, after the adapter's name. It keeps errno, and is no cancellation point. */
+ADAPL_API void adapl_log(const struct adapl_ia *ia, enum adapl_log_type type, const char *format,
+			 ...) __attribute__((format(printf, 3, 4)));
+
+union adapl_addr {
+	struct sockaddr sa;
+	struct sockaddr_in in;
+	struct sockaddr_in6 in6;
+};
+
+struct adapl_addr_text {
+	char text[INET6_ADDRSTRLEN];
+};
+
+/* The address alone, without its port. */
+ADAPL_API struct adapl_addr_text adapl_addr_text(const union adapl_addr *addr);
+ADAPL_API socklen_t adapl_addr_size(const union adapl_addr *addr);
+ADAPL_API uint16_t adapl_addr_port(const union adapl_addr *addr);
+ADAPL_API void adapl_addr_set_port(union adapl_addr *addr, uint16_t port);
+/*
+ * The address of an interface, a number or a host name, IPv4 by preference. ENODEV: it is none of
+ * those. EADDRNOTAVAIL: the interface has no address. Only a name with `dns` set is looked up.
+ */
+ADAPL_API int adapl_addr_resolve(const char *where, bool dns, union adapl_addr *addr);
+
+#endif

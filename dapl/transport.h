@@ -1,0 +1,341 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The line between the provider core and a transport: what a transport implements, and what it
+ * reports back. The services that it may use are in services.h.
+ *
+ * One lock for each adapter covers the core and the transport alike. It is held in every operation
+ * but `sleep`, and in every watch and timer handler, so a transport needs no lock of its own and
+ * must not wait for a peer. `post`, `post_recv`, `post_srq`, `poll` and `wake` can run in a thread
+ * that may be cancelled: they must reach no cancellation point.
+ *
+ * An operation that can fail returns 0 or an errno value, and logs any cause that the value alone
+ * would not explain. Objects are the transport's own, with the structure given here embedded.
+ */
+#ifndef ADAPL_TRANSPORT_H
+#define ADAPL_TRANSPORT_H
+
+#include <dat2/dat_anydapl.h>
+
+#include "dapl/services.h"
+
+enum {
+	ADAPL_TRANSPORT_ABI = 1,
+	ADAPL_MAX_PRIVATE_DATA = 512,
+	ADAPL_MAX_SGE = 64,
+	ADAPL_MAX_PARAMS = 16,
+	/* A datagram lands this far into its receive, which counts those bytes too. */
+	ADAPL_GRH_SIZE = 40,
+};
+
+/* The core's; a transport only passes them back. */
+struct adapl_cm;
+struct adapl_sp;
+
+/* One `key=value` that field 7 of a dat.conf entry may hold. */
+struct adapl_param {
+	const char *key;
+	const char *fallback;
+	const char *choices; /* separated by '|', or NULL for any text */
+	const char *help;
+};
+
+/* Field 7, parsed. The strings last until the adapter is closed. */
+struct adapl_config {
+	const char *where; /* interface, address, host or device; NULL if none was given */
+	unsigned int port;
+	const char *value[ADAPL_MAX_PARAMS]; /* in the order of the transport's table */
+};
+
+struct adapl_caps {
+	uint32_t max_conns, max_pds, max_mrs, max_srqs;
+	uint32_t max_mws; /* 0: no memory windows, and so no invalidation */
+	uint32_t max_depth, max_srq_depth;
+	uint32_t max_sge, max_read_sge;
+	uint32_t max_reads_in, max_reads_out;
+	uint32_t max_message;
+	uint32_t max_private_data;
+	uint32_t mtu; /* the largest datagram */
+	uint32_t immed_size; /* bytes; at 0 the core emulates immediate data */
+	bool atomics, datagrams;
+	bool solicited; /* a receive can tell whether its send was solicited */
+	bool offload; /* data moves without `poll`, which only collects completions */
+	bool pins; /* registering memory locks it in */
+	/* These four are reported as the attributes of the same names in <dat2/dat_anydapl.h>. */
+	bool send_waits, passive_sends_first, tail_last, private_data_exact;
+};
+
+struct adapl_device {
+	struct adapl_ia *ia;
+	struct adapl_caps caps;
+	union adapl_addr addr;
+	uint32_t hardware_version;
+	const DAT_NAMED_ATTR *attrs; /* more provider-specific attributes */
+	unsigned int num_attrs;
+};
+
+struct adapl_pd {
+	struct adapl_device *dev;
+};
+
+struct adapl_mr {
+	uint32_t lkey, rkey; /* never 0; no two live regions of a device share an lkey */
+};
+
+struct adapl_mw {
+	struct adapl_pd *pd;
+};
+
+struct adapl_ah {
+	uint32_t qpn;
+};
+
+struct adapl_listener {
+	struct adapl_sp *sp; /* set by the core */
+};
+
+enum adapl_op {
+	ADAPL_OP_SEND,
+	ADAPL_OP_SEND_INVALIDATE,
+	ADAPL_OP_SEND_DATAGRAM,
+	ADAPL_OP_WRITE,
+	ADAPL_OP_WRITE_IMMED,
+	ADAPL_OP_READ,
+	ADAPL_OP_FETCH_ADD,
+	ADAPL_OP_CMP_SWAP,
+	ADAPL_OP_BIND,
+	ADAPL_OP_RECV,
+};
+
+/* The first three are DAT's own bits, so that a post need not translate them. */
+enum adapl_wr_flags {
+	/* The core needs no prompt word of success; a later completion will imply it. */
+	ADAPL_WR_QUIET = DAT_COMPLETION_SUPPRESS_FLAG,
+	ADAPL_WR_SOLICITED = DAT_COMPLETION_SOLICITED_WAIT_FLAG,
+	ADAPL_WR_FENCE = DAT_COMPLETION_BARRIER_FENCE_FLAG,
+	/* A send of at most 8 bytes from memory that has no key. */
+	ADAPL_WR_INLINE = 0x40,
+};
+
+/*
+ * A work request. It stays where it is from its post until it is completed or the connection is
+ * disconnected. The core has checked the segments against their regions and dropped empty ones.
+ */
+struct adapl_wr {
+	struct adapl_wr *next;
+	DAT_LMR_TRIPLET *sge; /* lmr_context is the region's lkey */
+	uint32_t length;
+	uint16_t num_sge;
+	uint8_t op;
+	uint8_t flags;
+	uint32_t scratch[3]; /* the transport's, not initialised */
+	/* The remote key, or the one to invalidate. Posting a bind sets it to the new key. */
+	uint32_t rkey;
+	union {
+		struct {
+			uint64_t remote_addr;
+			uint64_t value; /* the immediate, the addend or the value to swap in */
+			uint64_t compare;
+		};
+		/* The range is sge[0]; an unbind has no segment and no region. */
+		struct {
+			struct adapl_mw *mw; /* becomes NULL if the window is freed meanwhile */
+			struct adapl_mr *mr;
+			DAT_MEM_PRIV_FLAGS access;
+		} bind;
+		struct adapl_ah *ah;
+	};
+};
+
+/* Requests or receives that have not completed, oldest first. Only the core changes it. */
+struct adapl_wq {
+	struct adapl_wr *head;
+	struct adapl_wr **tail;
+	uint32_t count;
+};
+
+struct adapl_srq {
+	struct adapl_pd *pd;
+};
+
+/* An endpoint's queues. They outlive its connections, and their limits hold still during one. */
+struct adapl_qp {
+	struct adapl_wq sq, rq;
+	struct adapl_pd *pd;
+	struct adapl_srq *srq;
+	struct adapl_conn *datagram; /* from `open_datagram`, on a datagram endpoint */
+	uint32_t sq_depth, rq_depth;
+	uint32_t sq_sge, rq_sge;
+	uint32_t reads_in, reads_out;
+};
+
+/* One connection, or one attempt at it. The transport fills in the addresses and ports. */
+struct adapl_conn {
+	struct adapl_cm *cm; /* set by the core */
+	union adapl_addr local, remote;
+	DAT_PORT_QUAL local_port, remote_port;
+};
+
+struct adapl_private_data {
+	const void *bytes;
+	uint32_t size;
+};
+
+/* Whom arriving work has to wake. */
+enum adapl_sleeper {
+	ADAPL_WAKE_NOBODY,
+	ADAPL_WAKE_WAITER, /* the thread in `sleep` */
+	ADAPL_WAKE_THREAD, /* the adapter's thread, through any watched descriptor */
+};
+
+struct adapl_transport {
+	unsigned int abi;
+	const char *name;
+	const struct adapl_param *params; /* ends with a NULL key */
+
+	int (*open)(struct adapl_ia *ia, const struct adapl_config *config,
+		    struct adapl_device **dev);
+	/* Everything else has been freed, and the adapter's thread has ended. */
+	void (*close)(struct adapl_device *dev);
+
+	int (*alloc_pd)(struct adapl_device *dev, struct adapl_pd **pd);
+	void (*free_pd)(struct adapl_pd *pd);
+	int (*reg_mr)(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAGS access,
+		      struct adapl_mr **mr);
+	/* No byte lands after this. Posted work that still names the region fails when it runs. */
+	void (*dereg_mr)(struct adapl_pd *pd, struct adapl_mr *mr);
+	/* A window `for_conn` serves only the connection that binds it. Freeing one unbinds it. */
+	int (*alloc_mw)(struct adapl_pd *pd, bool for_conn, struct adapl_mw **mw);
+	void (*free_mw)(struct adapl_mw *mw);
+
+	/* All three or none: whole pages that peers can map, and a way into a peer's. */
+	int (*alloc_mem)(struct adapl_device *dev, size_t length, void **addr);
+	void (*free_mem)(struct adapl_device *dev, void *addr, size_t length);
+	/* EACCES: key, range or rights are wrong. EOPNOTSUPP: the memory cannot be mapped. */
+	int (*direct_pointer)(struct adapl_conn *conn, const DAT_RMR_TRIPLET *remote,
+			      DAT_MEM_PRIV_FLAGS access, void **pointer);
+
+	int (*create_srq)(struct adapl_pd *pd, uint32_t depth, uint32_t max_sge,
+			  struct adapl_srq **srq);
+	/* Optional. Makes room for `depth` receives; there may be room for more. */
+	int (*resize_srq)(struct adapl_srq *srq, uint32_t depth);
+	void (*destroy_srq)(struct adapl_srq *srq);
+
+	/* `addr` is NULL for the adapter's own. EADDRINUSE: the qualifier is taken. */
+	int (*listen)(struct adapl_device *dev, const union adapl_addr *addr, DAT_CONN_QUAL qual,
+		      struct adapl_listener **listener);
+	/* Requests that were already reported are not affected. */
+	void (*unlisten)(struct adapl_listener *listener);
+
+	/*
+	 * `connect` and `accept` take on the receives that `qp` already holds. If `qp->datagram` is
+	 * set they only exchange addresses, and end in adapl_conn_resolved().
+	 *
+	 * `connect` makes no report before it returns, and the core keeps the time limit.
+	 * ECONNREFUSED, EAGAIN and EHOSTUNREACH stand for the endings NO_LISTENER, BUSY and
+	 * UNREACHABLE. `accept` may report at once; any error is taken for a vanished initiator.
+	 */
+	int (*connect)(struct adapl_qp *qp, const union adapl_addr *addr, DAT_CONN_QUAL qual,
+		       struct adapl_private_data data, struct adapl_conn **conn);
+	int (*accept)(struct adapl_conn *conn, struct adapl_qp *qp, struct adapl_private_data data);
+	void (*reject)(struct adapl_conn *conn, struct adapl_private_data data);
+	/*
+	 * Called once for every connection, whatever its state, and also from within a report that
+	 * ends it. It tells the peer, completes what really finished and lets go of the queues and
+	 * their memory; the core flushes what is left. An unanswered request is refused.
+	 */
+	void (*disconnect)(struct adapl_conn *conn);
+	/* Follows `disconnect`, but never from within a report. */
+	void (*free_conn)(struct adapl_conn *conn);
+
+	/* Returns what `post`, `post_recv`, `disconnect` and `free_conn` take for that endpoint. */
+	int (*open_datagram)(struct adapl_qp *qp, struct adapl_conn **conn);
+	void (*free_ah)(struct adapl_ah *ah);
+
+	/* `wr` is last in its queue, which has room. A fault here ends the connection. */
+	void (*post)(struct adapl_conn *conn, struct adapl_wr *wr);
+	void (*post_recv)(struct adapl_conn *conn, struct adapl_wr *wr);
+	int (*post_srq)(struct adapl_srq *srq, struct adapl_wr *wr);
+	/* Optional. Sees to it that the quiet requests posted so far get completed too. */
+	void (*signal)(struct adapl_conn *conn);
+
+	/* Does a bounded share of the waiting work, and says whether there was any. */
+	bool (*poll)(struct adapl_device *dev);
+	/*
+	 * Work that arrives from now on wakes `whom`, at least once. The core polls afterwards, and
+	 * arms again after each `sleep` and each time that the adapter's thread has run.
+	 */
+	void (*arm)(struct adapl_device *dev, enum adapl_sleeper whom);
+	/*
+	 * Blocks until work arrives, `wake` is called or `timeout` (relative; NULL for none) is up.
+	 * A `wake` since the last `arm` counts. Returns EINTR after a signal, else 0. One thread at
+	 * a time calls it, unlocked, and may be cancelled at any instruction of it.
+	 */
+	int (*sleep)(struct adapl_device *dev, const struct timespec *timeout);
+	void (*wake)(struct adapl_device *dev);
+};
+
+/* For dat_provider_init() and dat_provider_fini(). */
+ADAPL_API void adapl_register(const struct adapl_transport *transport,
+			      const DAT_PROVIDER_INFO *info, const char *instance_data);
+ADAPL_API void adapl_unregister(const DAT_PROVIDER_INFO *info);
+
+/*
+ * Completions. None of these calls back into the transport. A transport reports no flushes, and
+ * follows an error with adapl_conn_ended(), except on a datagram endpoint.
+ */
+
+/* Completes `wr` with `status`, and the requests before it with success. */
+ADAPL_API void adapl_complete(struct adapl_qp *qp, struct adapl_wr *wr,
+			      DAT_DTO_COMPLETION_STATUS status);
+
+enum adapl_recv_flags {
+	ADAPL_RECV_SOLICITED = 1,
+	ADAPL_RECV_IMMED = 2, /* `value` is the immediate, and `length` what was written */
+	ADAPL_RECV_INVALIDATED = 4, /* `value` is the key */
+};
+
+/* Completes the oldest receive of `qp`. */
+ADAPL_API void adapl_received(struct adapl_qp *qp, DAT_DTO_COMPLETION_STATUS status,
+			      uint32_t length, unsigned int flags, uint64_t value);
+/* Moves `wr`, or the oldest receive if that is NULL, from the shared queue to `qp`, if it can. */
+ADAPL_API struct adapl_wr *adapl_srq_take(struct adapl_qp *qp, struct adapl_wr *wr);
+
+/* Connections. */
+
+enum adapl_ending {
+	ADAPL_END_DISCONNECTED,
+	ADAPL_END_BROKEN,
+	ADAPL_END_REJECTED, /* by the peer's consumer */
+	ADAPL_END_REFUSED, /* by anything else */
+	ADAPL_END_NO_LISTENER, /* the core tries again for half a second */
+	ADAPL_END_BUSY, /* the core tries again until the time limit */
+	ADAPL_END_UNREACHABLE,
+	ADAPL_END_TIMED_OUT,
+};
+
+/*
+ * On false, the transport refuses the request and frees it. On true it reports nothing more of
+ * `conn` until `accept`, even if the initiator leaves.
+ */
+ADAPL_API bool adapl_conn_request(struct adapl_listener *listener, struct adapl_conn *conn,
+				  bool datagram, struct adapl_private_data data);
+/* Comes before the connection's first completion. */
+ADAPL_API void adapl_conn_established(struct adapl_conn *conn, struct adapl_private_data data);
+/* These two call `disconnect`. Once that has been called, adapl_conn_ended() does nothing. */
+ADAPL_API void adapl_conn_resolved(struct adapl_conn *conn, struct adapl_ah *ah,
+				   struct adapl_private_data data);
+ADAPL_API void adapl_conn_ended(struct adapl_conn *conn, enum adapl_ending why,
+				struct adapl_private_data data);
+
+/* Faults of the whole device, and of a shared queue. */
+
+enum adapl_fault {
+	ADAPL_FAULT_FATAL, /* the device is gone for good */
+	ADAPL_FAULT_PORT, /* the link went down, or its address changed */
+	ADAPL_FAULT_INTERNAL, /* completions may have been lost */
+};
+
+ADAPL_API void adapl_device_fault(struct adapl_device *dev, enum adapl_fault fault);
+ADAPL_API void adapl_srq_fault(struct adapl_srq *srq);
+
+#endif
