@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What cases are built from. A fixture that cannot do its job fails the case, and all that the
+ * fixtures make is released when the case ends.
+ */
+#ifndef CONFORM_FIXTURE_H
+#define CONFORM_FIXTURE_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/param.h>
+#include <sys/types.h>
+
+#include "test/conformance/harness.h"
+
+#define COUNT(array) (sizeof(array) / sizeof(*(array)))
+#define KIB ((size_t)1024)
+#define MIB (KIB * KIB)
+
+/* Adapters and connections: side.c */
+
+/* An open adapter with all that one end of a connection needs. */
+struct side {
+	DAT_IA_HANDLE ia; /* a case that closes it sets this to NULL, as close_side() does */
+	DAT_IA_ATTR attr;
+	DAT_PROVIDER_ATTR provider;
+	DAT_PZ_HANDLE pz;
+	DAT_EVD_HANDLE async_evd, cr_evd, conn_evd, recv_evd, request_evd;
+	DAT_EP_ATTR ep_attr; /* for new_ep(); within the adapter's limits */
+	DAT_EP_HANDLE ep;
+	DAT_PSP_HANDLE psp; /* made by listen_on(), as is `qual` */
+	DAT_CONN_QUAL qual;
+	/* In a PAIR: whether this end connects, and a socket to the other. */
+	bool active;
+	int link;
+};
+
+struct side *open_side(void);
+/* Only the adapter, its attributes and its asynchronous EVD. */
+struct side *open_bare(void);
+void close_side(struct side *s);
+
+/* A provider-specific attribute, or NULL. */
+const char *attribute(const struct side *s, const char *name);
+bool has(const struct side *s, const char *name);
+/* Skips the case unless that attribute is TRUE. */
+void need(const struct side *s, const char *name);
+/* Skips the case unless one EVD may take all of these streams. */
+void need_merged(const struct side *s, DAT_EVD_FLAGS streams);
+
+DAT_EVD_HANDLE new_evd(const struct side *s, DAT_COUNT length, DAT_EVD_FLAGS flags);
+DAT_COUNT evd_length(DAT_EVD_HANDLE evd);
+/* Another endpoint on the PZ, EVDs and attributes now in `s`. */
+DAT_EP_HANDLE new_ep(const struct side *s);
+/* Replaces `s->ep`, after a case has changed any of those. */
+void renew_ep(struct side *s);
+/* Replaces `s->ep` and its two DTO EVDs with ones this deep, or as deep as allowed: the result. */
+DAT_COUNT set_depth(struct side *s, DAT_COUNT depth);
+DAT_EP_STATE ep_state(DAT_EP_HANDLE ep);
+
+/* Makes sure that `s` has a PSP. */
+DAT_CONN_QUAL listen_on(struct side *s);
+/* A qualifier that nothing listens on; it differs from call to call and process to process. */
+DAT_CONN_QUAL unused_qual(const struct side *s);
+DAT_RETURN start_connect(DAT_EP_HANDLE ep, const struct side *to, DAT_CONN_QUAL qual);
+/* Starts to connect `ep`, and returns the request that `to` gets. */
+DAT_CR_HANDLE request_from(DAT_EP_HANDLE ep, struct side *to);
+/* These connect in one thread and take both ESTABLISHED events. `a` is the active side. */
+void connect_eps(struct side *a, DAT_EP_HANDLE a_ep, struct side *b, DAT_EP_HANDLE b_ep);
+void connect_sides(struct side *a, struct side *b);
+/* Opens another side and connects `s` to it. */
+struct side *connected_peer(struct side *s);
+
+/* Memory: memory.c */
+
+enum {
+	BLANK = 0x5a
+};
+
+struct buf {
+	uint8_t *bytes;
+	size_t size;
+	DAT_LMR_HANDLE lmr;
+	DAT_LMR_CONTEXT lmr_context;
+	DAT_RMR_CONTEXT rmr_context;
+};
+
+/* Heap memory full of BLANK. */
+void *new_memory(size_t size);
+/* Every local and remote right, with the atomic one if the provider has atomics. */
+DAT_MEM_PRIV_FLAGS all_rights(const struct side *s);
+struct buf register_memory(const struct side *s, void *bytes, size_t size,
+			   DAT_MEM_PRIV_FLAGS rights);
+/* New memory, registered with all rights. */
+struct buf new_buf(const struct side *s, size_t size);
+/* As new_buf(), holding the pattern `seed`. */
+struct buf filled_buf(const struct side *s, size_t size, uint64_t seed);
+DAT_LMR_TRIPLET local(struct buf buf, size_t offset, size_t length);
+DAT_RMR_TRIPLET remote(struct buf buf, size_t offset, size_t length);
+DAT_LMR_TRIPLET whole(struct buf buf);
+DAT_RMR_TRIPLET whole_remote(struct buf buf);
+
+/* A pattern depends on the seed and on the position, and none of its bytes is BLANK or 0. */
+void fill(void *bytes, size_t size, uint64_t seed);
+void expect_filled(const void *bytes, size_t size, uint64_t seed);
+void expect_blank(const void *bytes, size_t size);
+void expect_same(const void *seen, const void *expected, size_t size);
+/* Spins, with no DAT call, until the byte has that value. */
+void await_byte(const uint8_t *byte, uint8_t value);
+
+/* Posting and events: events.c */
+
+#define DTO(event) ((event).event_data.dto_completion_event_data)
+#define CONNECTION(event) ((event).event_data.connect_event_data)
+#define ARRIVAL(event) ((event).event_data.cr_arrival_event_data)
+#define ASYNC(event) ((event).event_data.asynch_error_event_data)
+
+DAT_DTO_COOKIE cookie(uint64_t value);
+/* One segment and the default flags. */
+DAT_RETURN post_recv(DAT_EP_HANDLE ep, DAT_LMR_TRIPLET into, uint64_t id);
+DAT_RETURN post_send(DAT_EP_HANDLE ep, DAT_LMR_TRIPLET from, uint64_t id);
+DAT_RETURN post_write(DAT_EP_HANDLE ep, DAT_LMR_TRIPLET from, DAT_RMR_TRIPLET to, uint64_t id);
+DAT_RETURN post_read(DAT_EP_HANDLE ep, DAT_LMR_TRIPLET into, DAT_RMR_TRIPLET from, uint64_t id);
+DAT_RETURN send_flagged(DAT_EP_HANDLE ep, DAT_LMR_TRIPLET from, uint64_t id,
+			DAT_COMPLETION_FLAGS flags);
+DAT_RETURN write_flagged(DAT_EP_HANDLE ep, DAT_LMR_TRIPLET from, DAT_RMR_TRIPLET to, uint64_t id,
+			 DAT_COMPLETION_FLAGS flags);
+DAT_RETURN post_software(DAT_EVD_HANDLE evd, void *pointer);
+
+DAT_EVENT next_event(DAT_EVD_HANDLE evd);
+/* As next_event(), by dat_evd_dequeue() alone. */
+DAT_EVENT poll_event(DAT_EVD_HANDLE evd);
+DAT_EVENT expect_event(DAT_EVD_HANDLE evd, int number);
+DAT_EVENT expect_connection(DAT_EVD_HANDLE evd, int number, DAT_EP_HANDLE ep);
+/* DISCONNECTED or BROKEN, where the transport decides which. */
+void expect_ending(DAT_EVD_HANDLE evd, DAT_EP_HANDLE ep);
+DAT_CR_HANDLE expect_request(DAT_EVD_HANDLE evd);
+/* A plain or an extended completion: with any status, with this one, or successful. */
+DAT_EVENT expect_completion(DAT_EVD_HANDLE evd, uint64_t id);
+DAT_EVENT expect_status(DAT_EVD_HANDLE evd, uint64_t id, DAT_DTO_COMPLETION_STATUS status);
+DAT_EVENT expect_done(DAT_EVD_HANDLE evd, uint64_t id, size_t length);
+void expect_software(DAT_EVD_HANDLE evd, const void *pointer);
+/* There is no event now; there is none after a pause either. */
+void expect_empty(DAT_EVD_HANDLE evd);
+void expect_quiet(DAT_EVD_HANDLE evd);
+void expect_state(DAT_EP_HANDLE ep, DAT_EP_STATE state);
+
+/* The two ends of a PAIR: pair.c. Both must make the same calls in the same order. */
+
+/* Gives the other end `size` bytes and takes as many from it. */
+void exchange(const struct side *s, const void *mine, void *theirs, size_t size);
+/* Returns once both ends have come here. It makes no DAT call. */
+void meet(const struct side *s);
+/* The other end's buffer, good for remote(). */
+struct buf exchange_buf(const struct side *s, struct buf mine);
+/* Connects the two ends, and returns when both have seen ESTABLISHED. */
+void join_ep(struct side *s, DAT_EP_HANDLE ep);
+void join(struct side *s);
+/* As join(), and the passive end may then send at once on any transport. Post receives after it. */
+void join_both_ways(struct side *s);
+
+/* Time, threads and children: threads.c */
+
+/* Microseconds on the monotonic clock. */
+uint64_t now(void);
+/* Long enough that something which should not happen usually would have. */
+enum {
+	MOMENT = 20000
+};
+void pause_a_moment(void);
+
+pthread_t start_thread(void *(*function)(void *), void *argument);
+/* As fork(), but the child cannot outlive the case. It must end with _exit(). */
+pid_t fork_child(void);
+void expect_child_success(pid_t child);
+
+/* A thread in dat_evd_wait() or dat_cno_wait() with no time limit. */
+struct waiter {
+	pthread_t thread;
+	atomic_int tid;
+	atomic_bool returned;
+	DAT_CNO_HANDLE cno;
+	DAT_EVD_HANDLE evd; /* the one to wait on, or the one that the CNO gave */
+	DAT_COUNT threshold, more;
+	DAT_EVENT event;
+	DAT_RETURN result;
+};
+
+/* These return once the thread sleeps. */
+struct waiter *wait_on_evd(DAT_EVD_HANDLE evd, DAT_COUNT threshold);
+struct waiter *wait_on_cno(DAT_CNO_HANDLE cno);
+void expect_still_waiting(struct waiter *waiter);
+/* Joins the thread, and returns what its call returned. */
+DAT_RETURN wait_result(struct waiter *waiter);
+
+#ifndef FIXTURE_SOURCE
+#include "test/conformance/marks.h"
+#endif
+
+#endif

@@ -1,0 +1,199 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Runs one case in processes of its own, so that a crash or a hang costs only that case. */
+#define FIXTURE_SOURCE
+#include <err.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "test/conformance/fixture.h"
+#include "test/conformance/runner.h"
+
+enum {
+	WATCHDOG_FACTOR = 6
+};
+
+struct board *board;
+
+struct run {
+	const struct test *test;
+	int log;
+	/* Both are indexed by `active`. A process that has been reaped has the id 0. */
+	int link[2];
+	pid_t pid[2];
+};
+
+static void run_end(const struct run *run, bool active)
+{
+	const struct test *test = run->test;
+	struct side *s;
+	char byte;
+
+	take_place(active, test->layout == ALONE ? "" : active ? "active: " : "passive: ");
+	mark_line(test->file, test->line);
+	s = open_side();
+	s->active = active;
+	s->link = run->link[active];
+	test->body(s);
+
+	/* Neither end closes its adapter while the other still checks something. */
+	trying("to finish");
+	shutdown(s->link, SHUT_WR);
+	if (test->layout != ALONE && read(s->link, &byte, 1) > 0)
+		fail("the other side is still waiting to meet this one");
+}
+
+static void *run_passive_thread(void *run)
+{
+	run_end(run, false);
+	return NULL;
+}
+
+static void run_process(struct run *run, bool active)
+{
+	pthread_t passive;
+
+	if (run->test->layout == TWO_THREADS) {
+		passive = start_thread(run_passive_thread, run);
+		run_end(run, true);
+		pthread_join(passive, NULL);
+	} else {
+		close(run->link[!active]);
+		run_end(run, active);
+	}
+	release_fixtures();
+}
+
+static void start_process(struct run *run, bool active)
+{
+	sigset_t none;
+
+	run->pid[active] = fork();
+	if (run->pid[active] < 0)
+		err(2, "fork");
+	if (run->pid[active])
+		return;
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	dup2(run->log, STDOUT_FILENO);
+	dup2(run->log, STDERR_FILENO);
+	run_process(run, active);
+	/* Not _exit(): destructors and the leak checker are part of the test. */
+	exit(PASSED);
+}
+
+static enum verdict judge(const struct run *run, bool active, int status)
+{
+	const struct place *place = &board->place[active];
+	char message[128];
+
+	if (WIFEXITED(status)) {
+		if (WEXITSTATUS(status) == PASSED || WEXITSTATUS(status) == SKIPPED)
+			return WEXITSTATUS(status);
+		if (WEXITSTATUS(status) == FAILED)
+			return FAILED;
+		snprintf(message, sizeof(message), "exited with status %d", WEXITSTATUS(status));
+	} else {
+		if (place->dying && WTERMSIG(status) == SIGKILL)
+			return PASSED;
+		snprintf(message, sizeof(message), "killed: %s", strsignal(WTERMSIG(status)));
+	}
+	print_place(run->log, place, message);
+	if (run->test->layout == TWO_THREADS)
+		print_place(run->log, &board->place[false], message);
+	return FAILED;
+}
+
+/* Reaps one process and says which, or returns -1 at the deadline. */
+static int reap(struct run *run, uint64_t deadline, int *status)
+{
+	const struct timespec tick = { .tv_nsec = 100000000 };
+	sigset_t child;
+
+	sigemptyset(&child);
+	sigaddset(&child, SIGCHLD);
+	do {
+		for (int i = 0; i < 2; i++) {
+			if (run->pid[i] && waitpid(run->pid[i], status, WNOHANG) > 0) {
+				run->pid[i] = 0;
+				return i;
+			}
+		}
+		sigtimedwait(&child, NULL, &tick);
+	} while (now() < deadline);
+	return -1;
+}
+
+static enum verdict watch(struct run *run)
+{
+	uint64_t deadline = now() + (uint64_t)WATCHDOG_FACTOR * patience;
+	enum verdict verdict = PASSED;
+	int status;
+
+	while (verdict == PASSED && (run->pid[0] || run->pid[1])) {
+		int which = reap(run, deadline, &status);
+
+		if (which < 0) {
+			for (int i = 0; i < 2; i++)
+				if (board->place[i].file)
+					print_place(run->log, &board->place[i], "out of time");
+			return FAILED;
+		}
+		verdict = judge(run, which, status);
+		if (verdict == PASSED)
+			shutdown(run->link[which], SHUT_WR);
+	}
+	return verdict;
+}
+
+/* A process that is stuck in a driver cannot die; it is left behind. */
+static void kill_the_rest(struct run *run)
+{
+	int status;
+
+	for (int i = 0; i < 2; i++)
+		if (run->pid[i])
+			kill(run->pid[i], SIGKILL);
+	while ((run->pid[0] || run->pid[1]) && reap(run, now() + patience, &status) >= 0)
+		continue;
+}
+
+const char *skip_reason(void)
+{
+	return board->skip_reason[*board->skip_reason[true] != '\0'];
+}
+
+enum verdict run_isolated(const struct test *test, int log)
+{
+	struct run run = { .test = test, .log = log };
+	enum verdict verdict;
+	sigset_t child;
+
+	if (board)
+		munmap(board, sizeof(*board));
+	board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
+		     0);
+	if (board == MAP_FAILED || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, run.link))
+		err(2, "cannot prepare a case");
+	signal(SIGCHLD, SIG_DFL);
+	sigemptyset(&child);
+	sigaddset(&child, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &child, NULL);
+	fflush(stdout);
+
+	start_process(&run, true);
+	if (test->layout == TWO_PROCESSES)
+		start_process(&run, false);
+	/* The link stays open here, so that one end's skip or failure is not echoed by the other.
+	 */
+	verdict = watch(&run);
+	kill_the_rest(&run);
+	close(run.link[0]);
+	close(run.link[1]);
+	return verdict;
+}

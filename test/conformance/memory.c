@@ -1,0 +1,147 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Fixtures that register memory, fill it and check what it holds. */
+#define FIXTURE_SOURCE
+#include <sched.h>
+
+#include "test/conformance/fixture.h"
+
+DAT_MEM_PRIV_FLAGS all_rights(const struct side *s)
+{
+	if (has(s, DAT_IB_ATTR_FETCH_AND_ADD) || has(s, DAT_IB_ATTR_CMP_AND_SWAP))
+		return DAT_MEM_PRIV_ALL_FLAG | DAT_IB_MEM_PRIV_REMOTE_ATOMIC;
+	return DAT_MEM_PRIV_ALL_FLAG;
+}
+
+struct buf register_memory(const struct side *s, void *bytes, size_t size,
+			   DAT_MEM_PRIV_FLAGS rights)
+{
+	DAT_REGION_DESCRIPTION region = { .for_va = bytes };
+	struct buf buf = { .bytes = bytes, .size = size };
+
+	OK(dat_lmr_create(s->ia, DAT_MEM_TYPE_VIRTUAL, region, size, s->pz, rights, DAT_VA_TYPE_VA,
+			  &buf.lmr, &buf.lmr_context, &buf.rmr_context, NULL, NULL));
+	return buf;
+}
+
+struct buf new_buf(const struct side *s, size_t size)
+{
+	return register_memory(s, new_memory(size), size, all_rights(s));
+}
+
+struct buf filled_buf(const struct side *s, size_t size, uint64_t seed)
+{
+	struct buf buf = new_buf(s, size);
+
+	fill(buf.bytes, size, seed);
+	return buf;
+}
+
+DAT_LMR_TRIPLET local(struct buf buf, size_t offset, size_t length)
+{
+	return (DAT_LMR_TRIPLET){ .virtual_address = (uintptr_t)buf.bytes + offset,
+				  .segment_length = length,
+				  .lmr_context = buf.lmr_context };
+}
+
+DAT_RMR_TRIPLET remote(struct buf buf, size_t offset, size_t length)
+{
+	return (DAT_RMR_TRIPLET){ .virtual_address = (uintptr_t)buf.bytes + offset,
+				  .segment_length = length,
+				  .rmr_context = buf.rmr_context };
+}
+
+DAT_LMR_TRIPLET whole(struct buf buf)
+{
+	return local(buf, 0, buf.size);
+}
+
+DAT_RMR_TRIPLET whole_remote(struct buf buf)
+{
+	return remote(buf, 0, buf.size);
+}
+
+/* Patterns go by words, which keeps large transfers quick under emulation. */
+static uint64_t pattern_word(uint64_t seed, size_t offset)
+{
+	uint64_t word = ((seed + 1) * 0x9e3779b97f4a7c15 + offset) * 0xbf58476d1ce4e5b9;
+
+	return (word ^ word >> 29) | 0x8080808080808080;
+}
+
+void fill(void *bytes, size_t size, uint64_t seed)
+{
+	uint8_t *to = bytes;
+	uint64_t word;
+	size_t at;
+
+	for (at = 0; at + sizeof(word) <= size; at += sizeof(word)) {
+		word = pattern_word(seed, at);
+		memcpy(to + at, &word, sizeof(word));
+	}
+	word = pattern_word(seed, at);
+	memcpy(to + at, &word, size - at);
+}
+
+/* Checks `count` bytes at offset `at` of a block of `size`. */
+static void compare(const uint8_t *seen, const void *expected, size_t at, size_t count, size_t size)
+{
+	const uint8_t *wanted = expected;
+
+	for (size_t i = 0; i < count; i++)
+		if (seen[at + i] != wanted[i])
+			fail("byte %zu of %zu: expected %#x, seen %#x%s", at + i, size, wanted[i],
+			     seen[at + i], seen[at + i] == BLANK ? " (not written)" : "");
+}
+
+void expect_filled(const void *bytes, size_t size, uint64_t seed)
+{
+	uint64_t word, seen;
+	size_t at;
+
+	for (at = 0; at + sizeof(word) <= size; at += sizeof(word)) {
+		word = pattern_word(seed, at);
+		memcpy(&seen, (const uint8_t *)bytes + at, sizeof(seen));
+		if (seen != word) {
+			compare(bytes, &word, at, sizeof(word), size);
+			fail("bytes from %zu of %zu arrived while they were being checked", at,
+			     size);
+		}
+	}
+	word = pattern_word(seed, at);
+	compare(bytes, &word, at, size - at, size);
+}
+
+void expect_blank(const void *bytes, size_t size)
+{
+	const uint8_t *seen = bytes;
+
+	if (!size || (*seen == BLANK && !memcmp(seen, seen + 1, size - 1)))
+		return;
+	for (size_t i = 0; i < size; i++)
+		if (seen[i] != BLANK)
+			fail("byte %zu of %zu: expected it untouched, seen %#x", i, size, seen[i]);
+}
+
+void expect_same(const void *seen, const void *expected, size_t size)
+{
+	if (size && !seen)
+		fail("expected %zu bytes, seen a null pointer", size);
+	if (size && memcmp(seen, expected, size) != 0) {
+		compare(seen, expected, 0, size, size);
+		fail("%zu bytes arrived while they were being checked", size);
+	}
+}
+
+void await_byte(const uint8_t *byte, uint8_t value)
+{
+	uint64_t deadline = now() + patience;
+
+	/* Pairs with the provider's ordering of the tail after the body. */
+	for (unsigned int spins = 1; __atomic_load_n(byte, __ATOMIC_ACQUIRE) != value; spins++) {
+		if (spins % 4096)
+			continue;
+		if (now() > deadline)
+			fail("waited in vain for a byte to become %#x; it is %#x", value, *byte);
+		sched_yield();
+	}
+}

@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Fixtures for time, for threads that wait and for child processes. */
+#define FIXTURE_SOURCE
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "test/conformance/fixture.h"
+
+uint64_t now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_nsec / 1000;
+}
+
+void pause_a_moment(void)
+{
+	usleep(MOMENT);
+}
+
+pthread_t start_thread(void *(*function)(void *), void *argument)
+{
+	pthread_t thread;
+
+	EQ(pthread_create(&thread, NULL, function, argument), 0);
+	return thread;
+}
+
+pid_t fork_child(void)
+{
+	pid_t child = fork();
+
+	CHECK(child >= 0);
+	if (!child)
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+	return child;
+}
+
+void expect_child_success(pid_t child)
+{
+	int status;
+
+	EQ(waitpid(child, &status, 0), child);
+	check_equal("the child's wait status", status, 0);
+}
+
+static void *run_waiter(void *argument)
+{
+	struct waiter *waiter = argument;
+
+	waiter->tid = gettid();
+	if (waiter->cno)
+		waiter->result = dat_cno_wait(waiter->cno, DAT_TIMEOUT_INFINITE, &waiter->evd);
+	else
+		waiter->result = dat_evd_wait(waiter->evd, DAT_TIMEOUT_INFINITE, waiter->threshold,
+					      &waiter->event, &waiter->more);
+	waiter->returned = true;
+	return NULL;
+}
+
+static bool is_asleep(int tid)
+{
+	char path[64], line[128] = "";
+	const char *state;
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", tid);
+	file = fopen(path, "r");
+	if (!file)
+		return false;
+	state = fgets(line, sizeof(line), file) ? strrchr(line, ')') : NULL;
+	fclose(file);
+	return state && !strncmp(state, ") S", 3);
+}
+
+/* A thread sleeps on a contended lock too, but not several times in a row. */
+static struct waiter *start_waiter(struct waiter *waiter)
+{
+	uint64_t deadline = now() + patience;
+
+	waiter->thread = start_thread(run_waiter, waiter);
+	for (int asleep = 0; asleep < 5; usleep(1000)) {
+		if (waiter->returned) {
+			check_return("the wait", waiter->result, DAT_SUCCESS, ANY_SUBTYPE);
+			fail("a wait returned with nothing to end it");
+		}
+		if (now() > deadline)
+			fail("a waiting thread never went to sleep");
+		asleep = is_asleep(waiter->tid) ? asleep + 1 : 0;
+	}
+	return waiter;
+}
+
+struct waiter *wait_on_evd(DAT_EVD_HANDLE evd, DAT_COUNT threshold)
+{
+	struct waiter *waiter = new_memory(sizeof(*waiter));
+
+	*waiter = (struct waiter){ .evd = evd, .threshold = threshold, .more = -1 };
+	return start_waiter(waiter);
+}
+
+struct waiter *wait_on_cno(DAT_CNO_HANDLE cno)
+{
+	struct waiter *waiter = new_memory(sizeof(*waiter));
+
+	/* Not NULL, which is one of the answers. */
+	*waiter = (struct waiter){ .cno = cno, .evd = waiter };
+	return start_waiter(waiter);
+}
+
+void expect_still_waiting(struct waiter *waiter)
+{
+	pause_a_moment();
+	if (waiter->returned)
+		fail("expected the thread to go on waiting, seen it return %#x", waiter->result);
+}
+
+DAT_RETURN wait_result(struct waiter *waiter)
+{
+	struct timespec deadline;
+
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_sec += patience / 1000000;
+	if (pthread_timedjoin_np(waiter->thread, NULL, &deadline))
+		fail("the waiting thread did not wake");
+	return waiter->result;
+}
