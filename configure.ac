@@ -32,7 +32,7 @@ AM_CONDITIONAL([HAVE_JSON_C], [test "$have_json_c" = yes])
 PKG_CHECK_MODULES([VERBS], [libibverbs librdmacm], [have_verbs=yes], [have_verbs=no])
 AM_CONDITIONAL([HAVE_VERBS], [test "$have_verbs" = yes])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile dat/dat2.pc])
 AC_OUTPUT
 
 AC_MSG_NOTICE([

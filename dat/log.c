@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The registry's messages, as DAT_DBG_TYPE and DAT_DBG_DEST direct. */
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <syslog.h>
+
+#include "dat/registry.h"
+
+#define MESSAGE_MAX (PATH_MAX + 1024)
+
+enum {
+	DEST_STDERR = 1,
+	DEST_SYSLOG = 2
+};
+
+/* A value that is no number leaves the default, so that a slip does not hide errors. */
+static unsigned long setting(const char *name, unsigned long preset)
+{
+	const char *text = secure_getenv(name);
+	unsigned long value;
+	char *end;
+
+	if (!text)
+		return preset;
+	value = strtoul(text, &end, 0);
+	return end == text || *end ? preset : value;
+}
+
+static bool wanted(enum datr_log_type type)
+{
+	return setting("DAT_DBG_TYPE", DATR_LOG_ERROR) & type;
+}
+
+static void emit(enum datr_log_type type, const char *prefix, char *message)
+{
+	unsigned long dest = setting("DAT_DBG_DEST", DEST_STDERR);
+
+	/* Names come from files and callers; a message stays one plain line. */
+	for (char *c = message; *c; c++)
+		if ((unsigned char)*c < ' ' || *c == '\x7f')
+			*c = '?';
+	if (dest & DEST_STDERR)
+		fprintf(stderr, "%s%s\n", prefix, message);
+	if (dest & DEST_SYSLOG)
+		syslog(type == DATR_LOG_ERROR ? LOG_ERR : LOG_DEBUG, "%s%s", prefix, message);
+}
+
+void datr_log(enum datr_log_type type, const char *format, ...)
+{
+	char message[MESSAGE_MAX];
+	va_list args;
+
+	if (!wanted(type))
+		return;
+	va_start(args, format);
+	vsnprintf(message, sizeof(message), format, args);
+	va_end(args);
+	emit(type, "libdat2: ", message);
+}
+
+void datr_log_bad_line(const char *path, unsigned int line, const char *cause)
+{
+	char message[MESSAGE_MAX];
+
+	if (!wanted(DATR_LOG_ERROR))
+		return;
+	snprintf(message, sizeof(message), "%s:%u: %s", path, line, cause);
+	emit(DATR_LOG_ERROR, "", message);
+}

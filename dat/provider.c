@@ -1,0 +1,240 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The registered providers: choosing one for a request, starting it and stopping it. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "dat/registry.h"
+
+/* How well an adapter fits a request, from worst to best. */
+enum fit {
+	WRONG_NAME,
+	WRONG_MAJOR,
+	WRONG_MINOR,
+	WRONG_THREAD_SAFETY,
+	COMPATIBLE,
+	EXACT
+};
+
+struct search {
+	const DAT_PROVIDER_INFO *request;
+	enum fit best;
+	/* Why the first entry that fitted did not start. */
+	char failure[sizeof(((struct datr_library *)NULL)->failure)];
+};
+
+static struct datr_provider *providers;
+
+static struct datr_provider **find(const DAT_PROVIDER_INFO *info)
+{
+	struct datr_provider **link = &providers;
+
+	while (*link && !datr_same_info(&(*link)->info, info))
+		link = &(*link)->next;
+	return link;
+}
+
+static DAT_RETURN check_registration(const DAT_PROVIDER *table, const DAT_PROVIDER_INFO *info)
+{
+	if (!table)
+		return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1);
+	if (!info || !memchr(info->ia_name, '\0', sizeof(info->ia_name)))
+		return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER *provider, const DAT_PROVIDER_INFO *info)
+{
+	DAT_RETURN ret = check_registration(provider, info);
+	struct datr_provider *added, **link;
+
+	if (ret)
+		return ret;
+	added = calloc(1, sizeof(*added));
+	if (!added)
+		return datr_error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY);
+	added->info = *info;
+	added->table = provider;
+
+	datr_lock();
+	link = find(info);
+	if (*link) {
+		ret = datr_error(DAT_PROVIDER_ALREADY_REGISTERED, DAT_NO_SUBTYPE);
+		free(added);
+	} else {
+		*link = added;
+	}
+	datr_unlock();
+	datr_log(DATR_LOG_PROVIDER, "%s: add provider: %#x", info->ia_name, ret);
+	return ret;
+}
+
+static DAT_RETURN remove_provider(const DAT_PROVIDER *table, const DAT_PROVIDER_INFO *info)
+{
+	struct datr_provider **link, *provider;
+	DAT_RETURN ret = DAT_SUCCESS;
+
+	datr_lock();
+	link = find(info);
+	provider = *link;
+	if (!provider || provider->table != table) {
+		ret = datr_error(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED);
+	} else if (provider->users) {
+		ret = datr_error(DAT_PROVIDER_IN_USE, DAT_NO_SUBTYPE);
+	} else {
+		*link = provider->next;
+		free(provider);
+	}
+	datr_unlock();
+	return ret;
+}
+
+DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER *provider, const DAT_PROVIDER_INFO *info)
+{
+	DAT_RETURN ret = check_registration(provider, info);
+
+	if (ret)
+		return ret;
+	ret = remove_provider(provider, info);
+	datr_log(DATR_LOG_PROVIDER, "%s: remove provider: %#x", info->ia_name, ret);
+	return ret;
+}
+
+static enum fit fit_of(const DAT_PROVIDER_INFO *offer, const DAT_PROVIDER_INFO *request)
+{
+	if (strcmp(offer->ia_name, request->ia_name) != 0)
+		return WRONG_NAME;
+	if (offer->dapl_version_major != request->dapl_version_major)
+		return WRONG_MAJOR;
+	if (offer->dapl_version_minor < request->dapl_version_minor)
+		return WRONG_MINOR;
+	if (request->is_thread_safe && !offer->is_thread_safe)
+		return WRONG_THREAD_SAFETY;
+	return datr_same_info(offer, request) ? EXACT : COMPATIBLE;
+}
+
+static enum fit consider(struct search *search, const DAT_PROVIDER_INFO *offer)
+{
+	enum fit fit = fit_of(offer, search->request);
+
+	if (fit > search->best)
+		search->best = fit;
+	return fit;
+}
+
+/* Takes a use of the provider registered as `info`, if there is one. */
+static struct datr_provider *use(const DAT_PROVIDER_INFO *info)
+{
+	struct datr_provider *provider;
+
+	datr_lock();
+	provider = *find(info);
+	if (provider)
+		provider->users++;
+	datr_unlock();
+	return provider;
+}
+
+static struct datr_provider *start(struct search *search, const struct datr_entry *entry,
+				   const DAT_PROVIDER_INFO *info)
+{
+	struct datr_provider *provider;
+	struct datr_library library;
+
+	if (datr_load(entry->library, &library)) {
+		library.init(info, entry->instance_data);
+		provider = use(info);
+		if (provider) {
+			provider->fini = library.fini;
+			return provider;
+		}
+		snprintf(library.failure, sizeof(library.failure),
+			 "%s did not register the adapter, given \"%s\"", entry->library,
+			 entry->instance_data);
+	}
+	datr_log(DATR_LOG_LOADING, "%s: %s", info->ia_name, library.failure);
+	if (!search->failure[0])
+		memcpy(search->failure, library.failure, strlen(library.failure) + 1);
+	return NULL;
+}
+
+static struct datr_provider *search_entries(struct search *search, enum fit wanted)
+{
+	for (const struct datr_entry *entry = datr_entries(); entry; entry = entry->next) {
+		DAT_PROVIDER_INFO info = entry->info;
+		struct datr_provider *provider;
+
+		if (entry->always_thread_safe && search->request->is_thread_safe)
+			info.is_thread_safe = DAT_TRUE;
+		if (consider(search, &info) != wanted)
+			continue;
+		provider = use(&info);
+		if (!provider)
+			provider = start(search, entry, &info);
+		if (provider)
+			return provider;
+	}
+	return NULL;
+}
+
+/* A program may register a provider of its own, with no entry. */
+static struct datr_provider *search_registered(struct search *search, enum fit wanted)
+{
+	struct datr_provider *provider;
+
+	datr_lock();
+	provider = providers;
+	while (provider && consider(search, &provider->info) != wanted)
+		provider = provider->next;
+	if (provider)
+		provider->users++;
+	datr_unlock();
+	return provider;
+}
+
+DAT_RETURN datr_provider_get(const DAT_PROVIDER_INFO *request, struct datr_provider **provider)
+{
+	static const DAT_RETURN_SUBTYPE subtypes[] = {
+		[WRONG_NAME] = DAT_NAME_NOT_REGISTERED,
+		[WRONG_MAJOR] = DAT_MAJOR_NOT_FOUND,
+		[WRONG_MINOR] = DAT_MINOR_NOT_FOUND,
+		[WRONG_THREAD_SAFETY] = DAT_THREAD_SAFETY_NOT_FOUND,
+		[COMPATIBLE] = DAT_LIBRARY_NOT_LOADED,
+		[EXACT] = DAT_LIBRARY_NOT_LOADED,
+	};
+	struct search search = { .request = request };
+
+	*provider = NULL;
+	datr_lock_loading();
+	for (enum fit wanted = EXACT; wanted >= COMPATIBLE && !*provider; wanted--) {
+		*provider = search_entries(&search, wanted);
+		if (!*provider)
+			*provider = search_registered(&search, wanted);
+	}
+	datr_unlock_loading();
+
+	if (*provider)
+		return DAT_SUCCESS;
+	if (search.failure[0])
+		datr_log(DATR_LOG_ERROR, "cannot open %s: %s", request->ia_name, search.failure);
+	return datr_error(DAT_PROVIDER_NOT_FOUND, subtypes[search.best]);
+}
+
+void datr_provider_put(struct datr_provider *provider)
+{
+	/* Once the use is dropped, `provider` can be freed at any time. */
+	const DAT_PROVIDER_INFO info = provider->info;
+	const DAT_PROVIDER *table = provider->table;
+	DAT_PROVIDER_FINI_FUNC fini;
+
+	datr_lock_loading();
+	datr_lock();
+	fini = --provider->users ? NULL : provider->fini;
+	datr_unlock();
+	if (fini) {
+		fini(&info);
+		/* A table that its fini left behind must not be used again. */
+		remove_provider(table, &info);
+	}
+	datr_unlock_loading();
+}

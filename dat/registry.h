@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the parts of the registry share. */
+#ifndef DAT_REGISTRY_PRIVATE_H
+#define DAT_REGISTRY_PRIVATE_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <dat2/dat_registry.h>
+
+static inline DAT_RETURN datr_error(DAT_RETURN_TYPE type, DAT_RETURN_SUBTYPE subtype)
+{
+	return DAT_CLASS_ERROR | type | subtype;
+}
+
+/* log.c */
+
+/* The bits of DAT_DBG_TYPE. */
+enum datr_log_type {
+	DATR_LOG_ERROR = 0x01,
+	DATR_LOG_GENERAL = 0x02,
+	DATR_LOG_CONF = 0x04,
+	DATR_LOG_LOADING = 0x08,
+	DATR_LOG_PROVIDER = 0x10,
+	DATR_LOG_CONSUMER = 0x20,
+};
+
+void datr_log(enum datr_log_type type, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+void datr_log_bad_line(const char *path, unsigned int line, const char *cause);
+
+/* lock.c */
+
+/* Guards the registry's tables. Nothing is called with it held. */
+void datr_lock(void);
+void datr_unlock(void);
+/* Orders providers' init and fini calls, and is taken before the other. */
+void datr_lock_loading(void);
+void datr_unlock_loading(void);
+
+/* parse.c and conf.c */
+
+struct datr_entry {
+	struct datr_entry *next;
+	DAT_PROVIDER_INFO info;
+	/* Thread-safe whatever `info` says: our own providers always are. */
+	bool always_thread_safe;
+	bool listed;
+	const char *instance_data;
+	char library[];
+};
+
+/* The usable entries of a dat.conf, in order. Bad lines are reported under `path`. */
+struct datr_entry *datr_parse(const char *path, const char *text, size_t size);
+/* Read at the first call, and constant from then on. */
+const struct datr_entry *datr_entries(void);
+bool datr_same_info(const DAT_PROVIDER_INFO *a, const DAT_PROVIDER_INFO *b);
+
+/* load.c */
+
+struct datr_library {
+	DAT_PROVIDER_INIT_FUNC init;
+	DAT_PROVIDER_FINI_FUNC fini;
+	char failure[1024];
+};
+
+bool datr_load(const char *path, struct datr_library *library);
+
+/* provider.c */
+
+struct datr_provider {
+	struct datr_provider *next;
+	DAT_PROVIDER_INFO info;
+	const DAT_PROVIDER *table;
+	/* NULL for a provider that the registry did not start. */
+	DAT_PROVIDER_FINI_FUNC fini;
+	unsigned int users;
+};
+
+/* Finds or starts the provider that serves `request`, and keeps it until the matching put. */
+DAT_RETURN datr_provider_get(const DAT_PROVIDER_INFO *request, struct datr_provider **provider);
+void datr_provider_put(struct datr_provider *provider);
+
+/* handle.c */
+
+/* Handles below this are IA numbers. No object lies so low in memory. */
+#define DATR_IA_LIMIT 65536
+
+/* The provider's pointer for each IA number. Hidden, so that a look-up is one load. */
+extern _Atomic(DAT_IA_HANDLE) datr_ias[DATR_IA_LIMIT] __attribute__((visibility("hidden")));
+
+static inline bool datr_is_number(DAT_HANDLE handle)
+{
+	return (uintptr_t)handle < DATR_IA_LIMIT;
+}
+
+/* These three give the provider's object, or NULL if the handle is not of their kind. */
+static inline DAT_HANDLE datr_ia(DAT_IA_HANDLE handle)
+{
+	if (!datr_is_number(handle))
+		return NULL;
+	return atomic_load_explicit(&datr_ias[(uintptr_t)handle], memory_order_acquire);
+}
+
+static inline DAT_HANDLE datr_object(DAT_HANDLE handle)
+{
+	return datr_is_number(handle) ? NULL : handle;
+}
+
+static inline DAT_HANDLE datr_ia_or_object(DAT_HANDLE handle)
+{
+	return datr_is_number(handle) ? datr_ia(handle) : handle;
+}
+
+/* Numbers an open IA; NULL if the numbers have run out. */
+DAT_IA_HANDLE datr_handle_add(DAT_IA_HANDLE object, struct datr_provider *provider);
+/* Gives one caller the right to close an IA, and its provider; NULL for a bad handle. */
+struct datr_provider *datr_handle_begin_close(DAT_IA_HANDLE handle);
+void datr_handle_end_close(DAT_IA_HANDLE handle, bool closed);
+
+/* ia.c */
+
+/* Returns false if `name` cannot be an adapter's. */
+bool datr_make_request(DAT_PROVIDER_INFO *request, const char *name, DAT_UINT32 major,
+		       DAT_UINT32 minor, DAT_BOOLEAN thread_safe);
+
+#endif
