@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* For scripts: "list" prints the registry's names, "open NAME" the parameters or the error. */
+#include <stdio.h>
+#include <string.h>
+
+#include <dat2/udat.h>
+
+#define MAX_ADAPTERS 64
+
+static int fail(DAT_RETURN ret)
+{
+	const char *type, *subtype;
+
+	dat_strerror(ret, &type, &subtype);
+	printf("%s %s\n", type, subtype);
+	return 1;
+}
+
+static int list_adapters(void)
+{
+	DAT_PROVIDER_INFO infos[MAX_ADAPTERS], *list[MAX_ADAPTERS];
+	DAT_COUNT count;
+	DAT_RETURN ret;
+
+	for (int i = 0; i < MAX_ADAPTERS; i++)
+		list[i] = &infos[i];
+	ret = dat_registry_list_providers(MAX_ADAPTERS, &count, list);
+	if (ret)
+		return fail(ret);
+	for (int i = 0; i < count; i++)
+		printf("%s%s", i ? "," : "", infos[i].ia_name);
+	puts(count ? "" : "-");
+	return 0;
+}
+
+static int open_adapter(char *name, DAT_BOOLEAN thread_safe)
+{
+	DAT_EVD_HANDLE evd = DAT_HANDLE_NULL;
+	DAT_PROVIDER_ATTR attr = { 0 };
+	DAT_IA_HANDLE ia;
+	DAT_RETURN ret = dat_ia_openv(name, 8, &evd, &ia, 2, 0, thread_safe);
+
+	if (!ret)
+		ret = dat_ia_query(ia, NULL, 0, NULL, DAT_PROVIDER_FIELD_ALL, &attr);
+	if (ret)
+		return fail(ret);
+	printf("[%s]\n", attr.num_provider_specific_attr ? attr.provider_specific_attr->value : "");
+	ret = dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG);
+	return ret ? fail(ret) : 0;
+}
+
+int main(int argc, char **argv)
+{
+	if (argc == 2 && !strcmp(argv[1], "list"))
+		return list_adapters();
+	if (argc >= 3 && !strcmp(argv[1], "open"))
+		return open_adapter(argv[2], argc > 3 ? DAT_TRUE : DAT_FALSE);
+	fputs("usage: probe list | probe open NAME [threadsafe]\n", stderr);
+	return 2;
+}
