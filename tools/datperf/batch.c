@@ -1,0 +1,339 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Both ends' parts in a batch:
+ *
+ *	client				server
+ *	order			->
+ *				<-	empty message: ready
+ *	the transfers		<->	the transfers, or empty messages as credits
+ *	empty message: done	->
+ *				<-	empty message: it is all here; any other: the data is wrong
+ *
+ * All of it shares one connection and one inbox. Nothing but the transfers themselves carries a
+ * byte between an order and its check, so the data is still there to be checked.
+ */
+#include <endian.h>
+#include <err.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/datperf/batch.h"
+#include "tools/datperf/transfer.h"
+
+/* A batch on the wire, big-endian. A count of 0 dismisses the server. */
+struct order {
+	uint32_t op, test, size, count, seed;
+};
+
+_Static_assert(sizeof(struct order) <= PERF_CONTROL_SIZE, "an order fits any receive");
+
+/* Sends the first `size` bytes of the control page, and waits for every request to complete. */
+static void send_control(struct perf_end *end, uint32_t size)
+{
+	struct perf_request request = { PERF_SEND, .local = perf_segment(end, end->memory, size) };
+
+	perf_post(end, &request, true);
+	perf_reap(end, 0);
+}
+
+/* Returns the size of the message, which is in the inbox until the peer is told to go on. */
+static uint32_t receive_control(struct perf_end *end)
+{
+	DAT_EVENT event;
+	uint32_t size = perf_await(end, end->recv_evd, &event)->transfered_length;
+
+	perf_post_recv(end);
+	return size;
+}
+
+static void write_order(struct perf_end *end, const struct perf_batch *batch)
+{
+	struct order order = { htobe32(batch->op), htobe32(batch->test), htobe32(batch->size),
+			       htobe32(batch->count), htobe32(batch->seed) };
+
+	memcpy(end->memory, &order, sizeof(order));
+}
+
+static struct perf_batch receive_order(struct perf_end *end)
+{
+	uint32_t size = receive_control(end);
+	struct order order;
+
+	memcpy(&order, perf_buffer(end, PERF_INBOX), sizeof(order));
+	if (size != sizeof(order) || be32toh(order.op) >= PERF_OPS ||
+	    be32toh(order.test) >= PERF_TESTS || be32toh(order.size) > end->setup.max_size ||
+	    (order.count && !order.size))
+		errx(EXIT_FAILURE, "the client sent a malformed order");
+	return (struct perf_batch){ be32toh(order.op), be32toh(order.test), be32toh(order.size),
+				    be32toh(order.count), be32toh(order.seed) };
+}
+
+/* Where the batch's data ends up. */
+static uint8_t *destination(const struct perf_end *end, const struct perf_batch *batch)
+{
+	return perf_buffer(end, batch->op == PERF_SEND ? PERF_INBOX : PERF_TARGET);
+}
+
+/* Both ends make the same data, so each can check what arrives against its own source. */
+static struct perf_request prepare(struct perf_end *end, const struct perf_batch *batch)
+{
+	uint8_t *source = perf_buffer(end, PERF_SOURCE), *target = perf_buffer(end, PERF_TARGET);
+	bool read = batch->op == PERF_READ;
+
+	if (batch->seed) {
+		uint32_t state = batch->seed;
+
+		for (uint32_t i = 0; i < batch->size; i++) {
+			state = state * 1664525 + 1013904223;
+			source[i] = (uint8_t)(state >> 24 | 1);
+		}
+		memset(destination(end, batch), 0, batch->size);
+	}
+	if (batch->op == PERF_WRITE)
+		target[batch->size - 1] = 0;
+	return (struct perf_request){
+		.op = batch->op,
+		.local = perf_segment(end, read ? target : source, batch->size),
+		.remote = { end->peer_memory + perf_offset(end, read ? PERF_SOURCE : PERF_TARGET),
+			    batch->size, end->peer_context },
+	};
+}
+
+/* `last` is the completion of the batch's last receive, if its operation takes receives. */
+static bool arrived_intact(const struct perf_end *end, const struct perf_batch *batch,
+			   const DAT_EVENT *last)
+{
+	DAT_UINT64 value;
+
+	if (batch->op == PERF_SEND &&
+	    last->event_data.dto_completion_event_data.transfered_length != batch->size)
+		return false;
+	if (batch->op == PERF_IMMED &&
+	    (dat_ext_immed_data(last, perf_buffer(end, PERF_INBOX), &value) != DAT_SUCCESS ||
+	     value != PERF_IMMED_VALUE))
+		return false;
+	return !memcmp(destination(end, batch), perf_buffer(end, PERF_SOURCE), batch->size);
+}
+
+static _Noreturn void corrupted(const struct perf_batch *batch, const char *where)
+{
+	errx(EXIT_FAILURE, "%s of %u bytes: the wrong data reached the %s",
+	     perf_op_names[batch->op], batch->size, where);
+}
+
+/*
+ * The latency loops read the clock, repost and reap just after a post, while the transfer is on
+ * its way. A round trip thus runs from one post to the next.
+ */
+struct stopwatch {
+	struct perf_histogram *trips;
+	uint64_t start, last;
+};
+
+PERF_INLINE void lap(struct stopwatch *watch)
+{
+	uint64_t now = perf_now();
+
+	if (watch->start)
+		perf_record(watch->trips, now - watch->last);
+	else
+		watch->start = now;
+	watch->last = now;
+}
+
+static void ping_messages(struct perf_end *end, struct perf_request *request, uint32_t count,
+			  struct stopwatch *watch, DAT_EVENT *event)
+{
+	for (uint32_t i = 0; i < count; i++) {
+		perf_post(end, request, false);
+		lap(watch);
+		if (i)
+			perf_post_recv(end);
+		perf_make_room(end);
+		perf_await(end, end->recv_evd, event);
+	}
+	lap(watch);
+	perf_post_recv(end);
+}
+
+static void pong_messages(struct perf_end *end, struct perf_request *request, uint32_t count,
+			  DAT_EVENT *event)
+{
+	for (uint32_t i = 0; i < count; i++) {
+		perf_await(end, end->recv_evd, event);
+		perf_post(end, request, false);
+		perf_post_recv(end);
+		perf_make_room(end);
+	}
+}
+
+/* The last byte of a write in round `i`: never that of the round before, nor 0. */
+static uint8_t round_mark(uint32_t i)
+{
+	return (uint8_t)(i | 0x80);
+}
+
+/* The source changes in each round, so each write has to be reaped. */
+static void ping_writes(struct perf_end *end, struct perf_request *request, uint32_t count,
+			struct stopwatch *watch)
+{
+	uint8_t *out = perf_buffer(end, PERF_SOURCE) + request->local.segment_length - 1;
+	const uint8_t *in = perf_buffer(end, PERF_TARGET) + request->local.segment_length - 1;
+
+	for (uint32_t i = 0; i < count; i++) {
+		*out = round_mark(i);
+		perf_post(end, request, true);
+		lap(watch);
+		perf_reap(end, 0);
+		perf_await_byte(end, in, round_mark(i));
+	}
+	lap(watch);
+}
+
+static void pong_writes(struct perf_end *end, struct perf_request *request, uint32_t count)
+{
+	uint8_t *out = perf_buffer(end, PERF_SOURCE) + request->local.segment_length - 1;
+	const uint8_t *in = perf_buffer(end, PERF_TARGET) + request->local.segment_length - 1;
+
+	for (uint32_t i = 0; i < count; i++) {
+		*out = round_mark(i);
+		perf_await_byte(end, in, round_mark(i));
+		perf_post(end, request, true);
+		perf_reap(end, 0);
+	}
+}
+
+/* A provider may finish a read within the post, so here the clock is read before it. */
+static void ping_reads(struct perf_end *end, struct perf_request *request, uint32_t count,
+		       struct stopwatch *watch)
+{
+	for (uint32_t i = 0; i < count; i++) {
+		lap(watch);
+		perf_post(end, request, true);
+		perf_reap(end, 0);
+	}
+	lap(watch);
+}
+
+static bool takes_receives(enum perf_op op)
+{
+	return op == PERF_SEND || op == PERF_IMMED;
+}
+
+/*
+ * Where a send does not wait for a late receive, the client starts with credit for all of the
+ * server's receives, and gets a window more each time that the server has reposted as many.
+ * The message that ends the batch needs credit too.
+ */
+static bool needs_credits(const struct perf_end *end, enum perf_op op)
+{
+	return takes_receives(op) && !end->features.send_waits;
+}
+
+static void feed_stream(struct perf_end *end, struct perf_request *request, uint32_t count)
+{
+	uint64_t credit =
+		needs_credits(end, request->op) ? perf_recv_depth(&end->setup) : UINT64_MAX;
+
+	for (uint32_t i = 0; i < count; i++) {
+		perf_post(end, request, false);
+		perf_make_room(end);
+		if (!--credit) {
+			receive_control(end);
+			credit = end->setup.window;
+		}
+	}
+}
+
+static void drain_stream(struct perf_end *end, enum perf_op op, uint32_t count, DAT_EVENT *event)
+{
+	struct perf_request credit = { PERF_SEND, .local = perf_segment(end, end->memory, 0) };
+	uint64_t window = end->setup.window;
+	uint64_t next_credit = needs_credits(end, op) ? window : UINT64_MAX;
+
+	for (uint64_t received = 1; received <= count; received++) {
+		perf_await(end, end->recv_evd, event);
+		perf_post_recv(end);
+		if (received == next_credit && received + window <= count) {
+			perf_post(end, &credit, false);
+			perf_make_room(end);
+			next_credit += window;
+		}
+	}
+}
+
+uint64_t perf_run_batch(struct perf_end *end, const struct perf_batch *batch,
+			struct perf_histogram *trips)
+{
+	struct perf_request request = prepare(end, batch);
+	struct stopwatch watch = { .trips = trips };
+	bool stream = batch->test == PERF_STREAM;
+	DAT_EVENT last = { 0 };
+
+	write_order(end, batch);
+	send_control(end, sizeof(struct order));
+	receive_control(end);
+
+	if (stream) {
+		watch.start = perf_now();
+		feed_stream(end, &request, batch->count);
+	} else if (batch->op == PERF_WRITE) {
+		ping_writes(end, &request, batch->count, &watch);
+	} else if (batch->op == PERF_READ) {
+		ping_reads(end, &request, batch->count, &watch);
+	} else {
+		ping_messages(end, &request, batch->count, &watch, &last);
+	}
+
+	send_control(end, 0);
+	if (receive_control(end))
+		corrupted(batch, "server");
+	if (stream)
+		watch.last = perf_now();
+	if (batch->seed && (!stream || batch->op == PERF_READ) &&
+	    !arrived_intact(end, batch, &last))
+		corrupted(batch, "client");
+	return watch.last - watch.start;
+}
+
+static void serve_batch(struct perf_end *end, const struct perf_batch *batch)
+{
+	struct perf_request request = prepare(end, batch);
+	DAT_EVENT last = { 0 };
+	bool wrong;
+
+	send_control(end, 0);
+
+	if (takes_receives(batch->op) && batch->test == PERF_STREAM)
+		drain_stream(end, batch->op, batch->count, &last);
+	else if (takes_receives(batch->op))
+		pong_messages(end, &request, batch->count, &last);
+	else if (batch->op == PERF_WRITE && batch->test == PERF_LATENCY)
+		pong_writes(end, &request, batch->count);
+
+	receive_control(end);
+	wrong = batch->seed && batch->op != PERF_READ && !arrived_intact(end, batch, &last);
+	end->memory[0] = wrong;
+	send_control(end, wrong ? 1 : 0);
+	if (wrong)
+		corrupted(batch, "server");
+}
+
+/* The server is the one to disconnect, so that the last order cannot be cut off. */
+void perf_dismiss_server(struct perf_end *end)
+{
+	struct perf_request request = { PERF_SEND, .local = perf_segment(end, end->memory,
+									 sizeof(struct order)) };
+
+	write_order(end, &(struct perf_batch){ 0 });
+	perf_post(end, &request, true);
+	perf_await_disconnection(end);
+}
+
+void perf_serve(struct perf_end *end)
+{
+	for (struct perf_batch batch = receive_order(end); batch.count; batch = receive_order(end))
+		serve_batch(end, &batch);
+	perf_check("dat_ep_disconnect", dat_ep_disconnect(end->ep, DAT_CLOSE_GRACEFUL_FLAG));
+	perf_await_disconnection(end);
+}

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A batch is a number of transfers that the two ends have agreed on. The client times it. */
+#ifndef DATPERF_BATCH_H
+#define DATPERF_BATCH_H
+
+#include "tools/datperf/end.h"
+#include "tools/datperf/timing.h"
+
+struct perf_batch {
+	enum perf_op op;
+	enum perf_test test;
+	uint32_t size;
+	uint32_t count;
+	/* Unless 0, the batch moves fresh data made from this and checks it: do not time it. */
+	uint32_t seed;
+};
+
+/* Returns the nanoseconds that the batch took. A latency test adds each round trip to `trips`. */
+uint64_t perf_run_batch(struct perf_end *end, const struct perf_batch *batch,
+			struct perf_histogram *trips);
+/* Tells the server that no more batches follow, and waits for it to disconnect. */
+void perf_dismiss_server(struct perf_end *end);
+/* Plays the server's part in every batch, until dismissed. */
+void perf_serve(struct perf_end *end);
+
+#endif

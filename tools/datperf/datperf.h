@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What all of datperf shares: the things that it can measure, its options and how it fails. */
+#ifndef DATPERF_H
+#define DATPERF_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <dat2/dat_anydapl.h>
+
+#define NS_PER_US 1000
+#define NS_PER_S 1000000000
+
+enum {
+	PERF_MAX_SIZE = 1 << 30,
+	PERF_MAX_SIZES = 64,
+	PERF_MAX_WINDOW = 16384,
+	PERF_MAX_IDLE = 16384,
+};
+
+/* The values of these two travel between the ends. */
+enum perf_op {
+	PERF_SEND,
+	PERF_WRITE,
+	PERF_READ,
+	PERF_IMMED,
+	PERF_OPS
+};
+enum perf_test {
+	PERF_LATENCY,
+	PERF_STREAM,
+	PERF_TESTS
+};
+
+extern const char *const perf_op_names[PERF_OPS];
+
+/* What the client chooses for both ends. */
+struct perf_setup {
+	uint32_t max_size;
+	uint32_t window;
+	uint32_t idle;
+	bool blocking;
+	bool adapter_memory;
+};
+
+struct perf_options {
+	char *adapter;
+	const char *host; /* NULL unless this is the client of a separate server */
+	bool server;
+	bool json;
+	DAT_CONN_QUAL qualifier;
+	int cpus[2];
+	unsigned int num_cpus;
+	uint64_t timeout_ns, accept_timeout_ns;
+
+	struct perf_setup setup;
+	unsigned int ops, tests; /* a bit for each */
+	uint32_t sizes[PERF_MAX_SIZES];
+	unsigned int num_sizes;
+	uint64_t iterations; /* 0: as many as fit the duration */
+	uint64_t duration_ns;
+};
+
+/* Exits after --help, and with status 2 on a bad command line. */
+void perf_parse_options(int argc, char **argv, struct perf_options *options);
+
+/* Exits with status 1, naming the call and DAT's reason. */
+_Noreturn void perf_dat_failed(const char *call, DAT_RETURN ret);
+
+static inline void perf_check(const char *call, DAT_RETURN ret)
+{
+	if (ret != DAT_SUCCESS)
+		perf_dat_failed(call, ret);
+}
+
+#endif

@@ -1,0 +1,300 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* datperf's command line. */
+#include <ctype.h>
+#include <err.h>
+#include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/datperf/datperf.h"
+
+enum {
+	EXIT_USAGE = 2
+};
+
+const char *const perf_op_names[PERF_OPS] = { "send", "write", "read", "immed" };
+static const char *const test_names[PERF_TESTS] = { "latency", "stream" };
+static const char *const memory_names[] = { "heap", "adapter" };
+
+static const char usage[] =
+	"usage: datperf [OPTION...] ADAPTER           run both ends on this machine\n"
+	"       datperf [OPTION...] --server ADAPTER  serve one client\n"
+	"       datperf [OPTION...] ADAPTER HOST      measure against the server on HOST\n"
+	"\n"
+	"What to measure (the client chooses for both ends):\n"
+	"  -o, --ops LIST          of send, write, read, immed (all)\n"
+	"  -t, --tests LIST        of latency, stream (both)\n"
+	"  -s, --sizes LIST        bytes, K, M or G; MIN:MAX doubles (8,64,512,4K,64K,1M)\n"
+	"  -d, --duration SECONDS  for each test at each size (0.05)\n"
+	"  -n, --iterations N      a count instead of a duration\n"
+	"  -w, --window N          requests in flight (32)\n"
+	"  -b, --blocking          wait for events instead of polling\n"
+	"  -m, --memory KIND       heap, or adapter for dat_ext_mem_alloc() (heap)\n"
+	"  -i, --idle N            hold N more connections open, unused (0)\n"
+	"  -j, --json              print JSON instead of a table\n"
+	"\n"
+	"For either end:\n"
+	"  -c, --cpus CPU[,CPU]    pin this end, or the client and the server\n"
+	"  -q, --qualifier N       where a separate server listens (18520)\n"
+	"  -T, --timeout SECONDS   give up on a silent peer (10)\n"
+	"  -A, --accept-timeout SECONDS\n"
+	"                          how long a server waits for its client (600)\n"
+	"  -h, --help\n"
+	"  -V, --version\n";
+
+static const char short_options[] = "o:t:s:d:n:w:bm:i:jSc:q:T:A:hV";
+static const char client_options[] = "otsdnwbmij";
+static const struct option long_options[] = {
+	{ "ops", required_argument, NULL, 'o' },
+	{ "tests", required_argument, NULL, 't' },
+	{ "sizes", required_argument, NULL, 's' },
+	{ "duration", required_argument, NULL, 'd' },
+	{ "iterations", required_argument, NULL, 'n' },
+	{ "window", required_argument, NULL, 'w' },
+	{ "blocking", no_argument, NULL, 'b' },
+	{ "memory", required_argument, NULL, 'm' },
+	{ "idle", required_argument, NULL, 'i' },
+	{ "json", no_argument, NULL, 'j' },
+	{ "server", no_argument, NULL, 'S' },
+	{ "cpus", required_argument, NULL, 'c' },
+	{ "qualifier", required_argument, NULL, 'q' },
+	{ "timeout", required_argument, NULL, 'T' },
+	{ "accept-timeout", required_argument, NULL, 'A' },
+	{ "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, 'V' },
+	{ 0 },
+};
+
+/* Reads the digits that start `text`, and returns what follows them, or NULL. */
+static const char *scan_number(const char *text, uint64_t *value)
+{
+	char *end;
+
+	errno = 0;
+	*value = strtoull(text, &end, 10);
+	return isdigit((unsigned char)*text) && !errno ? end : NULL;
+}
+
+static uint64_t parse_number(const char *option, const char *text, uint64_t min, uint64_t max)
+{
+	uint64_t value;
+	const char *rest = scan_number(text, &value);
+
+	if (!rest || *rest || value < min || value > max)
+		errx(EXIT_USAGE, "--%s: '%s' is not a whole number from %" PRIu64 " to %" PRIu64,
+		     option, text, min, max);
+	return value;
+}
+
+/* An hour still fits a DAT_TIMEOUT. */
+static uint64_t parse_seconds(const char *option, const char *text)
+{
+	char *end;
+	double seconds = strtod(text, &end);
+
+	if (*end || !(seconds >= 0.001 && seconds <= 3600))
+		errx(EXIT_USAGE, "--%s: '%s' is not a number of seconds from 0.001 to 3600", option,
+		     text);
+	return (uint64_t)(seconds * NS_PER_S);
+}
+
+static unsigned int parse_name(const char *option, const char *text, const char *const *names,
+			       unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++)
+		if (!strcmp(text, names[i]))
+			return i;
+	fprintf(stderr, "%s: --%s: '%s' is not one of", program_invocation_short_name, option,
+		text);
+	for (unsigned int i = 0; i < count; i++)
+		fprintf(stderr, " %s%s", names[i], i + 1 < count ? "," : "\n");
+	exit(EXIT_USAGE);
+}
+
+static unsigned int parse_set(const char *option, char *list, const char *const *names,
+			      unsigned int count)
+{
+	unsigned int set = 0;
+
+	while (list)
+		set |= 1U << parse_name(option, strsep(&list, ","), names, count);
+	return set;
+}
+
+static uint32_t parse_size(const char *text)
+{
+	static const char units[] = "KMG";
+	uint64_t size;
+	const char *rest = scan_number(text, &size);
+	const char *unit = rest && *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+	long shift = unit ? 10 * (unit - units + 1) : 0;
+
+	if (!rest || rest[unit ? 1 : 0] || !size || size > (uint64_t)PERF_MAX_SIZE >> shift)
+		errx(EXIT_USAGE, "--sizes: '%s' is not a size from 1 to 1G", text);
+	return (uint32_t)(size << shift);
+}
+
+static void parse_sizes(struct perf_options *options, char *list)
+{
+	options->num_sizes = 0;
+	options->setup.max_size = 0;
+	while (list) {
+		char *range = strsep(&list, ",");
+		const char *first = strsep(&range, ":");
+		uint32_t min = parse_size(first);
+		uint32_t max = range ? parse_size(range) : min;
+
+		if (min > max)
+			errx(EXIT_USAGE, "--sizes: '%s:%s' runs backwards", first, range);
+		for (uint32_t size = min; size <= max; size *= 2) {
+			if (options->num_sizes == PERF_MAX_SIZES)
+				errx(EXIT_USAGE, "--sizes: more than %d sizes", PERF_MAX_SIZES);
+			options->sizes[options->num_sizes++] = size;
+			if (size > options->setup.max_size)
+				options->setup.max_size = size;
+		}
+	}
+}
+
+static void parse_cpus(struct perf_options *options, char *list)
+{
+	for (options->num_cpus = 0; list; options->num_cpus++) {
+		if (options->num_cpus == 2)
+			errx(EXIT_USAGE, "--cpus: more than two CPUs");
+		options->cpus[options->num_cpus] =
+			(int)parse_number("cpus", strsep(&list, ","), 0, CPU_SETSIZE - 1);
+	}
+}
+
+static void parse_option(struct perf_options *options, const struct option *option, char *arg)
+{
+	const char *name = option->name;
+
+	switch (option->val) {
+	case 'o':
+		options->ops = parse_set(name, arg, perf_op_names, PERF_OPS);
+		break;
+	case 't':
+		options->tests = parse_set(name, arg, test_names, PERF_TESTS);
+		break;
+	case 's':
+		parse_sizes(options, arg);
+		break;
+	case 'd':
+		options->duration_ns = parse_seconds(name, arg);
+		break;
+	case 'n':
+		options->iterations = parse_number(name, arg, 1, INT64_MAX);
+		break;
+	case 'w':
+		options->setup.window = (uint32_t)parse_number(name, arg, 1, PERF_MAX_WINDOW);
+		break;
+	case 'b':
+		options->setup.blocking = true;
+		break;
+	case 'm':
+		options->setup.adapter_memory = parse_name(name, arg, memory_names, 2);
+		break;
+	case 'i':
+		options->setup.idle = (uint32_t)parse_number(name, arg, 0, PERF_MAX_IDLE);
+		break;
+	case 'j':
+		options->json = true;
+		break;
+	case 'S':
+		options->server = true;
+		break;
+	case 'c':
+		parse_cpus(options, arg);
+		break;
+	case 'q':
+		options->qualifier = parse_number(name, arg, 1, UINT64_MAX);
+		break;
+	case 'T':
+		options->timeout_ns = parse_seconds(name, arg);
+		break;
+	case 'A':
+		options->accept_timeout_ns = parse_seconds(name, arg);
+		break;
+	case 'V':
+		puts("datperf (" PACKAGE_NAME ") " PACKAGE_VERSION);
+		exit(EXIT_SUCCESS);
+	default:
+		fputs(usage, stdout);
+		exit(EXIT_SUCCESS);
+	}
+}
+
+static const struct option *find_option(int letter)
+{
+	for (const struct option *option = long_options; option->name; option++)
+		if (option->val == letter)
+			return option;
+	errx(EXIT_USAGE, "try --help"); /* getopt_long() has named the fault */
+}
+
+static void parse_operands(struct perf_options *options, int count, char **operands)
+{
+	int most = options->server ? 1 : 2;
+
+	if (count < 1)
+		errx(EXIT_USAGE, "name an adapter, such as shm; try --help");
+	if (count > most)
+		errx(EXIT_USAGE, "unexpected argument '%s'", operands[most]);
+	options->adapter = operands[0];
+	options->host = count > 1 ? operands[1] : NULL;
+}
+
+static void check_combination(const struct perf_options *options)
+{
+	bool both_ends = !options->server && !options->host;
+
+	if (options->iterations && options->duration_ns)
+		errx(EXIT_USAGE, "--iterations and --duration exclude each other");
+	if (both_ends && options->num_cpus == 1)
+		errx(EXIT_USAGE, "--cpus: give two, the client's and the server's");
+	if (!both_ends && options->num_cpus == 2)
+		errx(EXIT_USAGE, "--cpus: give one, since only one end runs here");
+	if (both_ends && options->qualifier)
+		errx(EXIT_USAGE, "--qualifier needs --server or a host");
+	if (!options->server && options->accept_timeout_ns)
+		errx(EXIT_USAGE, "--accept-timeout needs --server");
+}
+
+void perf_parse_options(int argc, char **argv, struct perf_options *options)
+{
+	char default_sizes[] = "8,64,512,4K,64K,1M";
+	const char *client_option = NULL;
+	int letter;
+
+	*options = (struct perf_options){
+		.timeout_ns = 10ULL * NS_PER_S,
+		.setup.window = 32,
+		.ops = (1U << PERF_OPS) - 1,
+		.tests = (1U << PERF_TESTS) - 1,
+	};
+	parse_sizes(options, default_sizes);
+
+	while ((letter = getopt_long(argc, argv, short_options, long_options, NULL)) != -1) {
+		const struct option *option = find_option(letter);
+
+		parse_option(options, option, optarg);
+		if (strchr(client_options, letter))
+			client_option = option->name;
+	}
+	if (options->server && client_option)
+		errx(EXIT_USAGE, "--%s is for the client to choose", client_option);
+	parse_operands(options, argc - optind, argv + optind);
+	check_combination(options);
+
+	if (!options->duration_ns)
+		options->duration_ns = NS_PER_S / 20;
+	if (!options->qualifier)
+		options->qualifier = 18520;
+	if (!options->accept_timeout_ns)
+		options->accept_timeout_ns = 600ULL * NS_PER_S;
+}

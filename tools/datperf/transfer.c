@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The slow paths of waiting: sleeping, giving up and saying why. */
+#include <err.h>
+#include <sched.h>
+#include <stdlib.h>
+
+#include "tools/datperf/timing.h"
+#include "tools/datperf/transfer.h"
+
+static _Noreturn void peer_silent(const struct perf_end *end)
+{
+	errx(EXIT_FAILURE, "the %s has been silent for %g s", end->peer,
+	     (double)end->timeout_ns / NS_PER_S);
+}
+
+static _Noreturn void peer_lost(const struct perf_end *end)
+{
+	errx(EXIT_FAILURE, "lost the connection to the %s", end->peer);
+}
+
+void perf_still_waiting(const struct perf_end *end, uint64_t *since)
+{
+	/* Any sooner, and looking for an event could move the data of a write being timed. */
+	const uint64_t suspicious_ns = NS_PER_S / 10;
+	uint64_t now = perf_now();
+
+	if (!*since)
+		*since = now;
+	if (now - *since > end->timeout_ns)
+		peer_silent(end);
+	if (now - *since > suspicious_ns) {
+		DAT_EVENT event;
+
+		if (dat_evd_dequeue(end->conn_evd, &event) == DAT_SUCCESS)
+			peer_lost(end);
+	}
+	sched_yield(); /* the peer may need this very CPU */
+}
+
+void perf_block(const struct perf_end *end, DAT_EVD_HANDLE evd, DAT_EVENT *event)
+{
+	DAT_COUNT more;
+	DAT_RETURN ret;
+
+	do
+		ret = dat_evd_wait(evd, (DAT_TIMEOUT)(end->timeout_ns / NS_PER_US), 1, event,
+				   &more);
+	while (DAT_GET_TYPE(ret) == DAT_INTERRUPTED_CALL);
+	if (DAT_GET_TYPE(ret) == DAT_TIMEOUT_EXPIRED)
+		peer_silent(end);
+	perf_check("dat_evd_wait", ret);
+}
+
+void perf_transfer_failed(const struct perf_end *end, DAT_DTO_COMPLETION_STATUS status)
+{
+	static const char *const names[] = {
+		[DAT_DTO_ERR_LOCAL_LENGTH] = "DAT_DTO_ERR_LOCAL_LENGTH",
+		[DAT_DTO_ERR_LOCAL_EP] = "DAT_DTO_ERR_LOCAL_EP",
+		[DAT_DTO_ERR_LOCAL_PROTECTION] = "DAT_DTO_ERR_LOCAL_PROTECTION",
+		[DAT_DTO_ERR_BAD_RESPONSE] = "DAT_DTO_ERR_BAD_RESPONSE",
+		[DAT_DTO_ERR_REMOTE_ACCESS] = "DAT_DTO_ERR_REMOTE_ACCESS",
+		[DAT_DTO_ERR_REMOTE_RESPONDER] = "DAT_DTO_ERR_REMOTE_RESPONDER",
+		[DAT_DTO_ERR_RECEIVER_NOT_READY] = "DAT_DTO_ERR_RECEIVER_NOT_READY",
+		[DAT_DTO_ERR_PARTIAL_PACKET] = "DAT_DTO_ERR_PARTIAL_PACKET",
+	};
+
+	if (status == DAT_DTO_ERR_FLUSHED || status == DAT_DTO_ERR_TRANSPORT)
+		peer_lost(end);
+	if (status < sizeof(names) / sizeof(*names))
+		errx(EXIT_FAILURE, "a transfer failed: %s", names[status]);
+	errx(EXIT_FAILURE, "a transfer failed with status %u", status);
+}
