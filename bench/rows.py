@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""What is compared with what."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from contenders import Contender, Datperf, Libfabric, Limit, Ucx
+
+KIB = 1 << 10
+MIB = 1 << 20
+
+
+class Unit(Enum):
+    LATENCY = "us"
+    RATE = "M/s"
+    BANDWIDTH = "GB/s"
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    title: str
+    unit: Unit
+    size: int
+    ours: Datperf
+    others: list[Contender]
+    one_cpu: bool = False
+
+    def in_unit(self, microseconds: float) -> float:
+        return {Unit.LATENCY: microseconds, Unit.RATE: 1 / microseconds,
+                Unit.BANDWIDTH: self.size / microseconds / 1e3}[self.unit]
+
+
+CACHE_LINE = Limit("cacheline_latency", "one cache line")
+FUTEX = Limit("futex_latency", "futex hand-off")
+SEND_STREAM = Datperf("send", "stream")
+BLOCKING = Datperf("send", "latency", "--blocking")
+
+
+def tcp(test: str, parameters: str = "crc=off", label: str = "anydapl") -> Datperf:
+    return Datperf("send", test, provider="tcp", parameters=parameters, label=label)
+
+
+ROWS = [
+    Row("shm-latency", "8-byte send", Unit.LATENCY, 8, Datperf("send", "latency"),
+        [Ucx("tag_lat"), Ucx("ucp_am_lat"), Libfabric("shm", "rdm", 500_000), CACHE_LINE]),
+    Row("shm-rate", "8-byte sends", Unit.RATE, 8, SEND_STREAM, [Ucx("tag_bw")]),
+    Row("shm-4k", "4 KiB sends", Unit.BANDWIDTH, 4 * KIB, SEND_STREAM, [Ucx("tag_bw")]),
+    Row("shm-64k", "64 KiB sends", Unit.BANDWIDTH, 64 * KIB, SEND_STREAM,
+        [Ucx("tag_bw"), Limit("cma_64k", "process_vm_writev")]),
+    Row("shm-1m", "1 MiB sends", Unit.BANDWIDTH, MIB, SEND_STREAM,
+        [Ucx("tag_bw"), Limit("cma_1m", "process_vm_writev"),
+         Limit("cma_split_1m", "each end copying half")]),
+    Row("shm-1m-copy", "1 MiB sends without cross-memory attach", Unit.BANDWIDTH, MIB,
+        Datperf("send", "stream", parameters="single_copy=off"), [Ucx("tag_bw", "posix,self")]),
+    Row("shm-write-latency", "8-byte write to the heap", Unit.LATENCY, 8,
+        Datperf("write", "latency"), [Limit("cma_latency", "process_vm_writev")]),
+    Row("shm-alloc-latency", "8-byte write to dat_ext_mem_alloc memory", Unit.LATENCY, 8,
+        Datperf("write", "latency", "--memory=adapter"), [Ucx("ucp_put_lat"), CACHE_LINE]),
+    Row("shm-alloc-1m", "1 MiB writes to dat_ext_mem_alloc memory", Unit.BANDWIDTH, MIB,
+        Datperf("write", "stream", "--memory=adapter"),
+        [Ucx("ucp_put_bw"), Limit("memcpy_1m", "memcpy")]),
+    Row("shm-blocking", "8-byte send, blocking", Unit.LATENCY, 8, BLOCKING, [FUTEX]),
+    Row("shm-one-cpu", "8-byte send, blocking, both ends on one CPU", Unit.LATENCY, 8, BLOCKING,
+        [FUTEX], one_cpu=True),
+    Row("shm-idle", "8-byte send among 1,000 idle connections", Unit.LATENCY, 8,
+        Datperf("send", "latency", "--idle=1000"),
+        [Datperf("send", "latency", label="anydapl, one connection")]),
+
+    *(Row(f"sweep-latency-{1 << power}", f"{1 << power}-byte send on shm", Unit.LATENCY,
+          1 << power, Datperf("send", "latency"), [Ucx("tag_lat")]) for power in range(25)),
+    *(Row(f"sweep-stream-{1 << power}", f"{1 << power}-byte sends on shm", Unit.BANDWIDTH,
+          1 << power, SEND_STREAM, [Ucx("tag_bw")]) for power in range(25)),
+
+    Row("tcp-latency", "8-byte send, no CRC", Unit.LATENCY, 8, tcp("latency"),
+        [Ucx("tag_lat", "tcp"), Libfabric("tcp", "msg", 30_000),
+         Limit("tcp_spin_latency", "spinning on a socket")]),
+    Row("tcp-rate", "8-byte sends, no CRC", Unit.RATE, 8, tcp("stream"), [Ucx("tag_bw", "tcp")]),
+    Row("tcp-1m", "1 MiB sends, no CRC", Unit.BANDWIDTH, MIB, tcp("stream"),
+        [Ucx("tag_bw", "tcp"), Limit("tcp_1m", "a bare socket"),
+         tcp("stream", "crc=on", "anydapl with CRC")]),
+]
