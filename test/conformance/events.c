@@ -123,16 +123,41 @@ DAT_CR_HANDLE expect_request(DAT_EVD_HANDLE evd)
 	return ARRIVAL(expect_event(evd, DAT_CONNECTION_REQUEST_EVENT)).cr_handle;
 }
 
-DAT_EVENT expect_completion(DAT_EVD_HANDLE evd, uint64_t id)
+static DAT_EVENT check_completion(DAT_EVENT event, uint64_t id)
 {
-	DAT_EVENT event = wait_for(evd, "a completion");
-
 	if ((int)event.event_number != DAT_IB_DTO_EVENT)
 		EQ_NAMED(event.event_number, DAT_DTO_COMPLETION_EVENT, event_name);
 	if (DTO(event).user_cookie.as_64 != id)
 		fail("cookie: expected %" PRIu64 ", seen %" PRIu64 " with %s", id,
 		     (uint64_t)DTO(event).user_cookie.as_64, status_name(DTO(event).status));
 	return event;
+}
+
+DAT_EVENT expect_completion(DAT_EVD_HANDLE evd, uint64_t id)
+{
+	return check_completion(wait_for(evd, "a completion"), id);
+}
+
+void expect_flushed(DAT_EVD_HANDLE evd, uint64_t id)
+{
+	DAT_EVENT event;
+
+	if (dat_evd_dequeue(evd, &event) != DAT_SUCCESS)
+		fail("expected cookie %" PRIu64 " to be flushed by now, seen no event", id);
+	check_completion(event, id);
+	check_named("status", DTO(event).status, DAT_DTO_ERR_FLUSHED, status_name);
+}
+
+void expect_settled(DAT_EVD_HANDLE evd, uint64_t first, uint64_t last)
+{
+	bool failed = false;
+
+	for (uint64_t id = first; id <= last; id++) {
+		if (DTO(expect_completion(evd, id)).status != DAT_DTO_SUCCESS)
+			failed = true;
+		else if (failed)
+			fail("cookie %" PRIu64 " succeeded after an earlier one had failed", id);
+	}
 }
 
 DAT_EVENT expect_status(DAT_EVD_HANDLE evd, uint64_t id, DAT_DTO_COMPLETION_STATUS status)

@@ -107,6 +107,8 @@ void expect_blank(const void *bytes, size_t size);
 void expect_same(const void *seen, const void *expected, size_t size);
 /* Spins, with no DAT call, until the byte has that value. */
 void await_byte(const uint8_t *byte, uint8_t value);
+/* Likewise, until all the bytes match, in whatever order they come. */
+void await_same(const void *seen, const void *expected, size_t size);
 
 /* Posting and events: events.c */
 
@@ -145,6 +147,43 @@ void expect_empty(DAT_EVD_HANDLE evd);
 void expect_quiet(DAT_EVD_HANDLE evd);
 void expect_state(DAT_EP_HANDLE ep, DAT_EP_STATE state);
 
+/* The completion is already there. */
+void expect_flushed(DAT_EVD_HANDLE evd, uint64_t id);
+/* Completions `first` to `last` come in order, and none succeeds after one has failed. */
+void expect_settled(DAT_EVD_HANDLE evd, uint64_t first, uint64_t last);
+
+/* Every kind of request, for cases that treat them alike: request.c */
+
+enum kind {
+	SEND,
+	WRITE,
+	READ,
+	WRITE_IMMED,
+	FETCH_ADD,
+	CMP_SWAP,
+	NUM_KINDS
+};
+
+const char *kind_name(enum kind kind);
+bool supports(const struct side *s, enum kind kind);
+void need_kind(const struct side *s, enum kind kind);
+/* The bytes of immediate data that the provider carries. */
+int immed_size(const struct side *s);
+/* The most bytes, up to `wanted`, that any kind of request can move. */
+size_t size_limit(const struct side *s, size_t wanted);
+/* `id` is also the immediate, the addend, or what replaces a 0. A send ignores `target`. */
+DAT_RETURN post(DAT_EP_HANDLE ep, enum kind kind, DAT_COUNT segments, DAT_LMR_TRIPLET *iov,
+		DAT_RMR_TRIPLET target, uint64_t id, DAT_COMPLETION_FLAGS flags);
+DAT_RETURN post_one(DAT_EP_HANDLE ep, enum kind kind, DAT_LMR_TRIPLET segment,
+		    DAT_RMR_TRIPLET target, uint64_t id);
+/*
+ * Posts a send (cookie 0) that has no receive, and a read (cookie 1) that must wait behind it, both
+ * of 8 bytes. The send may complete; nothing after it can until the peer posts a receive.
+ */
+void stall_requests(const struct side *s, struct buf mine, struct buf theirs);
+/* Sends one message from `a`, and checks that it is the next thing to complete on both sides. */
+void expect_working(const struct side *a, const struct side *b);
+
 /* The two ends of a PAIR: pair.c. Both must make the same calls in the same order. */
 
 /* Gives the other end `size` bytes and takes as many from it. */
@@ -153,11 +192,21 @@ void exchange(const struct side *s, const void *mine, void *theirs, size_t size)
 void meet(const struct side *s);
 /* The other end's buffer, good for remote(). */
 struct buf exchange_buf(const struct side *s, struct buf mine);
+/* Where the other end listens. */
+struct contact {
+	struct sockaddr_in6 address;
+	DAT_CONN_QUAL qual;
+};
+
+struct contact exchange_contact(const struct side *s, DAT_CONN_QUAL mine);
+DAT_RETURN connect_to(DAT_EP_HANDLE ep, struct contact to, DAT_COUNT size, void *private_data);
 /* Connects the two ends, and returns when both have seen ESTABLISHED. */
 void join_ep(struct side *s, DAT_EP_HANDLE ep);
 void join(struct side *s);
 /* As join(), and the passive end may then send at once on any transport. Post receives after it. */
 void join_both_ways(struct side *s);
+/* The active end sends a message, so that on return the passive one sees all that came before. */
+void settle(const struct side *s);
 
 /* Time, threads and children: threads.c */
 

@@ -50,5 +50,12 @@
 #define wait_on_cno(...) AT(wait_on_cno(__VA_ARGS__))
 #define expect_still_waiting(...) AT(expect_still_waiting(__VA_ARGS__))
 #define wait_result(...) AT(wait_result(__VA_ARGS__))
+#define await_same(...) AT(await_same(__VA_ARGS__))
+#define expect_flushed(...) AT(expect_flushed(__VA_ARGS__))
+#define expect_settled(...) AT(expect_settled(__VA_ARGS__))
+#define stall_requests(...) AT(stall_requests(__VA_ARGS__))
+#define expect_working(...) AT(expect_working(__VA_ARGS__))
+#define exchange_contact(...) AT(exchange_contact(__VA_ARGS__))
+#define settle(...) AT(settle(__VA_ARGS__))
 
 #endif

@@ -145,3 +145,12 @@ void await_byte(const uint8_t *byte, uint8_t value)
 		sched_yield();
 	}
 }
+
+void await_same(const void *seen, const void *expected, size_t size)
+{
+	uint64_t deadline = now() + patience;
+
+	while (memcmp(seen, expected, size) != 0 && now() < deadline)
+		sched_yield();
+	expect_same(seen, expected, size);
+}

@@ -27,20 +27,29 @@ struct buf exchange_buf(const struct side *s, struct buf mine)
 	return theirs;
 }
 
+struct contact exchange_contact(const struct side *s, DAT_CONN_QUAL mine)
+{
+	const DAT_SOCK_ADDR *address = s->attr.ia_address_ptr;
+	struct contact own = { .qual = mine }, theirs;
+
+	memcpy(&own.address, address,
+	       address->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(own.address));
+	exchange(s, &own, &theirs, sizeof(own));
+	return theirs;
+}
+
+DAT_RETURN connect_to(DAT_EP_HANDLE ep, struct contact to, DAT_COUNT size, void *private_data)
+{
+	return dat_ep_connect(ep, (DAT_IA_ADDRESS_PTR)&to.address, to.qual, patience, size,
+			      private_data, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG);
+}
+
 void join_ep(struct side *s, DAT_EP_HANDLE ep)
 {
-	const DAT_SOCK_ADDR *own = s->attr.ia_address_ptr;
-	struct {
-		struct sockaddr_in6 address;
-		DAT_CONN_QUAL qual;
-	} mine = { .qual = s->active ? 0 : listen_on(s) }, theirs;
+	struct contact peer = exchange_contact(s, s->active ? 0 : listen_on(s));
 
-	memcpy(&mine.address, own,
-	       own->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(mine.address));
-	exchange(s, &mine, &theirs, sizeof(mine));
 	if (s->active)
-		OK(dat_ep_connect(ep, (DAT_IA_ADDRESS_PTR)&theirs.address, theirs.qual, patience, 0,
-				  NULL, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
+		OK(connect_to(ep, peer, 0, NULL));
 	else
 		OK(dat_cr_accept(expect_request(s->cr_evd), ep, 0, NULL));
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED, ep);
@@ -54,18 +63,20 @@ void join(struct side *s)
 
 void join_both_ways(struct side *s)
 {
-	struct buf greeting;
-
-	if (has(s, DAT_ATTR_PASSIVE_SENDS_FIRST)) {
-		join(s);
-		return;
-	}
-	greeting = new_buf(s, 1);
-	if (!s->active)
-		OK(post_recv(s->ep, whole(greeting), 0));
 	join(s);
+	if (!has(s, DAT_ATTR_PASSIVE_SENDS_FIRST))
+		settle(s);
+}
+
+void settle(const struct side *s)
+{
+	const uint64_t id = UINT32_MAX;
+
+	if (!s->active)
+		OK(dat_ep_post_recv(s->ep, 0, NULL, cookie(id), DAT_COMPLETION_DEFAULT_FLAG));
+	meet(s);
 	if (s->active)
-		OK(post_send(s->ep, whole(greeting), 0));
-	expect_done(s->active ? s->request_evd : s->recv_evd, 0, greeting.size);
+		OK(dat_ep_post_send(s->ep, 0, NULL, cookie(id), DAT_COMPLETION_DEFAULT_FLAG));
+	expect_done(s->active ? s->request_evd : s->recv_evd, id, 0);
 	meet(s);
 }
