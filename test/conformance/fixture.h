@@ -13,7 +13,7 @@
 
 #include "test/conformance/harness.h"
 
-#define COUNT(array) (sizeof(array) / sizeof(*(array)))
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define KIB ((size_t)1024)
 #define MIB (KIB * KIB)
 
@@ -107,7 +107,7 @@ void expect_blank(const void *bytes, size_t size);
 void expect_same(const void *seen, const void *expected, size_t size);
 /* Spins, with no DAT call, until the byte has that value. */
 void await_byte(const uint8_t *byte, uint8_t value);
-/* Likewise, until all the bytes match, in whatever order they come. */
+/* Waits, with no DAT call, until all the bytes match, in whatever order they come. */
 void await_same(const void *seen, const void *expected, size_t size);
 
 /* Posting and events: events.c */

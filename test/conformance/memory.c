@@ -2,6 +2,7 @@
 /* Fixtures that register memory, fill it and check what it holds. */
 #define FIXTURE_SOURCE
 #include <sched.h>
+#include <unistd.h>
 
 #include "test/conformance/fixture.h"
 
@@ -151,6 +152,6 @@ void await_same(const void *seen, const void *expected, size_t size)
 	uint64_t deadline = now() + patience;
 
 	while (memcmp(seen, expected, size) != 0 && now() < deadline)
-		sched_yield();
+		usleep(100);
 	expect_same(seen, expected, size);
 }

@@ -105,7 +105,7 @@ PAIR(backlog_drains)
 PAIR(ping_pong_on_memory)
 {
 	struct buf in = new_buf(s, 1), out = new_buf(s, 100), theirs = exchange_buf(s, in);
-	int interval = MIN(16, s->ep_attr.max_request_dtos);
+	int interval = set_depth(s, 16);
 
 	for (size_t i = 0; i < out.size; i++)
 		out.bytes[i] = 0x80 + i;

@@ -270,7 +270,7 @@ PAIR(many_at_once)
 {
 	struct contact peer = exchange_contact(s, listen_on(s));
 	int count = MIN(30, s->attr.max_eps / 2 - 1);
-	DAT_CR_HANDLE cr[30];
+	DAT_CR_HANDLE cr[30] = { NULL };
 
 	for (int i = 0; i < count; i++) {
 		if (s->active)

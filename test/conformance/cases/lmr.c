@@ -117,7 +117,7 @@ CASE(shared_virtual)
 
 CASE(contexts_are_distinct)
 {
-	struct buf buf[300];
+	struct buf buf[300] = { 0 };
 	void *memory = new_memory(64);
 	int count = MIN((int)COUNT(buf), s->attr.max_lmrs - 1);
 
