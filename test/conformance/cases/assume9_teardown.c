@@ -11,7 +11,6 @@ static void cancel(struct waiter *waiter)
 	CHECK(!waiter->returned);
 }
 
-/* Whichever of them was driving the adapter, the one that is left still gets its event. */
 PAIR(cancelled_waiters_leave_the_evds_usable)
 {
 	join(s);
@@ -23,6 +22,7 @@ PAIR(cancelled_waiters_leave_the_evds_usable)
 		cancel(waiter[!round]);
 		settle(s);
 	}
+	/* The first waiter may have been driving the adapter for the second. */
 	if (s->active) {
 		meet(s);
 		OK(dat_ep_disconnect(s->ep, DAT_CLOSE_ABRUPT_FLAG));
