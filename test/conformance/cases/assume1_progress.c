@@ -104,15 +104,18 @@ PAIR(backlog_drains)
 /* Each side reaps a completion of its own now and then, and otherwise only watches memory. */
 PAIR(ping_pong_on_memory)
 {
-	struct buf in = new_buf(s, 1), out = new_buf(s, 100), theirs = exchange_buf(s, in);
+	enum {
+		MARKS = 100
+	};
+	struct buf in = new_buf(s, 1), out = new_buf(s, MARKS), theirs = exchange_buf(s, in);
 	int interval = set_depth(s, 16);
 
-	for (size_t i = 0; i < out.size; i++)
+	for (size_t i = 0; i < MARKS; i++)
 		out.bytes[i] = 0x80 + i;
 	join(s);
 	for (int round = 0; round < 300; round++) {
 		bool reap = round % interval == interval - 1;
-		size_t i = round % out.size;
+		size_t i = round % MARKS;
 
 		if (!s->active)
 			await_byte(in.bytes, out.bytes[i]);
