@@ -132,8 +132,7 @@ static DAT_EVENT connection_event(const struct perf_end *end)
 	DAT_EVENT event;
 
 	if (!wait_until(end->conn_evd, perf_now() + end->timeout_ns, &event))
-		errx(EXIT_FAILURE, "the %s has been silent for %g s", end->peer,
-		     (double)end->timeout_ns / NS_PER_S);
+		perf_peer_silent(end);
 	return event;
 }
 
@@ -179,7 +178,7 @@ static void accept_ep(const struct perf_end *end, DAT_CR_HANDLE cr, DAT_EP_HANDL
 
 	perf_check("dat_cr_accept", dat_cr_accept(cr, ep, sizeof(answer), &answer));
 	if (connection_event(end).event_number != DAT_CONNECTION_EVENT_ESTABLISHED)
-		errx(EXIT_FAILURE, "lost the connection to the client");
+		perf_peer_lost(end);
 }
 
 void perf_accept(struct perf_end *end, uint64_t timeout_ns)
@@ -257,5 +256,5 @@ void perf_await_disconnection(struct perf_end *end)
 		event = connection_event(end);
 	while (event.event_data.connect_event_data.ep_handle != end->ep);
 	if (event.event_number != DAT_CONNECTION_EVENT_DISCONNECTED)
-		errx(EXIT_FAILURE, "lost the connection to the %s", end->peer);
+		perf_peer_lost(end);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Creates and frees the DAT objects of one end. */
+/* Creates and frees the DAT objects of one end, and reports its failures. */
 #include <err.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +24,17 @@ static _Noreturn void fail(const char *what, const char *name, DAT_RETURN ret)
 void perf_dat_failed(const char *call, DAT_RETURN ret)
 {
 	fail(call, "", ret);
+}
+
+void perf_peer_silent(const struct perf_end *end)
+{
+	errx(EXIT_FAILURE, "the %s has been silent for %g s", end->peer,
+	     (double)end->timeout_ns / NS_PER_S);
+}
+
+void perf_peer_lost(const struct perf_end *end)
+{
+	errx(EXIT_FAILURE, "lost the connection to the %s", end->peer);
 }
 
 static bool attr_is(const DAT_PROVIDER_ATTR *attr, const char *name, const char *value)

@@ -61,6 +61,8 @@ void perf_open(struct perf_end *end, const struct perf_options *options);
 void perf_equip(struct perf_end *end, const struct perf_setup *setup);
 DAT_EP_HANDLE perf_create_idle_ep(const struct perf_end *end);
 void perf_close(struct perf_end *end);
+_Noreturn void perf_peer_silent(const struct perf_end *end);
+_Noreturn void perf_peer_lost(const struct perf_end *end);
 
 /* connect.c. A qualifier of 0 lets the adapter choose; perf_listen() returns the one in use. */
 DAT_CONN_QUAL perf_listen(struct perf_end *end, DAT_CONN_QUAL qualifier);

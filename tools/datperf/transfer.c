@@ -7,17 +7,6 @@
 #include "tools/datperf/timing.h"
 #include "tools/datperf/transfer.h"
 
-static _Noreturn void peer_silent(const struct perf_end *end)
-{
-	errx(EXIT_FAILURE, "the %s has been silent for %g s", end->peer,
-	     (double)end->timeout_ns / NS_PER_S);
-}
-
-static _Noreturn void peer_lost(const struct perf_end *end)
-{
-	errx(EXIT_FAILURE, "lost the connection to the %s", end->peer);
-}
-
 void perf_still_waiting(const struct perf_end *end, uint64_t *since)
 {
 	/* Any sooner, and looking for an event could move the data of a write being timed. */
@@ -27,12 +16,12 @@ void perf_still_waiting(const struct perf_end *end, uint64_t *since)
 	if (!*since)
 		*since = now;
 	if (now - *since > end->timeout_ns)
-		peer_silent(end);
+		perf_peer_silent(end);
 	if (now - *since > suspicious_ns) {
 		DAT_EVENT event;
 
 		if (dat_evd_dequeue(end->conn_evd, &event) == DAT_SUCCESS)
-			peer_lost(end);
+			perf_peer_lost(end);
 	}
 	sched_yield(); /* the peer may need this very CPU */
 }
@@ -47,7 +36,7 @@ void perf_block(const struct perf_end *end, DAT_EVD_HANDLE evd, DAT_EVENT *event
 				   &more);
 	while (DAT_GET_TYPE(ret) == DAT_INTERRUPTED_CALL);
 	if (DAT_GET_TYPE(ret) == DAT_TIMEOUT_EXPIRED)
-		peer_silent(end);
+		perf_peer_silent(end);
 	perf_check("dat_evd_wait", ret);
 }
 
@@ -65,7 +54,7 @@ void perf_transfer_failed(const struct perf_end *end, DAT_DTO_COMPLETION_STATUS 
 	};
 
 	if (status == DAT_DTO_ERR_FLUSHED || status == DAT_DTO_ERR_TRANSPORT)
-		peer_lost(end);
+		perf_peer_lost(end);
 	if (status < sizeof(names) / sizeof(*names))
 		errx(EXIT_FAILURE, "a transfer failed: %s", names[status]);
 	errx(EXIT_FAILURE, "a transfer failed with status %u", status);
