@@ -61,9 +61,11 @@ DAT_RETURN __wrap_dat_ep_post_rdma_read(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_L
 					DAT_COMPLETION_FLAGS flags)
 {
 	DAT_RMR_TRIPLET from = *remote;
+	DAT_LMR_TRIPLET to = *local;
 
 	from.segment_length -= fault("short");
-	return __real_dat_ep_post_rdma_read(ep, count, local, cookie, &from, flags);
+	to.segment_length = from.segment_length;
+	return __real_dat_ep_post_rdma_read(ep, count, &to, cookie, &from, flags);
 }
 
 /* An adapter that promises nothing: no immediate data, and no waiting for a late receive. */
