@@ -9,7 +9,7 @@
 #define adapl_container_of(ptr, type, member) ((type *)((char *)(ptr)-offsetof(type, member)))
 
 /* The body may remove `node`, and no other. */
-#define adapl_list_for_each(node, head)                                                   \
+#define adapl_list_for_each(node, head)                                              \
 	for (struct adapl_list * (node) = (head)->next, *node##_next = (node)->next; \
 	     (node) != (head); (node) = node##_next, node##_next = (node)->next)
 

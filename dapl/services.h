@@ -22,6 +22,19 @@ struct adapl_ia;
 /* Nanoseconds on CLOCK_MONOTONIC. */
 ADAPL_API uint64_t adapl_now(void);
 
+/* Sleeps for some microseconds. It is no cancellation point. */
+ADAPL_API void adapl_nap(void);
+
+/* The body of a spinning loop. */
+static inline void adapl_cpu_relax(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+	__builtin_ia32_pause();
+#elif defined(__aarch64__)
+	__asm__ volatile("yield");
+#endif
+}
+
 /*
  * A descriptor that the adapter's thread watches, level-triggered, for epoll's `events`.
  * It is closed in a forked child. A handler may remove and free any watch.
@@ -36,6 +49,10 @@ ADAPL_API int adapl_watch_add(struct adapl_ia *ia, struct adapl_watch *watch, ui
 ADAPL_API void adapl_watch_modify(struct adapl_ia *ia, struct adapl_watch *watch, uint32_t events);
 /* Leaves the descriptor open. */
 ADAPL_API void adapl_watch_remove(struct adapl_ia *ia, struct adapl_watch *watch);
+
+/* For a non-blocking eventfd. Unlike write() and read(), these are no cancellation points. */
+ADAPL_API void adapl_eventfd_raise(int fd);
+ADAPL_API void adapl_eventfd_clear(int fd);
 
 /* A call that the adapter's thread makes once. Starting it again moves it. */
 struct adapl_timer {

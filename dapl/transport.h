@@ -15,10 +15,13 @@
 #define ADAPL_TRANSPORT_H
 
 #include <dat2/dat_anydapl.h>
+#include <dat2/dat_registry.h>
 
 #include "dapl/services.h"
 
 enum {
+	ADAPL_VERSION_MAJOR = 0,
+	ADAPL_VERSION_MINOR = 1,
 	ADAPL_TRANSPORT_ABI = 1,
 	ADAPL_MAX_PRIVATE_DATA = 512,
 	ADAPL_MAX_SGE = 64,
@@ -54,12 +57,12 @@ struct adapl_caps {
 	uint32_t max_reads_in, max_reads_out;
 	uint32_t max_message;
 	uint32_t max_private_data;
-	uint32_t mtu; /* the largest datagram */
+	uint32_t mtu;	     /* the largest datagram */
 	uint32_t immed_size; /* bytes; at 0 the core emulates immediate data */
 	bool atomics, datagrams;
 	bool solicited; /* a receive can tell whether its send was solicited */
-	bool offload; /* data moves without `poll`, which only collects completions */
-	bool pins; /* registering memory locks it in */
+	bool offload;	/* data moves without `poll`, which only collects completions */
+	bool pins;	/* registering memory locks it in */
 	/* These four are reported as the attributes of the same names in <dat2/dat_anydapl.h>. */
 	bool send_waits, passive_sends_first, tail_last, private_data_exact;
 };
@@ -106,7 +109,7 @@ enum adapl_op {
 	ADAPL_OP_RECV,
 };
 
-/* The first three are DAT's own bits, so that a post need not translate them. */
+/* The first three are DAT's own bits, and DAT's others may be set beside them. */
 enum adapl_wr_flags {
 	/* The core needs no prompt word of success; a later completion will imply it. */
 	ADAPL_WR_QUIET = DAT_COMPLETION_SUPPRESS_FLAG,
@@ -231,8 +234,9 @@ struct adapl_transport {
 	 * set they only exchange addresses, and end in adapl_conn_resolved().
 	 *
 	 * `connect` makes no report before it returns, and the core keeps the time limit.
-	 * ECONNREFUSED, EAGAIN and EHOSTUNREACH stand for the endings NO_LISTENER, BUSY and
-	 * UNREACHABLE. `accept` may report at once; any error is taken for a vanished initiator.
+	 * ECONNREFUSED, EAGAIN, ECONNABORTED and EHOSTUNREACH stand for the endings NO_LISTENER,
+	 * BUSY, REFUSED and UNREACHABLE. `accept` may report at once; any error is taken for a
+	 * vanished initiator.
 	 */
 	int (*connect)(struct adapl_qp *qp, const union adapl_addr *addr, DAT_CONN_QUAL qual,
 		       struct adapl_private_data data, struct adapl_conn **conn);
@@ -290,7 +294,7 @@ ADAPL_API void adapl_complete(struct adapl_qp *qp, struct adapl_wr *wr,
 
 enum adapl_recv_flags {
 	ADAPL_RECV_SOLICITED = 1,
-	ADAPL_RECV_IMMED = 2, /* `value` is the immediate, and `length` what was written */
+	ADAPL_RECV_IMMED = 2,	    /* `value` is the immediate, and `length` what was written */
 	ADAPL_RECV_INVALIDATED = 4, /* `value` is the key */
 };
 
@@ -305,10 +309,10 @@ ADAPL_API struct adapl_wr *adapl_srq_take(struct adapl_qp *qp, struct adapl_wr *
 enum adapl_ending {
 	ADAPL_END_DISCONNECTED,
 	ADAPL_END_BROKEN,
-	ADAPL_END_REJECTED, /* by the peer's consumer */
-	ADAPL_END_REFUSED, /* by anything else */
+	ADAPL_END_REJECTED,    /* by the peer's consumer */
+	ADAPL_END_REFUSED,     /* by anything else */
 	ADAPL_END_NO_LISTENER, /* the core tries again for half a second */
-	ADAPL_END_BUSY, /* the core tries again until the time limit */
+	ADAPL_END_BUSY,	       /* the core tries again until the time limit */
 	ADAPL_END_UNREACHABLE,
 	ADAPL_END_TIMED_OUT,
 };
@@ -330,8 +334,8 @@ ADAPL_API void adapl_conn_ended(struct adapl_conn *conn, enum adapl_ending why,
 /* Faults of the whole device, and of a shared queue. */
 
 enum adapl_fault {
-	ADAPL_FAULT_FATAL, /* the device is gone for good */
-	ADAPL_FAULT_PORT, /* the link went down, or its address changed */
+	ADAPL_FAULT_FATAL,    /* the device is gone for good */
+	ADAPL_FAULT_PORT,     /* the link went down, or its address changed */
 	ADAPL_FAULT_INTERNAL, /* completions may have been lost */
 };
 

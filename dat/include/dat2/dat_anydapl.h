@@ -28,6 +28,8 @@ extern "C" {
 #define DAT_ATTR_TAIL_LAST "DAT_TAIL_LAST"
 /* Private data arrives with the size that was given, not padded. */
 #define DAT_ATTR_PRIVATE_DATA_EXACT "DAT_PRIVATE_DATA_EXACT"
+/* Registering memory touches it and locks it in. */
+#define DAT_ATTR_REGISTRATION_PINS "DAT_REGISTRATION_PINS"
 /* dat_ext_direct_pointer() can succeed. */
 #define DAT_ATTR_DIRECT_POINTER "DAT_DIRECT_POINTER"
 

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* IPv4 and IPv6 addresses. */
+#include <arpa/inet.h>
+#include <errno.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netdb.h>
+
+#include "dapl/cm.h"
+
+struct adapl_addr_text adapl_addr_text(const union adapl_addr *addr)
+{
+	struct adapl_addr_text out = { "" };
+
+	if (addr->sa.sa_family == AF_INET6)
+		inet_ntop(AF_INET6, &addr->in6.sin6_addr, out.text, sizeof(out.text));
+	else
+		inet_ntop(AF_INET, &addr->in.sin_addr, out.text, sizeof(out.text));
+	return out;
+}
+
+socklen_t adapl_addr_size(const union adapl_addr *addr)
+{
+	return addr->sa.sa_family == AF_INET6 ? sizeof(addr->in6) : sizeof(addr->in);
+}
+
+uint16_t adapl_addr_port(const union adapl_addr *addr)
+{
+	return ntohs(addr->sa.sa_family == AF_INET6 ? addr->in6.sin6_port : addr->in.sin_port);
+}
+
+void adapl_addr_set_port(union adapl_addr *addr, uint16_t port)
+{
+	if (addr->sa.sa_family == AF_INET6)
+		addr->in6.sin6_port = htons(port);
+	else
+		addr->in.sin_port = htons(port);
+}
+
+DAT_RETURN adapl_addr_import(union adapl_addr *addr, const struct sockaddr *from)
+{
+	sa_family_t family;
+
+	if (!from)
+		return adapl_error(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_MALFORMED);
+	/* Programs keep addresses in byte arrays, at any alignment. */
+	memcpy(&family, from, sizeof(family));
+	if (family != AF_INET && family != AF_INET6)
+		return adapl_error(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED);
+	*addr = (union adapl_addr){ .in6.sin6_family = family };
+	memcpy(addr, from, adapl_addr_size(addr));
+	return DAT_SUCCESS;
+}
+
+/* Keeps the first address, unless a later one is the first of IPv4. */
+static void consider(union adapl_addr *best, const struct sockaddr *candidate)
+{
+	if (candidate && best->sa.sa_family != AF_INET &&
+	    (!best->sa.sa_family || candidate->sa_family == AF_INET))
+		adapl_addr_import(best, candidate);
+}
+
+static int from_interface(const char *name, union adapl_addr *addr)
+{
+	struct ifaddrs *list;
+
+	if (getifaddrs(&list))
+		return errno;
+	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next)
+		if (!strcmp(entry->ifa_name, name))
+			consider(addr, entry->ifa_addr);
+	freeifaddrs(list);
+	return addr->sa.sa_family ? 0 : EADDRNOTAVAIL;
+}
+
+int adapl_addr_resolve(const char *where, bool dns, union adapl_addr *addr)
+{
+	struct addrinfo hints = { .ai_flags = dns ? 0 : AI_NUMERICHOST }, *list;
+
+	memset(addr, 0, sizeof(*addr));
+	if (if_nametoindex(where))
+		return from_interface(where, addr);
+	if (getaddrinfo(where, NULL, &hints, &list))
+		return ENODEV;
+	for (const struct addrinfo *entry = list; entry; entry = entry->ai_next)
+		consider(addr, entry->ai_addr);
+	freeaddrinfo(list);
+	return addr->sa.sa_family ? 0 : ENODEV;
+}

@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * fork(). The child has no adapter threads, and must not keep the parent's connections open, so
+ * there the inherited descriptors are closed and the inherited handles become invalid.
+ */
+#include <unistd.h>
+
+#include "dapl/ia.h"
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct adapl_list adapters = { &adapters, &adapters };
+
+static struct adapl_ia *adapter_of(struct adapl_list *node)
+{
+	return adapl_container_of(node, struct adapl_ia, open_node);
+}
+
+static void prepare(void)
+{
+	pthread_mutex_lock(&mutex);
+	adapl_list_for_each(node, &adapters)
+		adapl_lock(adapter_of(node));
+	adapl_pools_lock();
+}
+
+static void in_parent(void)
+{
+	adapl_pools_unlock();
+	adapl_list_for_each(node, &adapters)
+		adapl_unlock(adapter_of(node));
+	pthread_mutex_unlock(&mutex);
+}
+
+static void abandon(struct adapl_ia *ia)
+{
+	ia->lock.forked = true;
+	adapl_list_for_each(node, &ia->loop.watches)
+		close(adapl_container_of(node, struct adapl_watch, node)->fd);
+	close(ia->loop.epoll_fd);
+}
+
+static void in_child(void)
+{
+	/* Kept on a list, so that leak checkers do not blame the child for them. */
+	static struct adapl_list abandoned = { &abandoned, &abandoned };
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	adapl_pools_unlock();
+	adapl_list_for_each(node, &adapters) {
+		abandon(adapter_of(node));
+		adapl_list_del(node);
+		adapl_list_add(&abandoned, node);
+	}
+	pthread_mutex_unlock(&mutex);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+static int install_error;
+
+static void install(void)
+{
+	install_error = pthread_atfork(prepare, in_parent, in_child);
+}
+
+int adapl_fork_track(struct adapl_ia *ia)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, install);
+	if (install_error)
+		return install_error;
+	pthread_mutex_lock(&mutex);
+	adapl_list_add(&adapters, &ia->open_node);
+	pthread_mutex_unlock(&mutex);
+	return 0;
+}
+
+void adapl_fork_forget(struct adapl_ia *ia)
+{
+	pthread_mutex_lock(&mutex);
+	adapl_list_del(&ia->open_node);
+	pthread_mutex_unlock(&mutex);
+}

@@ -1,0 +1,179 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The interface adapter, its lock, and how a call enters and leaves the provider. */
+#ifndef ADAPL_IA_H
+#define ADAPL_IA_H
+
+#include <pthread.h>
+#include <sched.h>
+#include <sys/epoll.h>
+
+#include "dapl/keymap.h"
+#include "dapl/object.h"
+
+enum {
+	ADAPL_MAX_EVDS = 1 << 20,
+	ADAPL_MAX_EVD_QLEN = 1 << 24,
+	ADAPL_MAX_ATTRS = 40,
+	ADAPL_WATCH_BATCH = 64,
+};
+
+/* One dat.conf entry. Never freed, since stale handles lead here; reused once it is not `live`. */
+struct adapl_instance {
+	DAT_PROVIDER provider;
+	DAT_PROVIDER_INFO info;
+	const struct adapl_transport *transport;
+	char *params;
+	atomic_bool live;
+	struct adapl_instance *next;
+};
+
+/* A spinlock, since a mutex costs a small message a second atomic operation. */
+struct adapl_lock {
+	atomic_bool held;
+	atomic_uint contenders;
+	bool forked; /* in a child: held for good */
+};
+
+/* The adapter's thread. */
+struct adapl_loop {
+	pthread_t thread;
+	int epoll_fd;
+	struct adapl_watch bell;
+	struct adapl_list watches;
+	struct adapl_list timers; /* soonest first */
+	uint64_t wakes_at;	  /* 0 while it is awake or has been rung */
+	unsigned int removals;
+	struct epoll_event batch[ADAPL_WATCH_BATCH];
+	int batch_size;
+	bool rung;
+	bool stopping;
+};
+
+/* Who does the adapter's work; progress.c tells how that is decided. */
+struct adapl_progress {
+	atomic_uint polls; /* written under the lock, and sampled without it */
+	bool polled;
+	bool serving;
+	bool again;
+	enum adapl_sleeper armed;
+	unsigned int caught_at, patience;
+	unsigned int sampled;
+	bool ticking;
+	uint64_t tick_due;
+	unsigned int interest; /* reasons to collect completions that nobody polls for */
+	struct adapl_waiter *leader;
+	struct adapl_list waiters;
+	uint64_t spin;
+	unsigned int sleeps;
+};
+
+struct adapl_ia {
+	struct adapl_object obj;
+	struct adapl_lock lock;
+	/* From here on it is zeroed when the memory is reused. */
+	const struct adapl_transport *ops;
+	struct adapl_device *dev;
+	struct adapl_wr *spare; /* unused struct adapl_work, most recent first */
+	uint32_t max_message;
+	struct adapl_keymap lmrs, rmrs;
+	struct adapl_progress progress;
+	int cancel_state; /* of the thread between adapl_begin() and adapl_end() */
+
+	struct adapl_instance *instance;
+	struct adapl_config config;
+	char *config_text;
+	struct adapl_evd *async_evd; /* NULL after DAT_EVD_ASYNC_EXISTS */
+	bool owns_async_evd;
+	struct adapl_wq outbox; /* what the thread has to deliver without the lock */
+	struct adapl_list objects[ADAPL_KINDS];
+	uint32_t count[ADAPL_KINDS];
+	struct adapl_list allocations;
+	struct adapl_list open_node;
+	struct adapl_loop loop;
+
+	DAT_NAMED_ATTR attrs[ADAPL_MAX_ATTRS];
+	unsigned int num_attrs;
+	char mtu_text[12], immed_text[12];
+	DAT_UINT64 counters[DCNT_IA_ALL_COUNTERS];
+};
+
+/* lock.c */
+bool adapl_lock_contended(struct adapl_ia *ia);
+/* As adapl_enter(), for calls that may reach a cancellation point. */
+void *adapl_begin(DAT_HANDLE handle, enum adapl_kind kind);
+struct adapl_object *adapl_begin_any(DAT_HANDLE handle);
+DAT_RETURN adapl_end(struct adapl_ia *ia, DAT_RETURN ret);
+
+/* Fails only in a forked child. */
+static inline bool adapl_lock(struct adapl_ia *ia)
+{
+	/* Pairs with the release in adapl_unlock(). */
+	return adapl_likely(
+		       !atomic_exchange_explicit(&ia->lock.held, true, memory_order_acquire)) ||
+	       adapl_lock_contended(ia);
+}
+
+static inline void adapl_unlock(struct adapl_ia *ia)
+{
+	atomic_store_explicit(&ia->lock.held, false, memory_order_release);
+}
+
+/* For a thread that will be back at once, and would otherwise starve the others. */
+static inline void adapl_unlock_fairly(struct adapl_ia *ia)
+{
+	adapl_unlock(ia);
+	if (adapl_unlikely(atomic_load_explicit(&ia->lock.contenders, memory_order_relaxed)))
+		sched_yield();
+}
+
+/* Locks the adapter of a call's first handle and returns it, if that is a live `kind`. */
+static inline struct adapl_ia *adapl_enter(DAT_HANDLE handle, enum adapl_kind kind)
+{
+	struct adapl_object *obj = handle;
+	struct adapl_ia *ia = atomic_load_explicit(&obj->ia, memory_order_relaxed);
+
+	if (!adapl_lock(ia))
+		return NULL;
+	if (adapl_likely(obj->kind == kind && obj->ia == ia))
+		return ia;
+	adapl_unlock(ia);
+	return NULL;
+}
+
+static inline DAT_RETURN adapl_leave(struct adapl_ia *ia, DAT_RETURN ret)
+{
+	adapl_unlock(ia);
+	return ret;
+}
+
+/* ia.c */
+DAT_IA_HANDLE adapl_ia_handle(struct adapl_ia *ia);
+
+/* ia_query.c */
+void adapl_ia_describe(struct adapl_ia *ia);
+/* The deepest request queue that an endpoint may ask for. */
+uint32_t adapl_max_dtos(const struct adapl_caps *caps);
+
+static inline uint32_t adapl_immed_size(const struct adapl_caps *caps)
+{
+	return caps->immed_size ? caps->immed_size : sizeof(uint32_t);
+}
+
+/* provider.c */
+struct adapl_instance *adapl_instance_find(const char *name);
+
+/* config.c */
+int adapl_config_parse(struct adapl_ia *ia);
+
+/* fork.c */
+int adapl_fork_track(struct adapl_ia *ia);
+void adapl_fork_forget(struct adapl_ia *ia);
+
+/* loop.c */
+int adapl_loop_init(struct adapl_ia *ia);
+int adapl_loop_start(struct adapl_ia *ia);
+void adapl_loop_ring(struct adapl_ia *ia);
+void adapl_loop_stop(struct adapl_ia *ia);
+void adapl_loop_destroy(struct adapl_ia *ia);
+
+#endif

@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Posting sends and receives. */
+#include "dapl/calls.h"
+#include "dapl/post.h"
+
+DAT_RETURN adapl_request_check(struct adapl_ia *ia, struct adapl_ep *ep, enum adapl_op op)
+{
+	uint32_t depth = ep->attr.max_request_dtos;
+
+	if ((op == ADAPL_OP_SEND_DATAGRAM) != (ep->qp.datagram != NULL))
+		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
+	if (!ep->sender && !ep->qp.datagram && ep->state != DAT_EP_STATE_DISCONNECTED)
+		return adapl_ep_refuse(ep);
+	/* Suppressed requests may have finished unnoticed. */
+	if (ep->requests >= depth)
+		ia->ops->poll(ia->dev);
+	return ep->requests < depth ? DAT_SUCCESS : adapl_lacking(DAT_RESOURCE_TEP);
+}
+
+DAT_RETURN adapl_segment_error(const struct adapl_lmr *lmr, const struct adapl_pz *pz, bool writes,
+			       const DAT_LMR_TRIPLET *segment)
+{
+	if (lmr && lmr->pz != pz)
+		return adapl_error(DAT_PROTECTION_VIOLATION,
+				   writes ? DAT_PROTECTION_WRITE : DAT_PROTECTION_READ);
+	if (lmr && !adapl_covers(lmr->addr, lmr->length, segment->virtual_address,
+				 segment->segment_length))
+		return adapl_bad_arg(3);
+	return adapl_error(DAT_PRIVILEGES_VIOLATION,
+			   writes ? DAT_PRIVILEGES_WRITE : DAT_PRIVILEGES_READ);
+}
+
+ADAPL_INLINE DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
+				  DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags,
+				  bool invalidate, DAT_RMR_CONTEXT key)
+{
+	struct adapl_ia *ia = adapl_enter(handle, ADAPL_EP);
+	const struct adapl_post post = {
+		.ep = handle,
+		.op = invalidate ? ADAPL_OP_SEND_INVALIDATE : ADAPL_OP_SEND,
+		.report = ADAPL_REPORT_SEND,
+		.count = count,
+		.iov = iov,
+		.cookie = cookie,
+		.flags = flags,
+		.flags_arg = 5,
+	};
+	struct adapl_work *work;
+	DAT_RETURN ret;
+
+	if (adapl_unlikely(!ia))
+		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
+	if (invalidate && !ia->dev->caps.max_mws)
+		return adapl_leave(ia, adapl_unsupported());
+	ret = adapl_request_prepare(ia, &post, &work);
+	if (adapl_unlikely(ret))
+		return adapl_leave(ia, ret);
+	if (invalidate)
+		work->wr.rkey = key;
+	post.ep->counters[DCNT_EP_POST_SEND]++;
+	post.ep->counters[DCNT_EP_POST_SEND_DATA] += work->length;
+	adapl_request_submit(ia, work);
+	return adapl_leave(ia, DAT_SUCCESS);
+}
+
+DAT_RETURN adapl_ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
+			      DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+{
+	return post_send(handle, count, iov, cookie, flags, false, 0);
+}
+
+DAT_RETURN adapl_ep_post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT count,
+					      DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
+					      DAT_COMPLETION_FLAGS flags, DAT_BOOLEAN invalidate,
+					      DAT_RMR_CONTEXT key)
+{
+	return post_send(handle, count, iov, cookie, flags, invalidate, key);
+}
+
+DAT_RETURN adapl_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
+			      DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+{
+	struct adapl_ia *ia = adapl_enter(handle, ADAPL_EP);
+	struct adapl_ep *ep = handle;
+	const struct adapl_post post = {
+		.ep = ep,
+		.op = ADAPL_OP_RECV,
+		.report = ADAPL_REPORT_RECV,
+		.count = count,
+		.iov = iov,
+		.writes = true,
+		.cookie = cookie,
+		.flags = flags,
+	};
+	struct adapl_work *work;
+	DAT_RETURN ret;
+
+	if (adapl_unlikely(!ia))
+		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
+	if (adapl_unlikely(flags & ~ep->recv_flags))
+		return adapl_leave(ia, adapl_bad_arg(5));
+	if (adapl_unlikely(ep->recvs >= ep->qp.rq_depth))
+		return adapl_leave(ia, ep->shared ? adapl_bad_state(DAT_INVALID_STATE_SRQ_IN_USE) :
+						    adapl_lacking(DAT_RESOURCE_TEP));
+	ret = adapl_work_prepare(ia, ep->pz, ep->qp.rq_sge, &post, &work);
+	if (adapl_unlikely(ret))
+		return adapl_leave(ia, ret);
+	ep->counters[DCNT_EP_POST_RECV]++;
+	ep->counters[DCNT_EP_POST_RECV_DATA] += work->length;
+	work->slots = &ep->recvs;
+	ep->recvs++;
+	adapl_wq_push(&ep->qp.rq, work);
+	if (adapl_unlikely(ep->qp.rq.count > ep->watermark))
+		adapl_watermarks_check(ep);
+	if (adapl_likely(ep->conn))
+		ia->ops->post_recv(ep->conn, &work->wr);
+	else if (ep->state == DAT_EP_STATE_DISCONNECTED)
+		adapl_ep_flush(ep);
+	return adapl_leave(ia, DAT_SUCCESS);
+}

@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The steps of a post, inline so that each call gets a path of its own. */
+#ifndef ADAPL_POST_H
+#define ADAPL_POST_H
+
+#include "dapl/ep.h"
+
+struct adapl_post {
+	struct adapl_ep *ep;
+	enum adapl_op op;
+	enum adapl_report report;
+	DAT_COUNT count;
+	const DAT_LMR_TRIPLET *iov;
+	bool writes; /* the segments are written to */
+	DAT_CONTEXT cookie;
+	DAT_COMPLETION_FLAGS flags;
+	unsigned int flags_arg; /* its position, for an error */
+};
+
+/* post.c: why a post that the quick checks stopped is refused, if it is. */
+DAT_RETURN adapl_request_check(struct adapl_ia *ia, struct adapl_ep *ep, enum adapl_op op);
+DAT_RETURN adapl_segment_error(const struct adapl_lmr *lmr, const struct adapl_pz *pz, bool writes,
+			       const DAT_LMR_TRIPLET *segment);
+
+/* rdma.c */
+DAT_RETURN adapl_post_write_immed(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
+				  DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+				  uint64_t value, DAT_COMPLETION_FLAGS flags);
+DAT_RETURN adapl_post_atomic(DAT_EP_HANDLE handle, enum adapl_op op, uint64_t compare,
+			     uint64_t value, DAT_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
+			     const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags);
+
+#define ADAPL_INLINE static inline __attribute__((always_inline))
+
+ADAPL_INLINE DAT_RETURN adapl_copy_segments(const struct adapl_ia *ia, const struct adapl_pz *pz,
+					    const struct adapl_post *post, struct adapl_wr *wr)
+{
+	unsigned int used = 0;
+	uint64_t total = 0;
+
+	for (DAT_COUNT i = 0; i < post->count; i++) {
+		const DAT_LMR_TRIPLET segment = post->iov[i];
+		const struct adapl_lmr *lmr;
+
+		if (!segment.segment_length)
+			continue;
+		lmr = adapl_lmr_find(ia, segment.lmr_context);
+		if (adapl_unlikely(
+			    !lmr || lmr->pz != pz ||
+			    (post->writes && !(lmr->privileges & DAT_MEM_PRIV_LOCAL_WRITE_FLAG)) ||
+			    !adapl_covers(lmr->addr, lmr->length, segment.virtual_address,
+					  segment.segment_length)))
+			return adapl_segment_error(lmr, pz, post->writes, &post->iov[i]);
+		wr->sge[used++] = segment;
+		total += segment.segment_length;
+	}
+	/* More room than any message needs does no harm. */
+	if (adapl_unlikely(total > ia->max_message)) {
+		if (!post->writes)
+			return adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE);
+		total = ia->max_message;
+	}
+	wr->num_sge = used;
+	wr->length = total;
+	return DAT_SUCCESS;
+}
+
+/* Work that holds the post, with at most `max_sge` segments from `pz`. */
+ADAPL_INLINE DAT_RETURN adapl_work_prepare(struct adapl_ia *ia, const struct adapl_pz *pz,
+					   uint32_t max_sge, const struct adapl_post *post,
+					   struct adapl_work **out)
+{
+	struct adapl_work *work;
+	DAT_RETURN ret;
+
+	if (adapl_unlikely((uint32_t)post->count > max_sge))
+		return adapl_bad_arg(2);
+	if (adapl_unlikely(!post->iov && post->count))
+		return adapl_bad_arg(3);
+	work = adapl_work_get(ia, post->count);
+	if (adapl_unlikely(!work))
+		return adapl_lacking(DAT_RESOURCE_MEMORY);
+	ret = adapl_copy_segments(ia, pz, post, &work->wr);
+	if (adapl_unlikely(ret)) {
+		adapl_work_put(ia, work);
+		return ret;
+	}
+	work->wr.op = post->op;
+	work->wr.flags = post->flags;
+	work->report = post->report;
+	work->status = DAT_DTO_SUCCESS;
+	work->length = work->wr.length;
+	work->ep = post->ep;
+	work->cookie = post->cookie;
+	*out = work;
+	return DAT_SUCCESS;
+}
+
+ADAPL_INLINE DAT_RETURN adapl_request_prepare(struct adapl_ia *ia, const struct adapl_post *post,
+					      struct adapl_work **out)
+{
+	struct adapl_ep *ep = post->ep;
+
+	if (adapl_unlikely(post->flags & ~ep->request_flags))
+		return adapl_bad_arg(post->flags_arg);
+	if (adapl_unlikely(!ep->sender || ep->requests >= (uint32_t)ep->attr.max_request_dtos ||
+			   post->op == ADAPL_OP_SEND_DATAGRAM)) {
+		DAT_RETURN ret = adapl_request_check(ia, ep, post->op);
+
+		if (ret)
+			return ret;
+	}
+	return adapl_work_prepare(ia, ep->pz, ep->qp.sq_sge, post, out);
+}
+
+ADAPL_INLINE void adapl_request_queue(struct adapl_work *work, uint32_t *slots)
+{
+	work->slots = slots;
+	(*slots)++;
+	adapl_wq_push(&work->ep->qp.sq, work);
+}
+
+ADAPL_INLINE void adapl_request_submit(struct adapl_ia *ia, struct adapl_work *work)
+{
+	struct adapl_ep *ep = work->ep;
+
+	adapl_request_queue(work, &ep->requests);
+	if (adapl_likely(ep->conn))
+		ia->ops->post(ep->conn, &work->wr);
+	else
+		adapl_ep_flush(ep);
+}
+
+#endif

@@ -1,0 +1,238 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Remote memory regions: windows onto an LMR, bound through an endpoint's request queue. */
+#include "dapl/calls.h"
+#include "dapl/post.h"
+
+static DAT_RETURN create(DAT_PZ_HANDLE handle, DAT_RMR_SCOPE scope, DAT_RMR_HANDLE *out)
+{
+	struct adapl_pz *pz = adapl_begin(handle, ADAPL_PZ);
+	struct adapl_rmr *rmr;
+	struct adapl_ia *ia;
+	int err;
+
+	if (!pz)
+		return adapl_bad_handle(DAT_INVALID_HANDLE_PZ);
+	ia = pz->obj.ia;
+	if (!out)
+		return adapl_end(ia, adapl_bad_arg(2));
+	if (!ia->dev->caps.max_mws)
+		return adapl_end(ia, adapl_unsupported());
+	if (ia->count[ADAPL_RMR] >= ia->dev->caps.max_mws)
+		return adapl_end(ia, adapl_lacking(DAT_RESOURCE_MEMORY_REGION));
+	rmr = adapl_object_alloc(ADAPL_RMR);
+	if (!rmr)
+		return adapl_end(ia, adapl_lacking(DAT_RESOURCE_MEMORY));
+	err = ia->ops->alloc_mw(pz->pd, scope == DAT_RMR_SCOPE_EP, &rmr->mw);
+	if (err) {
+		adapl_object_recycle(&rmr->obj, ADAPL_RMR);
+		return adapl_end(ia, adapl_from_errno(err, DAT_RESOURCE_MEMORY_REGION));
+	}
+	rmr->pz = pz;
+	rmr->scope = scope;
+	pz->users++;
+	adapl_object_add(ia, &rmr->obj, ADAPL_RMR);
+	ia->counters[DCNT_IA_RMR_CREATE]++;
+	*out = rmr;
+	return adapl_end(ia, DAT_SUCCESS);
+}
+
+DAT_RETURN adapl_rmr_create(DAT_PZ_HANDLE handle, DAT_RMR_HANDLE *out)
+{
+	return create(handle, DAT_RMR_SCOPE_PZ, out);
+}
+
+DAT_RETURN adapl_rmr_create_for_ep(DAT_PZ_HANDLE handle, DAT_RMR_HANDLE *out)
+{
+	return create(handle, DAT_RMR_SCOPE_EP, out);
+}
+
+struct adapl_rmr *adapl_rmr_find(const struct adapl_ia *ia, DAT_RMR_CONTEXT context)
+{
+	struct adapl_key *key = adapl_keymap_find(&ia->rmrs, context);
+
+	return key ? adapl_container_of(key, struct adapl_rmr, key) : NULL;
+}
+
+void adapl_rmr_unbind(struct adapl_rmr *rmr)
+{
+	if (!rmr || !rmr->lmr)
+		return;
+	adapl_keymap_remove(&rmr->obj.ia->rmrs, &rmr->key);
+	rmr->lmr->windows--;
+	rmr->lmr = NULL;
+	rmr->key.value = 0;
+	rmr->range = (DAT_LMR_TRIPLET){ 0 };
+	rmr->privileges = DAT_MEM_PRIV_NONE_FLAG;
+}
+
+void adapl_rmr_bind_done(struct adapl_work *work)
+{
+	struct adapl_rmr *rmr = work->rmr;
+
+	if (!work->wr.bind.mw)
+		return;
+	rmr->binds--;
+	if (work->status != DAT_DTO_SUCCESS) {
+		if (work->lmr)
+			work->lmr->windows--;
+		return;
+	}
+	adapl_rmr_unbind(rmr);
+	if (!work->lmr)
+		return;
+	rmr->lmr = work->lmr;
+	rmr->key.value = work->wr.rkey;
+	rmr->range = work->wr.sge[0];
+	rmr->privileges = work->wr.bind.access;
+	adapl_keymap_add(&rmr->obj.ia->rmrs, &rmr->key);
+}
+
+static void orphan_binds(struct adapl_rmr *rmr, struct adapl_ep *ep)
+{
+	for (struct adapl_wr *wr = ep->qp.sq.head; wr; wr = wr->next) {
+		if (wr->op != ADAPL_OP_BIND || wr->bind.mw != rmr->mw)
+			continue;
+		if (adapl_work_of(wr)->lmr)
+			adapl_work_of(wr)->lmr->windows--;
+		wr->bind.mw = NULL;
+	}
+}
+
+void adapl_rmr_destroy(struct adapl_object *obj)
+{
+	struct adapl_rmr *rmr = (struct adapl_rmr *)obj;
+	struct adapl_ia *ia = obj->ia;
+
+	if (rmr->binds) {
+		adapl_list_for_each(node, &ia->objects[ADAPL_EP])
+			orphan_binds(rmr, adapl_container_of(node, struct adapl_ep, obj.node));
+	}
+	ia->ops->free_mw(rmr->mw);
+	adapl_rmr_unbind(rmr);
+	rmr->pz->users--;
+	ia->counters[DCNT_IA_RMR_FREE]++;
+	adapl_object_free(obj);
+}
+
+DAT_RETURN adapl_rmr_free(DAT_RMR_HANDLE handle)
+{
+	struct adapl_rmr *rmr = adapl_begin(handle, ADAPL_RMR);
+	struct adapl_ia *ia;
+
+	if (!rmr)
+		return adapl_bad_handle(DAT_INVALID_HANDLE_RMR);
+	ia = rmr->obj.ia;
+	adapl_rmr_destroy(&rmr->obj);
+	return adapl_end(ia, DAT_SUCCESS);
+}
+
+DAT_RETURN adapl_rmr_query(DAT_RMR_HANDLE handle, DAT_RMR_PARAM_MASK mask, DAT_RMR_PARAM *param)
+{
+	struct adapl_rmr *rmr = adapl_begin(handle, ADAPL_RMR);
+
+	(void)mask;
+	if (!rmr)
+		return adapl_bad_handle(DAT_INVALID_HANDLE_RMR);
+	if (!param)
+		return adapl_end(rmr->obj.ia, adapl_bad_arg(3));
+	*param = (DAT_RMR_PARAM){
+		.ia_handle = adapl_ia_handle(rmr->obj.ia),
+		.pz_handle = rmr->pz,
+		.lmr_triplet = rmr->range,
+		.mem_priv = rmr->privileges,
+		.rmr_context = rmr->key.value,
+		.rmr_scope = rmr->scope,
+		.va_type = DAT_VA_TYPE_VA,
+	};
+	return adapl_end(rmr->obj.ia, DAT_SUCCESS);
+}
+
+static DAT_RETURN check_binding(const struct adapl_rmr *rmr, const struct adapl_lmr *lmr,
+				const DAT_LMR_TRIPLET *range, DAT_MEM_PRIV_FLAGS privileges)
+{
+	const unsigned int writes = DAT_MEM_PRIV_REMOTE_WRITE_FLAG | DAT_IB_MEM_PRIV_REMOTE_ATOMIC;
+
+	if (!lmr)
+		return adapl_bad_handle(DAT_INVALID_HANDLE_LMR);
+	if (lmr->pz != rmr->pz)
+		return adapl_error(DAT_PROTECTION_VIOLATION, DAT_NO_SUBTYPE);
+	if (range->lmr_context != lmr->key.value ||
+	    !adapl_covers(lmr->addr, lmr->length, range->virtual_address, range->segment_length))
+		return adapl_bad_arg(3);
+	if (privileges & ~(DAT_MEM_PRIV_ALL_FLAG | writes))
+		return adapl_bad_arg(4);
+	if (privileges & DAT_MEM_PRIV_REMOTE_READ_FLAG &&
+	    !(lmr->privileges & DAT_MEM_PRIV_LOCAL_READ_FLAG))
+		return adapl_error(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_RDMA_READ);
+	if (privileges & writes && !(lmr->privileges & DAT_MEM_PRIV_LOCAL_WRITE_FLAG))
+		return adapl_error(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_RDMA_WRITE);
+	return DAT_SUCCESS;
+}
+
+/* `lmr` is NULL for an unbind. */
+static DAT_RETURN post_bind(struct adapl_rmr *rmr, struct adapl_lmr *lmr,
+			    const DAT_LMR_TRIPLET *range, DAT_MEM_PRIV_FLAGS privileges,
+			    struct adapl_post *post, DAT_RMR_CONTEXT *context)
+{
+	struct adapl_ia *ia = rmr->obj.ia;
+	struct adapl_work *work;
+	DAT_RETURN ret = adapl_request_prepare(ia, post, &work);
+
+	if (ret)
+		return ret;
+	if (post->ep->pz != rmr->pz) {
+		adapl_work_put(ia, work);
+		return adapl_error(DAT_PROTECTION_VIOLATION, DAT_NO_SUBTYPE);
+	}
+	work->rmr = rmr;
+	work->lmr = lmr;
+	work->wr.rkey = 0;
+	work->wr.bind.mw = rmr->mw;
+	work->wr.bind.mr = lmr ? lmr->mr : NULL;
+	work->wr.bind.access = privileges;
+	if (lmr) {
+		work->wr.sge[work->wr.num_sge++] = *range;
+		lmr->windows++;
+	}
+	rmr->binds++;
+	adapl_request_submit(ia, work);
+	/* Even if it has completed and been retired, nothing has reused it yet. */
+	if (context)
+		*context = lmr ? work->wr.rkey : 0;
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN adapl_rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle,
+			  const DAT_LMR_TRIPLET *range, DAT_MEM_PRIV_FLAGS privileges,
+			  DAT_VA_TYPE va_type, DAT_EP_HANDLE ep_handle, DAT_RMR_COOKIE cookie,
+			  DAT_COMPLETION_FLAGS flags, DAT_RMR_CONTEXT *context)
+{
+	struct adapl_rmr *rmr = adapl_begin(handle, ADAPL_RMR);
+	struct adapl_post post = {
+		.op = ADAPL_OP_BIND,
+		.report = ADAPL_REPORT_BIND,
+		.cookie = cookie,
+		.flags = flags,
+		.flags_arg = 8,
+	};
+	struct adapl_lmr *lmr = NULL;
+	DAT_RETURN ret = DAT_SUCCESS;
+	struct adapl_ia *ia;
+
+	if (!rmr)
+		return adapl_bad_handle(DAT_INVALID_HANDLE_RMR);
+	ia = rmr->obj.ia;
+	post.ep = adapl_lookup(ia, ep_handle, ADAPL_EP);
+	if (!post.ep)
+		return adapl_end(ia, adapl_bad_handle(DAT_INVALID_HANDLE_EP));
+	if (!range)
+		return adapl_end(ia, adapl_bad_arg(3));
+	if (va_type != DAT_VA_TYPE_VA)
+		return adapl_end(ia, va_type == DAT_VA_TYPE_ZB ? adapl_unsupported() :
+								 adapl_bad_arg(5));
+	if (range->segment_length) {
+		lmr = adapl_lookup(ia, lmr_handle, ADAPL_LMR);
+		ret = check_binding(rmr, lmr, range, privileges);
+	}
+	return adapl_end(ia, ret ? ret : post_bind(rmr, lmr, range, privileges, &post, context));
+}

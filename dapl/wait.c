@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A waiting thread. It spins for a moment and then sleeps. One waiter at a time, the leader, sleeps
+ * in the transport, where peers wake it directly; the others sleep until their event is there.
+ */
+#include <errno.h>
+
+#include "dapl/progress.h"
+
+enum {
+	/* Nanoseconds: longer than it takes a peer to wake up and answer. */
+	MAX_SPIN = 64000,
+	MIN_SPIN = 4000,
+	/* Once spinning has stopped paying, as on a single processor, it is retried this seldom. */
+	SLEEPS_PER_TRIAL = 256,
+	POLLS_PER_CLOCK = 32,
+};
+
+static struct timespec to_timespec(uint64_t ns)
+{
+	return (struct timespec){ (time_t)(ns / (1000 * ADAPL_MS)),
+				  (long)(ns % (1000 * ADAPL_MS)) };
+}
+
+static void rouse(struct adapl_waiter *waiter)
+{
+	if (waiter->sleep == ADAPL_LEADING)
+		waiter->ia->ops->wake(waiter->ia->dev);
+	else if (waiter->sleep == ADAPL_FOLLOWING)
+		sem_post(&waiter->sem);
+}
+
+void adapl_release(struct adapl_waiter *waiter, DAT_RETURN result)
+{
+	waiter->released = true;
+	waiter->result = result;
+	rouse(waiter);
+}
+
+static void spin(struct adapl_waiter *waiter, uint64_t deadline)
+{
+	struct adapl_ia *ia = waiter->ia;
+	struct adapl_progress *progress = &ia->progress;
+	uint64_t budget = progress->spin, until = 0;
+	bool worked = true;
+
+	if (!budget && progress->sleeps++ % SLEEPS_PER_TRIAL)
+		return;
+	for (unsigned int polls = 1; !waiter->released; polls++) {
+		if (polls % POLLS_PER_CLOCK == 0) {
+			uint64_t now = adapl_now();
+
+			if (worked)
+				until = now + (budget ? budget : MAX_SPIN);
+			worked = false;
+			if (now >= deadline)
+				return;
+			if (now >= until) {
+				progress->spin = budget > MIN_SPIN ? budget / 2 : 0;
+				return;
+			}
+		}
+		adapl_unlock_fairly(ia);
+		adapl_lock(ia);
+		worked |= !waiter->released && adapl_poll(ia);
+	}
+	progress->spin = MAX_SPIN;
+}
+
+static void wake_up(struct adapl_waiter *waiter)
+{
+	struct adapl_ia *ia = waiter->ia;
+
+	waiter->sleep = ADAPL_AWAKE;
+	if (ia->progress.leader != waiter) {
+		adapl_interest_drop(ia);
+		return;
+	}
+	ia->progress.leader = NULL;
+	if (adapl_arm(ia))
+		adapl_poll_again(ia);
+	adapl_tick_start(ia);
+}
+
+static void leave(struct adapl_waiter *waiter)
+{
+	struct adapl_progress *progress = &waiter->ia->progress;
+
+	waiter->withdraw(waiter);
+	adapl_list_del(&waiter->node);
+	sem_destroy(&waiter->sem);
+	if (!waiter->attends || progress->leader)
+		return;
+	adapl_list_for_each(node, &progress->waiters) {
+		struct adapl_waiter *heir = adapl_container_of(node, struct adapl_waiter, node);
+
+		if (heir->attends && !heir->released) {
+			rouse(heir);
+			return;
+		}
+	}
+}
+
+static void cancelled(void *arg)
+{
+	struct adapl_waiter *waiter = arg;
+
+	adapl_lock(waiter->ia);
+	wake_up(waiter);
+	leave(waiter);
+	adapl_unlock(waiter->ia);
+}
+
+static int sleep_in_transport(struct adapl_ia *ia, uint64_t deadline)
+{
+	uint64_t now = deadline == ADAPL_NEVER ? 0 : adapl_now();
+	struct timespec timeout = to_timespec(deadline > now ? deadline - now : 0);
+	int type, err;
+
+	/* A futex is no cancellation point. NOLINTNEXTLINE(cert-pos47-c) */
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
+	err = ia->ops->sleep(ia->dev, deadline == ADAPL_NEVER ? NULL : &timeout);
+	pthread_setcanceltype(type, NULL);
+	return err;
+}
+
+static int sleep_on_semaphore(struct adapl_waiter *waiter, uint64_t deadline)
+{
+	struct timespec until = to_timespec(deadline);
+
+	if (deadline == ADAPL_NEVER)
+		return sem_wait(&waiter->sem) ? errno : 0;
+	return sem_clockwait(&waiter->sem, CLOCK_MONOTONIC, &until) ? errno : 0;
+}
+
+static int sleep_unlocked(struct adapl_waiter *waiter, bool leads, uint64_t deadline)
+{
+	int err;
+
+	pthread_cleanup_push(cancelled, waiter);
+	err = leads ? sleep_in_transport(waiter->ia, deadline) :
+		      sleep_on_semaphore(waiter, deadline);
+	pthread_cleanup_pop(0);
+	return err;
+}
+
+static int sleep_once(struct adapl_waiter *waiter, uint64_t deadline)
+{
+	struct adapl_ia *ia = waiter->ia;
+	bool leads = waiter->attends && !ia->progress.leader;
+	int err = 0;
+
+	if (leads)
+		ia->progress.leader = waiter;
+	else
+		adapl_interest_add(ia);
+	if (!leads || (!adapl_arm(ia) && !waiter->released)) {
+		waiter->sleep = leads ? ADAPL_LEADING : ADAPL_FOLLOWING;
+		waiter->blocked = true;
+		adapl_unlock(ia);
+		err = sleep_unlocked(waiter, leads, deadline);
+		adapl_lock(ia);
+	}
+	wake_up(waiter);
+	return err;
+}
+
+static DAT_RETURN await(struct adapl_waiter *waiter, uint64_t deadline)
+{
+	struct adapl_ia *ia = waiter->ia;
+
+	if (waiter->attends)
+		spin(waiter, deadline);
+	while (!waiter->released) {
+		int err;
+
+		if (deadline != ADAPL_NEVER && adapl_now() >= deadline)
+			return adapl_error(DAT_TIMEOUT_EXPIRED, DAT_NO_SUBTYPE);
+		err = sleep_once(waiter, deadline);
+		if (waiter->attends && !waiter->released && adapl_poll(ia) && !waiter->released)
+			spin(waiter, deadline);
+		if (err == EINTR && !waiter->released)
+			return adapl_error(DAT_INTERRUPTED_CALL, DAT_NO_SUBTYPE);
+	}
+	return waiter->result;
+}
+
+DAT_RETURN adapl_wait(struct adapl_waiter *waiter, DAT_TIMEOUT timeout)
+{
+	uint64_t deadline = ADAPL_NEVER;
+	DAT_RETURN ret;
+
+	if (timeout != DAT_TIMEOUT_INFINITE)
+		deadline = adapl_now() + (uint64_t)timeout * 1000;
+	sem_init(&waiter->sem, 0, 0);
+	adapl_list_add(&waiter->ia->progress.waiters, &waiter->node);
+	ret = await(waiter, deadline);
+	leave(waiter);
+	return ret;
+}
