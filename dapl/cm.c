@@ -122,6 +122,8 @@ void adapl_cm_end(struct adapl_cm *cm, DAT_EVENT_NUMBER number, struct adapl_pri
 {
 	bool was_up = cm->phase == ADAPL_CM_UP;
 
+	if (was_up)
+		cm->conn->faulted = number == DAT_CONNECTION_EVENT_BROKEN;
 	keep_data(cm, data);
 	detach(cm);
 	if (is_own(cm))

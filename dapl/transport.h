@@ -174,6 +174,7 @@ struct adapl_qp {
 /* One connection, or one attempt at it. The transport fills in the addresses and ports. */
 struct adapl_conn {
 	struct adapl_cm *cm; /* set by the core */
+	bool faulted;	     /* set by the core before `disconnect`: it is ending as BROKEN */
 	union adapl_addr local, remote;
 	DAT_PORT_QUAL local_port, remote_port;
 };

@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Cross-memory attach: copying straight from or to the peer's memory. */
+#include <errno.h>
+#include <poll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "providers/shm/shm.h"
+
+/*
+ * After a death or an exec the pid means other memory. Either closes the socket, but this thread
+ * may get here before the adapter's thread has seen that, so it looks once in each clock tick.
+ */
+static bool is_alive(struct shm_conn *conn)
+{
+	struct pollfd hangup = { .fd = conn->watch.fd, .events = POLLRDHUP };
+	struct timespec now, at_once = { 0 };
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	if (now.tv_nsec == conn->seen_alive.tv_nsec && now.tv_sec == conn->seen_alive.tv_sec)
+		return true;
+	/* poll() is a cancellation point. */
+	if (syscall(SYS_ppoll, &hangup, 1, &at_once, NULL, 0) > 0)
+		return false;
+	conn->seen_alive = now;
+	return true;
+}
+
+/* Anything but a bad address turns that direction off, and leaves the bytes to the ring. */
+static ssize_t outcome(struct shm_conn *conn, ssize_t copied, bool *allowed)
+{
+	if (copied >= 0 || errno == EFAULT)
+		return copied;
+	adapl_log(shm_ia(conn), ADAPL_LOG_UTIL, "no single copy with process %d: %s", conn->pid,
+		  strerror(errno));
+	*allowed = false;
+	return 0;
+}
+
+ssize_t shm_attach_read(struct shm_conn *conn, const struct iovec *local, unsigned int count,
+			uint64_t from, uint32_t length)
+{
+	struct iovec remote = { soft_pointer(from), length };
+	ssize_t copied = 0;
+
+	if (is_alive(conn))
+		copied = outcome(conn, process_vm_readv(conn->pid, local, count, &remote, 1, 0),
+				 &conn->can_pull);
+	else
+		conn->can_pull = false;
+	if (!conn->can_pull)
+		atomic_store_explicit(&conn->own->cannot_pull, true, memory_order_relaxed);
+	/* The caller goes on to check that the memory was still the peer's to give. */
+	atomic_thread_fence(memory_order_acquire);
+	return copied;
+}
+
+ssize_t shm_attach_write(struct shm_conn *conn, const struct iovec *local, unsigned int count,
+			 DAT_RMR_TRIPLET to, bool last)
+{
+	uint32_t tail = last && to.segment_length > SOFT_TAIL ? SOFT_TAIL : 0;
+	uint32_t body = to.segment_length - tail;
+	struct iovec *remote = conn->own->push_iov;
+	ssize_t copied = 0;
+
+	if (!is_alive(conn)) {
+		conn->can_push = false;
+		return 0;
+	}
+	/* Pairs with cancel(): it sees that our last push has ended, or we see it at work. */
+	atomic_thread_fence(memory_order_seq_cst);
+	if (conn->own->cancelling)
+		return 0;
+	/* The kernel copies each piece in turn, which puts the tail last. */
+	remote[0] = (struct iovec){ soft_pointer(to.virtual_address), body };
+	remote[1] = (struct iovec){ soft_pointer(to.virtual_address + body), tail };
+	if (shm_push_begin(conn, to.rmr_context))
+		copied = outcome(
+			conn, process_vm_writev(conn->pid, local, count, remote, tail ? 2 : 1, 0),
+			&conn->can_push);
+	shm_push_end(conn);
+	return copied;
+}

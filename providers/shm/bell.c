@@ -1,0 +1,217 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * How a peer finds out that there is work. A few busy connections are hot: polled directly, with
+ * nothing for the sender to do. On the others the sender sets a bit on the receiver's board, and
+ * wakes whoever the board names.
+ */
+#include <errno.h>
+#include <linux/futex.h>
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "providers/shm/ring.h"
+
+enum {
+	/* Cooling costs a barrier, so a connection is hot only after this many polls with work. */
+	HEAT = 8,
+	/* Quiet connections give up their hot places after this many polls of others. */
+	CROWDED = 1024,
+};
+
+/*
+ * Returns false if the bit was set already, and so somebody has been woken. These operations and
+ * those on `sleeper` are sequentially consistent, and pair with shm_arm() and poll_rung().
+ */
+static bool mark(struct shm_board *board, uint32_t index)
+{
+	uint64_t bit = UINT64_C(1) << index % 64;
+
+	if (atomic_fetch_or(&board->rung[index / 64], bit) & bit)
+		return false;
+	atomic_fetch_or(&board->summary, 1U << index / 64 % SHM_GROUPS);
+	return true;
+}
+
+static void wake_waiter(struct shm_board *board)
+{
+	syscall(SYS_futex, &board->summary, FUTEX_WAKE, 1, NULL, NULL, 0);
+}
+
+/* A full socket holds a byte already. send() is a cancellation point. */
+static void wake_thread(const struct shm_conn *conn)
+{
+	syscall(SYS_sendto, conn->watch.fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0);
+}
+
+void shm_ring(struct shm_conn *conn)
+{
+	uint32_t armed = SHM_ARMED, sleeper;
+
+	if (!conn->peer) {
+		/* Pairs with the fence that follows the arming in take_doorbells(). */
+		atomic_thread_fence(memory_order_seq_cst);
+		if (atomic_compare_exchange_strong(&conn->far->bell, &armed, SHM_RUNG))
+			wake_thread(conn);
+		return;
+	}
+	if (!mark(conn->peer->board, conn->far_index))
+		return;
+	sleeper = atomic_load(&conn->peer->board->sleeper);
+	if (sleeper == ADAPL_WAKE_WAITER)
+		wake_waiter(conn->peer->board);
+	else if (sleeper == ADAPL_WAKE_THREAD)
+		wake_thread(conn);
+}
+
+void shm_again(struct shm_conn *conn)
+{
+	if (!conn->hot)
+		mark(shm_dev(conn)->board, conn->index);
+	adapl_poll_again(shm_ia(conn));
+}
+
+static void cool_all(struct shm_device *dev)
+{
+	for (unsigned int i = 0; i < dev->num_hot; i++)
+		atomic_store(&dev->hot[i]->own->bell, SHM_ARMED);
+	/*
+	 * Pairs with shm_far_armed(), whose fence this makes on the senders' behalf. If a filter
+	 * has since forbidden it, no store stays unseen for as long as a nap takes.
+	 */
+	if (dev->barrier && syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0))
+		adapl_nap();
+	while (dev->num_hot) {
+		struct shm_conn *conn = dev->hot[--dev->num_hot];
+
+		conn->hot = false;
+		conn->heat = 0;
+		mark(dev->board, conn->index);
+	}
+	dev->crowded = 0;
+}
+
+void shm_heat(struct shm_conn *conn)
+{
+	struct shm_device *dev = shm_dev(conn);
+
+	if (conn->hot || !conn->up || dev->sleeper != ADAPL_WAKE_NOBODY)
+		return;
+	if (dev->num_hot == SHM_MAX_HOT) {
+		if (++dev->crowded < CROWDED)
+			return;
+		cool_all(dev);
+	}
+	dev->hot[dev->num_hot++] = conn;
+	conn->hot = true;
+	atomic_store_explicit(&conn->own->bell, SHM_POLLED, memory_order_relaxed);
+}
+
+void shm_forget_hot(struct shm_conn *conn)
+{
+	struct shm_device *dev = shm_dev(conn);
+
+	for (unsigned int i = 0; i < dev->num_hot; i++)
+		if (dev->hot[i] == conn)
+			dev->hot[i] = dev->hot[--dev->num_hot];
+	conn->hot = false;
+}
+
+/* A cold connection that waits for its peer to take something asks to be rung for that too. */
+void shm_mind_stall(struct shm_conn *conn)
+{
+	while (conn->up && !conn->hot) {
+		bool stalled = conn->soft.qp->sq.head || conn->responding;
+
+		if (stalled == conn->stalled)
+			return;
+		conn->stalled = stalled;
+		atomic_store_explicit(&conn->own->stalled, stalled, memory_order_relaxed);
+		if (!stalled)
+			return;
+		/* Pairs with the fence in publish_taken(): it sees the flag, or we see its count.
+		 */
+		atomic_thread_fence(memory_order_seq_cst);
+		shm_conn_poll(conn);
+	}
+}
+
+static bool poll_cold(struct shm_device *dev, uint32_t index)
+{
+	struct shm_conn *conn = index < dev->conns_size ? dev->conns[index] : NULL;
+	bool worked;
+
+	if (!conn || !conn->up)
+		return false;
+	worked = shm_conn_poll(conn);
+	if (conn->heat_epoch != dev->epoch)
+		conn->heat = 0;
+	conn->heat_epoch = dev->epoch;
+	if (worked && ++conn->heat >= HEAT)
+		shm_heat(conn);
+	shm_mind_stall(conn);
+	return worked;
+}
+
+static bool poll_rung(struct shm_device *dev)
+{
+	struct shm_board *board = dev->board;
+	uint32_t groups = atomic_fetch_and(&board->summary, SHM_WOKEN) % SHM_WOKEN;
+	bool worked = false;
+
+	for (; groups; groups &= groups - 1) {
+		for (uint32_t word = __builtin_ctz(groups); word * 64 < dev->conns_size;
+		     word += SHM_GROUPS) {
+			uint64_t bits =
+				board->rung[word] ? atomic_exchange(&board->rung[word], 0) : 0;
+
+			for (; bits; bits &= bits - 1)
+				worked |= poll_cold(dev, word * 64 + __builtin_ctzll(bits));
+		}
+	}
+	return worked;
+}
+
+bool shm_poll(struct adapl_device *base)
+{
+	struct shm_device *dev = shm_device_of(base);
+	bool worked = false;
+
+	for (unsigned int i = 0; i < dev->num_hot; i++)
+		worked |= shm_conn_poll(dev->hot[i]);
+	if (adapl_unlikely(atomic_load(&dev->board->summary) % SHM_WOKEN))
+		worked |= poll_rung(dev);
+	return worked;
+}
+
+void shm_arm(struct adapl_device *base, enum adapl_sleeper whom)
+{
+	struct shm_device *dev = shm_device_of(base);
+
+	if (whom != ADAPL_WAKE_NOBODY) {
+		dev->epoch++;
+		if (dev->num_hot)
+			cool_all(dev);
+	}
+	if (whom == ADAPL_WAKE_WAITER && dev->board->summary & SHM_WOKEN)
+		atomic_fetch_and(&dev->board->summary, SHM_WOKEN - 1);
+	if (whom != dev->sleeper)
+		atomic_store(&dev->board->sleeper, whom);
+	dev->sleeper = whom;
+}
+
+int shm_sleep(struct adapl_device *base, const struct timespec *timeout)
+{
+	long ret = syscall(SYS_futex, &shm_device_of(base)->board->summary, FUTEX_WAIT, 0, timeout,
+			   NULL, 0);
+
+	return ret && errno == EINTR ? EINTR : 0;
+}
+
+void shm_wake(struct adapl_device *base)
+{
+	struct shm_board *board = shm_device_of(base)->board;
+
+	atomic_fetch_or(&board->summary, SHM_WOKEN);
+	wake_waiter(board);
+}

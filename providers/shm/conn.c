@@ -1,0 +1,418 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The life of a connection: its socket, its segment, and how it starts and ends. */
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "providers/shm/ring.h"
+
+enum {
+	DOORBELL_BATCH = 32,
+	/* Active ends get a port number to report, from the range that kernels use for that. */
+	FIRST_PORT = 32768,
+	PORTS = 16384,
+};
+
+static const struct soft_link shm_link = { shm_post, shm_post_recv };
+static const struct adapl_private_data no_data;
+
+static int assign_index(struct shm_device *dev, struct shm_conn *conn)
+{
+	uint32_t index = dev->lowest_free;
+
+	while (index < dev->conns_size && dev->conns[index])
+		index++;
+	if (index == dev->conns_size) {
+		uint32_t size = MAX(64, 2 * index);
+		struct shm_conn **conns = size <= SHM_MAX_CONNS ?
+						  reallocarray(dev->conns, size, sizeof(void *)) :
+						  NULL;
+
+		if (!conns)
+			return ENOMEM;
+		memset(conns + index, 0, (size - index) * sizeof(void *));
+		dev->conns = conns;
+		dev->conns_size = size;
+	}
+	dev->conns[index] = conn;
+	dev->lowest_free = index + 1;
+	conn->index = index;
+	return 0;
+}
+
+static void release_index(struct shm_device *dev, const struct shm_conn *conn)
+{
+	dev->conns[conn->index] = NULL;
+	dev->lowest_free = MIN(dev->lowest_free, conn->index);
+}
+
+static void start(struct shm_conn *conn, struct adapl_private_data data)
+{
+	struct adapl_qp *qp = conn->soft.qp;
+
+	conn->phase = SHM_CONNECTED;
+	conn->up = true;
+	conn->credits = conn->credits_published = qp->srq ? 0 : qp->rq.count;
+	atomic_store_explicit(&conn->own->credits, conn->credits, memory_order_relaxed);
+	adapl_conn_established(&conn->soft.conn, data);
+	/* The peer may have rung before there was a connection to ring for. */
+	if (shm_peek(&conn->in[SHM_REQUESTS]))
+		shm_again(conn);
+}
+
+static int resolve(struct shm_conn *conn, struct adapl_private_data data)
+{
+	struct adapl_ah *ah = NULL;
+	struct shm_name name;
+
+	if (!shm_port_name(shm_dev(conn), conn->far_qpn, &name))
+		ah = soft_create_ah(conn->far_qpn, (struct sockaddr *)&name.un, name.size);
+	if (!ah)
+		return ENOMEM;
+	adapl_conn_resolved(&conn->soft.conn, ah, data);
+	return 0;
+}
+
+static void take_answer(struct shm_conn *conn)
+{
+	struct adapl_conn *base = &conn->soft.conn;
+	struct adapl_private_data data;
+	struct shm_letter letter;
+	int err = shm_read_greeting(conn, &letter);
+
+	if (err == EAGAIN)
+		return;
+	if (err) {
+		adapl_conn_ended(base, ADAPL_END_REFUSED, no_data);
+		return;
+	}
+	data = (struct adapl_private_data){ letter.greeting.data, letter.greeting.data_size };
+	if (letter.greeting.type == SHM_ACCEPT)
+		shm_meet(conn, &letter);
+	shm_letter_discard(&letter);
+	if (letter.greeting.type == SHM_REJECT)
+		adapl_conn_ended(base, ADAPL_END_REJECTED, data);
+	else if (letter.greeting.type == SHM_ACCEPT && !conn->datagram)
+		start(conn, data);
+	else if (letter.greeting.type != SHM_ACCEPT || resolve(conn, data))
+		adapl_conn_ended(base, ADAPL_END_REFUSED, no_data);
+}
+
+/* Takes in what was complete when the connection ended, at either end. */
+static void settle(struct shm_conn *conn)
+{
+	if (conn->ending)
+		return;
+	conn->ending = true;
+	if (!conn->soft.broken)
+		shm_take_requests(conn);
+	if (conn->up)
+		shm_settle_requests(conn);
+}
+
+static void hang_up(struct shm_conn *conn)
+{
+	uint32_t closed = conn->far->closed;
+
+	conn->hung_up = true;
+	if (closed == SHM_OPEN)
+		adapl_log(shm_ia(conn), ADAPL_LOG_CM, "process %d has gone without disconnecting",
+			  conn->pid);
+	settle(conn);
+	adapl_conn_ended(&conn->soft.conn,
+			 closed == SHM_DISCONNECTED ? ADAPL_END_DISCONNECTED : ADAPL_END_BROKEN,
+			 no_data);
+}
+
+static void take_doorbells(struct shm_conn *conn)
+{
+	char byte;
+
+	for (int i = 0; i < DOORBELL_BATCH && recv(conn->watch.fd, &byte, 1, 0) > 0; i++)
+		;
+	if (!conn->hot)
+		atomic_store_explicit(&conn->own->bell, SHM_ARMED, memory_order_relaxed);
+	/* Pairs with the fence in shm_ring(). */
+	atomic_thread_fence(memory_order_seq_cst);
+	shm_again(conn);
+}
+
+static void ready(struct adapl_watch *watch, uint32_t events)
+{
+	struct shm_conn *conn = adapl_container_of(watch, struct shm_conn, watch);
+
+	if (conn->phase == SHM_CONNECTING)
+		take_answer(conn);
+	else if (conn->phase == SHM_GREETING)
+		shm_take_request(conn);
+	else if (conn->phase == SHM_PRESENTED)
+		shm_disconnect(&conn->soft.conn);
+	else if (events & ~EPOLLIN)
+		hang_up(conn);
+	else
+		take_doorbells(conn);
+}
+
+static int identify(struct shm_conn *conn)
+{
+	struct ucred peer;
+	socklen_t size = sizeof(peer);
+
+	if (getsockopt(conn->watch.fd, SOL_SOCKET, SO_PEERCRED, &peer, &size))
+		return errno;
+	conn->pid = peer.pid;
+	conn->trusted = peer.uid == geteuid();
+	if (conn->trusted || shm_dev(conn)->any_user)
+		return 0;
+	adapl_log(shm_ia(conn), ADAPL_LOG_WARN,
+		  "refusing process %d, whose user is %u; users=any at both ends would admit it",
+		  peer.pid, peer.uid);
+	return ECONNABORTED;
+}
+
+int shm_conn_create(struct shm_device *dev, int fd, struct shm_conn **out)
+{
+	struct shm_conn *conn = calloc(1, sizeof(*conn));
+	int err = ENOMEM;
+
+	if (!conn)
+		goto close_socket;
+	soft_conn_init(&conn->soft, &dev->soft, &shm_link);
+	adapl_list_init(&conn->node);
+	adapl_timer_init(&conn->timer, NULL);
+	conn->watch = (struct adapl_watch){ .fd = fd, .ready = ready };
+	err = identify(conn);
+	if (!err)
+		err = assign_index(dev, conn);
+	if (err)
+		goto close_socket;
+	err = adapl_watch_add(shm_ia(conn), &conn->watch, EPOLLIN | EPOLLRDHUP);
+	if (!err) {
+		*out = conn;
+		return 0;
+	}
+	release_index(dev, conn);
+close_socket:
+	free(conn);
+	close(fd);
+	return err;
+}
+
+void shm_conn_map(struct shm_conn *conn, struct shm_segment *segment, unsigned int side)
+{
+	char(*bulk)[SHM_LANES][SHM_BULK_SIZE] = (void *)((char *)segment + SHM_PAGE_ALIGN);
+
+	conn->segment = segment;
+	conn->own = &segment->sides[side];
+	conn->far = &segment->sides[!side];
+	for (enum shm_lane_id id = 0; id < SHM_LANES; id++) {
+		bool requests = id == SHM_REQUESTS;
+		uint32_t size = requests ? SHM_REQUEST_SLOTS : SHM_RESPONSE_SLOTS;
+
+		conn->out[id] = (struct shm_writer){
+			.slots = requests ? segment->requests[side] : segment->responses[side],
+			.size = size,
+			.bulk = bulk[side][id],
+			.peer_taken = &conn->far->taken[id],
+			.bulk_before = requests ? conn->request_bulk : conn->response_bulk,
+		};
+		conn->in[id] = (struct shm_reader){
+			.slots = requests ? segment->requests[!side] : segment->responses[!side],
+			.size = size,
+			.bulk = bulk[!side][id],
+		};
+	}
+	/* The reader touches its ring first, which puts it on the reader's NUMA node. */
+	memset(segment->requests[!side], 0, sizeof(segment->requests[0]));
+	atomic_store(&conn->own->bell, SHM_ARMED);
+}
+
+static int try_name(const struct shm_device *dev, int fd, const union adapl_addr *addr,
+		    DAT_CONN_QUAL qual)
+{
+	struct shm_name name;
+	int err = shm_service_name(dev, addr, qual, &name);
+
+	if (!err && connect(fd, (struct sockaddr *)&name.un, name.size))
+		err = errno;
+	if (err == EACCES) {
+		adapl_log(dev->soft.dev.ia, ADAPL_LOG_WARN, "%s: %s", name.un.sun_path,
+			  strerror(err));
+		return ECONNABORTED;
+	}
+	return err == ENOENT ? ECONNREFUSED : err;
+}
+
+/* A listener on that very address comes before one on all of this host's. */
+static int reach(const struct shm_device *dev, int fd, const union adapl_addr *addr,
+		 DAT_CONN_QUAL qual)
+{
+	int err = try_name(dev, fd, addr, qual);
+
+	if (err != ECONNREFUSED)
+		return err;
+	if (shm_is_local(addr))
+		return try_name(dev, fd, NULL, qual);
+	return shm_same_address(addr, &dev->soft.dev.addr) ? ECONNREFUSED : EHOSTUNREACH;
+}
+
+static int request(struct shm_conn *conn, struct adapl_private_data data)
+{
+	void *segment;
+	int fd = -1, err;
+
+	if (!conn->datagram) {
+		fd = shm_create_file("anydapl-connection", SHM_SEGMENT_SIZE, &segment);
+		if (fd < 0)
+			return -fd;
+		shm_conn_map(conn, segment, 0);
+	}
+	err = shm_greet(conn, SHM_REQUEST, fd, data);
+	if (fd >= 0)
+		close(fd);
+	if (err == EPIPE || err == ECONNRESET)
+		return ECONNABORTED;
+	return err == ETOOMANYREFS ? EAGAIN : err;
+}
+
+static int connect_to(struct shm_device *dev, struct adapl_qp *qp, const union adapl_addr *addr,
+		      DAT_CONN_QUAL qual, struct adapl_private_data data, struct adapl_conn **out)
+{
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	struct adapl_conn *base;
+	struct shm_conn *conn;
+	int err;
+
+	if (fd < 0)
+		return errno;
+	err = reach(dev, fd, addr, qual);
+	if (err) {
+		close(fd);
+		return err;
+	}
+	err = shm_conn_create(dev, fd, &conn);
+	if (err)
+		return err;
+	soft_conn_attach(&conn->soft, qp);
+	conn->phase = SHM_CONNECTING;
+	conn->datagram = qp->datagram;
+	base = &conn->soft.conn;
+	base->local =
+		addr->sa.sa_family == dev->soft.dev.addr.sa.sa_family ? dev->soft.dev.addr : *addr;
+	adapl_addr_set_port(&base->local, 0);
+	base->local_port = FIRST_PORT + conn->soft.self.conn % PORTS;
+	base->remote = *addr;
+	base->remote_port = qual;
+	err = request(conn, data);
+	if (err)
+		shm_conn_destroy(conn);
+	else
+		*out = base;
+	return err;
+}
+
+int shm_connect(struct adapl_qp *qp, const union adapl_addr *addr, DAT_CONN_QUAL qual,
+		struct adapl_private_data data, struct adapl_conn **out)
+{
+	int err = connect_to(shm_device_of(qp->pd->dev), qp, addr, qual, data, out);
+
+	if (err && err != ECONNREFUSED && err != EAGAIN && err != ECONNABORTED &&
+	    err != EHOSTUNREACH)
+		adapl_log(qp->pd->dev->ia, ADAPL_LOG_ERROR, "cannot connect: %s", strerror(err));
+	return err;
+}
+
+int shm_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_private_data data)
+{
+	struct shm_conn *conn = shm_conn_of(base);
+	int err;
+
+	if (conn->phase == SHM_CLOSED)
+		return ECONNRESET;
+	soft_conn_attach(&conn->soft, qp);
+	/* Before the answer, so that the peer's first sends complete at once. */
+	if (conn->own && !qp->srq)
+		atomic_store_explicit(&conn->own->credits, qp->rq.count, memory_order_relaxed);
+	err = shm_greet(conn, SHM_ACCEPT, -1, data);
+	if (err || conn->datagram)
+		return err ? err : resolve(conn, no_data);
+	start(conn, no_data);
+	return 0;
+}
+
+void shm_reject(struct adapl_conn *base, struct adapl_private_data data)
+{
+	if (shm_conn_of(base)->phase != SHM_CLOSED)
+		shm_greet(shm_conn_of(base), SHM_REJECT, -1, data);
+}
+
+/* All of it is in the segment before the socket closes, which is what the peer acts on. */
+static void close_segment(struct shm_conn *conn)
+{
+	struct shm_side *own = conn->own;
+
+	/* Pairs with shm_push_begin(), and with a pull's check that our memory was ours to give. */
+	atomic_store(&own->closed, SHM_BROKEN);
+	shm_stop_push(conn, 0);
+	if (conn->up)
+		settle(conn);
+	own->taken[SHM_REQUESTS] = conn->in[SHM_REQUESTS].position;
+	own->blame = conn->soft.blame;
+	if (!conn->soft.broken && !conn->soft.conn.faulted)
+		own->closed = SHM_DISCONNECTED;
+}
+
+void shm_disconnect(struct adapl_conn *base)
+{
+	struct shm_conn *conn;
+	struct shm_name name;
+
+	if (soft_is_datagram(base)) {
+		if (!shm_port_name(shm_device_of(&soft_conn_of(base)->dev->dev),
+				   soft_datagram_qpn(base), &name))
+			shm_unbind(&name);
+		soft_datagram_disconnect(base);
+		return;
+	}
+	conn = shm_conn_of(base);
+	if (conn->phase == SHM_CLOSED)
+		return;
+	conn->phase = SHM_CLOSED;
+	if (conn->segment)
+		close_segment(conn);
+	conn->up = false;
+	soft_conn_detach(&conn->soft);
+	shm_forget_hot(conn);
+	release_index(shm_dev(conn), conn);
+	adapl_list_del(&conn->node);
+	adapl_timer_stop(&conn->timer);
+	adapl_watch_remove(shm_ia(conn), &conn->watch);
+	/* A child that has not reached its exec yet holds the socket too. */
+	shutdown(conn->watch.fd, SHUT_RDWR);
+	close(conn->watch.fd);
+	conn->watch.fd = -1;
+}
+
+void shm_free_conn(struct adapl_conn *base)
+{
+	struct shm_conn *conn;
+
+	if (soft_is_datagram(base)) {
+		soft_datagram_free(base);
+		return;
+	}
+	conn = shm_conn_of(base);
+	if (conn->segment)
+		munmap(conn->segment, SHM_SEGMENT_SIZE);
+	shm_peer_put(conn->peer);
+	free(conn);
+}
+
+void shm_conn_destroy(struct shm_conn *conn)
+{
+	shm_disconnect(&conn->soft.conn);
+	shm_free_conn(&conn->soft.conn);
+}

@@ -1,0 +1,197 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * RDMA that the initiator does alone, when the peer has taken everything before it: with plain
+ * loads and stores where the memory can be mapped, and otherwise by cross-memory attach.
+ */
+#include <errno.h>
+#include <sys/param.h>
+
+#include "providers/shm/ring.h"
+
+enum {
+	/* The most that is copied before the lock is let go. */
+	TURN = 4 << 20,
+	/* Below these a peer that is polling is quicker than a system call. */
+	MIN_ATTACHED_READ = 8 << 10,
+	MIN_ATTACHED_IMMED = 32 << 10,
+};
+
+static uint32_t access_of(const struct adapl_wr *wr)
+{
+	if (wr->op == ADAPL_OP_READ)
+		return DAT_MEM_PRIV_REMOTE_READ_FLAG;
+	return soft_has_response(wr) ? DAT_IB_MEM_PRIV_REMOTE_ATOMIC :
+				       DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
+}
+
+static bool is_drained(struct shm_conn *conn)
+{
+	struct shm_writer *lane = &conn->out[SHM_REQUESTS];
+
+	if (lane->taken != lane->position)
+		shm_refresh(conn, lane);
+	/* An earlier read's response could otherwise land on top of a later one's. */
+	return lane->taken == lane->position && !conn->soft.reads;
+}
+
+static bool is_attended(const struct shm_conn *conn)
+{
+	return atomic_load_explicit(&conn->far->bell, memory_order_relaxed) == SHM_POLLED ||
+	       atomic_load_explicit(&conn->peer->board->sleeper, memory_order_relaxed) ==
+		       ADAPL_WAKE_NOBODY;
+}
+
+static bool prefers_attach(const struct shm_conn *conn, const struct adapl_wr *wr)
+{
+	if (wr->op == ADAPL_OP_READ)
+		return conn->can_pull && (wr->length >= MIN_ATTACHED_READ || !is_attended(conn));
+	if (wr->op == ADAPL_OP_WRITE_IMMED && wr->length < MIN_ATTACHED_IMMED)
+		return false;
+	return !soft_has_response(wr) && conn->can_push && !is_attended(conn);
+}
+
+static enum shm_step refuse(struct shm_conn *conn, struct adapl_wr *wr)
+{
+	/* If the peer has closed, its keys may be gone for that reason; the flush is on its way. */
+	if (!shm_far_closed(conn))
+		soft_fail(&conn->soft, wr, DAT_DTO_ERR_REMOTE_ACCESS);
+	return SHM_BLOCKED;
+}
+
+static bool still_granted(const struct shm_conn *conn, const struct adapl_wr *wr)
+{
+	return soft_key_live(conn->peer->board->keys, wr->rkey) && !shm_far_closed(conn);
+}
+
+/* Each of these moves `length` bytes from `at`, and returns as the functions of attach.c do. */
+
+static ssize_t store(struct shm_conn *conn, const struct adapl_wr *wr, struct soft_cursor at,
+		     char *to, uint32_t length, bool last)
+{
+	uint32_t tail = last ? MIN(length, SOFT_TAIL) : 0;
+	bool allowed = shm_push_begin(conn, wr->rkey);
+	char bytes[SOFT_TAIL];
+
+	if (allowed && soft_has_response(wr)) {
+		uint64_t old = soft_atomic(wr->op, to, wr->value, wr->compare);
+
+		soft_scatter(at, &old, sizeof(old), true);
+	} else if (allowed && last && wr->num_sge == 1) {
+		soft_place_last(to, soft_pointer(wr->sge[0].virtual_address) + at.offset, length);
+	} else if (allowed) {
+		soft_gather(to, at, length - tail);
+		at.offset += length - tail;
+		soft_gather(bytes, at, tail);
+		soft_place_last(to + length - tail, bytes, tail);
+	}
+	shm_push_end(conn);
+	return allowed ? (ssize_t)length : -1;
+}
+
+/* The tail is held back until the key is known to have lasted through the copy. */
+static ssize_t load(struct shm_conn *conn, const struct adapl_wr *wr, struct soft_cursor at,
+		    const char *mapped, uint32_t length, bool last)
+{
+	uint32_t tail = last ? MIN(length, SOFT_TAIL) : 0, body = length - tail;
+	struct iovec local[ADAPL_MAX_SGE + 1];
+	char bytes[SOFT_TAIL];
+
+	if (mapped) {
+		soft_scatter(at, mapped, body, false);
+		memcpy(bytes, mapped + body, tail);
+		atomic_thread_fence(memory_order_acquire);
+	} else {
+		unsigned int count = soft_to_iovec(at, body, local);
+		ssize_t copied;
+
+		local[count] = (struct iovec){ bytes, tail };
+		copied = shm_attach_read(conn, local, count + 1, wr->remote_addr + at.offset,
+					 length);
+		if (copied != length)
+			return copied ? -1 : 0;
+	}
+	if (!still_granted(conn, wr))
+		return -1;
+	at.offset += body;
+	soft_scatter(at, bytes, tail, true);
+	return length;
+}
+
+static ssize_t push(struct shm_conn *conn, const struct adapl_wr *wr, struct soft_cursor at,
+		    uint32_t length, bool last)
+{
+	DAT_RMR_TRIPLET to = { wr->remote_addr + at.offset, length, wr->rkey };
+	struct iovec local[ADAPL_MAX_SGE];
+	ssize_t copied = shm_attach_write(conn, local, soft_to_iovec(at, length, local), to, last);
+
+	return copied == length || (!copied && still_granted(conn, wr)) ? copied : -1;
+}
+
+static enum shm_step move(struct shm_conn *conn, struct adapl_wr *wr, char *mapped)
+{
+	struct soft_cursor at = { wr->sge, conn->offset };
+	uint32_t left = wr->length - at.offset, length = left < TURN + SOFT_TAIL ? left : TURN;
+	ssize_t copied;
+
+	if (wr->op == ADAPL_OP_READ)
+		copied = load(conn, wr, at, mapped ? mapped + at.offset : NULL, length,
+			      length == left);
+	else if (mapped)
+		copied = store(conn, wr, at, mapped + at.offset, length, length == left);
+	else
+		copied = push(conn, wr, at, length, length == left);
+	if (copied < 0)
+		return refuse(conn, wr);
+	if (!copied)
+		return SHM_DECLINED;
+	conn->offset += length;
+	return length == left ? SHM_FINISHED : SHM_MOVED;
+}
+
+static enum shm_step try_direct(struct shm_conn *conn, struct adapl_wr *wr)
+{
+	char *mapped = NULL;
+	uint64_t place;
+
+	/* Behind other requests it is left to the peer, so that those take effect first. */
+	if (!soft_key_allows(conn->peer->board->keys, wr->rkey, conn->far_identity, access_of(wr),
+			     wr->remote_addr, wr->length, &place))
+		return is_drained(conn) ? refuse(conn, wr) : SHM_DECLINED;
+	if (place)
+		mapped = shm_peer_map(conn->peer, place, wr->length);
+	if (!mapped && !prefers_attach(conn, wr))
+		return SHM_DECLINED;
+	if (is_drained(conn))
+		return move(conn, wr, mapped);
+	/* A long read is worth waiting for: through the ring it would be copied twice. */
+	return wr->op == ADAPL_OP_READ && wr->length >= SHM_BULK_SIZE ? SHM_BLOCKED : SHM_DECLINED;
+}
+
+enum shm_step shm_try_direct(struct shm_conn *conn, struct adapl_wr *wr)
+{
+	enum shm_step step = try_direct(conn, wr);
+
+	/* A write can go on through the ring from where it is, but a read starts again. */
+	if (step == SHM_DECLINED && wr->op == ADAPL_OP_READ)
+		conn->offset = 0;
+	return step;
+}
+
+int shm_direct_pointer(struct adapl_conn *base, const DAT_RMR_TRIPLET *remote,
+		       DAT_MEM_PRIV_FLAGS access, void **pointer)
+{
+	struct shm_conn *conn = shm_conn_of(base);
+	uint64_t place;
+	char *mapped;
+
+	if (!conn->peer)
+		return EOPNOTSUPP;
+	if (!soft_key_allows(conn->peer->board->keys, remote->rmr_context, conn->far_identity,
+			     access, remote->virtual_address, remote->segment_length, &place))
+		return EACCES;
+	mapped = place ? shm_peer_map(conn->peer, place, remote->segment_length) : NULL;
+	if (!mapped)
+		return EOPNOTSUPP;
+	*pointer = mapped;
+	return 0;
+}

@@ -1,0 +1,161 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The one message that each end sends over the socket, with the files that it shares. */
+#include <errno.h>
+#include <unistd.h>
+
+#include "providers/shm/shm.h"
+
+union control {
+	struct cmsghdr header;
+	char space[CMSG_SPACE(2 * sizeof(int))];
+};
+
+static int send_letter(const struct shm_conn *conn, struct shm_letter *letter)
+{
+	struct iovec iov = { &letter->greeting, sizeof(letter->greeting) };
+	struct msghdr message = { .msg_iov = &iov, .msg_iovlen = 1 };
+	size_t size = letter->num_fds * sizeof(int);
+	union control control = { .space = { 0 } };
+
+	if (size) {
+		control.header.cmsg_len = CMSG_LEN(size);
+		control.header.cmsg_level = SOL_SOCKET;
+		control.header.cmsg_type = SCM_RIGHTS;
+		memcpy(CMSG_DATA(&control.header), letter->fds, size);
+		message.msg_control = &control;
+		message.msg_controllen = CMSG_SPACE(size);
+	}
+	return sendmsg(conn->watch.fd, &message, MSG_NOSIGNAL) < 0 ? errno : 0;
+}
+
+int shm_greet(struct shm_conn *conn, enum shm_greeting_type type, int segment_fd,
+	      struct adapl_private_data data)
+{
+	const struct shm_device *dev = shm_dev(conn);
+	struct shm_letter letter;
+	struct shm_greeting *greeting = &letter.greeting;
+	int err;
+
+	memset(&letter, 0, sizeof(letter));
+	greeting->magic = SHM_MAGIC;
+	greeting->version = SHM_VERSION;
+	greeting->word_size = sizeof(void *);
+	greeting->type = type;
+	greeting->flags = (conn->datagram ? SHM_DATAGRAM : 0) | (dev->barrier ? SHM_BARRIER : 0) |
+			  (dev->single_copy && conn->pid ? SHM_SINGLE_COPY : 0);
+	greeting->pid = dev->pid;
+	greeting->pid_seen = conn->pid;
+	greeting->index = conn->index;
+	greeting->identity = conn->soft.self;
+	greeting->port = conn->soft.conn.local_port;
+	greeting->from = conn->soft.conn.local;
+	greeting->to = conn->soft.conn.remote;
+	greeting->data_size = data.size;
+	if (data.size)
+		memcpy(greeting->data, data.bytes, data.size);
+	if (type > SHM_ACCEPT)
+		return send_letter(conn, &letter);
+	if (conn->datagram) {
+		greeting->qpn = soft_datagram_qpn(conn->soft.qp->datagram);
+		return send_letter(conn, &letter);
+	}
+	if (segment_fd >= 0)
+		letter.fds[letter.num_fds++] = segment_fd;
+	if (conn->trusted)
+		letter.fds[letter.num_fds++] = dev->board_fd;
+	err = send_letter(conn, &letter);
+	/* Too many descriptors are in flight. An answer cannot wait, and can do without. */
+	if (err == ETOOMANYREFS && type == SHM_ACCEPT) {
+		letter.num_fds = 0;
+		err = send_letter(conn, &letter);
+	}
+	return err;
+}
+
+void shm_letter_discard(struct shm_letter *letter)
+{
+	while (letter->num_fds)
+		close(letter->fds[--letter->num_fds]);
+}
+
+static bool is_inet(const union adapl_addr *addr)
+{
+	return addr->sa.sa_family == AF_INET || addr->sa.sa_family == AF_INET6;
+}
+
+static int check(const struct shm_conn *conn, const struct shm_greeting *greeting, size_t size)
+{
+	if (size < offsetof(struct shm_greeting, type) || greeting->magic != SHM_MAGIC)
+		return EPROTO;
+	if (greeting->version != SHM_VERSION || greeting->word_size != sizeof(void *)) {
+		adapl_log(
+			shm_ia(conn), ADAPL_LOG_ERROR,
+			"process %d speaks version %u of the shm protocol with %u-bit words, and we speak version %d with %zu-bit words",
+			conn->pid, greeting->version, greeting->word_size * 8U, SHM_VERSION,
+			sizeof(void *) * 8);
+		return EPROTO;
+	}
+	if (size != sizeof(*greeting) || greeting->data_size > sizeof(greeting->data) ||
+	    greeting->index >= SHM_MAX_CONNS)
+		return EPROTO;
+	if (greeting->type == SHM_REQUEST && (!is_inet(&greeting->from) || !is_inet(&greeting->to)))
+		return EPROTO;
+	return 0;
+}
+
+int shm_read_greeting(struct shm_conn *conn, struct shm_letter *letter)
+{
+	struct iovec iov = { &letter->greeting, sizeof(letter->greeting) };
+	union control control;
+	struct msghdr message = {
+		.msg_iov = &iov,
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = CMSG_LEN(sizeof(letter->fds)),
+	};
+	ssize_t size = recvmsg(conn->watch.fd, &message, MSG_CMSG_CLOEXEC | MSG_TRUNC);
+	const struct cmsghdr *rights;
+	int err;
+
+	/* A peer that closed with input unread is reported first, but what it sent is still there.
+	 */
+	if (size < 0 && errno == ECONNRESET)
+		size = recvmsg(conn->watch.fd, &message, MSG_CMSG_CLOEXEC | MSG_TRUNC);
+	if (size < 0)
+		return errno;
+	letter->num_fds = 0;
+	rights = CMSG_FIRSTHDR(&message);
+	if (rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
+		letter->num_fds = (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+		memcpy(letter->fds, CMSG_DATA(rights), letter->num_fds * sizeof(int));
+	}
+	if (message.msg_flags & MSG_CTRUNC)
+		adapl_log(shm_ia(conn), ADAPL_LOG_WARN,
+			  "no descriptor is free for the memory of process %d; see ulimit -n",
+			  conn->pid);
+	err = size ? check(conn, &letter->greeting, size) : ECONNRESET;
+	if (err)
+		shm_letter_discard(letter);
+	return err;
+}
+
+void shm_meet(struct shm_conn *conn, const struct shm_letter *letter)
+{
+	const struct shm_greeting *greeting = &letter->greeting;
+	unsigned int board = greeting->type == SHM_REQUEST;
+	struct shm_device *dev = shm_dev(conn);
+
+	conn->far_index = greeting->index;
+	conn->far_identity = greeting->identity;
+	conn->far_qpn = greeting->qpn;
+	conn->must_fence = !dev->barrier || !(greeting->flags & SHM_BARRIER);
+	if (conn->trusted && letter->num_fds > board)
+		conn->peer = shm_peer_get(dev, letter->fds[board]);
+	/* Each end has to be able to find the other's threads, to wait for their writes. */
+	conn->single_copy = conn->trusted && dev->single_copy &&
+			    greeting->flags & SHM_SINGLE_COPY && greeting->pid == conn->pid &&
+			    greeting->pid_seen == dev->pid;
+	conn->can_push = conn->can_pull = conn->single_copy && conn->peer;
+	if (conn->own && !conn->can_pull)
+		atomic_store_explicit(&conn->own->cannot_pull, true, memory_order_relaxed);
+}

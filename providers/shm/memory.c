@@ -1,0 +1,211 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Shared files, peers' boards, and the memory after a board that peers can map. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include "providers/shm/shm.h"
+
+/*
+ * A peer may keep a pointer to freed memory, so no part of the file is used twice. When it has
+ * grown this far, the core hands out ordinary memory instead.
+ */
+static const uint64_t max_board_size = sizeof(void *) == 8 ? UINT64_C(1) << 40 : 1 << 29;
+
+struct extent {
+	struct adapl_list node;
+	char *addr;
+	size_t length;
+	uint64_t place;
+};
+
+static void *map(int fd, size_t size, uint64_t offset)
+{
+	void *addr = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
+
+	return addr == MAP_FAILED ? NULL : addr;
+}
+
+/* A forked child has no use for a segment or a board, and would keep it alive. */
+static void *map_private_to_us(int fd, size_t size)
+{
+	void *addr = map(fd, size, 0);
+
+	if (addr)
+		madvise(addr, size, MADV_DONTFORK);
+	return addr;
+}
+
+/* Past the limit on file sizes, ftruncate() would raise a signal that ends the process. */
+static int grow(int fd, uint64_t size)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_FSIZE, &limit) && size > limit.rlim_cur)
+		return EFBIG;
+	return ftruncate(fd, (off_t)size) ? errno : 0;
+}
+
+int shm_create_file(const char *name, size_t size, void **addr)
+{
+	int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING), err;
+
+	if (fd < 0)
+		return -errno;
+	err = grow(fd, size);
+	if (!err && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL))
+		err = errno;
+	if (!err) {
+		*addr = map_private_to_us(fd, size);
+		if (*addr)
+			return fd;
+		err = errno;
+	}
+	close(fd);
+	return -err;
+}
+
+/* Touching a page past the end of a file raises SIGBUS. */
+void *shm_map_file(int fd, size_t size)
+{
+	int seals = fcntl(fd, F_GET_SEALS);
+	struct stat status;
+
+	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &status) ||
+	    status.st_size < (off_t)size)
+		return NULL;
+	return map_private_to_us(fd, size);
+}
+
+struct shm_peer *shm_peer_get(struct shm_device *dev, int fd)
+{
+	struct shm_peer *peer;
+	struct stat status;
+
+	if (fstat(fd, &status))
+		return NULL;
+	adapl_list_for_each(node, &dev->peers) {
+		peer = adapl_container_of(node, struct shm_peer, node);
+		if (peer->inode == status.st_ino) {
+			peer->refs++;
+			return peer;
+		}
+	}
+	peer = calloc(1, sizeof(*peer));
+	if (peer)
+		peer->board = shm_map_file(fd, SHM_BOARD_SIZE);
+	if (!peer || !peer->board) {
+		free(peer);
+		return NULL;
+	}
+	peer->refs = 1;
+	peer->inode = status.st_ino;
+	adapl_list_add(&dev->peers, &peer->node);
+	return peer;
+}
+
+void shm_peer_put(struct shm_peer *peer)
+{
+	if (!peer || --peer->refs)
+		return;
+	for (unsigned int i = 0; i < peer->num_views; i++)
+		munmap(peer->views[i].iov_base, peer->views[i].iov_len);
+	munmap(peer->board, SHM_BOARD_SIZE);
+	adapl_list_del(&peer->node);
+	free(peer);
+}
+
+/* With an old size of zero, mremap() maps the same file again, and needs no descriptor for it. */
+static const struct iovec *add_view(struct shm_peer *peer, uint64_t end)
+{
+	size_t size = roundup(2 * end, SHM_PAGE_ALIGN);
+	void *addr = MAP_FAILED;
+
+	if (!peer->unmappable && peer->num_views < SHM_MAX_VIEWS)
+		addr = mremap(peer->board, 0, size, MREMAP_MAYMOVE);
+	peer->unmappable = addr == MAP_FAILED;
+	if (peer->unmappable)
+		return NULL;
+	peer->views[peer->num_views] = (struct iovec){ addr, size };
+	return &peer->views[peer->num_views++];
+}
+
+char *shm_peer_map(struct shm_peer *peer, uint64_t place, uint64_t length)
+{
+	const struct iovec *view = peer->num_views ? &peer->views[peer->num_views - 1] : NULL;
+
+	if (place < SHM_BOARD_SIZE || place > max_board_size)
+		return NULL;
+	if (!view || place + length > view->iov_len)
+		view = add_view(peer, place + length);
+	return view ? (char *)view->iov_base + place : NULL;
+}
+
+/* The file is sparse, so the kernel would not refuse even what it could never provide. */
+static bool could_exist(size_t length)
+{
+	struct sysinfo info;
+
+	return !sysinfo(&info) && length / info.mem_unit <= info.totalram + info.totalswap;
+}
+
+int shm_alloc_mem(struct adapl_device *base, size_t length, void **addr)
+{
+	struct shm_device *dev = shm_device_of(base);
+	struct extent *extent;
+
+	if (length > max_board_size - dev->board_size || !could_exist(length) ||
+	    grow(dev->board_fd, dev->board_size + length))
+		return ENOMEM;
+	extent = malloc(sizeof(*extent));
+	if (extent)
+		extent->addr = map(dev->board_fd, length, dev->board_size);
+	/* Even after a failure: the file cannot shrink. */
+	dev->board_size += length;
+	if (!extent || !extent->addr) {
+		free(extent);
+		return ENOMEM;
+	}
+	extent->length = length;
+	extent->place = dev->board_size - length;
+	adapl_list_add(&dev->extents, &extent->node);
+	*addr = extent->addr;
+	return 0;
+}
+
+static struct extent *find_extent(struct shm_device *dev, const void *addr, size_t length)
+{
+	adapl_list_for_each(node, &dev->extents) {
+		struct extent *extent = adapl_container_of(node, struct extent, node);
+		size_t offset = (uintptr_t)addr - (uintptr_t)extent->addr;
+
+		if (offset < extent->length && length <= extent->length - offset)
+			return extent;
+	}
+	return NULL;
+}
+
+void shm_free_mem(struct adapl_device *base, void *addr, size_t length)
+{
+	struct extent *extent = find_extent(shm_device_of(base), addr, length);
+
+	madvise(addr, length, MADV_REMOVE);
+	munmap(addr, length);
+	adapl_list_del(&extent->node);
+	free(extent);
+}
+
+int shm_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAGS access,
+	       struct adapl_mr **mr)
+{
+	const struct extent *extent = find_extent(shm_device_of(pd->dev), addr, length);
+	uint64_t place = extent ? extent->place + ((char *)addr - extent->addr) : 0;
+
+	return soft_reg_mr(pd, addr, length, access, place, mr);
+}

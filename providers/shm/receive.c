@@ -1,0 +1,253 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What arrives in the two lanes: the peer's requests, and the responses to ours. */
+#include "providers/shm/ring.h"
+
+enum {
+	/* A peer with more credits than this hears of new ones when its messages are taken. */
+	FEW_CREDITS = 8,
+	/* What one connection gets before the others, and the consumer, have their turn. */
+	TURN_SLOTS = SHM_REQUEST_SLOTS / 4,
+	TURN_BYTES = 256 << 10,
+};
+
+void shm_protocol_error(struct shm_conn *conn)
+{
+	soft_break(&conn->soft, DAT_DTO_SUCCESS, "the peer broke the rules of the shared segment");
+}
+
+static void publish_credits(struct shm_conn *conn)
+{
+	conn->credits_published = conn->credits;
+	atomic_store_explicit(&conn->own->credits, conn->credits, memory_order_relaxed);
+}
+
+static void publish_taken(struct shm_conn *conn, enum shm_lane_id id)
+{
+	publish_credits(conn);
+	/* Pairs with the acquire in shm_refresh(). */
+	atomic_store_explicit(&conn->own->taken[id], conn->in[id].position, memory_order_release);
+	if (adapl_likely(!shm_far_armed(conn)))
+		return;
+	/* Pairs with the fence in shm_mind_stall(). */
+	atomic_thread_fence(memory_order_seq_cst);
+	if (atomic_load_explicit(&conn->far->stalled, memory_order_relaxed))
+		shm_ring(conn);
+}
+
+/* Copies a slot's head, and takes the news that rides along in it. */
+static inline struct shm_head read_head(struct shm_conn *conn, const struct shm_slot *slot)
+{
+	struct shm_writer *lane = &conn->out[SHM_REQUESTS];
+	struct shm_head head = slot->head;
+	uint16_t gain;
+
+	atomic_signal_fence(memory_order_seq_cst);
+	gain = head.taken - (uint16_t)lane->taken;
+	if (gain <= lane->position - lane->taken)
+		lane->taken += gain;
+	if (shm_reached(head.credits, conn->far_credits))
+		conn->far_credits = head.credits;
+	return head;
+}
+
+static struct shm_detail read_detail(const struct shm_slot *slot)
+{
+	struct shm_detail detail = slot->detail;
+
+	/* Keeps the compiler from reading the slot again in place of the copy. */
+	atomic_signal_fence(memory_order_seq_cst);
+	return detail;
+}
+
+/* Sends what fits of a response, from where the last call stopped. */
+static enum shm_step respond(struct shm_conn *conn, const DAT_LMR_TRIPLET *source)
+{
+	struct shm_writer *lane = &conn->out[SHM_RESPONSES];
+	enum shm_step step = SHM_BLOCKED;
+
+	for (unsigned int i = 0; i < SHM_RESPONSE_SLOTS; i++) {
+		struct soft_cursor at = { source, conn->response_offset };
+		struct shm_head head = { .op = SHM_OP_RESPONSE };
+		struct shm_slot *slot = shm_claim(conn, lane);
+
+		if (!slot ||
+		    !shm_load(conn, lane, slot, &head, at, source->segment_length - at.offset))
+			break;
+		shm_publish(conn, lane, slot, head);
+		shm_notify(conn);
+		conn->response_offset += head.length;
+		step = SHM_MOVED;
+		if (conn->response_offset == source->segment_length) {
+			conn->response_offset = 0;
+			return SHM_FINISHED;
+		}
+	}
+	return step;
+}
+
+/* The request stays at the head of its lane until its response is out, so nothing passes it. */
+static enum shm_step serve(struct shm_conn *conn, const struct soft_fragment *fragment)
+{
+	DAT_LMR_TRIPLET source = { fragment->addr, fragment->total, fragment->key };
+	enum shm_step step = SHM_BLOCKED;
+	uint64_t old;
+
+	if (fragment->op == ADAPL_OP_READ) {
+		if (conn->response_offset > fragment->total)
+			return SHM_DECLINED;
+		if (soft_may_read(&conn->soft, fragment))
+			step = respond(conn, &source);
+	} else if (conn->response_offset) {
+		return SHM_DECLINED;
+	} else if (shm_claim(conn, &conn->out[SHM_RESPONSES]) &&
+		   soft_do_atomic(&conn->soft, fragment, &old)) {
+		step = respond(conn, &(DAT_LMR_TRIPLET){ (uintptr_t)&old, sizeof(old), 0 });
+	}
+	conn->responding = step != SHM_FINISHED;
+	return step;
+}
+
+/* SHM_DECLINED means that the slot makes no sense. */
+static enum shm_step take_slowly(struct shm_conn *conn, const struct shm_slot *slot,
+				 const struct shm_head *head)
+{
+	const struct shm_detail detail = read_detail(slot);
+	struct soft_fragment fragment = {
+		.op = head->op,
+		.solicited = head->flags & SHM_SOLICITED,
+		.total = detail.total,
+		.offset = detail.offset,
+		.length = head->length,
+		.key = detail.key,
+		.addr = detail.addr,
+		.value = detail.value,
+		.compare = detail.compare,
+	};
+	const void *data = shm_payload(&conn->in[SHM_REQUESTS], head, &detail);
+
+	if (head->op == SHM_OP_SHORT_SEND) {
+		fragment.op = ADAPL_OP_SEND;
+		fragment.total = head->length;
+		fragment.offset = 0;
+		data = head->length <= sizeof(slot->bytes) ? slot->bytes : NULL;
+	} else if (head->op > ADAPL_OP_CMP_SWAP || head->op == ADAPL_OP_SEND_DATAGRAM ||
+		   fragment.offset > fragment.total ||
+		   fragment.length > fragment.total - fragment.offset) {
+		return SHM_DECLINED;
+	} else if (head->op >= ADAPL_OP_READ || head->flags & SHM_BY_REFERENCE) {
+		/* Neither these nor anything behind them has completed at the peer. */
+		if (conn->ending)
+			return SHM_BLOCKED;
+		if (head->op >= ADAPL_OP_READ)
+			return serve(conn, &fragment);
+		return shm_pull(conn, &fragment, detail.reference, detail.source);
+	}
+	if (!data)
+		return SHM_DECLINED;
+	if (!soft_deliver(&conn->soft, &fragment, data))
+		return SHM_BLOCKED;
+	conn->received += soft_is_last(&fragment) && fragment.op != ADAPL_OP_WRITE;
+	return SHM_FINISHED;
+}
+
+bool shm_take_requests(struct shm_conn *conn)
+{
+	struct shm_reader *lane = &conn->in[SHM_REQUESTS];
+	enum shm_step step = SHM_FINISHED;
+	uint32_t start = lane->position;
+	const struct shm_slot *slot;
+	uint64_t bytes = 0;
+
+	conn->soft.starved = false;
+	while (step == SHM_FINISHED && (slot = shm_peek(lane))) {
+		struct shm_head head = read_head(conn, slot);
+
+		if (adapl_likely(head.op == SHM_OP_SHORT_SEND &&
+				 head.length <= sizeof(slot->bytes) &&
+				 soft_deliver_quickly(&conn->soft, slot->bytes, head.length,
+						      head.flags & SHM_SOLICITED))) {
+			conn->received++;
+		} else {
+			step = take_slowly(conn, slot, &head);
+			if (step != SHM_FINISHED)
+				break;
+		}
+		lane->position++;
+		/* The writer can go on with the next piece, or complete the request, meanwhile. */
+		if (head.length >= SHM_PIECE / 4)
+			publish_taken(conn, SHM_REQUESTS);
+		bytes += head.length;
+		if (!conn->ending &&
+		    (lane->position - start == TURN_SLOTS || bytes >= TURN_BYTES) && shm_peek(lane))
+			step = SHM_MOVED;
+		/* At the end all is taken, but not what a peer goes on adding. */
+		if (lane->position - start == SHM_REQUEST_SLOTS)
+			step = SHM_MOVED;
+	}
+	if (step == SHM_DECLINED)
+		shm_protocol_error(conn);
+	if (!conn->up)
+		return true;
+	if (lane->position != start)
+		publish_taken(conn, SHM_REQUESTS);
+	if (step == SHM_MOVED)
+		shm_again(conn);
+	return lane->position != start || step == SHM_MOVED;
+}
+
+void shm_post_recv(struct soft_conn *soft)
+{
+	struct shm_conn *conn = shm_conn_of(&soft->conn);
+
+	if (!conn->up)
+		return;
+	/* Any connection may take a shared receive, so none of those can be promised. */
+	conn->credits += !soft->qp->srq;
+	if (adapl_unlikely(soft->starved)) {
+		shm_take_requests(conn);
+		shm_mind_stall(conn);
+	} else if (conn->credits_published - conn->received < FEW_CREDITS) {
+		publish_credits(conn);
+	}
+}
+
+static bool take_response(struct shm_conn *conn, const struct shm_head *head, const void *data)
+{
+	struct adapl_wr *wr;
+
+	if (data && head->op == SHM_OP_FILL)
+		return conn->ending || shm_take_fill(conn, data, head->length);
+	wr = soft_asked(&conn->soft);
+	if (!wr && conn->soft.halted)
+		return false;
+	if (!wr || !data || head->op != SHM_OP_RESPONSE ||
+	    head->length > wr->length - conn->answer_offset) {
+		shm_protocol_error(conn);
+		return false;
+	}
+	soft_answer(&conn->soft, wr, conn->answer_offset, data, head->length);
+	conn->answer_offset = *soft_state(wr) == SOFT_DONE ? 0 : conn->answer_offset + head->length;
+	return true;
+}
+
+bool shm_take_responses(struct shm_conn *conn)
+{
+	struct shm_reader *lane = &conn->in[SHM_RESPONSES];
+	uint32_t start = lane->position;
+	const struct shm_slot *slot;
+
+	while (!conn->soft.broken && (slot = shm_peek(lane))) {
+		struct shm_head head = read_head(conn, slot);
+		struct shm_detail detail = read_detail(slot);
+
+		if (!take_response(conn, &head, shm_payload(lane, &head, &detail)))
+			break;
+		lane->position++;
+		publish_taken(conn, SHM_RESPONSES);
+		if (lane->position - start == SHM_RESPONSE_SLOTS) {
+			shm_again(conn);
+			break;
+		}
+	}
+	return lane->position != start;
+}

@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Making sure that no byte lands after a key is withdrawn or a connection closed, although the
+ * peer checks the key and writes our memory by itself.
+ *
+ * The writer announces its push and only then checks; we withdraw and only then look for a push.
+ * If there is one we wait for it to end. A stopped writer may never end it, so the system call
+ * takes its ranges from the segment, where we zero their lengths: a thread that is stopped is not
+ * inside the call, and will copy nothing when it gets there.
+ */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "providers/shm/shm.h"
+
+enum {
+	SPINS = 1000
+};
+
+/* A copy that sleeps on a page fault looks like a frozen thread, but not for this long. */
+static const uint64_t sleep_limit = 200 * ADAPL_MS;
+static const uint64_t wait_limit = 10000 * ADAPL_MS;
+
+static uint32_t thread_id(pid_t process)
+{
+	static _Thread_local struct {
+		pid_t process, thread;
+	} cached;
+
+	if (cached.process != process) {
+		cached.process = process;
+		cached.thread = gettid();
+	}
+	return cached.thread;
+}
+
+bool shm_push_begin(struct shm_conn *conn, uint32_t key)
+{
+	atomic_store_explicit(&conn->own->push_key, key, memory_order_release);
+	/* Sequentially consistent, like the two checks; pairs with shm_stop_push(). */
+	atomic_store(&conn->own->push,
+		     (uint64_t)++conn->push_serial << 32 | thread_id(shm_dev(conn)->pid));
+	return soft_key_live(conn->peer->board->keys, key) && !shm_far_closed(conn);
+}
+
+void shm_push_end(struct shm_conn *conn)
+{
+	/* Pairs with the loads in shm_stop_push(): the bytes have landed. */
+	atomic_store_explicit(&conn->own->push, 0, memory_order_release);
+}
+
+static void cancel(struct shm_side *far, uint64_t push)
+{
+	/* While this is set the writer starts no other call, whose ranges we would spoil. */
+	atomic_store(&far->cancelling, true);
+	if (atomic_load(&far->push) == push) {
+		/* The tail first, so that it never lands without its body. */
+		__atomic_store_n(&far->push_iov[1].iov_len, 0, __ATOMIC_SEQ_CST);
+		__atomic_store_n(&far->push_iov[0].iov_len, 0, __ATOMIC_SEQ_CST);
+	}
+	atomic_store(&far->cancelling, false);
+}
+
+/* The letter that proc(5) gives for a thread's state, or '?'. */
+static char thread_state(pid_t process, uint32_t thread)
+{
+	char path[64], stat[128];
+	const char *end;
+	ssize_t size;
+	int fd;
+
+	(void)snprintf(path, sizeof(path), "/proc/%d/task/%" PRIu32 "/stat", process, thread);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return '?';
+	size = read(fd, stat, sizeof(stat));
+	close(fd);
+	end = size > 0 ? memrchr(stat, ')', size) : NULL;
+	if (!end || end + 2 >= stat + size)
+		return '?';
+	return end[2];
+}
+
+static bool has_hung_up(const struct shm_conn *conn)
+{
+	struct pollfd hangup = { .fd = conn->watch.fd, .events = POLLRDHUP };
+
+	return poll(&hangup, 1, 0) > 0;
+}
+
+static void wait_out(struct shm_conn *conn, uint64_t push)
+{
+	uint64_t start = adapl_now(), last_awake = start;
+
+	while (atomic_load(&conn->far->push) == push && !has_hung_up(conn)) {
+		char state = thread_state(conn->pid, (uint32_t)push);
+		uint64_t now = adapl_now();
+
+		if (state != 'S')
+			last_awake = now;
+		if (strchr("TtZX", state) || now - last_awake > sleep_limit)
+			return;
+		if (now - start > wait_limit) {
+			adapl_log(
+				shm_ia(conn), ADAPL_LOG_WARN,
+				"process %d has been writing our memory for 10 s; no longer waiting",
+				conn->pid);
+			return;
+		}
+		adapl_nap();
+	}
+}
+
+void shm_stop_push(struct shm_conn *conn, uint32_t key)
+{
+	uint64_t push = conn->trusted ? atomic_load(&conn->far->push) : 0;
+	int cancel_state;
+
+	if (!push || (key && conn->far->push_key != key))
+		return;
+	for (int i = 0; i < SPINS; i++) {
+		if (atomic_load(&conn->far->push) != push)
+			return;
+		adapl_cpu_relax();
+	}
+	cancel(conn->far, push);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	wait_out(conn, push);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+void shm_revoke(struct soft_device *soft, uint32_t key)
+{
+	struct shm_device *dev = shm_device_of(&soft->dev);
+
+	for (uint32_t i = 0; i < dev->conns_size; i++)
+		if (dev->conns[i] && dev->conns[i]->far)
+			shm_stop_push(dev->conns[i], key);
+}

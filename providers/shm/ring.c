@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Payloads in a lane, and the bulk space that holds the longer ones. */
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#include "providers/shm/ring.h"
+
+/* Bulk space goes back to the system after one to two of these without use. */
+static const uint64_t sweep_period = 400 * ADAPL_MS;
+
+void shm_refresh(struct shm_conn *conn, struct shm_writer *lane)
+{
+	/* Pairs with the release in publish_taken(): the peer has finished with those slots. */
+	uint32_t taken = atomic_load_explicit(lane->peer_taken, memory_order_acquire);
+	uint32_t credits = atomic_load_explicit(&conn->far->credits, memory_order_relaxed);
+
+	/* Slots may have brought later news, and a count that makes no sense is no news at all. */
+	if (taken - lane->taken <= lane->position - lane->taken)
+		lane->taken = taken;
+	if (shm_reached(credits, conn->far_credits))
+		conn->far_credits = credits;
+}
+
+static bool has_room(const struct shm_writer *lane, uint32_t end)
+{
+	return lane->taken == lane->position ||
+	       end - lane->bulk_before[lane->taken & (lane->size - 1)] <= SHM_BULK_SIZE;
+}
+
+static void note_bulky(struct shm_conn *conn)
+{
+	struct shm_device *dev = shm_dev(conn);
+
+	if (adapl_list_empty(&dev->bulky))
+		adapl_timer_start(shm_ia(conn), &dev->sweep, sweep_period);
+	adapl_list_add(&dev->bulky, &conn->node);
+}
+
+static char *claim_bulk(struct shm_conn *conn, struct shm_writer *lane, uint32_t length)
+{
+	uint32_t start = lane->bulk_position, size = roundup(length, 64);
+
+	if (start % SHM_BULK_SIZE + size > SHM_BULK_SIZE)
+		start = roundup(start, SHM_BULK_SIZE);
+	if (!has_room(lane, start + size)) {
+		shm_refresh(conn, lane);
+		if (!has_room(lane, start + size))
+			return NULL;
+	}
+	lane->bulk_position = start + size;
+	if (!adapl_list_linked(&conn->node))
+		note_bulky(conn);
+	return lane->bulk + start % SHM_BULK_SIZE;
+}
+
+bool shm_load(struct shm_conn *conn, struct shm_writer *lane, struct shm_slot *slot,
+	      struct shm_head *head, struct soft_cursor from, uint32_t left)
+{
+	uint32_t length = left < SHM_PIECE + SOFT_TAIL ? left : SHM_PIECE;
+	char *bulk;
+
+	head->length = length;
+	if (length <= sizeof(slot->detail.bytes)) {
+		soft_gather(slot->detail.bytes, from, length);
+		return true;
+	}
+	bulk = claim_bulk(conn, lane, length);
+	if (!bulk)
+		return false;
+	soft_gather(bulk, from, length);
+	head->flags |= SHM_IN_BULK;
+	slot->detail.source = bulk - lane->bulk;
+	return true;
+}
+
+const void *shm_payload(const struct shm_reader *lane, const struct shm_head *head,
+			const struct shm_detail *detail)
+{
+	if (!(head->flags & SHM_IN_BULK))
+		return head->length <= sizeof(detail->bytes) ? detail->bytes : NULL;
+	if (detail->source > SHM_BULK_SIZE || head->length > SHM_BULK_SIZE - detail->source)
+		return NULL;
+	return lane->bulk + detail->source;
+}
+
+static bool is_idle(struct shm_conn *conn, struct shm_writer *lane)
+{
+	bool unused = lane->bulk_position == lane->bulk_swept;
+
+	lane->bulk_swept = lane->bulk_position;
+	shm_refresh(conn, lane);
+	return unused && lane->taken == lane->position;
+}
+
+void shm_sweep(struct adapl_timer *timer)
+{
+	struct shm_device *dev = adapl_container_of(timer, struct shm_device, sweep);
+
+	adapl_list_for_each(node, &dev->bulky) {
+		struct shm_conn *conn = adapl_container_of(node, struct shm_conn, node);
+		bool requests = is_idle(conn, &conn->out[SHM_REQUESTS]);
+		bool responses = is_idle(conn, &conn->out[SHM_RESPONSES]);
+
+		if (!requests || !responses)
+			continue;
+		madvise(conn->out[SHM_REQUESTS].bulk, (size_t)SHM_LANES * SHM_BULK_SIZE,
+			MADV_REMOVE);
+		adapl_list_del(node);
+	}
+	if (!adapl_list_empty(&dev->bulky))
+		adapl_timer_start(dev->soft.dev.ia, timer, sweep_period);
+}

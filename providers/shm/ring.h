@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The lanes of a segment: single-producer rings of slots, with bulk space for longer payloads. */
+#ifndef SHM_RING_H
+#define SHM_RING_H
+
+#include "providers/shm/shm.h"
+
+enum {
+	/* Small enough that the reader copies one piece while the writer copies the next. */
+	SHM_PIECE = 16 << 10,
+	SHM_PREFETCH = 4,
+};
+
+/* ring.c */
+/* Reads how far the peer has got; that line is its own, so only when the last news will not do. */
+void shm_refresh(struct shm_conn *conn, struct shm_writer *lane);
+/*
+ * Copies the next piece of a message, of which `left` bytes remain, into the slot or the bulk
+ * space, and notes that in `head`. A piece that ends a message holds all of its tail. Returns
+ * false if there is no room.
+ */
+bool shm_load(struct shm_conn *conn, struct shm_writer *lane, struct shm_slot *slot,
+	      struct shm_head *head, struct soft_cursor from, uint32_t left);
+/* The payload of a slot that was copied to `head` and `detail`, or NULL if it lies outside. */
+const void *shm_payload(const struct shm_reader *lane, const struct shm_head *head,
+			const struct shm_detail *detail);
+void shm_sweep(struct adapl_timer *timer);
+
+/* The slot to fill next, or NULL if the lane is full. */
+static inline struct shm_slot *shm_claim(struct shm_conn *conn, struct shm_writer *lane)
+{
+	if (adapl_unlikely(lane->position - lane->taken >= lane->size)) {
+		shm_refresh(conn, lane);
+		if (lane->position - lane->taken >= lane->size)
+			return NULL;
+	}
+	lane->bulk_before[lane->position & (lane->size - 1)] = lane->bulk_position;
+	return &lane->slots[lane->position & (lane->size - 1)];
+}
+
+static inline void shm_prefetch_for_write(const void *line)
+{
+#if defined(__x86_64__)
+	/* Compilers emit it only for a chosen processor; those that lack it ignore it. */
+	__asm__("prefetchw %0" : : "m"(*(const char *)line));
+#else
+	__builtin_prefetch(line, 1);
+#endif
+}
+
+static inline void shm_publish(struct shm_conn *conn, struct shm_writer *lane,
+			       struct shm_slot *slot, struct shm_head head)
+{
+	head.credits = conn->credits;
+	head.taken = (uint16_t)conn->in[SHM_REQUESTS].position;
+	slot->head = head;
+	/* Pairs with the acquire in shm_peek(). */
+	atomic_store_explicit(&slot->mark, ++lane->position, memory_order_release);
+	/* The next lock would wait for this miss. Not the very next line: the reader spins on it.
+	 */
+	shm_prefetch_for_write(&lane->slots[(lane->position + SHM_PREFETCH) & (lane->size - 1)]);
+}
+
+/* The slot to read next, if it is ready. */
+static inline const struct shm_slot *shm_peek(const struct shm_reader *lane)
+{
+	const struct shm_slot *slot = &lane->slots[lane->position & (lane->size - 1)];
+
+	/* Pairs with the release in shm_publish(). */
+	if (atomic_load_explicit(&slot->mark, memory_order_acquire) != lane->position + 1)
+		return NULL;
+	return slot;
+}
+
+/* Whether the peer has to be told of what was just published. */
+static inline bool shm_far_armed(const struct shm_conn *conn)
+{
+	/* Pairs with the barrier in cool_all(): it sees our stores, or we see its bell. */
+	if (adapl_unlikely(conn->must_fence))
+		atomic_thread_fence(memory_order_seq_cst);
+	else
+		atomic_signal_fence(memory_order_seq_cst);
+	return atomic_load_explicit(&conn->far->bell, memory_order_relaxed) != SHM_POLLED;
+}
+
+static inline void shm_notify(struct shm_conn *conn)
+{
+	if (adapl_unlikely(shm_far_armed(conn)))
+		shm_ring(conn);
+}
+
+/* One turn at everything that a connection can have to do. Returns whether there was any. */
+static inline bool shm_conn_poll(struct shm_conn *conn)
+{
+	bool worked = shm_peek(&conn->in[SHM_REQUESTS]) && shm_take_requests(conn);
+
+	if (conn->up && conn->soft.qp->sq.head)
+		worked |= shm_advance(conn);
+	return worked;
+}
+
+#endif

@@ -1,0 +1,266 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Requests on their way into the ring, and their completion. One that the peer cannot turn down
+ * completes at once. A send without a credit waits until the peer has a receive for it, so that
+ * no message which was reported complete is lost to a disconnect.
+ */
+#include <sys/param.h>
+
+#include "providers/shm/ring.h"
+
+enum {
+	/* From this length on, a contiguous run is copied once by the two ends together. */
+	MIN_REFERENCE = 32 << 10,
+	/* In a request's scratch words. */
+	END = 1,    /* the position after its last slot */
+	CREDIT = 2, /* the count of credits that completes it, if it is a copy */
+};
+
+static bool takes_receive(const struct adapl_wr *wr)
+{
+	return wr->op == ADAPL_OP_SEND || wr->op == ADAPL_OP_SEND_INVALIDATE ||
+	       wr->op == ADAPL_OP_WRITE_IMMED;
+}
+
+static uint8_t slot_flags(const struct adapl_wr *wr)
+{
+	return wr->flags & ADAPL_WR_SOLICITED ? SHM_SOLICITED : 0;
+}
+
+/* The request being transmitted is all on its way. */
+static void finish(struct shm_conn *conn, struct adapl_wr *wr, enum soft_state state)
+{
+	wr->scratch[END] = conn->out[SHM_REQUESTS].position;
+	if (takes_receive(wr)) {
+		wr->scratch[CREDIT] = ++conn->credits_used;
+		state = SOFT_COPIED;
+	}
+	if (conn->referenced)
+		state = SOFT_LENT;
+	conn->offset = 0;
+	conn->referenced = false;
+	soft_sent(&conn->soft, state);
+}
+
+static inline void put_short_send(struct shm_conn *conn, struct shm_slot *slot,
+				  const struct adapl_wr *wr)
+{
+	if (wr->num_sge == 1 && wr->length >= 8 && wr->length <= 16) {
+		const char *from = soft_pointer(wr->sge[0].virtual_address);
+
+		memcpy(slot->bytes, from, 8);
+		memcpy(slot->bytes + wr->length - 8, from + wr->length - 8, 8);
+	} else {
+		soft_gather(slot->bytes, (struct soft_cursor){ wr->sge, 0 }, wr->length);
+	}
+	shm_publish(conn, &conn->out[SHM_REQUESTS], slot,
+		    (struct shm_head){ .length = wr->length,
+				       .op = SHM_OP_SHORT_SEND,
+				       .flags = slot_flags(wr) });
+}
+
+static bool is_short_send(const struct adapl_wr *wr)
+{
+	return wr->op == ADAPL_OP_SEND && wr->length <= sizeof(((struct shm_slot *)0)->bytes);
+}
+
+/* Describes the next fragment by reference or loads it. The tail always travels in the ring. */
+static bool put_payload(struct shm_conn *conn, struct shm_slot *slot, struct shm_head *head,
+			const struct adapl_wr *wr)
+{
+	struct shm_writer *lane = &conn->out[SHM_REQUESTS];
+	struct soft_cursor at = { wr->sge, conn->offset };
+	uint32_t left = wr->length - conn->offset;
+
+	if (left >= MIN_REFERENCE && conn->single_copy && !conn->far->cannot_pull) {
+		DAT_LMR_TRIPLET run = soft_span(&at);
+
+		if (run.segment_length >= MIN_REFERENCE) {
+			head->length = MIN(run.segment_length, left - SOFT_TAIL);
+			head->flags |= SHM_BY_REFERENCE;
+			slot->detail.reference = run.virtual_address;
+			slot->detail.source = run.lmr_context;
+			conn->referenced = true;
+			conn->referring = true;
+			conn->references_end = lane->position + 1;
+			shm_heat(conn);
+			return true;
+		}
+	}
+	return shm_load(conn, lane, slot, head, at, left);
+}
+
+/* Returns false if the ring is full. */
+static bool put_fragment(struct shm_conn *conn, struct adapl_wr *wr)
+{
+	struct shm_head head = { .op = wr->op, .flags = slot_flags(wr) };
+	struct shm_writer *lane = &conn->out[SHM_REQUESTS];
+	struct shm_slot *slot = shm_claim(conn, lane);
+
+	if (!slot)
+		return false;
+	if (is_short_send(wr)) {
+		put_short_send(conn, slot, wr);
+		finish(conn, wr, SOFT_DONE);
+		return true;
+	}
+	if (soft_has_response(wr))
+		slot->detail.compare = wr->op == ADAPL_OP_READ ? 0 : wr->compare;
+	else if (!put_payload(conn, slot, &head, wr))
+		return false;
+	/* What an operation does not use is left over from other work, and not the peer's to see.
+	 */
+	slot->detail.addr = wr->op >= ADAPL_OP_WRITE ? wr->remote_addr : 0;
+	slot->detail.key = wr->op != ADAPL_OP_SEND ? wr->rkey : 0;
+	slot->detail.value =
+		wr->op >= ADAPL_OP_WRITE_IMMED && wr->op != ADAPL_OP_READ ? wr->value : 0;
+	slot->detail.total = wr->length;
+	slot->detail.offset = conn->offset;
+	shm_publish(conn, lane, slot, head);
+	conn->offset += head.length;
+	if (soft_has_response(wr))
+		finish(conn, wr, SOFT_ASKED);
+	else if (conn->offset == wr->length)
+		finish(conn, wr, SOFT_DONE);
+	return true;
+}
+
+/* Returns whether it got anywhere. */
+static bool transmit(struct shm_conn *conn, struct adapl_wr *wr)
+{
+	enum shm_step step = SHM_DECLINED;
+
+	if (wr->op >= ADAPL_OP_WRITE && conn->peer && conn->offset < wr->length)
+		step = shm_try_direct(conn, wr);
+	if (step == SHM_FINISHED && wr->op != ADAPL_OP_WRITE_IMMED) {
+		finish(conn, wr, SOFT_DONE);
+		return true;
+	}
+	if (step == SHM_MOVED)
+		shm_again(conn);
+	if (step == SHM_MOVED || step == SHM_BLOCKED || !put_fragment(conn, wr))
+		return false;
+	shm_notify(conn);
+	return true;
+}
+
+static bool awaits_peer(struct adapl_wr *wr)
+{
+	return *soft_state(wr) == SOFT_COPIED || *soft_state(wr) == SOFT_LENT;
+}
+
+static bool is_finished(const struct shm_conn *conn, struct adapl_wr *wr)
+{
+	if (!awaits_peer(wr))
+		return *soft_state(wr) == SOFT_DONE;
+	if (shm_reached(conn->out[SHM_REQUESTS].taken, wr->scratch[END]))
+		return true;
+	/* A credit promises nothing once the peer has gone. */
+	return *soft_state(wr) == SOFT_COPIED && !conn->hung_up &&
+	       shm_reached(conn->far_credits, wr->scratch[CREDIT]);
+}
+
+static bool retire(struct shm_conn *conn)
+{
+	struct adapl_qp *qp = conn->soft.qp;
+	struct adapl_wr *wr = qp->sq.head, *last = NULL;
+	bool refreshed = false;
+
+	for (; wr; last = wr, wr = wr->next) {
+		if (!refreshed && awaits_peer(wr) && !is_finished(conn, wr)) {
+			shm_refresh(conn, &conn->out[SHM_REQUESTS]);
+			refreshed = true;
+		}
+		if (!is_finished(conn, wr))
+			break;
+	}
+	if (last) {
+		conn->retired_end = last->scratch[END];
+		adapl_complete(qp, last, DAT_DTO_SUCCESS);
+	}
+	if (!wr || *soft_state(wr) < SOFT_FAILED)
+		return last;
+	soft_retire_failed(&conn->soft);
+	return true;
+}
+
+bool shm_advance(struct shm_conn *conn)
+{
+	struct soft_conn *soft = &conn->soft;
+	uint32_t offset = conn->offset;
+	bool worked = soft->reads && shm_take_responses(conn), retired;
+
+	if (conn->up && conn->referring)
+		worked |= shm_help(conn);
+	/* A bind starts only when everything before it has completed. */
+	do {
+		struct adapl_wr *wr;
+
+		while (conn->up && (wr = soft_next_request(soft)) && transmit(conn, wr))
+			worked = true;
+		retired = conn->up && retire(conn);
+		worked |= retired;
+	} while (retired && soft->next);
+	return worked || offset != conn->offset;
+}
+
+static void post_slowly(struct shm_conn *conn, struct adapl_wr *wr)
+{
+	soft_enqueue(&conn->soft, wr);
+	shm_advance(conn);
+	shm_mind_stall(conn);
+}
+
+void shm_post(struct soft_conn *soft, struct adapl_wr *wr)
+{
+	struct shm_conn *conn = shm_conn_of(&soft->conn);
+	struct shm_writer *lane = &conn->out[SHM_REQUESTS];
+	struct shm_slot *slot;
+
+	/* The usual case: a short send with a credit, and nothing before it. */
+	if (adapl_unlikely(!is_short_send(wr) || wr != soft->qp->sq.head ||
+			   !shm_reached(conn->far_credits, conn->credits_used + 1))) {
+		post_slowly(conn, wr);
+		return;
+	}
+	slot = shm_claim(conn, lane);
+	if (adapl_unlikely(!slot)) {
+		post_slowly(conn, wr);
+		return;
+	}
+	put_short_send(conn, slot, wr);
+	shm_notify(conn);
+	conn->credits_used++;
+	conn->retired_end = lane->position;
+	adapl_complete(soft->qp, wr, DAT_DTO_SUCCESS);
+}
+
+/* The peer has stopped at a request of ours. It gets the status, unless it has completed. */
+static void take_blame(struct shm_conn *conn, DAT_DTO_COMPLETION_STATUS status)
+{
+	uint32_t taken = conn->out[SHM_REQUESTS].taken;
+	struct adapl_wr *wr = conn->soft.qp->sq.head;
+
+	if (!shm_reached(taken, conn->retired_end))
+		return;
+	while (wr && *soft_state(wr) != SOFT_QUEUED && shm_reached(taken, wr->scratch[END]))
+		wr = wr->next;
+	if (wr && *soft_state(wr) < SOFT_FAILED)
+		soft_fail(&conn->soft, wr, status);
+}
+
+void shm_settle_requests(struct shm_conn *conn)
+{
+	uint32_t blame = shm_far_closed(conn) ? conn->far->blame : DAT_DTO_SUCCESS;
+
+	if (conn->soft.failed)
+		return;
+	shm_take_responses(conn);
+	if (!conn->up)
+		return;
+	shm_refresh(conn, &conn->out[SHM_REQUESTS]);
+	if (blame == DAT_DTO_ERR_REMOTE_ACCESS || blame == DAT_DTO_ERR_REMOTE_RESPONDER ||
+	    blame == DAT_DTO_ERR_LOCAL_PROTECTION)
+		take_blame(conn, blame);
+	retire(conn);
+}

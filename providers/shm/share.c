@@ -1,0 +1,236 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Transfers by reference. The target pulls the bytes out of the source's memory. If the source is
+ * polling, the target offers it half of each round to push at the same time. If pulling turns out
+ * to be forbidden, the target asks for the bytes through the response lane instead.
+ */
+#include <sys/param.h>
+
+#include "providers/shm/ring.h"
+
+enum {
+	ROUND = 2 << 20,
+	MIN_SHARED = 16 << 10,
+	PAGE = 4096,
+};
+
+static void offer(struct shm_conn *conn, struct shm_part part, enum shm_share_state state)
+{
+	conn->own->share = part;
+	conn->pull.shared = part.length;
+	conn->pull.phase = state == SHM_SHARE_FETCH ? SHM_AWAITING_FILL : SHM_AWAITING_PUSH;
+	/* Pairs with the claim in shm_help(). */
+	atomic_store_explicit(&conn->own->share_state, state, memory_order_release);
+}
+
+/* Returns false while the source is at work on its part. */
+static bool settle_offer(struct shm_conn *conn)
+{
+	struct shm_pull *pull = &conn->pull;
+	uint32_t state = SHM_SHARE_OFFERED;
+
+	/* Pairs with the claim and the result in shm_help(). */
+	if (conn->own->share_state == SHM_SHARE_CLAIMED)
+		return false;
+	atomic_compare_exchange_strong(&conn->own->share_state, &state, SHM_SHARE_IDLE);
+	if (state == SHM_SHARE_CLAIMED)
+		return false;
+	if (state == SHM_SHARE_DONE)
+		pull->done += pull->shared;
+	else
+		pull->alone = true;
+	pull->phase = SHM_PULLING;
+	return true;
+}
+
+static void give_up(struct shm_conn *conn)
+{
+	/* A source that has closed may reuse its memory; its hang-up is on its way. */
+	if (!shm_far_closed(conn))
+		soft_break(&conn->soft, DAT_DTO_ERR_LOCAL_PROTECTION,
+			   "memory was freed while a transfer was using it");
+}
+
+static enum shm_step pull_round(struct shm_conn *conn, struct shm_part part)
+{
+	struct shm_pull *pull = &conn->pull;
+	struct iovec local = { soft_pointer(part.to), part.length };
+	ssize_t copied;
+
+	if (!conn->can_pull) {
+		offer(conn, part, SHM_SHARE_FETCH);
+		shm_notify(conn);
+		return SHM_MOVED;
+	}
+	if (part.length >= MIN_SHARED && !pull->alone && conn->far->bell == SHM_POLLED) {
+		local.iov_len = roundup(part.to + part.length / 2, PAGE) - part.to;
+		offer(conn,
+		      (struct shm_part){ part.from + local.iov_len, part.to + local.iov_len,
+					 part.from_key, part.to_key, part.length - local.iov_len },
+		      SHM_SHARE_OFFERED);
+	} else {
+		pull->alone = false;
+	}
+	copied = shm_attach_read(conn, &local, 1, part.from, local.iov_len);
+	if (!conn->can_pull) {
+		pull->shared = 0;
+		return SHM_MOVED;
+	}
+	if (copied != (ssize_t)local.iov_len) {
+		give_up(conn);
+		return SHM_BLOCKED;
+	}
+	pull->done += copied;
+	return SHM_MOVED;
+}
+
+static bool same_fragment(const struct soft_fragment *a, const struct soft_fragment *b)
+{
+	return a->op == b->op && a->total == b->total && a->offset == b->offset &&
+	       a->length == b->length;
+}
+
+static enum shm_step start_round(struct shm_conn *conn, uint64_t from, uint32_t from_key)
+{
+	struct shm_pull *pull = &conn->pull;
+	uint32_t left = pull->fragment.length - pull->done;
+	struct soft_sink sink;
+	DAT_LMR_TRIPLET run;
+
+	if (!soft_open_sink(&conn->soft, &pull->fragment, &sink))
+		return SHM_BLOCKED;
+	sink.at.offset += pull->done;
+	run = soft_span(&sink.at);
+	return pull_round(conn, (struct shm_part){ from + pull->done, run.virtual_address, from_key,
+						   run.lmr_context,
+						   MIN(MIN(run.segment_length, left), ROUND) });
+}
+
+enum shm_step shm_pull(struct shm_conn *conn, const struct soft_fragment *fragment, uint64_t from,
+		       uint32_t from_key)
+{
+	struct shm_pull *pull = &conn->pull;
+	enum shm_step step = SHM_BLOCKED;
+
+	if (!conn->single_copy || soft_is_last(fragment) ||
+	    ((pull->done || pull->phase != SHM_PULLING) &&
+	     !same_fragment(fragment, &pull->fragment)))
+		return SHM_DECLINED;
+	pull->fragment = *fragment;
+	if (pull->phase == SHM_AWAITING_FILL && shm_take_responses(conn)) {
+		if (!conn->up)
+			return SHM_BLOCKED;
+		/* Responses to our own reads may have been among them. */
+		shm_again(conn);
+		step = SHM_MOVED;
+	}
+	if (pull->phase == SHM_PULLING && pull->done < fragment->length && conn->up)
+		step = start_round(conn, from, from_key);
+	if (!conn->up)
+		return SHM_BLOCKED;
+	if (pull->phase == SHM_AWAITING_PUSH && settle_offer(conn))
+		step = SHM_MOVED;
+	if (pull->phase != SHM_PULLING || pull->done < fragment->length)
+		return step;
+	if (shm_far_closed(conn) ||
+	    (conn->peer && !soft_key_live(conn->peer->board->keys, from_key))) {
+		give_up(conn);
+		return SHM_BLOCKED;
+	}
+	*pull = (struct shm_pull){ .phase = SHM_PULLING };
+	return SHM_FINISHED;
+}
+
+bool shm_take_fill(struct shm_conn *conn, const void *data, uint32_t length)
+{
+	struct shm_pull *pull = &conn->pull;
+	struct soft_sink sink;
+
+	if (pull->phase != SHM_AWAITING_FILL || length > pull->shared) {
+		shm_protocol_error(conn);
+		return false;
+	}
+	if (!soft_open_sink(&conn->soft, &pull->fragment, &sink))
+		return false;
+	sink.at.offset += pull->done;
+	soft_scatter(sink.at, data, length, false);
+	pull->done += length;
+	pull->shared -= length;
+	if (!pull->shared) {
+		pull->phase = SHM_PULLING;
+		shm_again(conn);
+	}
+	return true;
+}
+
+static bool is_ours(const struct shm_conn *conn, const struct shm_part *part)
+{
+	return soft_key_allows(conn->soft.dev->keys, part->from_key, conn->soft.self, 0, part->from,
+			       part->length, NULL);
+}
+
+static bool send_fill(struct shm_conn *conn)
+{
+	struct shm_writer *lane = &conn->out[SHM_RESPONSES];
+	struct shm_part *fill = &conn->fill;
+	uint32_t start = lane->position;
+
+	if (!is_ours(conn, fill)) {
+		soft_break(&conn->soft, DAT_DTO_SUCCESS,
+			   "memory was freed while a transfer was using it");
+		return true;
+	}
+	while (fill->length) {
+		DAT_LMR_TRIPLET source = { fill->from, fill->length, fill->from_key };
+		struct shm_head head = { .op = SHM_OP_FILL };
+		struct shm_slot *slot = shm_claim(conn, lane);
+
+		if (!slot || !shm_load(conn, lane, slot, &head, (struct soft_cursor){ &source, 0 },
+				       fill->length))
+			break;
+		shm_publish(conn, lane, slot, head);
+		shm_notify(conn);
+		fill->from += head.length;
+		fill->length -= head.length;
+	}
+	return lane->position != start;
+}
+
+static bool push_part(struct shm_conn *conn, const struct shm_part *part)
+{
+	struct iovec local = { soft_pointer(part->from), part->length };
+	DAT_RMR_TRIPLET to = { part->to, part->length, part->to_key };
+
+	return is_ours(conn, part) && shm_attach_write(conn, &local, 1, to, false) == part->length;
+}
+
+/* The source's side. */
+bool shm_help(struct shm_conn *conn)
+{
+	_Atomic uint32_t *shared_state = &conn->far->share_state;
+	uint32_t state = atomic_load_explicit(shared_state, memory_order_relaxed);
+	struct shm_part part;
+
+	if (conn->fill.length)
+		return send_fill(conn);
+	if (shm_reached(conn->out[SHM_REQUESTS].taken, conn->references_end))
+		conn->referring = false;
+	if (state != SHM_SHARE_FETCH && (state != SHM_SHARE_OFFERED || !conn->can_push))
+		return false;
+	/* Pairs with the release in offer(). */
+	if (!atomic_compare_exchange_strong(shared_state, &state, SHM_SHARE_CLAIMED))
+		return false;
+	part = conn->far->share;
+	atomic_signal_fence(memory_order_seq_cst);
+	if (state == SHM_SHARE_FETCH) {
+		conn->fill = part;
+		send_fill(conn);
+		return true;
+	}
+	/* Pairs with settle_offer(). */
+	atomic_store_explicit(shared_state,
+			      push_part(conn, &part) ? SHM_SHARE_DONE : SHM_SHARE_FAILED,
+			      memory_order_release);
+	shm_notify(conn);
+	return true;
+}

@@ -1,0 +1,287 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The shared-memory link. */
+#ifndef SHM_H
+#define SHM_H
+
+#include <sys/un.h>
+
+#include "providers/shm/wire.h"
+#include "providers/soft/request.h"
+#include "providers/soft/target.h"
+
+enum {
+	SHM_MAX_HOT = 8,
+	SHM_MAX_VIEWS = 32,
+};
+
+struct shm_device {
+	struct soft_device soft;
+	struct shm_board *board;
+	/* Polled directly. The rest ring, so that a quiet connection costs nothing. */
+	struct shm_conn *hot[SHM_MAX_HOT];
+	unsigned int num_hot;
+	unsigned int crowded; /* polls of connections that found no place among those */
+	unsigned int epoch;   /* how often it has been armed to wake somebody */
+	enum adapl_sleeper sleeper;
+
+	struct shm_conn **conns; /* by index */
+	uint32_t conns_size, lowest_free;
+	int board_fd;
+	uint64_t board_size;
+	struct adapl_list extents;
+	struct adapl_list peers;
+	struct adapl_list bulky; /* connections that have bulk space in use */
+	struct adapl_timer sweep;
+
+	pid_t pid;
+	bool barrier; /* membarrier() works */
+	bool single_copy, any_user, wildcard;
+	const char *dir;
+	DAT_NAMED_ATTR attrs[1];
+};
+
+/* Another adapter's board, mapped once for all connections to it. */
+struct shm_peer {
+	struct adapl_list node;
+	unsigned int refs;
+	ino_t inode;
+	struct shm_board *board;
+	/* Ever longer mappings of the same file. Old ones stay, for the pointers into them. */
+	struct iovec views[SHM_MAX_VIEWS];
+	unsigned int num_views;
+	bool unmappable;
+};
+
+struct shm_writer {
+	struct shm_slot *slots;
+	uint32_t size;
+	uint32_t position, taken;
+	uint32_t bulk_position, bulk_swept;
+	char *bulk;
+	const _Atomic uint32_t *peer_taken;
+	uint32_t *bulk_before; /* for each slot, bulk_position before it was written */
+};
+
+struct shm_reader {
+	const struct shm_slot *slots;
+	uint32_t size;
+	uint32_t position;
+	const char *bulk;
+};
+
+/* The fragment by reference at the head of the incoming requests. */
+struct shm_pull {
+	struct soft_fragment fragment;
+	uint32_t done;
+	uint32_t shared; /* the length of the part that the source has in hand */
+	enum {
+		SHM_PULLING,
+		SHM_AWAITING_PUSH,
+		SHM_AWAITING_FILL,
+	} phase;
+	bool alone; /* the source let an offer pass */
+};
+
+struct shm_conn {
+	struct soft_conn soft;
+	struct shm_side *own, *far;
+	struct shm_writer out[SHM_LANES];
+	struct shm_reader in[SHM_LANES];
+	bool up, hot, stalled;
+	bool must_fence;
+	bool can_push, can_pull; /* by cross-memory attach */
+	bool responding;	 /* the response lane is full */
+	bool single_copy;	 /* both ends agreed to try it */
+	bool ending, hung_up;
+	uint32_t credits, credits_published, received; /* receives ever posted here, and filled */
+	uint32_t far_credits, credits_used;
+	uint32_t offset;	 /* into the request being transmitted */
+	bool referenced;	 /* that request has a fragment by reference */
+	bool referring;		 /* the peer may not have taken the latest such fragment */
+	uint32_t references_end; /* the position after it */
+	uint32_t retired_end;	 /* the position after the latest request completed */
+	uint32_t response_offset, answer_offset;
+	struct shm_pull pull;
+	struct shm_part fill; /* what is left of a fetch */
+	unsigned int heat, heat_epoch;
+
+	struct shm_peer *peer; /* NULL if it is not trusted */
+	struct soft_identity far_identity;
+	uint32_t index, far_index, far_qpn;
+	uint32_t push_serial;
+	pid_t pid; /* as the kernel gives it; 0 outside our namespace */
+	bool trusted;
+	struct timespec seen_alive;
+
+	enum {
+		SHM_CONNECTING,
+		SHM_GREETING, /* accepted by the socket, with its request yet to come */
+		SHM_PRESENTED,
+		SHM_CONNECTED,
+		SHM_CLOSED,
+	} phase;
+	bool datagram;
+	struct adapl_watch watch;
+	struct shm_segment *segment;
+	struct shm_listener *listener; /* while SHM_GREETING */
+	struct adapl_list node;	       /* on the listener's list then, and later among the bulky */
+	struct adapl_timer timer;
+	uint32_t request_bulk[SHM_REQUEST_SLOTS], response_bulk[SHM_RESPONSE_SLOTS];
+};
+
+static inline struct shm_device *shm_device_of(struct adapl_device *dev)
+{
+	return adapl_container_of(dev, struct shm_device, soft.dev);
+}
+
+static inline struct shm_conn *shm_conn_of(struct adapl_conn *conn)
+{
+	return adapl_container_of(conn, struct shm_conn, soft.conn);
+}
+
+static inline struct shm_device *shm_dev(const struct shm_conn *conn)
+{
+	return adapl_container_of(conn->soft.dev, struct shm_device, soft);
+}
+
+static inline struct adapl_ia *shm_ia(const struct shm_conn *conn)
+{
+	return conn->soft.dev->dev.ia;
+}
+
+/* Whether position `a` is at or past `b`, as counts wrap. */
+static inline bool shm_reached(uint32_t a, uint32_t b)
+{
+	return a - b <= INT32_MAX;
+}
+
+static inline bool shm_far_closed(const struct shm_conn *conn)
+{
+	return atomic_load(&conn->far->closed) != SHM_OPEN;
+}
+
+/* name.c */
+struct shm_name {
+	struct sockaddr_un un;
+	socklen_t size;
+};
+
+/* `addr` is NULL for every address of this host. */
+int shm_service_name(const struct shm_device *dev, const union adapl_addr *addr, DAT_CONN_QUAL qual,
+		     struct shm_name *name);
+int shm_port_name(const struct shm_device *dev, uint32_t qpn, struct shm_name *name);
+/* A new socket with that name. Returns its descriptor, or an errno value negated. */
+int shm_bind(const struct shm_device *dev, int type, const struct shm_name *name);
+void shm_unbind(const struct shm_name *name);
+bool shm_is_wildcard(const union adapl_addr *addr);
+bool shm_same_address(const union adapl_addr *a, const union adapl_addr *b);
+bool shm_is_local(const union adapl_addr *addr);
+
+/* memory.c */
+/* A file whose size no peer can reduce, mapped. It returns as shm_bind() does. */
+int shm_create_file(const char *name, size_t size, void **addr);
+/* Maps a peer's file, if it is such a one. */
+void *shm_map_file(int fd, size_t size);
+struct shm_peer *shm_peer_get(struct shm_device *dev, int fd);
+void shm_peer_put(struct shm_peer *peer);
+char *shm_peer_map(struct shm_peer *peer, uint64_t place, uint64_t length);
+int shm_alloc_mem(struct adapl_device *dev, size_t length, void **addr);
+void shm_free_mem(struct adapl_device *dev, void *addr, size_t length);
+int shm_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAGS access,
+	       struct adapl_mr **mr);
+
+/* greeting.c */
+struct shm_letter {
+	struct shm_greeting greeting;
+	int fds[2];
+	unsigned int num_fds;
+};
+
+/* `segment_fd` is -1 except in a request. */
+int shm_greet(struct shm_conn *conn, enum shm_greeting_type type, int segment_fd,
+	      struct adapl_private_data data);
+/* EAGAIN: none has come yet. On success the caller must discard the letter. */
+int shm_read_greeting(struct shm_conn *conn, struct shm_letter *letter);
+void shm_letter_discard(struct shm_letter *letter);
+/* Takes note of what the peer said of itself. */
+void shm_meet(struct shm_conn *conn, const struct shm_letter *letter);
+
+/* conn.c */
+/* It owns `fd` from here on, also on failure. ECONNABORTED: the peer's user is not admitted. */
+int shm_conn_create(struct shm_device *dev, int fd, struct shm_conn **out);
+void shm_conn_map(struct shm_conn *conn, struct shm_segment *segment, unsigned int side);
+void shm_conn_destroy(struct shm_conn *conn);
+int shm_connect(struct adapl_qp *qp, const union adapl_addr *addr, DAT_CONN_QUAL qual,
+		struct adapl_private_data data, struct adapl_conn **out);
+int shm_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_private_data data);
+void shm_reject(struct adapl_conn *base, struct adapl_private_data data);
+void shm_disconnect(struct adapl_conn *base);
+void shm_free_conn(struct adapl_conn *base);
+
+/* listen.c */
+int shm_listen(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN_QUAL qual,
+	       struct adapl_listener **out);
+void shm_unlisten(struct adapl_listener *base);
+void shm_take_request(struct shm_conn *conn);
+int shm_open_datagram(struct adapl_qp *qp, struct adapl_conn **conn);
+
+/* bell.c */
+void shm_ring(struct shm_conn *conn);
+/* Has this connection polled again soon. */
+void shm_again(struct shm_conn *conn);
+void shm_heat(struct shm_conn *conn);
+void shm_forget_hot(struct shm_conn *conn);
+void shm_mind_stall(struct shm_conn *conn);
+bool shm_poll(struct adapl_device *base);
+void shm_arm(struct adapl_device *base, enum adapl_sleeper whom);
+int shm_sleep(struct adapl_device *base, const struct timespec *timeout);
+void shm_wake(struct adapl_device *base);
+
+/* send.c */
+void shm_post(struct soft_conn *soft, struct adapl_wr *wr);
+/* Transmits and completes what it can, and returns whether there was any. */
+bool shm_advance(struct shm_conn *conn);
+/* Completes the requests that finished before the connection ended. */
+void shm_settle_requests(struct shm_conn *conn);
+
+/* receive.c */
+void shm_post_recv(struct soft_conn *soft);
+bool shm_take_requests(struct shm_conn *conn);
+bool shm_take_responses(struct shm_conn *conn);
+void shm_protocol_error(struct shm_conn *conn);
+
+/* What became of a piece of work. */
+enum shm_step {
+	SHM_FINISHED,
+	SHM_MOVED,    /* part of it is done, and the rest needs only another turn */
+	SHM_BLOCKED,  /* on the peer, or for good */
+	SHM_DECLINED, /* it has to go another way */
+};
+
+/* direct.c */
+enum shm_step shm_try_direct(struct shm_conn *conn, struct adapl_wr *wr);
+int shm_direct_pointer(struct adapl_conn *base, const DAT_RMR_TRIPLET *remote,
+		       DAT_MEM_PRIV_FLAGS access, void **pointer);
+
+/* attach.c: these return the bytes copied, or -1 for memory that is not there. */
+ssize_t shm_attach_read(struct shm_conn *conn, const struct iovec *local, unsigned int count,
+			uint64_t from, uint32_t length);
+/* With `last`, the range ends a message. The key must have been checked for the range. */
+ssize_t shm_attach_write(struct shm_conn *conn, const struct iovec *local, unsigned int count,
+			 DAT_RMR_TRIPLET to, bool last);
+
+/* share.c */
+enum shm_step shm_pull(struct shm_conn *conn, const struct soft_fragment *fragment, uint64_t from,
+		       uint32_t from_key);
+bool shm_take_fill(struct shm_conn *conn, const void *data, uint32_t length);
+bool shm_help(struct shm_conn *conn);
+
+/* revoke.c */
+/* Announces a write through `key`, and returns whether it may go ahead. */
+bool shm_push_begin(struct shm_conn *conn, uint32_t key);
+void shm_push_end(struct shm_conn *conn);
+/* Waits out the peer's write through `key`, or through any key if that is 0. */
+void shm_stop_push(struct shm_conn *conn, uint32_t key);
+void shm_revoke(struct soft_device *soft, uint32_t key);
+
+#endif

@@ -1,0 +1,193 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Everything that two processes share. Any change to it needs a new SHM_VERSION. All of it is a
+ * peer's input: copy a field once, then check the copy.
+ */
+#ifndef SHM_WIRE_H
+#define SHM_WIRE_H
+
+#include <sys/uio.h>
+
+#include "providers/soft/keys.h"
+
+enum {
+	SHM_MAGIC = 0x6d687364,
+	SHM_VERSION = 1,
+	SHM_MAX_CONNS = 1 << 16,
+	SHM_PRIVATE_DATA = 256,
+	/* Processors fetch lines in pairs. */
+	SHM_APART = 128,
+	SHM_REQUEST_SLOTS = 256,
+	SHM_RESPONSE_SLOTS = 32,
+	SHM_BULK_SIZE = 256 << 10,
+	/* No page is larger. */
+	SHM_PAGE_ALIGN = 64 << 10,
+};
+
+/* The socket. After the greetings, a message of one byte is a doorbell. */
+
+enum shm_greeting_type {
+	SHM_REQUEST, /* with the segment, and then the sender's board if it trusts the peer */
+	SHM_ACCEPT,  /* with the board, likewise */
+	SHM_REJECT,
+	SHM_REFUSE,
+};
+
+enum shm_greeting_flags {
+	SHM_DATAGRAM = 1,
+	SHM_BARRIER = 2, /* it pays for the barrier when it stops polling a connection */
+	SHM_SINGLE_COPY = 4,
+};
+
+struct shm_greeting {
+	/* These three keep their places in every version. */
+	uint32_t magic;
+	uint16_t version;
+	uint16_t word_size;
+	uint32_t type;
+	uint32_t flags;
+	int32_t pid, pid_seen; /* its own and ours; only to tell whether we number them alike */
+	uint32_t index;	       /* of its bit on its board */
+	struct soft_identity identity;
+	uint32_t qpn;
+	uint32_t port;
+	union adapl_addr from, to;
+	uint32_t data_size;
+	uint8_t data[SHM_PRIVATE_DATA];
+};
+
+/* The board: one for each adapter, mapped by its trusted peers. Shareable memory follows it. */
+
+enum {
+	SHM_GROUPS = 16,
+	SHM_WOKEN = 1 << SHM_GROUPS,
+};
+
+struct shm_board {
+	/* Bit g: a word whose index is g modulo SHM_GROUPS has a bit set. A waiter sleeps on it. */
+	_Atomic uint32_t summary;
+	_Atomic uint32_t sleeper; /* enum adapl_sleeper */
+	_Alignas(SHM_APART) _Atomic uint64_t rung[SHM_MAX_CONNS / 64];
+	_Alignas(SHM_APART) struct soft_key keys[SOFT_KEYS];
+};
+
+/* The segment: one for each connection. */
+
+/* After the values of enum adapl_op. */
+enum shm_op {
+	SHM_OP_SHORT_SEND = 32, /* a whole message in `bytes` */
+	SHM_OP_RESPONSE,
+	SHM_OP_FILL, /* bytes that the peer asked for with SHM_SHARE_FETCH */
+};
+
+enum shm_slot_flags {
+	SHM_SOLICITED = 1,
+	SHM_IN_BULK = 2,
+	SHM_BY_REFERENCE = 4,
+};
+
+struct shm_head {
+	uint32_t length;
+	uint32_t credits; /* receives that the writer has ever posted */
+	uint16_t taken;	  /* requests of ours that it has ever taken */
+	uint8_t op;
+	uint8_t flags;
+};
+
+struct shm_detail {
+	uint64_t addr;
+	uint64_t value;
+	uint32_t key;
+	uint32_t total, offset;
+	uint32_t source; /* an offset into the bulk space, or the key of `reference` */
+	union {
+		uint8_t bytes[16];
+		uint64_t reference;
+		uint64_t compare;
+	};
+};
+
+/* One cache line. It is ready when `mark` is its position plus one. */
+struct shm_slot {
+	_Atomic uint32_t mark;
+	struct shm_head head;
+	union {
+		uint8_t bytes[48];
+		struct shm_detail detail;
+	};
+};
+
+_Static_assert(sizeof(struct shm_slot) == 64, "a slot is a cache line");
+
+enum shm_lane_id {
+	SHM_REQUESTS,
+	/* Apart, so that they pass a request that waits for a receive. */
+	SHM_RESPONSES,
+	SHM_LANES
+};
+
+enum shm_bell_state {
+	SHM_POLLED, /* no need to ring */
+	SHM_ARMED,
+	SHM_RUNG, /* by a peer that has no board to ring on */
+};
+
+enum shm_closing {
+	SHM_OPEN,
+	SHM_DISCONNECTED,
+	SHM_BROKEN,
+};
+
+/* A target's offer to the source of a transfer by reference, to copy part of it. */
+enum shm_share_state {
+	SHM_SHARE_IDLE,
+	SHM_SHARE_OFFERED,
+	SHM_SHARE_FETCH, /* the target cannot pull: send the part through the ring */
+	SHM_SHARE_CLAIMED,
+	SHM_SHARE_DONE,
+	SHM_SHARE_FAILED,
+};
+
+struct shm_part {
+	uint64_t from, to;
+	uint32_t from_key, to_key;
+	uint32_t length;
+};
+
+/* What one end publishes, grouped by how often it changes. */
+struct shm_side {
+	_Alignas(SHM_APART) _Atomic uint32_t bell;
+	_Atomic uint32_t stalled; /* ring it also when something of its own has been taken */
+	_Atomic uint32_t closed;
+	_Atomic uint32_t blame; /* the status of the first request that it did not take */
+	_Atomic uint32_t cannot_pull;
+
+	_Alignas(SHM_APART) _Atomic uint32_t taken[SHM_LANES];
+	_Atomic uint32_t credits;
+
+	_Alignas(SHM_APART) _Atomic uint32_t share_state;
+	struct shm_part share;
+
+	/* A write that it is making into the peer's memory; see revoke.c. */
+	_Alignas(SHM_APART) _Atomic uint64_t push; /* a serial number above its thread's id, or 0 */
+	_Atomic uint32_t push_key;
+	_Atomic uint32_t cancelling; /* the peer's, like the zeroing of the lengths below */
+	struct iovec push_iov[2];
+};
+
+/* Each array is indexed by the end that writes it: 0 connected, and 1 accepted. */
+struct shm_segment {
+	struct shm_side sides[2];
+	_Alignas(4096) struct shm_slot responses[2][SHM_RESPONSE_SLOTS];
+	_Alignas(4096) struct shm_slot requests[2][SHM_REQUEST_SLOTS];
+};
+
+/* The bulk space of each lane follows, on pages of its own. */
+enum {
+	SHM_SEGMENT_SIZE = SHM_PAGE_ALIGN + 2 * SHM_LANES * SHM_BULK_SIZE,
+	SHM_BOARD_SIZE = (sizeof(struct shm_board) / SHM_PAGE_ALIGN + 1) * SHM_PAGE_ALIGN,
+};
+
+_Static_assert(sizeof(struct shm_segment) <= SHM_PAGE_ALIGN, "the rings precede the bulk space");
+
+#endif
