@@ -25,6 +25,9 @@ include dat/Makefile.include
 include dapl/Makefile.include
 include providers/soft/Makefile.include
 include providers/shm/Makefile.include
+if HAVE_VERBS
+include providers/verbs/Makefile.include
+endif
 include tools/Makefile.include
 include examples/Makefile.include
 include bench/Makefile.include

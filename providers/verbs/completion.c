@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Turns work completions into the core's. */
+#include <stdlib.h>
+
+#include "providers/verbs/verbs.h"
+
+enum {
+	BATCH = 16
+};
+
+static DAT_DTO_COMPLETION_STATUS dat_status(enum ibv_wc_status status)
+{
+	switch (status) {
+	case IBV_WC_LOC_LEN_ERR:
+		return DAT_DTO_ERR_LOCAL_LENGTH;
+	case IBV_WC_LOC_QP_OP_ERR:
+		return DAT_DTO_ERR_LOCAL_EP;
+	case IBV_WC_LOC_PROT_ERR:
+	case IBV_WC_LOC_ACCESS_ERR:
+		return DAT_DTO_ERR_LOCAL_PROTECTION;
+	case IBV_WC_MW_BIND_ERR:
+		return DAT_RMR_OPERATION_FAILED;
+	case IBV_WC_BAD_RESP_ERR:
+		return DAT_DTO_ERR_BAD_RESPONSE;
+	case IBV_WC_REM_ACCESS_ERR:
+		return DAT_DTO_ERR_REMOTE_ACCESS;
+	case IBV_WC_REM_INV_REQ_ERR:
+	case IBV_WC_REM_OP_ERR:
+		return DAT_DTO_ERR_REMOTE_RESPONDER;
+	case IBV_WC_RNR_RETRY_EXC_ERR:
+		return DAT_DTO_ERR_RECEIVER_NOT_READY;
+	default:
+		return DAT_DTO_ERR_TRANSPORT;
+	}
+}
+
+static struct adapl_wr *wr_of(const struct ibv_wc *wc)
+{
+	return (struct adapl_wr *)(uintptr_t)(wc->wr_id & ~(uint64_t)VRB_ID_RECV_TAG);
+}
+
+static void note_failure(struct vrb_conn *conn, const struct ibv_wc *wc)
+{
+	bool flushed = wc->status == IBV_WC_WR_FLUSH_ERR;
+
+	if (!flushed)
+		vrb_log(conn->dev, DTO_ERROR, "queue pair %u: %s (vendor code %#x)", wc->qp_num,
+			ibv_wc_status_str(wc->status), wc->vendor_err);
+	/* On iWARP an orderly close flushes too, and the connection manager reports it. */
+	if (!flushed || !conn->dev->iwarp)
+		vrb_break(conn);
+}
+
+/* Only work that had not finished is flushed, so the quiet requests before `wr` succeeded. */
+static void complete_before(struct vrb_conn *conn, const struct adapl_wr *wr)
+{
+	struct adapl_wr *last = NULL;
+
+	for (struct adapl_wr *next = conn->queues->sq.head; next != wr; next = next->next)
+		last = next;
+	if (last)
+		adapl_complete(conn->queues, last, DAT_DTO_SUCCESS);
+}
+
+static void marker_done(struct vrb_conn *conn, const struct ibv_wc *wc)
+{
+	struct vrb_qp *qp = &conn->qp;
+
+	if (wc->wr_id == VRB_ID_DRAIN) {
+		complete_before(conn, qp->unposted);
+		return;
+	}
+	adapl_complete(conn->queues, qp->marked, DAT_DTO_SUCCESS);
+	qp->marked = NULL;
+	if (qp->mark_again && wc->status == IBV_WC_SUCCESS && conn->state != VRB_CLOSED)
+		vrb_signal(&conn->base);
+}
+
+/* Markers, binds and failures. */
+static __attribute__((noinline)) void odd_request_done(struct vrb_conn *conn,
+						       const struct ibv_wc *wc)
+{
+	bool succeeded = wc->status == IBV_WC_SUCCESS;
+	struct adapl_wr *wr = wr_of(wc);
+
+	if (wc->wr_id <= VRB_ID_DRAIN) {
+		marker_done(conn, wc);
+	} else if (wc->status == IBV_WC_WR_FLUSH_ERR) {
+		if (conn->qp.max_quiet)
+			complete_before(conn, wr);
+	} else {
+		if (wr->op == ADAPL_OP_BIND)
+			vrb_bind_done(wr, succeeded);
+		adapl_complete(conn->queues, wr,
+			       succeeded ? DAT_DTO_SUCCESS : dat_status(wc->status));
+	}
+	if (!succeeded) {
+		conn->qp.sq_stopped = true;
+		note_failure(conn, wc);
+	}
+}
+
+static inline void request_done(struct vrb_conn *conn, const struct ibv_wc *wc)
+{
+	if (adapl_unlikely(conn->qp.sq_stopped))
+		return;
+	if (adapl_unlikely(wc->status != IBV_WC_SUCCESS || wc->wr_id <= VRB_ID_DRAIN ||
+			   wr_of(wc)->op == ADAPL_OP_BIND))
+		odd_request_done(conn, wc);
+	else
+		adapl_complete(conn->queues, wr_of(wc), DAT_DTO_SUCCESS);
+}
+
+static void receive_failed(struct vrb_conn *conn, const struct ibv_wc *wc)
+{
+	/* Soft-RoCE gives a receive that was too short the status meant for the sender. */
+	enum ibv_wc_status status =
+		wc->status == IBV_WC_REM_INV_REQ_ERR ? IBV_WC_LOC_LEN_ERR : wc->status;
+
+	if (status != IBV_WC_WR_FLUSH_ERR)
+		adapl_received(conn->queues, dat_status(status), 0, 0, 0);
+	conn->qp.rq_stopped = true;
+	note_failure(conn, wc);
+}
+
+static inline void deliver(struct vrb_conn *conn, const struct ibv_wc *wc)
+{
+	unsigned int flags = 0;
+
+	if (conn->qp.srq && !adapl_srq_take(conn->queues, wr_of(wc)))
+		conn->qp.rq_stopped = true;
+	if (adapl_unlikely(conn->qp.rq_stopped))
+		return;
+	if (adapl_unlikely(wc->status != IBV_WC_SUCCESS)) {
+		receive_failed(conn, wc);
+		return;
+	}
+	if (wc->wc_flags & IBV_WC_WITH_IMM)
+		flags = ADAPL_RECV_IMMED;
+	else if (wc->wc_flags & IBV_WC_WITH_INV)
+		flags = ADAPL_RECV_INVALIDATED;
+	/* The key shares its place with the immediate, which uDAPL has never byte-swapped. */
+	adapl_received(conn->queues, DAT_DTO_SUCCESS, wc->byte_len, flags, wc->invalidated_rkey);
+}
+
+/* Data can overtake the end of the handshake, which the core must hear of first. */
+static __attribute__((noinline)) void keep_early(struct vrb_conn *conn, const struct ibv_wc *wc)
+{
+	struct vrb_qp *qp = &conn->qp;
+	struct ibv_wc *early = reallocarray(qp->early, qp->num_early + 1, sizeof(*early));
+
+	if (!early) {
+		qp->rq_stopped = true;
+		deliver(conn, wc);
+		vrb_break(conn);
+		return;
+	}
+	qp->early = early;
+	early[qp->num_early++] = *wc;
+}
+
+void vrb_replay_early(struct vrb_conn *conn)
+{
+	struct vrb_qp *qp = &conn->qp;
+
+	for (size_t i = 0; i < qp->num_early; i++)
+		deliver(conn, &qp->early[i]);
+	free(qp->early);
+	qp->early = NULL;
+	qp->num_early = 0;
+}
+
+static inline void dispatch(struct vrb_device *dev, const struct ibv_wc *wc)
+{
+	struct vrb_conn *conn = dev->by_qpn[wc->qp_num % VRB_QP_BUCKETS];
+
+	while (conn && conn->qpn != wc->qp_num)
+		conn = conn->next_by_qpn;
+	/* A connection that lingers has given its queues back. */
+	if (adapl_unlikely(!conn || !conn->queues))
+		return;
+	if (!(wc->wr_id & VRB_ID_RECV_TAG))
+		request_done(conn, wc);
+	else if (adapl_likely(conn->state >= VRB_ESTABLISHED))
+		deliver(conn, wc);
+	else
+		keep_early(conn, wc);
+}
+
+static inline int poll_batch(struct vrb_device *dev, struct vrb_cq *cq)
+{
+	struct ibv_wc wc[BATCH];
+	int count = ibv_poll_cq(cq->ibv, BATCH, wc);
+
+	if (adapl_unlikely(count < 0)) {
+		vrb_fault(dev, ADAPL_FAULT_FATAL);
+		return 0;
+	}
+	for (int i = 0; i < count; i++)
+		dispatch(dev, &wc[i]);
+	return count;
+}
+
+bool vrb_poll(struct adapl_device *base)
+{
+	struct vrb_device *dev = vrb_device(base);
+	int count = 0;
+
+	for (struct vrb_cq *cq = dev->cqs; cq; cq = cq->next)
+		if (cq->reserved)
+			count += poll_batch(dev, cq);
+	if (adapl_unlikely(dev->unsettled)) {
+		vrb_settle(dev);
+		return true;
+	}
+	return count;
+}
+
+/* Other connections may keep adding to a queue, so stop after as many as it holds. */
+static void reap_cq(struct vrb_device *dev, struct vrb_cq *cq)
+{
+	for (int left = cq->ibv->cqe; left >= 0 && poll_batch(dev, cq) == BATCH;)
+		left -= BATCH;
+}
+
+/* Takes in every completion that `conn` has so far. */
+void vrb_reap(struct vrb_conn *conn)
+{
+	reap_cq(conn->dev, conn->qp.recv_cq);
+	if (conn->qp.send_cq != conn->qp.recv_cq)
+		reap_cq(conn->dev, conn->qp.send_cq);
+}

@@ -1,0 +1,212 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The active side: resolves the address and the route, then asks the peer. */
+#include <errno.h>
+
+#include "providers/verbs/verbs.h"
+
+/* The status of a refusal on InfiniBand and RoCE: a REJ's reason, or a SIDR_REP's status. */
+enum {
+	REJ_INVALID_SERVICE_ID = 8,
+	REJ_STALE_CONNECTION = 10,
+	REJ_CONSUMER = 28,
+	SIDR_UNSUPPORTED = 1,
+};
+
+static bool means_this_host(const union adapl_addr *addr)
+{
+	if (addr->sa.sa_family == AF_INET6)
+		return IN6_IS_ADDR_LOOPBACK(&addr->in6.sin6_addr);
+	return ntohl(addr->in.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+static int resolve_address(struct vrb_conn *conn)
+{
+	struct vrb_device *dev = conn->dev;
+	union adapl_addr from = dev->base.addr, to = conn->base.remote;
+
+	adapl_addr_set_port(&to, vrb_port_of(conn->base.remote_port));
+	/* For the other family of addresses, routing picks the source. */
+	if (rdma_resolve_addr(conn->id, from.sa.sa_family == to.sa.sa_family ? &from.sa : NULL,
+			      &to.sa, dev->settings.arp_timeout))
+		return errno;
+	return 0;
+}
+
+static int resolve_route(struct vrb_conn *conn)
+{
+	return rdma_resolve_route(conn->id, conn->dev->settings.route_timeout) ? errno : 0;
+}
+
+static int start(struct vrb_conn *conn)
+{
+	struct vrb_device *dev = conn->dev;
+	uint8_t tos = dev->settings.tos;
+	int err;
+
+	if (rdma_create_id(dev->cm_channel, &conn->id, conn,
+			   conn->datagram ? RDMA_PS_UDP : RDMA_PS_TCP))
+		return vrb_failed(dev, "create a connection identifier", errno);
+	if (dev->settings.tos != VRB_UNSET &&
+	    rdma_set_option(conn->id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tos, sizeof(tos)))
+		return vrb_failed(dev, "set the type of service", errno);
+	err = resolve_address(conn);
+	if (err) {
+		vrb_log(dev, CM, "cannot resolve %s: %s", adapl_addr_text(&conn->base.remote).text,
+			strerror(err));
+		return err == ENOMEM ? err : EHOSTUNREACH;
+	}
+	return conn->datagram ? 0 : vrb_qp_create(conn, IBV_QPT_RC);
+}
+
+int vrb_connect(struct adapl_qp *queues, const union adapl_addr *addr, DAT_CONN_QUAL qual,
+		struct adapl_private_data data, struct adapl_conn **out)
+{
+	struct vrb_device *dev = vrb_device(queues->pd->dev);
+	struct vrb_conn *conn = vrb_new_conn(dev, VRB_RESOLVING);
+	int err;
+
+	if (!conn)
+		return ENOMEM;
+	conn->queues = queues;
+	conn->datagram = queues->datagram;
+	conn->tries = dev->settings.arp_retries;
+	conn->base.local = dev->base.addr;
+	/* No RDMA device has a loopback address. */
+	conn->base.remote = means_this_host(addr) ? dev->base.addr : *addr;
+	conn->base.remote_port = qual;
+	conn->data_size = data.size;
+	if (data.size)
+		memcpy(conn->data, data.bytes, data.size);
+	err = start(conn);
+	if (err) {
+		vrb_disconnect(&conn->base);
+		vrb_free_conn(&conn->base);
+		return err;
+	}
+	*out = &conn->base;
+	return 0;
+}
+
+static int address_resolved(struct vrb_conn *conn)
+{
+	struct vrb_device *dev = conn->dev;
+
+	if (!vrb_owns(dev, conn->id) || conn->id->port_num != dev->port) {
+		vrb_log(dev, WARN, "the route to %s does not use port %u of %s",
+			adapl_addr_text(&conn->base.remote).text, dev->port,
+			dev->context->device->name);
+		return EHOSTUNREACH;
+	}
+	vrb_note_addresses(conn);
+	conn->tries = dev->settings.route_retries;
+	return resolve_route(conn);
+}
+
+static int send_request(struct vrb_conn *conn)
+{
+	struct rdma_conn_param param =
+		vrb_conn_param(conn, (struct adapl_private_data){ conn->data, conn->data_size });
+
+	return rdma_connect(conn->id, &param) ? errno : 0;
+}
+
+static int route_resolved(struct vrb_conn *conn)
+{
+	int err = conn->datagram ? vrb_send_lookup(conn) : send_request(conn);
+
+	if (!err)
+		conn->state = VRB_CONNECTING;
+	return err;
+}
+
+static int resolve_again(struct vrb_conn *conn, const struct rdma_cm_event *event)
+{
+	if (event->status != -ETIMEDOUT || conn->tries-- <= 0)
+		return EHOSTUNREACH;
+	return event->event == RDMA_CM_EVENT_ADDR_ERROR ? resolve_address(conn) :
+							  resolve_route(conn);
+}
+
+static struct adapl_private_data data_of(const struct rdma_cm_event *event)
+{
+	return (struct adapl_private_data){ event->param.conn.private_data,
+					    event->param.conn.private_data_len };
+}
+
+/* On InfiniBand and RoCE. An iWARP driver readies the queue pair itself. */
+static int confirm(struct vrb_conn *conn, const struct rdma_cm_event *event)
+{
+	if (vrb_qp_connect(conn, NULL) || rdma_establish(conn->id))
+		return ECONNRESET;
+	vrb_established(conn, data_of(event));
+	return 0;
+}
+
+static enum adapl_ending ending_of(const struct vrb_conn *conn, int err)
+{
+	switch (err) {
+	case ECONNREFUSED:
+		return ADAPL_END_NO_LISTENER;
+	case ETIMEDOUT:
+		/* There it is the wait for the peer's consumer that runs out. */
+		return conn->dev->iwarp ? ADAPL_END_TIMED_OUT : ADAPL_END_UNREACHABLE;
+	case EHOSTUNREACH:
+	case ENETUNREACH:
+	case ENETDOWN:
+		return ADAPL_END_UNREACHABLE;
+	default:
+		return ADAPL_END_REFUSED;
+	}
+}
+
+static void refused(struct vrb_conn *conn, const struct rdma_cm_event *event)
+{
+	struct adapl_private_data data = data_of(event);
+	int status = event->status;
+
+	if ((conn->dev->iwarp || conn->datagram || status == REJ_CONSUMER) &&
+	    vrb_parse_rejection(&data))
+		adapl_conn_ended(&conn->base, ADAPL_END_REJECTED, data);
+	else if (status == (conn->datagram ? SIDR_UNSUPPORTED : REJ_INVALID_SERVICE_ID))
+		vrb_end(conn, ADAPL_END_NO_LISTENER);
+	else if (status == REJ_STALE_CONNECTION)
+		vrb_end(conn, ADAPL_END_BUSY);
+	else
+		vrb_end(conn, ending_of(conn, -status));
+}
+
+void vrb_connect_event(struct vrb_conn *conn, const struct rdma_cm_event *event)
+{
+	int err = 0;
+
+	switch (event->event) {
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+		err = address_resolved(conn);
+		break;
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		err = route_resolved(conn);
+		break;
+	case RDMA_CM_EVENT_ADDR_ERROR:
+	case RDMA_CM_EVENT_ROUTE_ERROR:
+		err = conn->state == VRB_RESOLVING ? resolve_again(conn, event) : EHOSTUNREACH;
+		break;
+	case RDMA_CM_EVENT_CONNECT_RESPONSE:
+		err = confirm(conn, event);
+		break;
+	case RDMA_CM_EVENT_ESTABLISHED:
+		if (conn->datagram) {
+			vrb_lookup_answered(conn, &event->param.ud);
+			break;
+		}
+		conn->qp.live = true;
+		vrb_established(conn, data_of(event));
+		break;
+	default:
+		refused(conn, event);
+	}
+	if (err) {
+		vrb_log(conn->dev, CM, "cannot connect to %s: %s",
+			adapl_addr_text(&conn->base.remote).text, strerror(err));
+		vrb_end(conn, ending_of(conn, err));
+	}
+}

@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * An adapter's completion queues, and sleeping on them. Each work queue reserves room for all its
+ * work, so none can overrun. There is one until it can grow no further.
+ */
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "providers/verbs/verbs.h"
+
+enum {
+	FIRST_SIZE = 1023,
+	GROWTH = 4,
+};
+
+static int size_for(const struct vrb_device *dev, uint32_t needed, uint32_t present)
+{
+	return (int)vrb_min(vrb_max(vrb_max(needed, FIRST_SIZE), present * GROWTH),
+			    dev->limits.max_cqe);
+}
+
+int vrb_cq_extend(struct vrb_device *dev, struct vrb_cq *cq, uint32_t entries)
+{
+	uint32_t needed = cq->reserved + entries;
+	int err = 0;
+
+	if (needed > (uint32_t)dev->limits.max_cqe)
+		return ENOSPC;
+	if (needed > (uint32_t)cq->ibv->cqe)
+		err = ibv_resize_cq(cq->ibv, size_for(dev, needed, cq->ibv->cqe));
+	/* An idle queue was not armed with the others. */
+	if (!err && !cq->reserved)
+		err = ibv_req_notify_cq(cq->ibv, 0);
+	if (!err)
+		cq->reserved = needed;
+	return err;
+}
+
+int vrb_cq_reserve(struct vrb_device *dev, uint32_t entries, struct vrb_cq **out)
+{
+	struct vrb_cq *cq, **link;
+	uint32_t largest = 0;
+	int err;
+
+	for (link = &dev->cqs; (cq = *link); link = &cq->next) {
+		if (!vrb_cq_extend(dev, cq, entries)) {
+			*out = cq;
+			return 0;
+		}
+		largest = vrb_max(largest, cq->ibv->cqe);
+	}
+	cq = calloc(1, sizeof(*cq));
+	if (!cq)
+		return ENOMEM;
+	cq->ibv = ibv_create_cq(dev->context, size_for(dev, entries, largest), cq, dev->channel, 0);
+	if (!cq->ibv) {
+		err = errno;
+		free(cq);
+		return vrb_pin_failed(dev, "create a completion queue", err);
+	}
+	*link = cq;
+	err = vrb_cq_extend(dev, cq, entries);
+	if (err)
+		return vrb_failed(dev, "arm a completion queue", err);
+	*out = cq;
+	return 0;
+}
+
+/* One is enough: any other keeps the descriptor ready. */
+static void take_notification(struct vrb_device *dev)
+{
+	struct ibv_cq *cq;
+	void *context;
+
+	if (!ibv_get_cq_event(dev->channel, &cq, &context))
+		ibv_ack_cq_events(cq, 1);
+	else if (errno == EIO)
+		vrb_fault(dev, ADAPL_FAULT_FATAL);
+}
+
+/* The adapter's thread polls and arms again after any handler. */
+static void channel_ready(struct adapl_watch *watch, uint32_t events)
+{
+	(void)events;
+	take_notification(adapl_container_of(watch, struct vrb_device, channel_watch));
+}
+
+int vrb_open_channel(struct vrb_device *dev)
+{
+	dev->channel = ibv_create_comp_channel(dev->context);
+	if (!dev->channel)
+		return vrb_failed(dev, "create a completion channel", errno);
+	dev->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (dev->wake_fd < 0)
+		return vrb_failed(dev, "create an event descriptor", errno);
+	dev->thread_listens = true;
+	return vrb_watch(dev, &dev->channel_watch, dev->channel->fd, channel_ready);
+}
+
+void vrb_close_channel(struct vrb_device *dev)
+{
+	vrb_unwatch(dev, &dev->channel_watch);
+	while (dev->cqs) {
+		struct vrb_cq *cq = dev->cqs;
+
+		dev->cqs = cq->next;
+		ibv_destroy_cq(cq->ibv);
+		free(cq);
+	}
+	if (dev->wake_fd >= 0)
+		close(dev->wake_fd);
+	if (dev->channel)
+		ibv_destroy_comp_channel(dev->channel);
+}
+
+void vrb_arm(struct adapl_device *base, enum adapl_sleeper whom)
+{
+	struct vrb_device *dev = vrb_device(base);
+	bool thread_listens = whom == ADAPL_WAKE_THREAD;
+
+	if (dev->gone)
+		return;
+	if (thread_listens != dev->thread_listens) {
+		dev->thread_listens = thread_listens;
+		adapl_watch_modify(base->ia, &dev->channel_watch, thread_listens ? EPOLLIN : 0);
+	}
+	if (whom == ADAPL_WAKE_NOBODY)
+		return;
+	/* Set by vrb_sleep(). Only a hint: missing it costs one needless wake-up. */
+	if (atomic_exchange_explicit(&dev->notified, false, memory_order_relaxed))
+		take_notification(dev);
+	for (struct vrb_cq *cq = dev->cqs; cq; cq = cq->next)
+		if (cq->reserved)
+			ibv_req_notify_cq(cq->ibv, 0);
+}
+
+/* It can be cancelled anywhere, so it leaves the channel's event for vrb_arm() to take. */
+int vrb_sleep(struct adapl_device *base, const struct timespec *timeout)
+{
+	struct vrb_device *dev = vrb_device(base);
+	struct pollfd fds[] = {
+		{ .fd = dev->wake_fd, .events = POLLIN },
+		{ .fd = dev->gone ? -1 : dev->channel->fd, .events = POLLIN },
+	};
+
+	if (ppoll(fds, 2, timeout, NULL) < 0)
+		return errno == EINTR ? EINTR : 0;
+	if (fds[0].revents)
+		adapl_eventfd_clear(dev->wake_fd);
+	if (fds[1].revents)
+		atomic_store_explicit(&dev->notified, true, memory_order_relaxed);
+	return 0;
+}
+
+void vrb_wake(struct adapl_device *base)
+{
+	adapl_eventfd_raise(vrb_device(base)->wake_fd);
+}

@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Asynchronous events and other faults. Reporting one makes the core call back, which must not
+ * happen amid a batch of completions or another disconnect, so faults are noted first.
+ */
+#include <errno.h>
+
+#include "providers/verbs/verbs.h"
+
+static void unsettle(struct vrb_device *dev)
+{
+	dev->unsettled = true;
+	adapl_poll_again(dev->base.ia);
+}
+
+void vrb_break(struct vrb_conn *conn)
+{
+	if (conn->state == VRB_CLOSED || adapl_list_linked(&conn->node))
+		return;
+	adapl_list_add(&conn->dev->troubled, &conn->node);
+	unsettle(conn->dev);
+}
+
+void vrb_fault(struct vrb_device *dev, enum adapl_fault fault)
+{
+	if (dev->gone)
+		return;
+	if (fault == ADAPL_FAULT_FATAL) {
+		vrb_log(dev, ERROR, "%s has failed or was removed", dev->context->device->name);
+		dev->gone = true;
+		/* They would be ready for ever. */
+		vrb_unwatch(dev, &dev->async_watch);
+		vrb_unwatch(dev, &dev->channel_watch);
+	}
+	dev->faults |= 1U << fault;
+	unsettle(dev);
+}
+
+static void fail_srq(struct vrb_device *dev, struct vrb_srq *srq)
+{
+	if (!adapl_list_linked(&srq->node))
+		adapl_list_add(&dev->failed_srqs, &srq->node);
+	unsettle(dev);
+}
+
+static void note_event(struct vrb_device *dev, const struct ibv_async_event *event)
+{
+	const char *name = ibv_event_type_str(event->event_type);
+	struct vrb_conn *conn;
+
+	switch (event->event_type) {
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+		vrb_log(dev, DTO_ERROR, "queue pair %u: %s", event->element.qp->qp_num, name);
+		vrb_break(event->element.qp->qp_context);
+		break;
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+		conn = event->element.qp->qp_context;
+		conn->qp.srq_released = true;
+		if (!dev->iwarp)
+			vrb_break(conn);
+		break;
+	case IBV_EVENT_COMM_EST:
+		conn = event->element.qp->qp_context;
+		if (conn->state == VRB_ACCEPTING)
+			rdma_notify(conn->id, IBV_EVENT_COMM_EST);
+		break;
+	case IBV_EVENT_SRQ_ERR:
+		vrb_log(dev, ERROR, "%s", name);
+		fail_srq(dev, event->element.srq->srq_context);
+		break;
+	case IBV_EVENT_CQ_ERR:
+		vrb_log(dev, ERROR, "%s", name);
+		vrb_fault(dev, ADAPL_FAULT_INTERNAL);
+		break;
+	case IBV_EVENT_PORT_ERR:
+		if (event->element.port_num != dev->port)
+			break;
+		vrb_log(dev, WARN, "port %u of %s went down", dev->port,
+			dev->context->device->name);
+		vrb_fault(dev, ADAPL_FAULT_PORT);
+		break;
+	case IBV_EVENT_DEVICE_FATAL:
+		vrb_fault(dev, ADAPL_FAULT_FATAL);
+		break;
+	default:
+		vrb_log(dev, UTIL, "device event: %s", name);
+	}
+}
+
+void vrb_read_async(struct vrb_device *dev)
+{
+	struct ibv_async_event event;
+
+	while (!ibv_get_async_event(dev->context, &event)) {
+		note_event(dev, &event);
+		ibv_ack_async_event(&event);
+	}
+	if (errno == EIO)
+		vrb_fault(dev, ADAPL_FAULT_FATAL);
+}
+
+void vrb_async_ready(struct adapl_watch *watch, uint32_t events)
+{
+	struct vrb_device *dev = adapl_container_of(watch, struct vrb_device, async_watch);
+
+	(void)events;
+	vrb_read_async(dev);
+	vrb_settle(dev);
+}
+
+static void settle_conn(struct vrb_conn *conn)
+{
+	if (conn->datagram) {
+		/* It stays listed meanwhile, so that its own flushes do not list it again. */
+		vrb_restart_datagram(conn);
+		adapl_list_del(&conn->node);
+	} else {
+		adapl_list_del(&conn->node);
+		vrb_end(conn, ADAPL_END_BROKEN);
+	}
+}
+
+void vrb_settle(struct vrb_device *dev)
+{
+	int cancel = vrb_cancel_off();
+
+	dev->unsettled = false;
+	while (!adapl_list_empty(&dev->troubled))
+		settle_conn(adapl_container_of(dev->troubled.next, struct vrb_conn, node));
+	while (!adapl_list_empty(&dev->failed_srqs)) {
+		struct vrb_srq *srq =
+			adapl_container_of(dev->failed_srqs.next, struct vrb_srq, node);
+
+		adapl_list_del(&srq->node);
+		adapl_srq_fault(&srq->base);
+	}
+	while (dev->faults) {
+		enum adapl_fault fault = __builtin_ctz(dev->faults);
+
+		dev->faults &= ~(1U << fault);
+		adapl_device_fault(&dev->base, fault);
+	}
+	vrb_cancel_restore(cancel);
+}

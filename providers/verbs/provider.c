@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The entry points of libdaplverbs. */
+#include "providers/verbs/verbs.h"
+
+static const struct adapl_param no_params[] = { { .key = NULL } };
+
+static const struct adapl_transport transport = {
+	.abi = ADAPL_TRANSPORT_ABI,
+	.name = "verbs",
+	.params = no_params,
+	.open = vrb_open,
+	.close = vrb_close,
+	.alloc_pd = vrb_alloc_pd,
+	.free_pd = vrb_free_pd,
+	.reg_mr = vrb_reg_mr,
+	.dereg_mr = vrb_dereg_mr,
+	.alloc_mw = vrb_alloc_mw,
+	.free_mw = vrb_free_mw,
+	.create_srq = vrb_create_srq,
+	.resize_srq = vrb_resize_srq,
+	.destroy_srq = vrb_destroy_srq,
+	.listen = vrb_listen,
+	.unlisten = vrb_unlisten,
+	.connect = vrb_connect,
+	.accept = vrb_accept,
+	.reject = vrb_reject,
+	.disconnect = vrb_disconnect,
+	.free_conn = vrb_free_conn,
+	.open_datagram = vrb_open_datagram,
+	.free_ah = vrb_free_ah,
+	.post = vrb_post,
+	.post_recv = vrb_post_recv,
+	.post_srq = vrb_post_srq,
+	.signal = vrb_signal,
+	.poll = vrb_poll,
+	.arm = vrb_arm,
+	.sleep = vrb_sleep,
+	.wake = vrb_wake,
+};
+
+ADAPL_API void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *instance_data)
+{
+	adapl_register(&transport, info, instance_data);
+}
+
+ADAPL_API void dat_provider_fini(const DAT_PROVIDER_INFO *info)
+{
+	adapl_unregister(info);
+}

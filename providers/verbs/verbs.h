@@ -1,0 +1,343 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The verbs transport's objects, and what its files call in each other.
+ *
+ * An adapter opens a verbs context of its own, so that its asynchronous events reach nobody else,
+ * and moves its queue pairs through their states itself. librdmacm only carries the handshake.
+ */
+#ifndef VRB_VERBS_H
+#define VRB_VERBS_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+
+#include "dapl/transport.h"
+
+enum {
+	VRB_UNSET = -1,
+	VRB_RETRY_FOREVER = 7,
+	/* What the core may send from memory that has no key. */
+	VRB_MIN_INLINE = 8,
+	/* Send queue slots beyond the consumer's, one for each marker. */
+	VRB_SPARE_SLOTS = 2,
+	VRB_QP_BUCKETS = 4096,
+	VRB_NUM_ATTRS = 6,
+};
+
+/* A wr_id is one of the markers, or a struct adapl_wr's address, tagged if it is a receive. */
+enum vrb_wr_id {
+	VRB_ID_RECV_TAG = 1,
+	/* Completes the quiet requests before it. */
+	VRB_ID_SIGNAL = 2,
+	/* Is flushed last by a queue pair that has been stopped. */
+	VRB_ID_DRAIN = 4,
+};
+
+/* From the DAPL_* environment variables. */
+struct vrb_settings {
+	int max_inline, tos;
+	int arp_timeout, arp_retries, route_timeout, route_retries;
+	int ack_timer, ack_retry, rnr_timer, rnr_retry;
+};
+
+struct vrb_cq {
+	struct ibv_cq *ibv;
+	struct vrb_cq *next;
+	uint32_t reserved; /* the most completions that its queues can have waiting */
+};
+
+struct vrb_device {
+	struct adapl_device base;
+	struct vrb_cq *cqs;
+	bool unsettled; /* vrb_settle() has work */
+	bool iwarp, roce;
+	/* Soft-iWARP breaks several rules of verbs; each is noted where it matters. */
+	bool siw;
+	atomic_bool gone; /* `sleep` reads it without the lock */
+	uint8_t port;
+	uint16_t pkey_index;
+	uint32_t inline_room; /* the most that a queue pair has not refused */
+	struct ibv_context *context;
+	struct ibv_device_attr limits;
+	struct vrb_settings settings;
+
+	struct ibv_comp_channel *channel;
+	struct adapl_watch channel_watch;
+	bool thread_listens;
+	atomic_bool notified; /* `sleep` saw an event on the channel */
+	int wake_fd;
+
+	struct rdma_event_channel *cm_channel;
+	struct adapl_watch cm_watch, async_watch;
+	struct adapl_list troubled, lingering; /* of struct vrb_conn */
+	struct adapl_list failed_srqs;
+	unsigned int faults; /* a bit for each enum adapl_fault that is yet to be reported */
+
+	DAT_NAMED_ATTR attrs[VRB_NUM_ATTRS];
+	char attr_text[VRB_NUM_ATTRS][IBV_SYSFS_NAME_MAX];
+	struct vrb_conn *by_qpn[VRB_QP_BUCKETS];
+};
+
+/* Domains and shared queues are counted, because a lingering queue pair can outlive their DAT life.
+ */
+struct vrb_pd {
+	struct adapl_pd base;
+	struct ibv_pd *ibv;
+	unsigned int refs;
+};
+
+struct vrb_mr {
+	struct adapl_mr base;
+	struct ibv_mr *ibv;
+};
+
+struct vrb_srq {
+	struct adapl_srq base;
+	struct ibv_srq *ibv;
+	struct vrb_cq *cq;
+	uint32_t depth;
+	unsigned int refs;
+	struct adapl_list node;
+};
+
+struct vrb_ah {
+	struct adapl_ah base;
+	struct ibv_ah *ibv;
+	struct vrb_pd *pd;
+};
+
+struct vrb_listener {
+	struct adapl_listener base;
+	struct rdma_cm_id *id, *datagram_id;
+	DAT_CONN_QUAL qual;
+};
+
+enum vrb_state {
+	VRB_RESOLVING,
+	VRB_CONNECTING,
+	VRB_REQUESTED,
+	VRB_ACCEPTING,
+	VRB_ESTABLISHED,
+	VRB_CLOSED,
+};
+
+/* The hardware's queue pair, and how far its work has come. */
+struct vrb_qp {
+	struct ibv_qp *ibv;
+	struct vrb_pd *pd;
+	struct vrb_srq *srq;
+	struct vrb_cq *send_cq, *recv_cq;
+	uint32_t send_room, recv_room; /* reserved in those */
+	uint32_t max_inline;
+	uint32_t quiet, max_quiet; /* requests since the last signalled one */
+	struct adapl_wr *marked;   /* the request before VRB_ID_SIGNAL, while that is posted */
+	struct adapl_wr *unposted; /* the first request that the device refused */
+	bool mark_again;
+	bool live;		     /* it may have moved data */
+	bool sq_stopped, rq_stopped; /* by an error or a flush; the core flushes what follows */
+	bool srq_released;	     /* it will take no more from its shared queue */
+	struct adapl_list windows;
+	/* Receives that completed before the connection manager reported the connection. */
+	struct ibv_wc *early;
+	size_t num_early;
+};
+
+/* A connection, an exchange of datagram addresses, or a datagram endpoint's queue pair. */
+struct vrb_conn {
+	struct adapl_conn base;
+	struct vrb_conn *next_by_qpn;
+	uint32_t qpn;
+	enum vrb_state state;
+	struct adapl_qp *queues;
+	struct vrb_device *dev;
+	struct vrb_qp qp;
+
+	struct rdma_cm_id *id;
+	bool datagram;
+	bool peer_left;
+	bool freed;		/* by the core, while it lingers */
+	int tries;		/* left for resolving the address or the route */
+	struct adapl_list node; /* in `troubled` or `lingering` */
+	uint8_t peer_reads_in, peer_reads_out;
+	/* What is to be sent once the route is known, or what a datagram request brought. */
+	uint8_t data_size;
+	uint8_t data[UINT8_MAX];
+};
+
+static inline struct vrb_device *vrb_device(struct adapl_device *dev)
+{
+	return adapl_container_of(dev, struct vrb_device, base);
+}
+
+static inline struct vrb_pd *vrb_pd(struct adapl_pd *pd)
+{
+	return adapl_container_of(pd, struct vrb_pd, base);
+}
+
+static inline struct vrb_mr *vrb_mr(struct adapl_mr *mr)
+{
+	return adapl_container_of(mr, struct vrb_mr, base);
+}
+
+static inline struct vrb_srq *vrb_srq(struct adapl_srq *srq)
+{
+	return adapl_container_of(srq, struct vrb_srq, base);
+}
+
+static inline struct vrb_ah *vrb_ah(struct adapl_ah *ah)
+{
+	return adapl_container_of(ah, struct vrb_ah, base);
+}
+
+static inline struct vrb_conn *vrb_conn(struct adapl_conn *conn)
+{
+	return adapl_container_of(conn, struct vrb_conn, base);
+}
+
+static inline uint32_t vrb_min(uint32_t a, uint32_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline uint32_t vrb_max(uint32_t a, uint32_t b)
+{
+	return a > b ? a : b;
+}
+
+/* rdma-core talks to the kernel through write(), which is a cancellation point. */
+static inline int vrb_cancel_off(void)
+{
+	int state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+	return state;
+}
+
+static inline void vrb_cancel_restore(int state)
+{
+	pthread_setcancelstate(state, NULL);
+}
+
+#define vrb_log(dev, type, ...) adapl_log((dev)->base.ia, ADAPL_LOG_##type, __VA_ARGS__)
+
+/* settings.c */
+int vrb_read_settings(struct vrb_device *dev);
+
+/* locate.c: sets the context, the port, the partition and the address. */
+int vrb_locate(struct vrb_device *dev, const struct adapl_config *config);
+bool vrb_owns(const struct vrb_device *dev, const struct rdma_cm_id *id);
+
+/* device.c */
+int vrb_open(struct adapl_ia *ia, const struct adapl_config *config, struct adapl_device **out);
+void vrb_close(struct adapl_device *base);
+int vrb_watch(struct vrb_device *dev, struct adapl_watch *watch, int fd,
+	      void (*ready)(struct adapl_watch *, uint32_t));
+void vrb_unwatch(struct vrb_device *dev, struct adapl_watch *watch);
+/* Logs that `what` could not be done, and returns `err`. */
+int vrb_failed(const struct vrb_device *dev, const char *what, int err);
+/* The same, for what takes locked memory. */
+int vrb_pin_failed(const struct vrb_device *dev, const char *what, int err);
+
+/* capabilities.c */
+int vrb_describe(struct vrb_device *dev);
+
+/* fault.c */
+void vrb_async_ready(struct adapl_watch *watch, uint32_t events);
+void vrb_read_async(struct vrb_device *dev);
+/* These two only take note, so they are safe anywhere. vrb_settle() tells the core. */
+void vrb_break(struct vrb_conn *conn);
+void vrb_fault(struct vrb_device *dev, enum adapl_fault fault);
+void vrb_settle(struct vrb_device *dev);
+
+/* memory.c */
+int vrb_alloc_pd(struct adapl_device *base, struct adapl_pd **out);
+void vrb_free_pd(struct adapl_pd *base);
+struct vrb_pd *vrb_hold_pd(struct adapl_pd *base);
+unsigned int vrb_remote_access(const struct vrb_device *dev, DAT_MEM_PRIV_FLAGS access);
+int vrb_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAGS access,
+	       struct adapl_mr **out);
+void vrb_dereg_mr(struct adapl_pd *pd, struct adapl_mr *base);
+
+/* window.c */
+int vrb_alloc_mw(struct adapl_pd *pd, bool for_conn, struct adapl_mw **out);
+void vrb_free_mw(struct adapl_mw *base);
+int vrb_post_bind(struct vrb_conn *conn, struct adapl_wr *wr);
+void vrb_bind_done(struct adapl_wr *wr, bool bound);
+void vrb_release_windows(struct vrb_conn *conn);
+
+/* srq.c */
+int vrb_create_srq(struct adapl_pd *pd, uint32_t depth, uint32_t max_sge, struct adapl_srq **out);
+int vrb_resize_srq(struct adapl_srq *base, uint32_t depth);
+void vrb_destroy_srq(struct adapl_srq *base);
+
+/* cq.c */
+int vrb_open_channel(struct vrb_device *dev);
+void vrb_close_channel(struct vrb_device *dev);
+int vrb_cq_reserve(struct vrb_device *dev, uint32_t entries, struct vrb_cq **out);
+int vrb_cq_extend(struct vrb_device *dev, struct vrb_cq *cq, uint32_t entries);
+void vrb_arm(struct adapl_device *base, enum adapl_sleeper whom);
+int vrb_sleep(struct adapl_device *base, const struct timespec *timeout);
+void vrb_wake(struct adapl_device *base);
+
+/* completion.c */
+bool vrb_poll(struct adapl_device *base);
+void vrb_reap(struct vrb_conn *conn);
+void vrb_replay_early(struct vrb_conn *conn);
+
+/* post.c */
+void vrb_post(struct adapl_conn *base, struct adapl_wr *wr);
+void vrb_post_recv(struct adapl_conn *base, struct adapl_wr *wr);
+int vrb_post_srq(struct adapl_srq *base, struct adapl_wr *wr);
+int vrb_post_nothing(struct vrb_conn *conn, uint64_t wr_id, unsigned int flags);
+void vrb_signal(struct adapl_conn *base);
+
+/* qp.c */
+int vrb_qp_create(struct vrb_conn *conn, enum ibv_qp_type type);
+int vrb_qp_init(struct vrb_conn *conn);
+int vrb_qp_connect(struct vrb_conn *conn, const struct rdma_conn_param *accepting);
+bool vrb_qp_in_error(struct vrb_conn *conn);
+void vrb_qp_stop(struct vrb_conn *conn);
+void vrb_qp_destroy(struct vrb_conn *conn);
+
+/* conn.c */
+struct vrb_conn *vrb_new_conn(struct vrb_device *dev, enum vrb_state state);
+void vrb_note_addresses(struct vrb_conn *conn);
+void vrb_established(struct vrb_conn *conn, struct adapl_private_data data);
+void vrb_end(struct vrb_conn *conn, enum adapl_ending why);
+void vrb_disconnect(struct adapl_conn *base);
+void vrb_free_conn(struct adapl_conn *base);
+void vrb_cm_ready(struct adapl_watch *watch, uint32_t events);
+void vrb_end_lingering(struct vrb_device *dev);
+
+/* wire.c */
+uint16_t vrb_port_of(DAT_CONN_QUAL qual);
+int vrb_send_rejection(struct vrb_conn *conn, struct adapl_private_data data);
+bool vrb_parse_rejection(struct adapl_private_data *data);
+struct rdma_conn_param vrb_conn_param(const struct vrb_conn *conn, struct adapl_private_data data);
+
+/* connect.c */
+int vrb_connect(struct adapl_qp *queues, const union adapl_addr *addr, DAT_CONN_QUAL qual,
+		struct adapl_private_data data, struct adapl_conn **out);
+void vrb_connect_event(struct vrb_conn *conn, const struct rdma_cm_event *event);
+
+/* listen.c */
+int vrb_listen(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN_QUAL qual,
+	       struct adapl_listener **out);
+void vrb_unlisten(struct adapl_listener *base);
+void vrb_request_event(struct vrb_device *dev, const struct rdma_cm_event *event);
+int vrb_accept(struct adapl_conn *base, struct adapl_qp *queues, struct adapl_private_data data);
+void vrb_reject(struct adapl_conn *base, struct adapl_private_data data);
+
+/* datagram.c */
+int vrb_open_datagram(struct adapl_qp *queues, struct adapl_conn **out);
+void vrb_restart_datagram(struct vrb_conn *conn);
+void vrb_free_ah(struct adapl_ah *base);
+int vrb_send_lookup(struct vrb_conn *conn);
+void vrb_lookup_answered(struct vrb_conn *conn, const struct rdma_ud_param *answer);
+bool vrb_parse_lookup(struct adapl_private_data *data);
+int vrb_answer_lookup(struct vrb_conn *conn, struct adapl_private_data data);
+
+#endif

@@ -1,0 +1,215 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Memory windows: type 1 for a protection domain, type 2 for one connection.
+ *
+ * A type 2 window can be bound only while it is invalid, only its own queue pair can invalidate it,
+ * and the peer may do so at any moment. So each such bind takes a new hardware window and retires
+ * the last, which is right whatever state that is in.
+ */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "providers/verbs/verbs.h"
+
+struct window {
+	struct ibv_mw *ibv;
+	struct vrb_pd *pd;
+	struct vrb_mw *owner; /* NULL once it is retired */
+	unsigned int binds;   /* posted; freeing the window under one would break the connection */
+	struct adapl_list node; /* of type 2: among its queue pair's windows */
+};
+
+struct vrb_mw {
+	struct adapl_mw base;
+	enum ibv_mw_type type;
+	struct window *window;
+};
+
+static struct vrb_mw *vrb_mw(struct adapl_mw *mw)
+{
+	return adapl_container_of(mw, struct vrb_mw, base);
+}
+
+static int new_window(struct vrb_mw *mw)
+{
+	struct window *window = calloc(1, sizeof(*window));
+
+	if (!window)
+		return ENOMEM;
+	window->ibv = ibv_alloc_mw(vrb_pd(mw->base.pd)->ibv, mw->type);
+	if (!window->ibv) {
+		int err = errno;
+
+		free(window);
+		return vrb_failed(vrb_device(mw->base.pd->dev), "allocate a memory window", err);
+	}
+	window->pd = vrb_hold_pd(mw->base.pd);
+	window->owner = mw;
+	adapl_list_init(&window->node);
+	mw->window = window;
+	return 0;
+}
+
+static void close_window(struct window *window)
+{
+	int cancel = vrb_cancel_off();
+	int err = ibv_dealloc_mw(window->ibv);
+
+	if (err)
+		vrb_failed(vrb_device(window->pd->base.dev), "free a memory window", err);
+	window->ibv = NULL;
+	vrb_free_pd(&window->pd->base);
+	vrb_cancel_restore(cancel);
+}
+
+static void retire(struct window *window)
+{
+	if (window->owner)
+		window->owner->window = NULL;
+	window->owner = NULL;
+	if (window->binds)
+		return;
+	if (window->ibv)
+		close_window(window);
+	adapl_list_del(&window->node);
+	free(window);
+}
+
+int vrb_alloc_mw(struct adapl_pd *pd, bool for_conn, struct adapl_mw **out)
+{
+	struct vrb_mw *mw = calloc(1, sizeof(*mw));
+	int err;
+
+	if (!mw)
+		return ENOMEM;
+	mw->base.pd = pd;
+	mw->type = for_conn ? IBV_MW_TYPE_2 : IBV_MW_TYPE_1;
+	err = new_window(mw);
+	if (err) {
+		free(mw);
+		return err;
+	}
+	*out = &mw->base;
+	return 0;
+}
+
+void vrb_free_mw(struct adapl_mw *base)
+{
+	struct vrb_mw *mw = vrb_mw(base);
+
+	/* Its memory may be freed next, so it cannot wait for a bind that has yet to run. */
+	if (mw->window) {
+		close_window(mw->window);
+		retire(mw->window);
+	}
+	free(mw);
+}
+
+/* A bind keeps its window, or NULL, in its scratch space. */
+static void set_window(struct adapl_wr *wr, struct window *window)
+{
+	uintptr_t address = (uintptr_t)window;
+
+	memcpy(wr->scratch, &address, sizeof(address));
+}
+
+static struct window *take_window(struct adapl_wr *wr)
+{
+	uintptr_t address;
+
+	memcpy(&address, wr->scratch, sizeof(address));
+	set_window(wr, NULL);
+	return (struct window *)address;
+}
+
+static int bind_type_1(struct vrb_conn *conn, struct window *window, struct ibv_mw_bind *bind)
+{
+	return ibv_bind_mw(conn->qp.ibv, window->ibv, bind);
+}
+
+static int bind_type_2(struct vrb_conn *conn, struct window *window, const struct ibv_mw_bind *bind)
+{
+	uint32_t rkey = ibv_inc_rkey(window->ibv->rkey);
+	struct ibv_send_wr *bad, send = {
+		.wr_id = bind->wr_id,
+		.opcode = IBV_WR_BIND_MW,
+		.send_flags = bind->send_flags,
+		.bind_mw = { .mw = window->ibv, .rkey = rkey, .bind_info = bind->bind_info },
+	};
+	int err = ibv_post_send(conn->qp.ibv, &send, &bad);
+
+	window->ibv->rkey = rkey;
+	adapl_list_add(&conn->qp.windows, &window->node);
+	return err;
+}
+
+static int bind_window(struct vrb_conn *conn, struct adapl_wr *wr, struct window *window,
+		       unsigned int flags)
+{
+	struct ibv_mw_bind bind = {
+		.wr_id = (uintptr_t)wr,
+		.send_flags = flags,
+		.bind_info = { .mr = vrb_mr(wr->bind.mr)->ibv,
+			       .addr = wr->sge->virtual_address,
+			       .length = wr->sge->segment_length,
+			       .mw_access_flags = vrb_remote_access(conn->dev, wr->bind.access) },
+	};
+	int err = window->ibv->type == IBV_MW_TYPE_1 ? bind_type_1(conn, window, &bind) :
+						       bind_type_2(conn, window, &bind);
+
+	wr->rkey = window->ibv->rkey;
+	window->binds++;
+	set_window(wr, window);
+	return err;
+}
+
+int vrb_post_bind(struct vrb_conn *conn, struct adapl_wr *wr)
+{
+	unsigned int flags = wr->flags & ADAPL_WR_FENCE ? IBV_SEND_FENCE : 0;
+	struct vrb_mw *mw = vrb_mw(wr->bind.mw);
+	struct window *last = mw->window;
+	int err = 0;
+
+	set_window(wr, NULL);
+	wr->rkey = 0;
+	if (conn->qp.unposted)
+		return 0;
+	/* Freeing is the one way to unbind that every driver has. */
+	if (!wr->num_sge) {
+		if (last)
+			retire(last);
+		return vrb_post_nothing(conn, (uintptr_t)wr, flags);
+	}
+	/* The new window comes first, so that it cannot have the last one's key. */
+	if (!last || adapl_list_linked(&last->node))
+		err = new_window(mw);
+	if (err)
+		return err;
+	if (last && last != mw->window) {
+		last->owner = NULL;
+		retire(last);
+	}
+	return bind_window(conn, wr, mw->window, flags | IBV_SEND_SIGNALED);
+}
+
+/* After a bind that failed nobody knows the window's key, or what it still exposes. */
+void vrb_bind_done(struct adapl_wr *wr, bool bound)
+{
+	struct window *window = take_window(wr);
+
+	if (!window)
+		return;
+	window->binds--;
+	if (!bound || !window->owner)
+		retire(window);
+}
+
+/* A queue pair cannot be destroyed while a window is tied to it. */
+void vrb_release_windows(struct vrb_conn *conn)
+{
+	for (struct adapl_wr *wr = conn->queues->sq.head; wr; wr = wr->next)
+		if (wr->op == ADAPL_OP_BIND)
+			vrb_bind_done(wr, false);
+	adapl_list_for_each(node, &conn->qp.windows)
+		retire(adapl_container_of(node, struct window, node));
+}
