@@ -21,7 +21,7 @@ run_case() {
 	dtest-W) dtest_ping_pong without ;;
 	dtest-WD) dtest_ping_pong with -D ;;
 	dtestx) dtestx_connected ;;
-	dtestx-p) dtestx_connected -p ;;
+	dtestx-p) dtestx_counters ;;
 	dtestx-q) dtestx_query ;;
 	dtestx-u) dtestx_datagrams ;;
 	dtestcm) dtestcm ;;
@@ -86,6 +86,14 @@ dtestx_connected() {
 			'= 12345, ' '= 0x54321, ' '= 10, ' '= 20, ' '= 300, ' &&
 		expect both 'IMMEDIATE_DATA test - PASSED' 'CMP_SWAP test - PASSED' \
 			'FETCH_ADD test - PASSED' 'immed/atomic test PASSED'
+}
+
+dtestx_counters() {
+	# Some counters have "ERR" in their names.
+	excuses='^DCNT_[A-Z_]+ = [0-9]+$'
+	dtestx_connected -p &&
+		expect both '^DCNT_EP_POST_WRITE_IMM = 1$' '^DCNT_EP_POST_CMP_SWAP = 1$' \
+			'^DCNT_EP_POST_FETCH_ADD = 2$' '^DCNT_IA_ASYNC_ERROR = 0$'
 }
 
 dtestx_query() {
@@ -167,7 +175,8 @@ dapltest_limits() {
 	run_client client dapltest -T L -D "$adapter" -m 50 &&
 		expect client 'IAs opened: 50' 'PZs created: 50' 'CNOs created: 50' \
 			'EVDs created: 50' ' EPs created: 50' 'RSPs created: 50' 'PSPs created: 50' \
-			'LMRs created: 50' 'recv buffers posted per EP: [1-9]' 'Largest LMR was 0x[1-9]'
+			'LMRs created: 50' 'recv buffers posted per EP: [1-9]' \
+			'Largest LMR was 0x[1-9]|LMR of 0x40000000 bytes OK'
 }
 
 # dapltest_function FEATURE-NUMBER

@@ -108,9 +108,9 @@ loaded_right_registry() {
 		-exec sed -n 's|.*calling init: \(.*\)/libdat2\.so\.2$|\1|p' {} +)
 	search_path=$(cat "$logs/$1.path")
 	if [ -n "$search_path" ]; then
-		case :$search_path: in *:"$loaded":* | *:"$loaded"/:*) return ;; esac
+		case :$search_path: in *:"$loaded":* | *:"$loaded"/:*) return 0 ;; esac
 	else
-		case $loaded in /lib/* | /usr/lib/*) return ;; esac
+		case $loaded in /lib/* | /usr/lib/*) return 0 ;; esac
 	fi
 	fail "$1 loaded libdat2 from '$loaded', not from ${search_path:-/usr/lib}"
 }
