@@ -57,6 +57,7 @@ struct adapl_progress {
 	bool again;
 	enum adapl_sleeper armed;
 	unsigned int caught_at, patience;
+	uint64_t distrust, distrusted_until;
 	unsigned int sampled;
 	bool ticking;
 	uint64_t tick_due;

@@ -4,6 +4,8 @@
  * nobody. When there is none, the adapter's thread does. A consumer never says that it has stopped
  * polling, so while one is believed to poll the thread samples the count of polls.
  */
+#include <sys/param.h>
+
 #include "dapl/progress.h"
 
 /* Polls that it takes to be believed. Each time that work was left lying, it takes more. */
@@ -14,6 +16,12 @@ enum {
 
 /* A sample takes a processor from the pollers, so a steady one is sampled less often. */
 static const uint64_t min_tick = ADAPL_MS, max_tick = 4 * ADAPL_MS;
+
+/*
+ * A consumer that has left RDMA lying may be spinning on its target. Its peer would poll through
+ * that delay, be believed and cause the next, so for some time no count of polls is enough.
+ */
+static const uint64_t min_distrust = 4 * ADAPL_MS, max_distrust = 128 * ADAPL_MS;
 
 void adapl_progress_init(struct adapl_ia *ia)
 {
@@ -37,6 +45,7 @@ bool adapl_arm(struct adapl_ia *ia)
 	enum adapl_sleeper whom = sleeper(ia);
 
 	ia->progress.armed = whom;
+	ia->dev->polled = ia->progress.polled && whom == ADAPL_WAKE_NOBODY;
 	ia->ops->arm(ia->dev, whom);
 	return whom != ADAPL_WAKE_NOBODY && ia->ops->poll(ia->dev);
 }
@@ -77,8 +86,14 @@ void adapl_tick_start(struct adapl_ia *ia)
 
 void adapl_attend(struct adapl_ia *ia)
 {
-	ia->progress.polled = true;
-	if (ia->progress.leader)
+	struct adapl_progress *progress = &ia->progress;
+
+	if (adapl_now() < progress->distrusted_until) {
+		progress->caught_at = progress->polls;
+		return;
+	}
+	progress->polled = true;
+	if (progress->leader)
 		return;
 	adapl_arm(ia);
 	adapl_tick_start(ia);
@@ -97,10 +112,20 @@ bool adapl_tick_passes(struct adapl_ia *ia, uint64_t now)
 	return true;
 }
 
+static void distrust(struct adapl_progress *progress)
+{
+	uint64_t now = adapl_now();
+	bool again = now < progress->distrusted_until + max_distrust;
+
+	progress->distrust = again ? MIN(2 * progress->distrust, max_distrust) : min_distrust;
+	progress->distrusted_until = now + progress->distrust;
+}
+
 /* Nobody has polled for a whole period. */
 static void lapse(struct adapl_ia *ia)
 {
 	struct adapl_progress *progress = &ia->progress;
+	unsigned int one_sided = ia->dev->one_sided;
 
 	progress->ticking = false;
 	progress->tick_due = 0;
@@ -114,6 +139,8 @@ static void lapse(struct adapl_ia *ia)
 	} else if (progress->patience > MIN_PATIENCE) {
 		progress->patience /= 2;
 	}
+	if (ia->dev->one_sided != one_sided)
+		distrust(progress);
 }
 
 /* Returns whether the thread should come back at once. */

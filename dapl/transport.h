@@ -74,6 +74,8 @@ struct adapl_device {
 	uint32_t hardware_version;
 	const DAT_NAMED_ATTR *attrs; /* more provider-specific attributes */
 	unsigned int num_attrs;
+	bool polled; /* set by the core before `arm`: a consumer is believed to be polling */
+	unsigned int one_sided; /* counts what `poll` has done that a peer's RDMA asked for */
 };
 
 struct adapl_pd {

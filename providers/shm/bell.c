@@ -198,6 +198,8 @@ void shm_arm(struct adapl_device *base, enum adapl_sleeper whom)
 	if (whom != dev->sleeper)
 		atomic_store(&dev->board->sleeper, whom);
 	dev->sleeper = whom;
+	if (base->polled != dev->board->polled)
+		atomic_store_explicit(&dev->board->polled, base->polled, memory_order_relaxed);
 }
 
 int shm_sleep(struct adapl_device *base, const struct timespec *timeout)

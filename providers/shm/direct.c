@@ -36,9 +36,7 @@ static bool is_drained(struct shm_conn *conn)
 
 static bool is_attended(const struct shm_conn *conn)
 {
-	return atomic_load_explicit(&conn->far->bell, memory_order_relaxed) == SHM_POLLED ||
-	       atomic_load_explicit(&conn->peer->board->sleeper, memory_order_relaxed) ==
-		       ADAPL_WAKE_NOBODY;
+	return atomic_load_explicit(&conn->peer->board->polled, memory_order_relaxed);
 }
 
 static bool prefers_attach(const struct shm_conn *conn, const struct adapl_wr *wr)

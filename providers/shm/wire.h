@@ -66,7 +66,8 @@ enum {
 struct shm_board {
 	/* Bit g: a word whose index is g modulo SHM_GROUPS has a bit set. A waiter sleeps on it. */
 	_Atomic uint32_t summary;
-	_Atomic uint32_t sleeper; /* enum adapl_sleeper */
+	_Atomic uint32_t sleeper;		    /* enum adapl_sleeper */
+	_Alignas(SHM_APART) _Atomic uint8_t polled; /* a hint: the ring beats a system call */
 	_Alignas(SHM_APART) _Atomic uint64_t rung[SHM_MAX_CONNS / 64];
 	_Alignas(SHM_APART) struct soft_key keys[SOFT_KEYS];
 };
