@@ -67,7 +67,7 @@ static struct counters counters_of(struct adapl_object *obj)
 {
 	struct adapl_evd *evd = (struct adapl_evd *)obj;
 
-	switch (obj->kind) {
+	switch (atomic_load(&obj->kind)) {
 	case ADAPL_IA:
 		return (struct counters){ obj->ia->counters, ia_names, DCNT_IA_ALL_COUNTERS };
 	case ADAPL_EP:
