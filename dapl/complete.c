@@ -62,7 +62,7 @@ void adapl_complete(struct adapl_qp *qp, struct adapl_wr *wr, DAT_DTO_COMPLETION
 		else
 			deliver(ep, ep->request_evd, work,
 				!(work->wr.flags & DAT_COMPLETION_UNSIGNALLED_FLAG));
-	} while (!last);
+	} while (!last && qp->sq.head);
 	if (adapl_unlikely(ep->state == DAT_EP_STATE_DISCONNECT_PENDING) && !qp->sq.head)
 		adapl_cm_end_soon(&ep->cm, ADAPL_END_DISCONNECTED);
 }

@@ -8,24 +8,14 @@ enum {
 	ASYNC_BACKLOG = 1 << 16
 };
 
-void adapl_evd_notice(struct adapl_evd *evd, bool notify)
+static void wake_consumer(struct adapl_evd *evd)
 {
 	struct adapl_waiter *waiter = evd->waiter;
-	struct adapl_ia *ia = evd->obj.ia;
 
-	if (notify && waiter) {
-		if (!waiter->released && evd->events.count >= evd->threshold)
-			adapl_release(waiter, DAT_SUCCESS);
-	} else if (notify && evd->cno && !evd->disabled) {
+	if (waiter && !waiter->released && evd->events.count >= evd->threshold)
+		adapl_release(waiter, DAT_SUCCESS);
+	else if (!waiter && evd->cno && !evd->disabled)
 		adapl_cno_fire(evd->cno, evd);
-	}
-	if (evd->events.count > evd->qlen && !evd->overflowed && evd != ia->async_evd) {
-		evd->overflowed = true;
-		adapl_log(ia, ADAPL_LOG_EVD, "EVD %p has outgrown its length of %u", (void *)evd,
-			  evd->qlen);
-		ia->counters[DCNT_IA_ASYNC_CQ_ERROR]++;
-		adapl_async_post(ia, DAT_ASYNC_ERROR_EVD_OVERFLOW, evd, DAT_EVD_OVERFLOW_ERROR);
-	}
 }
 
 struct adapl_work *adapl_event_new(struct adapl_ia *ia, DAT_EVENT_NUMBER number)
@@ -39,29 +29,28 @@ struct adapl_work *adapl_event_new(struct adapl_ia *ia, DAT_EVENT_NUMBER number)
 	return work;
 }
 
-static void enqueue(struct adapl_ia *ia, struct adapl_evd *evd, struct adapl_work *work)
-{
-	DAT_EVENT_NUMBER number = work->event.event_number;
-	bool async = number >= DAT_ASYNC_ERROR_EVD_OVERFLOW && number < DAT_SOFTWARE_EVENT;
-
-	if (async && evd->events.count >= evd->qlen + ASYNC_BACKLOG)
-		adapl_work_put(ia, work);
-	else
-		adapl_evd_push(evd, work, true);
-}
-
-void adapl_event_post(struct adapl_ia *ia, struct adapl_evd *evd, struct adapl_work *work)
+/* No thread holds the locks of two adapters, so another's EVD is left to our thread. */
+static bool forward(struct adapl_ia *ia, struct adapl_evd *evd, struct adapl_work *work)
 {
 	work->event.evd_handle = evd;
-	if (adapl_lookup(ia, evd, ADAPL_EVD)) {
-		enqueue(ia, evd, work);
-		return;
-	}
-	/* No thread holds the locks of two adapters. */
+	if (adapl_lookup(ia, evd, ADAPL_EVD))
+		return false;
 	evd->in_transit++;
 	evd->refs++;
 	adapl_wq_push(&ia->outbox, work);
 	adapl_loop_ring(ia);
+	return true;
+}
+
+/* An async event causes no overflow, which could only be reported by another. */
+static void enqueue_async(struct adapl_evd *evd, struct adapl_work *work)
+{
+	if (evd->events.count >= evd->qlen + ASYNC_BACKLOG) {
+		adapl_work_put(evd->obj.ia, work);
+		return;
+	}
+	adapl_wq_push(&evd->events, work);
+	wake_consumer(evd);
 }
 
 void adapl_async_post(struct adapl_ia *ia, DAT_EVENT_NUMBER number, DAT_HANDLE handle,
@@ -74,7 +63,35 @@ void adapl_async_post(struct adapl_ia *ia, DAT_EVENT_NUMBER number, DAT_HANDLE h
 		return;
 	work->event.event_data.asynch_error_event_data =
 		(DAT_ASYNCH_ERROR_EVENT_DATA){ .dat_handle = handle, .reason = reason };
-	adapl_event_post(ia, ia->async_evd, work);
+	if (!forward(ia, ia->async_evd, work))
+		enqueue_async(ia->async_evd, work);
+}
+
+void adapl_evd_notice(struct adapl_evd *evd, bool notify)
+{
+	struct adapl_ia *ia = evd->obj.ia;
+
+	if (notify)
+		wake_consumer(evd);
+	if (evd->events.count <= evd->qlen || evd->overflowed)
+		return;
+	evd->overflowed = true;
+	adapl_log(ia, ADAPL_LOG_EVD, "EVD %p has outgrown its length of %u", (void *)evd,
+		  evd->qlen);
+	ia->counters[DCNT_IA_ASYNC_CQ_ERROR]++;
+	adapl_async_post(ia, DAT_ASYNC_ERROR_EVD_OVERFLOW, evd, DAT_EVD_OVERFLOW_ERROR);
+}
+
+void adapl_event_post(struct adapl_ia *ia, struct adapl_evd *evd, struct adapl_work *work)
+{
+	if (!forward(ia, evd, work))
+		adapl_evd_push(evd, work, true);
+}
+
+static bool is_async(const DAT_EVENT *event)
+{
+	return event->event_number >= DAT_ASYNC_ERROR_EVD_OVERFLOW &&
+	       event->event_number < DAT_SOFTWARE_EVENT;
 }
 
 /* Returns whether the work is spent. */
@@ -88,8 +105,10 @@ static bool deliver(struct adapl_work *work)
 		return true;
 	}
 	owner = adapl_enter(evd, ADAPL_EVD);
-	if (owner)
-		enqueue(owner, evd, work);
+	if (owner && is_async(&work->event))
+		enqueue_async(evd, work);
+	else if (owner)
+		adapl_evd_push(evd, work, true);
 	evd->in_transit--;
 	adapl_evd_put(evd);
 	if (owner)

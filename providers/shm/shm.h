@@ -185,8 +185,8 @@ void *shm_map_file(int fd, size_t size);
 struct shm_peer *shm_peer_get(struct shm_device *dev, int fd);
 void shm_peer_put(struct shm_peer *peer);
 char *shm_peer_map(struct shm_peer *peer, uint64_t place, uint64_t length);
-int shm_alloc_mem(struct adapl_device *dev, size_t length, void **addr);
-void shm_free_mem(struct adapl_device *dev, void *addr, size_t length);
+int shm_alloc_mem(struct adapl_device *base, size_t length, void **addr);
+void shm_free_mem(struct adapl_device *base, void *addr, size_t length);
 int shm_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAGS access,
 	       struct adapl_mr **mr);
 

@@ -75,7 +75,7 @@ static inline uint32_t soft_pd_id(struct adapl_pd *pd)
 /* device.c; those that match one of a transport's operations serve as it. */
 int soft_device_init(struct soft_device *dev, struct adapl_ia *ia, struct soft_key *keys);
 void soft_device_destroy(struct soft_device *dev);
-int soft_alloc_pd(struct adapl_device *dev, struct adapl_pd **pd);
+int soft_alloc_pd(struct adapl_device *dev, struct adapl_pd **out);
 void soft_free_pd(struct adapl_pd *pd);
 void soft_conn_init(struct soft_conn *conn, struct soft_device *dev, const struct soft_link *link);
 void soft_conn_attach(struct soft_conn *conn, struct adapl_qp *qp);
@@ -98,7 +98,7 @@ bool soft_bind(struct soft_conn *conn, const struct adapl_wr *wr);
 bool soft_invalidate(struct soft_conn *conn, uint32_t key);
 
 /* srq.c */
-int soft_create_srq(struct adapl_pd *pd, uint32_t depth, uint32_t max_sge, struct adapl_srq **srq);
+int soft_create_srq(struct adapl_pd *pd, uint32_t depth, uint32_t max_sge, struct adapl_srq **out);
 void soft_destroy_srq(struct adapl_srq *srq);
 int soft_post_srq(struct adapl_srq *srq, struct adapl_wr *wr);
 /* The receive that the next message goes into. Without one, the link hears when one is posted. */
