@@ -155,6 +155,7 @@ bool adapl_serve(struct adapl_ia *ia)
 		if (now >= progress->tick_due && !adapl_tick_passes(ia, now))
 			lapse(ia);
 	}
+	progress->serving = false;
 	/* A waiter that was woken has to find its wake-up still standing. */
 	if (progress->leader)
 		return false;

@@ -4,6 +4,7 @@
  * in the transport, where peers wake it directly; the others sleep until their event is there.
  */
 #include <errno.h>
+#include <sys/param.h>
 
 #include "dapl/progress.h"
 
@@ -11,6 +12,8 @@ enum {
 	/* Nanoseconds: longer than it takes a peer to wake up and answer. */
 	MAX_SPIN = 64000,
 	MIN_SPIN = 4000,
+	/* Work prolongs a spin, but it may be others' work, and only a sleeper can be cancelled. */
+	MAX_BUSY_SPIN = 10000000,
 	/* Once spinning has stopped paying, as on a single processor, it is retried this seldom. */
 	SLEEPS_PER_TRIAL = 256,
 	POLLS_PER_CLOCK = 32,
@@ -50,6 +53,8 @@ static void spin(struct adapl_waiter *waiter, uint64_t deadline)
 		if (polls % POLLS_PER_CLOCK == 0) {
 			uint64_t now = adapl_now();
 
+			if (!until)
+				deadline = MIN(deadline, now + MAX_BUSY_SPIN);
 			if (worked)
 				until = now + (budget ? budget : MAX_SPIN);
 			worked = false;
@@ -133,13 +138,22 @@ static int sleep_on_semaphore(struct adapl_waiter *waiter, uint64_t deadline)
 	return sem_clockwait(&waiter->sem, CLOCK_MONOTONIC, &until) ? errno : 0;
 }
 
-static int sleep_unlocked(struct adapl_waiter *waiter, bool leads, uint64_t deadline)
+static int sleep_as_set(struct adapl_waiter *waiter, uint64_t deadline)
+{
+	if (waiter->sleep == ADAPL_LEADING)
+		return sleep_in_transport(waiter->ia, deadline);
+	if (waiter->sleep == ADAPL_FOLLOWING)
+		return sleep_on_semaphore(waiter, deadline);
+	pthread_testcancel();
+	return 0;
+}
+
+static int sleep_unlocked(struct adapl_waiter *waiter, uint64_t deadline)
 {
 	int err;
 
 	pthread_cleanup_push(cancelled, waiter);
-	err = leads ? sleep_in_transport(waiter->ia, deadline) :
-		      sleep_on_semaphore(waiter, deadline);
+	err = sleep_as_set(waiter, deadline);
 	pthread_cleanup_pop(0);
 	return err;
 }
@@ -150,15 +164,18 @@ static int sleep_once(struct adapl_waiter *waiter, uint64_t deadline)
 	bool leads = waiter->attends && !ia->progress.leader;
 	int err = 0;
 
-	if (leads)
+	if (leads) {
 		ia->progress.leader = waiter;
-	else
+		if (!adapl_arm(ia))
+			waiter->sleep = ADAPL_LEADING;
+	} else {
 		adapl_interest_add(ia);
-	if (!leads || (!adapl_arm(ia) && !waiter->released)) {
-		waiter->sleep = leads ? ADAPL_LEADING : ADAPL_FOLLOWING;
-		waiter->blocked = true;
+		waiter->sleep = ADAPL_FOLLOWING;
+	}
+	if (!waiter->released) {
+		waiter->blocked |= waiter->sleep != ADAPL_AWAKE;
 		adapl_unlock(ia);
-		err = sleep_unlocked(waiter, leads, deadline);
+		err = sleep_unlocked(waiter, deadline);
 		adapl_lock(ia);
 	}
 	wake_up(waiter);

@@ -19,18 +19,11 @@ enum {
 	CROWDED = 1024,
 };
 
-/*
- * Returns false if the bit was set already, and so somebody has been woken. These operations and
- * those on `sleeper` are sequentially consistent, and pair with shm_arm() and poll_rung().
- */
-static bool mark(struct shm_board *board, uint32_t index)
+/* Sequentially consistent, like the accesses to `sleeper`; pairs with shm_arm() and poll_rung(). */
+static void mark(struct shm_board *board, uint32_t index)
 {
-	uint64_t bit = UINT64_C(1) << index % 64;
-
-	if (atomic_fetch_or(&board->rung[index / 64], bit) & bit)
-		return false;
+	atomic_fetch_or(&board->rung[index / 64], UINT64_C(1) << index % 64);
 	atomic_fetch_or(&board->summary, 1U << index / 64 % SHM_GROUPS);
-	return true;
 }
 
 static void wake_waiter(struct shm_board *board)
@@ -44,24 +37,46 @@ static void wake_thread(const struct shm_conn *conn)
 	syscall(SYS_sendto, conn->watch.fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0);
 }
 
+/* Only the first to ring since the peer last polled this connection has to wake it. */
+static bool first_to_ring(struct shm_conn *conn)
+{
+	uint32_t armed = SHM_ARMED;
+
+	/* Pairs with the fence in shm_rearm(). */
+	atomic_thread_fence(memory_order_seq_cst);
+	return atomic_compare_exchange_strong(&conn->far->bell, &armed, SHM_RUNG);
+}
+
 void shm_ring(struct shm_conn *conn)
 {
-	uint32_t armed = SHM_ARMED, sleeper;
+	struct shm_board *board = conn->peer ? conn->peer->board : NULL;
+	uint32_t sleeper = ADAPL_WAKE_THREAD;
 
-	if (!conn->peer) {
-		/* Pairs with the fence that follows the arming in take_doorbells(). */
-		atomic_thread_fence(memory_order_seq_cst);
-		if (atomic_compare_exchange_strong(&conn->far->bell, &armed, SHM_RUNG))
-			wake_thread(conn);
-		return;
+	if (board) {
+		mark(board, conn->far_index);
+		if (atomic_load(&board->sleeper) == ADAPL_WAKE_NOBODY)
+			return;
 	}
-	if (!mark(conn->peer->board, conn->far_index))
+	if (!first_to_ring(conn))
 		return;
-	sleeper = atomic_load(&conn->peer->board->sleeper);
+	if (board) {
+		/* The peer may have used up the first mark, and only a poll re-arms its bell. */
+		mark(board, conn->far_index);
+		sleeper = atomic_load(&board->sleeper);
+	}
 	if (sleeper == ADAPL_WAKE_WAITER)
-		wake_waiter(conn->peer->board);
+		wake_waiter(board);
 	else if (sleeper == ADAPL_WAKE_THREAD)
 		wake_thread(conn);
+}
+
+void shm_rearm(struct shm_conn *conn)
+{
+	if (conn->hot || atomic_load(&conn->own->bell) == SHM_ARMED)
+		return;
+	atomic_store_explicit(&conn->own->bell, SHM_ARMED, memory_order_relaxed);
+	/* Pairs with the fence in first_to_ring(): it rings again, or our poll sees its work. */
+	atomic_thread_fence(memory_order_seq_cst);
 }
 
 void shm_again(struct shm_conn *conn)
@@ -143,6 +158,7 @@ static bool poll_cold(struct shm_device *dev, uint32_t index)
 
 	if (!conn || !conn->up)
 		return false;
+	shm_rearm(conn);
 	worked = shm_conn_poll(conn);
 	if (conn->heat_epoch != dev->epoch)
 		conn->heat = 0;

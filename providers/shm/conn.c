@@ -59,6 +59,7 @@ static void start(struct shm_conn *conn, struct adapl_private_data data)
 	atomic_store_explicit(&conn->own->credits, conn->credits, memory_order_relaxed);
 	adapl_conn_established(&conn->soft.conn, data);
 	/* The peer may have rung before there was a connection to ring for. */
+	shm_rearm(conn);
 	if (shm_peek(&conn->in[SHM_REQUESTS]))
 		shm_again(conn);
 }
@@ -133,10 +134,6 @@ static void take_doorbells(struct shm_conn *conn)
 
 	for (int i = 0; i < DOORBELL_BATCH && recv(conn->watch.fd, &byte, 1, 0) > 0; i++)
 		;
-	if (!conn->hot)
-		atomic_store_explicit(&conn->own->bell, SHM_ARMED, memory_order_relaxed);
-	/* Pairs with the fence in shm_ring(). */
-	atomic_thread_fence(memory_order_seq_cst);
 	shm_again(conn);
 }
 

@@ -204,7 +204,7 @@ int shm_listen(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN
 {
 	struct shm_device *dev = shm_device_of(base);
 	struct shm_listener *listener;
-	int err;
+	int err, lock;
 
 	if (addr && !shm_is_local(addr) && !shm_same_address(addr, &base->addr))
 		return EADDRNOTAVAIL;
@@ -217,7 +217,10 @@ int shm_listen(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN
 	listener->qual = qual;
 	adapl_list_init(&listener->silent);
 	adapl_timer_init(&listener->resume, resume);
+	lock = shm_lock_names(dev);
 	err = open_socket(listener, addr);
+	if (lock >= 0)
+		close(lock);
 	if (!err) {
 		*out = &listener->base;
 		return 0;

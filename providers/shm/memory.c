@@ -2,11 +2,13 @@
 /* Shared files, peers' boards, and the memory after a board that peers can map. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -71,12 +73,15 @@ int shm_create_file(const char *name, size_t size, void **addr)
 	return -err;
 }
 
-/* Touching a page past the end of a file raises SIGBUS. */
+/* Touching a page past the end of a file, or a huge page that cannot be had, raises SIGBUS. */
 void *shm_map_file(int fd, size_t size)
 {
 	int seals = fcntl(fd, F_GET_SEALS);
+	struct statfs system;
 	struct stat status;
 
+	if (fstatfs(fd, &system) || system.f_type != TMPFS_MAGIC)
+		return NULL;
 	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &status) ||
 	    status.st_size < (off_t)size)
 		return NULL;

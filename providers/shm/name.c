@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Where processes meet: abstract Unix sockets, or files in the directory that `dir=` names. */
 #include <errno.h>
+#include <fcntl.h>
 #include <ifaddrs.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -54,6 +56,18 @@ static bool remove_if_stale(int type, const struct shm_name *name)
 	close(fd);
 	return stale && !lstat(name->un.sun_path, &status) && S_ISSOCK(status.st_mode) &&
 	       !unlink(name->un.sun_path);
+}
+
+int shm_lock_names(const struct shm_device *dev)
+{
+	int fd = *dev->dir ? open(dev->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+	uint64_t deadline = adapl_now() + 1000 * ADAPL_MS;
+
+	/* A holder that is stopped must not keep everyone else from listening. */
+	while (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK &&
+	       adapl_now() < deadline)
+		adapl_nap();
+	return fd;
 }
 
 static int try_bind(int fd, const struct shm_name *name)

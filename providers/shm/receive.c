@@ -17,6 +17,10 @@ void shm_protocol_error(struct shm_conn *conn)
 
 static void publish_credits(struct shm_conn *conn)
 {
+	/* Shared receives count once they are filled, so that the peer's count cannot lap this one.
+	 */
+	if (conn->soft.qp->srq)
+		conn->credits = conn->received;
 	conn->credits_published = conn->credits;
 	atomic_store_explicit(&conn->own->credits, conn->credits, memory_order_relaxed);
 }
@@ -42,6 +46,9 @@ static inline struct shm_head read_head(struct shm_conn *conn, const struct shm_
 	uint16_t gain;
 
 	atomic_signal_fence(memory_order_seq_cst);
+	/* Counts wrap, so those of a slot that has lain for long could pass for recent ones. */
+	if (adapl_unlikely(lane->position - conn->position_when_empty > INT16_MAX))
+		return head;
 	gain = head.taken - (uint16_t)lane->taken;
 	if (gain <= lane->position - lane->taken)
 		lane->taken += gain;
@@ -142,7 +149,8 @@ static enum shm_step take_slowly(struct shm_conn *conn, const struct shm_slot *s
 			return serve(conn, &fragment);
 		return shm_pull(conn, &fragment, detail.reference, detail.source);
 	}
-	if (!data)
+	/* A write that claims to be in place already has had its key checked by the peer alone. */
+	if (!data || (!fragment.length && fragment.total && !conn->trusted))
 		return SHM_DECLINED;
 	if (!soft_deliver(&conn->soft, &fragment, data))
 		return SHM_BLOCKED;
@@ -184,6 +192,8 @@ bool shm_take_requests(struct shm_conn *conn)
 		if (lane->position - start == SHM_REQUEST_SLOTS)
 			step = SHM_MOVED;
 	}
+	if (step == SHM_FINISHED)
+		conn->position_when_empty = conn->out[SHM_REQUESTS].position;
 	if (step == SHM_DECLINED)
 		shm_protocol_error(conn);
 	if (!conn->up)
@@ -237,7 +247,7 @@ bool shm_take_responses(struct shm_conn *conn)
 	const struct shm_slot *slot;
 
 	while (!conn->soft.broken && (slot = shm_peek(lane))) {
-		struct shm_head head = read_head(conn, slot);
+		struct shm_head head = slot->head;
 		struct shm_detail detail = read_detail(slot);
 
 		if (!take_response(conn, &head, shm_payload(lane, &head, &detail)))

@@ -95,11 +95,12 @@ struct shm_conn {
 	bool ending, hung_up;
 	uint32_t credits, credits_published, received; /* receives ever posted here, and filled */
 	uint32_t far_credits, credits_used;
-	uint32_t offset;	 /* into the request being transmitted */
-	bool referenced;	 /* that request has a fragment by reference */
-	bool referring;		 /* the peer may not have taken the latest such fragment */
-	uint32_t references_end; /* the position after it */
-	uint32_t retired_end;	 /* the position after the latest request completed */
+	uint32_t position_when_empty; /* of our requests, when the peer's last ran out */
+	uint32_t offset;	      /* into the request being transmitted */
+	bool referenced;	      /* that request has a fragment by reference */
+	bool referring;		      /* the peer may not have taken the latest such fragment */
+	uint32_t references_end;      /* the position after it */
+	uint32_t retired_end;	      /* the position after the latest request completed */
 	uint32_t response_offset, answer_offset;
 	struct shm_pull pull;
 	struct shm_part fill; /* what is left of a fetch */
@@ -172,6 +173,9 @@ int shm_service_name(const struct shm_device *dev, const union adapl_addr *addr,
 int shm_port_name(const struct shm_device *dev, uint32_t qpn, struct shm_name *name);
 /* A new socket with that name. Returns its descriptor, or an errno value negated. */
 int shm_bind(const struct shm_device *dev, int type, const struct shm_name *name);
+/* A file that is bound and not yet listened on looks stale. Returns a descriptor to close, or -1.
+ */
+int shm_lock_names(const struct shm_device *dev);
 void shm_unbind(const struct shm_name *name);
 bool shm_is_wildcard(const union adapl_addr *addr);
 bool shm_same_address(const union adapl_addr *a, const union adapl_addr *b);
@@ -227,6 +231,8 @@ int shm_open_datagram(struct adapl_qp *qp, struct adapl_conn **conn);
 
 /* bell.c */
 void shm_ring(struct shm_conn *conn);
+/* Comes before each poll of a connection that is not hot. */
+void shm_rearm(struct shm_conn *conn);
 /* Has this connection polled again soon. */
 void shm_again(struct shm_conn *conn);
 void shm_heat(struct shm_conn *conn);

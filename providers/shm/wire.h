@@ -130,7 +130,7 @@ enum shm_lane_id {
 enum shm_bell_state {
 	SHM_POLLED, /* no need to ring */
 	SHM_ARMED,
-	SHM_RUNG, /* by a peer that has no board to ring on */
+	SHM_RUNG, /* somebody has been woken */
 };
 
 enum shm_closing {
