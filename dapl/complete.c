@@ -11,7 +11,8 @@ static inline void deliver(struct adapl_ep *ep, struct adapl_evd *evd, struct ad
 		adapl_work_retire(ep->obj.ia, work);
 }
 
-static void fail(struct adapl_ep *ep, struct adapl_work *work, DAT_DTO_COMPLETION_STATUS status)
+static ADAPL_COLD void fail(struct adapl_ep *ep, struct adapl_work *work,
+			    DAT_DTO_COMPLETION_STATUS status)
 {
 	if (status != DAT_DTO_ERR_FLUSHED)
 		adapl_log(ep->obj.ia, ADAPL_LOG_DTO_ERROR,
@@ -68,8 +69,8 @@ void adapl_complete(struct adapl_qp *qp, struct adapl_wr *wr, DAT_DTO_COMPLETION
 }
 
 /* Any receive but that of a plain message. */
-static void classify(struct adapl_ep *ep, struct adapl_work *work, unsigned int flags,
-		     uint64_t value)
+static ADAPL_NOINLINE void classify(struct adapl_ep *ep, struct adapl_work *work,
+				    unsigned int flags, uint64_t value)
 {
 	DAT_EP_COUNTERS counter = DCNT_EP_RECV;
 

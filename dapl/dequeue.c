@@ -22,7 +22,7 @@ static const struct {
 };
 
 /* Amends the plain completion in `event` for the rarer kinds of work. */
-static void elaborate(const struct adapl_work *work, DAT_EVENT *event)
+static ADAPL_NOINLINE void elaborate(const struct adapl_work *work, DAT_EVENT *event)
 {
 	DAT_EXT_IMMED_EVENT_DATA data = { reports[work->report].type, work->status, 0, 0, 0 };
 

@@ -99,7 +99,7 @@ struct adapl_ia {
 };
 
 /* lock.c */
-bool adapl_lock_contended(struct adapl_ia *ia);
+ADAPL_COLD bool adapl_lock_contended(struct adapl_ia *ia);
 /* As adapl_enter(), for calls that may reach a cancellation point. */
 void *adapl_begin(DAT_HANDLE handle, enum adapl_kind kind);
 struct adapl_object *adapl_begin_any(DAT_HANDLE handle);

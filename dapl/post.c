@@ -17,8 +17,8 @@ DAT_RETURN adapl_request_check(struct adapl_ia *ia, struct adapl_ep *ep, enum ad
 	return ep->requests < depth ? DAT_SUCCESS : adapl_lacking(DAT_RESOURCE_TEP);
 }
 
-DAT_RETURN adapl_segment_error(const struct adapl_lmr *lmr, const struct adapl_pz *pz, bool writes,
-			       const DAT_LMR_TRIPLET *segment)
+static DAT_RETURN segment_error(const struct adapl_lmr *lmr, const struct adapl_pz *pz, bool writes,
+				const DAT_LMR_TRIPLET *segment)
 {
 	if (lmr && lmr->pz != pz)
 		return adapl_error(DAT_PROTECTION_VIOLATION,
@@ -28,6 +28,29 @@ DAT_RETURN adapl_segment_error(const struct adapl_lmr *lmr, const struct adapl_p
 		return adapl_bad_arg(3);
 	return adapl_error(DAT_PRIVILEGES_VIOLATION,
 			   writes ? DAT_PRIVILEGES_WRITE : DAT_PRIVILEGES_READ);
+}
+
+ADAPL_NOINLINE DAT_RETURN adapl_copy_segments(const struct adapl_ia *ia, const struct adapl_pz *pz,
+					      const DAT_LMR_TRIPLET *iov, DAT_COUNT count,
+					      bool writes, struct adapl_wr *wr)
+{
+	uint64_t total = 0;
+
+	wr->num_sge = 0;
+	for (const DAT_LMR_TRIPLET *segment = iov; count--; segment++) {
+		if (!segment->segment_length)
+			continue;
+		if (!adapl_segment_ok(ia, pz, writes, segment))
+			return segment_error(adapl_lmr_find(ia, segment->lmr_context), pz, writes,
+					     segment);
+		wr->sge[wr->num_sge++] = *segment;
+		total += segment->segment_length;
+	}
+	/* More room than any message needs does no harm. */
+	if (total > ia->max_message && !writes)
+		return adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE);
+	wr->length = total > ia->max_message ? ia->max_message : total;
+	return DAT_SUCCESS;
 }
 
 ADAPL_INLINE DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,

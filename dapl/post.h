@@ -17,10 +17,14 @@ struct adapl_post {
 	unsigned int flags_arg; /* its position, for an error */
 };
 
-/* post.c: why a post that the quick checks stopped is refused, if it is. */
-DAT_RETURN adapl_request_check(struct adapl_ia *ia, struct adapl_ep *ep, enum adapl_op op);
-DAT_RETURN adapl_segment_error(const struct adapl_lmr *lmr, const struct adapl_pz *pz, bool writes,
-			       const DAT_LMR_TRIPLET *segment);
+/* post.c */
+/* Why a request that the quick checks stopped is refused, if it is. */
+ADAPL_COLD DAT_RETURN adapl_request_check(struct adapl_ia *ia, struct adapl_ep *ep,
+					  enum adapl_op op);
+/* Checks any list of segments, and copies those that are not empty. */
+DAT_RETURN adapl_copy_segments(const struct adapl_ia *ia, const struct adapl_pz *pz,
+			       const DAT_LMR_TRIPLET *iov, DAT_COUNT count, bool writes,
+			       struct adapl_wr *wr);
 
 /* rdma.c */
 DAT_RETURN adapl_post_write_immed(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
@@ -32,36 +36,28 @@ DAT_RETURN adapl_post_atomic(DAT_EP_HANDLE handle, enum adapl_op op, uint64_t co
 
 #define ADAPL_INLINE static inline __attribute__((always_inline))
 
-ADAPL_INLINE DAT_RETURN adapl_copy_segments(const struct adapl_ia *ia, const struct adapl_pz *pz,
+ADAPL_INLINE bool adapl_segment_ok(const struct adapl_ia *ia, const struct adapl_pz *pz,
+				   bool writes, const DAT_LMR_TRIPLET *segment)
+{
+	const struct adapl_lmr *lmr = adapl_lmr_find(ia, segment->lmr_context);
+
+	return lmr && lmr->pz == pz &&
+	       (!writes || lmr->privileges & DAT_MEM_PRIV_LOCAL_WRITE_FLAG) &&
+	       adapl_covers(lmr->addr, lmr->length, segment->virtual_address,
+			    segment->segment_length);
+}
+
+ADAPL_INLINE DAT_RETURN adapl_take_segments(const struct adapl_ia *ia, const struct adapl_pz *pz,
 					    const struct adapl_post *post, struct adapl_wr *wr)
 {
-	unsigned int used = 0;
-	uint64_t total = 0;
+	const DAT_LMR_TRIPLET *only = post->iov;
 
-	for (DAT_COUNT i = 0; i < post->count; i++) {
-		const DAT_LMR_TRIPLET segment = post->iov[i];
-		const struct adapl_lmr *lmr;
-
-		if (!segment.segment_length)
-			continue;
-		lmr = adapl_lmr_find(ia, segment.lmr_context);
-		if (adapl_unlikely(
-			    !lmr || lmr->pz != pz ||
-			    (post->writes && !(lmr->privileges & DAT_MEM_PRIV_LOCAL_WRITE_FLAG)) ||
-			    !adapl_covers(lmr->addr, lmr->length, segment.virtual_address,
-					  segment.segment_length)))
-			return adapl_segment_error(lmr, pz, post->writes, &post->iov[i]);
-		wr->sge[used++] = segment;
-		total += segment.segment_length;
-	}
-	/* More room than any message needs does no harm. */
-	if (adapl_unlikely(total > ia->max_message)) {
-		if (!post->writes)
-			return adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE);
-		total = ia->max_message;
-	}
-	wr->num_sge = used;
-	wr->length = total;
+	if (adapl_unlikely(post->count != 1 || only->segment_length - 1 >= ia->max_message ||
+			   !adapl_segment_ok(ia, pz, post->writes, only)))
+		return adapl_copy_segments(ia, pz, post->iov, post->count, post->writes, wr);
+	wr->sge[0] = *only;
+	wr->num_sge = 1;
+	wr->length = only->segment_length;
 	return DAT_SUCCESS;
 }
 
@@ -80,7 +76,7 @@ ADAPL_INLINE DAT_RETURN adapl_work_prepare(struct adapl_ia *ia, const struct ada
 	work = adapl_work_get(ia, post->count);
 	if (adapl_unlikely(!work))
 		return adapl_lacking(DAT_RESOURCE_MEMORY);
-	ret = adapl_copy_segments(ia, pz, post, &work->wr);
+	ret = adapl_take_segments(ia, pz, post, &work->wr);
 	if (adapl_unlikely(ret)) {
 		adapl_work_put(ia, work);
 		return ret;

@@ -11,6 +11,9 @@
 #include "dapl/list.h"
 
 #define ADAPL_API __attribute__((visibility("default")))
+/* Slow paths, kept out of the functions that a small message goes through. */
+#define ADAPL_NOINLINE __attribute__((noinline))
+#define ADAPL_COLD __attribute__((cold, noinline))
 #define adapl_likely(x) __builtin_expect(!!(x), 1)
 #define adapl_unlikely(x) __builtin_expect(!!(x), 0)
 

@@ -63,7 +63,7 @@ static inline struct adapl_work *adapl_work_of(struct adapl_wr *wr)
 	return (struct adapl_work *)wr;
 }
 
-struct adapl_work *adapl_work_alloc(struct adapl_ia *ia, unsigned int num_sge);
+ADAPL_COLD struct adapl_work *adapl_work_alloc(struct adapl_ia *ia, unsigned int num_sge);
 void adapl_work_release(struct adapl_ia *ia);
 
 static inline struct adapl_work *adapl_work_get(struct adapl_ia *ia, unsigned int num_sge)

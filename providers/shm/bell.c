@@ -132,6 +132,16 @@ void shm_forget_hot(struct shm_conn *conn)
 	conn->hot = false;
 }
 
+/* One turn at everything that a connection can have to do. Returns whether there was any. */
+static bool poll_conn(struct shm_conn *conn)
+{
+	bool worked = shm_peek(&conn->in[SHM_REQUESTS]) && shm_take_requests(conn);
+
+	if (conn->up && conn->soft.qp->sq.head)
+		worked |= shm_advance(conn);
+	return worked;
+}
+
 /* A cold connection that waits for its peer to take something asks to be rung for that too. */
 void shm_mind_stall(struct shm_conn *conn)
 {
@@ -147,7 +157,7 @@ void shm_mind_stall(struct shm_conn *conn)
 		/* Pairs with the fence in publish_taken(): it sees the flag, or we see its count.
 		 */
 		atomic_thread_fence(memory_order_seq_cst);
-		shm_conn_poll(conn);
+		poll_conn(conn);
 	}
 }
 
@@ -159,7 +169,7 @@ static bool poll_cold(struct shm_device *dev, uint32_t index)
 	if (!conn || !conn->up)
 		return false;
 	shm_rearm(conn);
-	worked = shm_conn_poll(conn);
+	worked = poll_conn(conn);
 	if (conn->heat_epoch != dev->epoch)
 		conn->heat = 0;
 	conn->heat_epoch = dev->epoch;
@@ -188,13 +198,32 @@ static bool poll_rung(struct shm_device *dev)
 	return worked;
 }
 
+/*
+ * A request that follows an empty poll is probably alone, and somebody is waiting for it. Looking
+ * for a second would put one more cache miss in its way.
+ */
+static inline bool poll_hot(struct shm_conn *conn)
+{
+	const struct shm_slot *slot = shm_peek(&conn->in[SHM_REQUESTS]);
+	bool worked = false;
+
+	if (slot)
+		worked = conn->was_empty ? shm_take_first(conn, slot) : shm_take_requests(conn);
+	else
+		conn->position_when_empty = conn->out[SHM_REQUESTS].position;
+	conn->was_empty = !slot;
+	if (conn->up && conn->soft.qp->sq.head)
+		worked |= shm_advance(conn);
+	return worked;
+}
+
 bool shm_poll(struct adapl_device *base)
 {
 	struct shm_device *dev = shm_device_of(base);
 	bool worked = false;
 
 	for (unsigned int i = 0; i < dev->num_hot; i++)
-		worked |= shm_conn_poll(dev->hot[i]);
+		worked |= poll_hot(dev->hot[i]);
 	if (adapl_unlikely(atomic_load(&dev->board->summary) % SHM_WOKEN))
 		worked |= poll_rung(dev);
 	return worked;

@@ -115,8 +115,8 @@ static enum shm_step serve(struct shm_conn *conn, const struct soft_fragment *fr
 }
 
 /* SHM_DECLINED means that the slot makes no sense. */
-static enum shm_step take_slowly(struct shm_conn *conn, const struct shm_slot *slot,
-				 const struct shm_head *head)
+static ADAPL_NOINLINE enum shm_step take_slowly(struct shm_conn *conn, const struct shm_slot *slot,
+						const struct shm_head *head)
 {
 	const struct shm_detail detail = read_detail(slot);
 	struct soft_fragment fragment = {
@@ -158,6 +158,34 @@ static enum shm_step take_slowly(struct shm_conn *conn, const struct shm_slot *s
 	return SHM_FINISHED;
 }
 
+static inline bool take_quickly(struct shm_conn *conn, const struct shm_slot *slot,
+				const struct shm_head *head)
+{
+	if (adapl_unlikely(head->op != SHM_OP_SHORT_SEND || head->length > sizeof(slot->bytes) ||
+			   !soft_deliver_quickly(&conn->soft, slot->bytes, head->length,
+						 head->flags & SHM_SOLICITED)))
+		return false;
+	conn->received++;
+	return true;
+}
+
+bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot)
+{
+	struct shm_head head = read_head(conn, slot);
+
+	if (!take_quickly(conn, slot, &head)) {
+		enum shm_step step = take_slowly(conn, slot, &head);
+
+		if (step == SHM_DECLINED)
+			shm_protocol_error(conn);
+		if (step != SHM_FINISHED || !conn->up)
+			return step == SHM_MOVED || !conn->up;
+	}
+	conn->in[SHM_REQUESTS].position++;
+	publish_taken(conn, SHM_REQUESTS);
+	return true;
+}
+
 bool shm_take_requests(struct shm_conn *conn)
 {
 	struct shm_reader *lane = &conn->in[SHM_REQUESTS];
@@ -170,12 +198,7 @@ bool shm_take_requests(struct shm_conn *conn)
 	while (step == SHM_FINISHED && (slot = shm_peek(lane))) {
 		struct shm_head head = read_head(conn, slot);
 
-		if (adapl_likely(head.op == SHM_OP_SHORT_SEND &&
-				 head.length <= sizeof(slot->bytes) &&
-				 soft_deliver_quickly(&conn->soft, slot->bytes, head.length,
-						      head.flags & SHM_SOLICITED))) {
-			conn->received++;
-		} else {
+		if (!take_quickly(conn, slot, &head)) {
 			step = take_slowly(conn, slot, &head);
 			if (step != SHM_FINISHED)
 				break;

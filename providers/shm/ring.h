@@ -89,14 +89,4 @@ static inline void shm_notify(struct shm_conn *conn)
 		shm_ring(conn);
 }
 
-/* One turn at everything that a connection can have to do. Returns whether there was any. */
-static inline bool shm_conn_poll(struct shm_conn *conn)
-{
-	bool worked = shm_peek(&conn->in[SHM_REQUESTS]) && shm_take_requests(conn);
-
-	if (conn->up && conn->soft.qp->sq.head)
-		worked |= shm_advance(conn);
-	return worked;
-}
-
 #endif

@@ -204,7 +204,7 @@ bool shm_advance(struct shm_conn *conn)
 	return worked || offset != conn->offset;
 }
 
-static void post_slowly(struct shm_conn *conn, struct adapl_wr *wr)
+static ADAPL_NOINLINE void post_slowly(struct shm_conn *conn, struct adapl_wr *wr)
 {
 	soft_enqueue(&conn->soft, wr);
 	shm_advance(conn);

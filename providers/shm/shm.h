@@ -88,6 +88,7 @@ struct shm_conn {
 	struct shm_writer out[SHM_LANES];
 	struct shm_reader in[SHM_LANES];
 	bool up, hot, stalled;
+	bool was_empty; /* its last poll as a hot connection found no request */
 	bool must_fence;
 	bool can_push, can_pull; /* by cross-memory attach */
 	bool responding;	 /* the response lane is full */
@@ -253,6 +254,8 @@ void shm_settle_requests(struct shm_conn *conn);
 /* receive.c */
 void shm_post_recv(struct soft_conn *soft);
 bool shm_take_requests(struct shm_conn *conn);
+/* Takes only `slot`, the next of them. */
+bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot);
 bool shm_take_responses(struct shm_conn *conn);
 void shm_protocol_error(struct shm_conn *conn);
 
