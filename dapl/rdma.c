@@ -69,10 +69,10 @@ DAT_RETURN adapl_ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_L
 }
 
 /* The remote triplet is the argument at `position`, and the flags follow it. */
-static DAT_RETURN post_read(struct adapl_ia *ia, struct adapl_ep *ep, DAT_COUNT count,
-			    const DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
-			    const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags,
-			    unsigned int position)
+ADAPL_INLINE DAT_RETURN post_read(struct adapl_ia *ia, struct adapl_ep *ep, DAT_COUNT count,
+				  const DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
+				  const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags,
+				  unsigned int position)
 {
 	const struct adapl_post post = {
 		.ep = ep,
@@ -93,7 +93,8 @@ static DAT_RETURN post_read(struct adapl_ia *ia, struct adapl_ep *ep, DAT_COUNT 
 	ret = prepare(ia, &post, remote, position, &work);
 	if (ret)
 		return ret;
-	trim(work, remote->segment_length);
+	if (adapl_unlikely(work->length != remote->segment_length))
+		trim(work, remote->segment_length);
 	ep->counters[DCNT_EP_POST_READ]++;
 	ep->counters[DCNT_EP_POST_READ_DATA] += work->length;
 	adapl_request_submit(ia, work);

@@ -60,9 +60,10 @@ struct adapl_caps {
 	uint32_t mtu;	     /* the largest datagram */
 	uint32_t immed_size; /* bytes; at 0 the core emulates immediate data */
 	bool atomics, datagrams;
-	bool solicited; /* a receive can tell whether its send was solicited */
-	bool offload;	/* data moves without `poll`, which only collects completions */
-	bool pins;	/* registering memory locks it in */
+	bool solicited;		  /* a receive can tell whether its send was solicited */
+	bool offload;		  /* data moves without `poll`, which only collects completions */
+	bool read_sink_is_remote; /* what a read fills needs the right of remote write */
+	bool pins;		  /* registering memory locks it in */
 	/* These four are reported as the attributes of the same names in <dat2/dat_anydapl.h>. */
 	bool send_waits, passive_sends_first, tail_last, private_data_exact;
 };
