@@ -10,8 +10,8 @@ enum {
 	SIW_VENDOR_ID = 0x626d74,
 	/* What a connection request leaves to its user; see rdma_connect(3). */
 	IB_PRIVATE_DATA = 56,
-	/* librdmacm counts it in one byte, and a rejection needs four for its header. */
-	IWARP_PRIVATE_DATA = 248,
+	/* It is counted in one byte, with four for a rejection's header and four for MPA's. */
+	IWARP_PRIVATE_DATA = 244,
 	/* To librdmacm, 255 reads means "as many as there can be". */
 	MAX_READS = 254,
 };
@@ -50,6 +50,7 @@ static void set_features(struct vrb_device *dev)
 	caps->datagrams = !dev->iwarp && dev->limits.max_ah;
 	caps->offload = true;
 	caps->pins = true;
+	caps->read_sink_is_remote = dev->iwarp && !dev->siw;
 	caps->send_waits = !dev->iwarp && dev->settings.rnr_retry == VRB_RETRY_FOREVER;
 	caps->passive_sends_first = !dev->iwarp;
 	caps->private_data_exact = dev->iwarp;

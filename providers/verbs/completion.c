@@ -11,6 +11,8 @@ enum {
 static DAT_DTO_COMPLETION_STATUS dat_status(enum ibv_wc_status status)
 {
 	switch (status) {
+	case IBV_WC_SUCCESS:
+		return DAT_DTO_SUCCESS;
 	case IBV_WC_LOC_LEN_ERR:
 		return DAT_DTO_ERR_LOCAL_LENGTH;
 	case IBV_WC_LOC_QP_OP_ERR:
@@ -76,6 +78,26 @@ static void marker_done(struct vrb_conn *conn, const struct ibv_wc *wc)
 		vrb_signal(&conn->base);
 }
 
+/* Soft-iWARP completes a send or a write ahead of an earlier read. It signals every request. */
+static __attribute__((noinline)) void complete_in_order(struct vrb_conn *conn,
+							const struct ibv_wc *wc)
+{
+	struct vrb_qp *qp = &conn->qp;
+	struct adapl_wr *wr;
+
+	wr_of(wc)->scratch[VRB_SIW_STATUS] = wc->status;
+	while (!qp->sq_stopped && (wr = conn->queues->sq.head) != qp->unposted &&
+	       wr->scratch[VRB_SIW_STATUS] != VRB_SIW_PENDING) {
+		enum ibv_wc_status status = wr->scratch[VRB_SIW_STATUS];
+
+		qp->sq_stopped = status != IBV_WC_SUCCESS;
+		if (status != IBV_WC_WR_FLUSH_ERR)
+			adapl_complete(conn->queues, wr, dat_status(status));
+	}
+	if (wc->status != IBV_WC_SUCCESS)
+		note_failure(conn, wc);
+}
+
 /* Markers, binds and failures. */
 static __attribute__((noinline)) void odd_request_done(struct vrb_conn *conn,
 						       const struct ibv_wc *wc)
@@ -91,8 +113,7 @@ static __attribute__((noinline)) void odd_request_done(struct vrb_conn *conn,
 	} else {
 		if (wr->op == ADAPL_OP_BIND)
 			vrb_bind_done(wr, succeeded);
-		adapl_complete(conn->queues, wr,
-			       succeeded ? DAT_DTO_SUCCESS : dat_status(wc->status));
+		adapl_complete(conn->queues, wr, dat_status(wc->status));
 	}
 	if (!succeeded) {
 		conn->qp.sq_stopped = true;
@@ -104,8 +125,10 @@ static inline void request_done(struct vrb_conn *conn, const struct ibv_wc *wc)
 {
 	if (adapl_unlikely(conn->qp.sq_stopped))
 		return;
-	if (adapl_unlikely(wc->status != IBV_WC_SUCCESS || wc->wr_id <= VRB_ID_DRAIN ||
-			   wr_of(wc)->op == ADAPL_OP_BIND))
+	if (conn->dev->siw)
+		complete_in_order(conn, wc);
+	else if (adapl_unlikely(wc->status != IBV_WC_SUCCESS || wc->wr_id <= VRB_ID_DRAIN ||
+				wr_of(wc)->op == ADAPL_OP_BIND))
 		odd_request_done(conn, wc);
 	else
 		adapl_complete(conn->queues, wr_of(wc), DAT_DTO_SUCCESS);
@@ -113,12 +136,8 @@ static inline void request_done(struct vrb_conn *conn, const struct ibv_wc *wc)
 
 static void receive_failed(struct vrb_conn *conn, const struct ibv_wc *wc)
 {
-	/* Soft-RoCE gives a receive that was too short the status meant for the sender. */
-	enum ibv_wc_status status =
-		wc->status == IBV_WC_REM_INV_REQ_ERR ? IBV_WC_LOC_LEN_ERR : wc->status;
-
-	if (status != IBV_WC_WR_FLUSH_ERR)
-		adapl_received(conn->queues, dat_status(status), 0, 0, 0);
+	if (wc->status != IBV_WC_WR_FLUSH_ERR)
+		adapl_received(conn->queues, dat_status(wc->status), 0, 0, 0);
 	conn->qp.rq_stopped = true;
 	note_failure(conn, wc);
 }
@@ -127,7 +146,8 @@ static inline void deliver(struct vrb_conn *conn, const struct ibv_wc *wc)
 {
 	unsigned int flags = 0;
 
-	if (conn->qp.srq && !adapl_srq_take(conn->queues, wr_of(wc)))
+	/* A connection that lingers has given its queues back. */
+	if (conn->qp.srq && conn->queues && !adapl_srq_take(conn->queues, wr_of(wc)))
 		conn->qp.rq_stopped = true;
 	if (adapl_unlikely(conn->qp.rq_stopped))
 		return;
@@ -170,14 +190,14 @@ void vrb_replay_early(struct vrb_conn *conn)
 	qp->num_early = 0;
 }
 
-static inline void dispatch(struct vrb_device *dev, const struct ibv_wc *wc)
+static inline __attribute__((always_inline)) void dispatch(struct vrb_device *dev,
+							   const struct ibv_wc *wc)
 {
 	struct vrb_conn *conn = dev->by_qpn[wc->qp_num % VRB_QP_BUCKETS];
 
 	while (conn && conn->qpn != wc->qp_num)
 		conn = conn->next_by_qpn;
-	/* A connection that lingers has given its queues back. */
-	if (adapl_unlikely(!conn || !conn->queues))
+	if (adapl_unlikely(!conn))
 		return;
 	if (!(wc->wr_id & VRB_ID_RECV_TAG))
 		request_done(conn, wc);
@@ -187,33 +207,44 @@ static inline void dispatch(struct vrb_device *dev, const struct ibv_wc *wc)
 		keep_early(conn, wc);
 }
 
-static inline int poll_batch(struct vrb_device *dev, struct vrb_cq *cq)
+static inline __attribute__((always_inline)) int poll_batch(struct vrb_device *dev,
+							    struct vrb_cq *cq)
 {
-	struct ibv_wc wc[BATCH];
-	int count = ibv_poll_cq(cq->ibv, BATCH, wc);
+	struct ibv_wc batch[BATCH];
+	int count = ibv_poll_cq(cq->ibv, BATCH, batch);
 
-	if (adapl_unlikely(count < 0)) {
+	if (adapl_likely(count > 0)) {
+		const struct ibv_wc *wc = batch, *end = batch + count;
+
+		do
+			dispatch(dev, wc);
+		while (++wc < end);
+	} else if (adapl_unlikely(count)) {
 		vrb_fault(dev, ADAPL_FAULT_FATAL);
 		return 0;
 	}
-	for (int i = 0; i < count; i++)
-		dispatch(dev, &wc[i]);
 	return count;
+}
+
+static __attribute__((noinline)) bool poll_all(struct vrb_device *dev)
+{
+	bool worked = false;
+
+	for (struct vrb_cq *cq = dev->cqs; cq; cq = cq->next)
+		worked |= cq->reserved && poll_batch(dev, cq);
+	return worked;
 }
 
 bool vrb_poll(struct adapl_device *base)
 {
 	struct vrb_device *dev = vrb_device(base);
-	int count = 0;
+	bool worked = adapl_likely(dev->only_cq) ? poll_batch(dev, dev->only_cq) : poll_all(dev);
 
-	for (struct vrb_cq *cq = dev->cqs; cq; cq = cq->next)
-		if (cq->reserved)
-			count += poll_batch(dev, cq);
 	if (adapl_unlikely(dev->unsettled)) {
 		vrb_settle(dev);
 		return true;
 	}
-	return count;
+	return worked;
 }
 
 /* Other connections may keep adding to a queue, so stop after as many as it holds. */

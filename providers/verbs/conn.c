@@ -11,9 +11,14 @@ enum {
 	EVENT_BATCH = 32,
 	/* How long closing an adapter waits for peers to confirm its disconnects. */
 	LINGER_LIMIT_MS = 500,
+	/* How long requests may still be answered after the peer has disconnected. */
+	GRACE_STEP_MS = 2,
+	GRACE_STEPS = 50,
 };
 
 static const struct adapl_private_data no_data;
+
+static void follow_peer(struct adapl_timer *timer);
 
 struct vrb_conn *vrb_new_conn(struct vrb_device *dev, enum vrb_state state)
 {
@@ -24,6 +29,7 @@ struct vrb_conn *vrb_new_conn(struct vrb_device *dev, enum vrb_state state)
 	conn->dev = dev;
 	conn->state = state;
 	adapl_list_init(&conn->node);
+	adapl_timer_init(&conn->grace, follow_peer);
 	adapl_list_init(&conn->qp.windows);
 	return conn;
 }
@@ -87,9 +93,11 @@ void vrb_disconnect(struct adapl_conn *base)
 	bool attempting = dev->iwarp && conn->state == VRB_CONNECTING && !conn->peer_left;
 	bool established = conn->state == VRB_ESTABLISHED;
 	int cancel = vrb_cancel_off();
+	bool sigpipe = vrb_sigpipe_off(dev);
 	bool told;
 
 	conn->state = VRB_CLOSED;
+	adapl_timer_stop(&conn->grace);
 	adapl_list_del(&conn->node);
 	told = established && conn->id && !rdma_disconnect(conn->id);
 	if (conn->qp.ibv) {
@@ -97,6 +105,7 @@ void vrb_disconnect(struct adapl_conn *base)
 		conn->qp.live &= established;
 		vrb_replay_early(conn);
 		vrb_qp_stop(conn);
+		conn->qp.sq_stopped = conn->qp.rq_stopped = true;
 	}
 	if (attempting || (told && !dev->iwarp && !conn->peer_left)) {
 		if (!attempting)
@@ -106,6 +115,7 @@ void vrb_disconnect(struct adapl_conn *base)
 		release(conn);
 	}
 	conn->queues = NULL;
+	vrb_sigpipe_restore(sigpipe);
 	vrb_cancel_restore(cancel);
 }
 
@@ -119,15 +129,32 @@ void vrb_free_conn(struct adapl_conn *base)
 		free(conn);
 }
 
-/* A peer that met a fault disconnects like any other, so look for traces of one here. */
-static void peer_disconnected(struct vrb_conn *conn, const struct rdma_cm_event *event)
+/*
+ * A peer that met a fault disconnects like any other, so look for traces of one here. Its last
+ * acknowledgements, good or bad, travel apart from the disconnect and get a moment to arrive.
+ */
+static void follow_peer(struct adapl_timer *timer)
 {
-	bool broken = conn->dev->iwarp ? event->status != 0 : vrb_qp_in_error(conn);
+	struct vrb_conn *conn = adapl_container_of(timer, struct vrb_conn, grace);
+	struct vrb_device *dev = conn->dev;
+	bool broken = !dev->iwarp && vrb_qp_in_error(conn);
 
 	vrb_reap(conn);
-	vrb_read_async(conn->dev);
-	broken |= adapl_list_linked(&conn->node);
-	vrb_end(conn, broken ? ADAPL_END_BROKEN : ADAPL_END_DISCONNECTED);
+	vrb_read_async(dev);
+	if (broken || adapl_list_linked(&conn->node))
+		vrb_end(conn, ADAPL_END_BROKEN);
+	else if (dev->iwarp || conn->queues->sq.count <= conn->qp.quiet || conn->tries-- <= 0)
+		vrb_end(conn, ADAPL_END_DISCONNECTED);
+	else
+		adapl_timer_start(dev->base.ia, timer, GRACE_STEP_MS * ADAPL_MS);
+}
+
+static void peer_disconnected(struct vrb_conn *conn, const struct rdma_cm_event *event)
+{
+	if (conn->dev->iwarp && event->status)
+		vrb_break(conn);
+	conn->tries = GRACE_STEPS;
+	follow_peer(&conn->grace);
 }
 
 static void accept_event(struct vrb_conn *conn, const struct rdma_cm_event *event)

@@ -63,6 +63,7 @@ int vrb_cq_reserve(struct vrb_device *dev, uint32_t entries, struct vrb_cq **out
 		return vrb_pin_failed(dev, "create a completion queue", err);
 	}
 	*link = cq;
+	dev->only_cq = cq == dev->cqs ? cq : NULL;
 	err = vrb_cq_extend(dev, cq, entries);
 	if (err)
 		return vrb_failed(dev, "arm a completion queue", err);

@@ -21,6 +21,14 @@ void vrb_break(struct vrb_conn *conn)
 	unsettle(conn->dev);
 }
 
+static void break_all(struct vrb_device *dev)
+{
+	for (size_t i = 0; i < VRB_QP_BUCKETS; i++)
+		for (struct vrb_conn *conn = dev->by_qpn[i]; conn; conn = conn->next_by_qpn)
+			if (!conn->datagram)
+				vrb_break(conn);
+}
+
 void vrb_fault(struct vrb_device *dev, enum adapl_fault fault)
 {
 	if (dev->gone)
@@ -31,6 +39,7 @@ void vrb_fault(struct vrb_device *dev, enum adapl_fault fault)
 		/* They would be ready for ever. */
 		vrb_unwatch(dev, &dev->async_watch);
 		vrb_unwatch(dev, &dev->channel_watch);
+		break_all(dev);
 	}
 	dev->faults |= 1U << fault;
 	unsettle(dev);

@@ -122,6 +122,7 @@ int vrb_accept(struct adapl_conn *base, struct adapl_qp *queues, struct adapl_pr
 {
 	struct vrb_conn *conn = vrb_conn(base);
 	struct rdma_conn_param param;
+	bool sigpipe;
 	int err;
 
 	if (conn->peer_left)
@@ -142,17 +143,21 @@ int vrb_accept(struct adapl_conn *base, struct adapl_qp *queues, struct adapl_pr
 	err = vrb_qp_connect(conn, &param);
 	if (err)
 		return err;
-	if (rdma_accept(conn->id, &param))
-		return errno;
-	conn->state = VRB_ACCEPTING;
-	return 0;
+	sigpipe = vrb_sigpipe_off(conn->dev);
+	err = rdma_accept(conn->id, &param) ? errno : 0;
+	vrb_sigpipe_restore(sigpipe);
+	if (!err)
+		conn->state = VRB_ACCEPTING;
+	return err;
 }
 
 void vrb_reject(struct adapl_conn *base, struct adapl_private_data data)
 {
 	struct vrb_conn *conn = vrb_conn(base);
+	bool sigpipe = vrb_sigpipe_off(conn->dev);
 	int err = vrb_send_rejection(conn, data);
 
+	vrb_sigpipe_restore(sigpipe);
 	if (err)
 		vrb_log(conn->dev, CM, "the initiator missed its rejection: %s", strerror(err));
 }

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Turns the core's work requests into the device's. */
 #include <assert.h>
-#include <errno.h>
 #include <stdlib.h>
 
 #include "providers/verbs/verbs.h"
@@ -14,14 +13,15 @@ static_assert(sizeof(DAT_LMR_TRIPLET) == sizeof(struct ibv_sge) &&
 		      offsetof(DAT_LMR_TRIPLET, lmr_context) == offsetof(struct ibv_sge, lkey),
 	      "segments go to the device as they are");
 
+enum {
+	PLAIN_OPS = 1 << ADAPL_OP_SEND | 1 << ADAPL_OP_WRITE | 1 << ADAPL_OP_READ
+};
+
 /* Soft-iWARP refuses a receive that has no segment, and takes a stale one for such a read. */
 static struct ibv_sge empty_segment;
 
 static __attribute__((cold, noinline)) void refused(struct vrb_conn *conn, int err)
 {
-	/* Soft-iWARP's answer while its peer closes, which the connection manager reports. */
-	if (err == ENOTCONN)
-		return;
 	vrb_failed(conn->dev, "post a work request", abs(err));
 	vrb_break(conn);
 }
@@ -29,11 +29,12 @@ static __attribute__((cold, noinline)) void refused(struct vrb_conn *conn, int e
 /* Software devices ring their doorbell with write(). */
 static inline int post_send(struct vrb_conn *conn, struct ibv_send_wr *send)
 {
-	int cancel = vrb_cancel_off();
 	struct ibv_send_wr *bad;
-	int err = ibv_post_send(conn->qp.ibv, send, &bad);
+	int cancel, err;
 
-	vrb_cancel_restore(cancel);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
+	err = ibv_post_send(conn->qp.ibv, send, &bad);
+	pthread_setcancelstate(cancel, NULL);
 	return err;
 }
 
@@ -49,123 +50,157 @@ int vrb_post_nothing(struct vrb_conn *conn, uint64_t wr_id, unsigned int flags)
 	return post_send(conn, &send);
 }
 
-static inline void set_operation(struct ibv_send_wr *send, const struct adapl_wr *wr)
+static const uint8_t opcodes[] = {
+	[ADAPL_OP_SEND] = IBV_WR_SEND,
+	[ADAPL_OP_SEND_INVALIDATE] = IBV_WR_SEND_WITH_INV,
+	[ADAPL_OP_SEND_DATAGRAM] = IBV_WR_SEND,
+	[ADAPL_OP_WRITE] = IBV_WR_RDMA_WRITE,
+	[ADAPL_OP_WRITE_IMMED] = IBV_WR_RDMA_WRITE_WITH_IMM,
+	[ADAPL_OP_READ] = IBV_WR_RDMA_READ,
+	[ADAPL_OP_FETCH_ADD] = IBV_WR_ATOMIC_FETCH_AND_ADD,
+	[ADAPL_OP_CMP_SWAP] = IBV_WR_ATOMIC_CMP_AND_SWP,
+};
+
+/* All that a plain send, write or read needs. A send ignores the remote address. */
+static inline void describe(struct vrb_qp *qp, const struct adapl_wr *wr, struct ibv_send_wr *send)
 {
-	switch (wr->op) {
-	case ADAPL_OP_SEND:
-		send->opcode = IBV_WR_SEND;
-		return;
-	case ADAPL_OP_SEND_INVALIDATE:
-		send->opcode = IBV_WR_SEND_WITH_INV;
-		send->invalidate_rkey = wr->rkey;
-		return;
-	case ADAPL_OP_SEND_DATAGRAM:
-		send->opcode = IBV_WR_SEND;
-		send->wr.ud.ah = vrb_ah(wr->ah)->ibv;
-		send->wr.ud.remote_qpn = wr->ah->qpn;
-		send->wr.ud.remote_qkey = RDMA_UDP_QKEY;
-		return;
-	case ADAPL_OP_FETCH_ADD:
-		send->opcode = IBV_WR_ATOMIC_FETCH_AND_ADD;
-		send->wr.atomic.remote_addr = wr->remote_addr;
-		send->wr.atomic.compare_add = wr->value;
-		send->wr.atomic.swap = 0;
-		send->wr.atomic.rkey = wr->rkey;
-		return;
-	case ADAPL_OP_CMP_SWAP:
-		send->opcode = IBV_WR_ATOMIC_CMP_AND_SWP;
-		send->wr.atomic.remote_addr = wr->remote_addr;
-		send->wr.atomic.compare_add = wr->compare;
-		send->wr.atomic.swap = wr->value;
-		send->wr.atomic.rkey = wr->rkey;
-		return;
-	case ADAPL_OP_WRITE_IMMED:
-		send->opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
-		send->imm_data = (uint32_t)wr->value;
-		break;
-	case ADAPL_OP_WRITE:
-		send->opcode = IBV_WR_RDMA_WRITE;
-		break;
-	default:
-		send->opcode = IBV_WR_RDMA_READ;
+	unsigned int flags = IBV_SEND_SIGNALED;
+
+	if (wr->op < ADAPL_OP_READ && wr->length <= qp->max_inline)
+		flags |= IBV_SEND_INLINE;
+	if ((wr->flags & ADAPL_WR_QUIET) && qp->quiet < qp->max_quiet) {
+		qp->quiet++;
+		flags &= ~IBV_SEND_SIGNALED;
+	} else {
+		qp->quiet = 0;
 	}
+	send->wr_id = (uintptr_t)wr;
+	send->next = NULL;
+	send->sg_list = (struct ibv_sge *)wr->sge;
+	send->num_sge = wr->num_sge;
+	send->opcode = opcodes[wr->op];
+	send->send_flags = flags;
 	send->wr.rdma.remote_addr = wr->remote_addr;
 	send->wr.rdma.rkey = wr->rkey;
 }
 
-static inline unsigned int send_flags(struct vrb_qp *qp, const struct adapl_wr *wr)
+static void add_operands(const struct adapl_wr *wr, struct ibv_send_wr *send)
 {
-	unsigned int flags = 0;
-
-	if ((wr->flags & ADAPL_WR_QUIET) && qp->quiet < qp->max_quiet) {
-		qp->quiet++;
-	} else {
-		qp->quiet = 0;
-		flags = IBV_SEND_SIGNALED;
+	switch (wr->op) {
+	case ADAPL_OP_SEND_INVALIDATE:
+		send->invalidate_rkey = wr->rkey;
+		break;
+	case ADAPL_OP_SEND_DATAGRAM:
+		send->wr.ud.ah = vrb_ah(wr->ah)->ibv;
+		send->wr.ud.remote_qpn = wr->ah->qpn;
+		send->wr.ud.remote_qkey = RDMA_UDP_QKEY;
+		break;
+	case ADAPL_OP_WRITE_IMMED:
+		send->imm_data = (uint32_t)wr->value;
+		break;
+	case ADAPL_OP_FETCH_ADD:
+	case ADAPL_OP_CMP_SWAP:
+		send->wr.atomic.compare_add = wr->op == ADAPL_OP_CMP_SWAP ? wr->compare : wr->value;
+		send->wr.atomic.swap = wr->op == ADAPL_OP_CMP_SWAP ? wr->value : 0;
+		send->wr.atomic.rkey = wr->rkey;
+		break;
+	default:
+		break;
 	}
-	if (wr->op < ADAPL_OP_READ && wr->length <= qp->max_inline)
-		flags |= IBV_SEND_INLINE;
-	if (adapl_unlikely(wr->flags & (ADAPL_WR_SOLICITED | ADAPL_WR_FENCE | ADAPL_WR_INLINE)))
-		flags |= (wr->flags & ADAPL_WR_SOLICITED ? IBV_SEND_SOLICITED : 0) |
-			 (wr->flags & ADAPL_WR_FENCE ? IBV_SEND_FENCE : 0) |
-			 (wr->flags & ADAPL_WR_INLINE ? IBV_SEND_INLINE : 0);
-	return flags;
 }
 
-/*
- * Soft-iWARP completes a send or a write ahead of an earlier read unless it is fenced. It refuses
- * to fence a read, but keeps reads in order anyway.
- */
-static inline void adapt_to_siw(struct ibv_send_wr *send)
+static int post_to_siw(struct vrb_conn *conn, struct adapl_wr *wr, struct ibv_send_wr *send)
 {
+	int cancel = vrb_cancel_off();
+	bool sigpipe = vrb_sigpipe_off(conn->dev);
+	struct ibv_send_wr *bad;
+	int err;
+
+	wr->scratch[VRB_SIW_STATUS] = VRB_SIW_PENDING;
+	/* It refuses to fence a read, but keeps reads in order anyway. */
 	if (send->opcode == IBV_WR_RDMA_READ)
 		send->send_flags &= ~IBV_SEND_FENCE;
-	else
-		send->send_flags |= IBV_SEND_FENCE;
 	if (!send->num_sge) {
 		send->sg_list = &empty_segment;
 		send->num_sge = 1;
 	}
+	err = ibv_post_send(conn->qp.ibv, send, &bad);
+	vrb_sigpipe_restore(sigpipe);
+	vrb_cancel_restore(cancel);
+	/* The request is queued but the doorbell failed: the connection's end is on its way. */
+	return err == -1 ? 0 : err;
 }
 
-static inline int post_transfer(struct vrb_conn *conn, struct adapl_wr *wr)
+/*
+ * A request behind a fence cannot be inline, since the reads that it waits for may be what fills
+ * its buffer. That holds until the queue has been empty.
+ */
+static void track_fence(struct vrb_conn *conn, const struct adapl_wr *wr)
+{
+	struct vrb_qp *qp = &conn->qp;
+
+	qp->fenced = conn->queues->sq.head != wr && (qp->fenced || wr->flags & ADAPL_WR_FENCE);
+	qp->plain_ops = qp->fenced || qp->unposted || conn->dev->siw ? 0 : PLAIN_OPS;
+}
+
+static int post_transfer(struct vrb_conn *conn, struct adapl_wr *wr)
 {
 	struct ibv_send_wr send;
 
-	send.wr_id = (uintptr_t)wr;
-	send.next = NULL;
-	send.sg_list = (struct ibv_sge *)wr->sge;
-	send.num_sge = wr->num_sge;
-	send.send_flags = send_flags(&conn->qp, wr);
-	set_operation(&send, wr);
-	if (conn->dev->siw)
-		adapt_to_siw(&send);
-	return post_send(conn, &send);
+	describe(&conn->qp, wr, &send);
+	add_operands(wr, &send);
+	if (wr->flags & ADAPL_WR_SOLICITED)
+		send.send_flags |= IBV_SEND_SOLICITED;
+	if (wr->flags & ADAPL_WR_FENCE)
+		send.send_flags |= IBV_SEND_FENCE;
+	if (conn->qp.fenced)
+		send.send_flags &= ~IBV_SEND_INLINE;
+	if (wr->flags & ADAPL_WR_INLINE)
+		send.send_flags |= IBV_SEND_INLINE;
+	return conn->dev->siw ? post_to_siw(conn, wr, &send) : post_send(conn, &send);
 }
 
-static __attribute__((noinline)) int post_bind(struct vrb_conn *conn, struct adapl_wr *wr)
+static __attribute__((cold, noinline)) void request_refused(struct vrb_conn *conn,
+							    struct adapl_wr *wr, int err)
 {
-	int cancel = vrb_cancel_off();
-	int err = vrb_post_bind(conn, wr);
+	conn->qp.unposted = wr;
+	conn->qp.plain_ops = 0;
+	refused(conn, err);
+}
 
-	conn->qp.quiet = 0;
-	vrb_cancel_restore(cancel);
-	return err;
+static __attribute__((noinline)) void post_any(struct vrb_conn *conn, struct adapl_wr *wr)
+{
+	int err = 0;
+
+	track_fence(conn, wr);
+	if (wr->op == ADAPL_OP_BIND) {
+		int cancel = vrb_cancel_off();
+
+		err = vrb_post_bind(conn, wr);
+		conn->qp.quiet = 0;
+		vrb_cancel_restore(cancel);
+	} else if (!conn->qp.unposted) {
+		err = post_transfer(conn, wr);
+	}
+	if (err)
+		request_refused(conn, wr, err);
 }
 
 void vrb_post(struct adapl_conn *base, struct adapl_wr *wr)
 {
 	struct vrb_conn *conn = vrb_conn(base);
-	int err = 0;
+	struct ibv_send_wr send;
+	int err;
 
-	if (adapl_unlikely(wr->op == ADAPL_OP_BIND))
-		err = post_bind(conn, wr);
-	else if (adapl_likely(!conn->qp.unposted))
-		err = post_transfer(conn, wr);
-	if (adapl_unlikely(err)) {
-		conn->qp.unposted = wr;
-		refused(conn, err);
+	if (adapl_unlikely(!(conn->qp.plain_ops >> wr->op & 1) || !wr->num_sge ||
+			   wr->flags & (ADAPL_WR_SOLICITED | ADAPL_WR_FENCE | ADAPL_WR_INLINE))) {
+		post_any(conn, wr);
+		return;
 	}
+	describe(&conn->qp, wr, &send);
+	err = post_send(conn, &send);
+	if (adapl_unlikely(err))
+		request_refused(conn, wr, err);
 }
 
 void vrb_signal(struct adapl_conn *base)

@@ -36,6 +36,12 @@ enum vrb_wr_id {
 	VRB_ID_DRAIN = 4,
 };
 
+/* On Soft-iWARP, where in its scratch space a request keeps its status, and what until then. */
+enum {
+	VRB_SIW_STATUS = 0,
+	VRB_SIW_PENDING = INT32_MAX,
+};
+
 /* From the DAPL_* environment variables. */
 struct vrb_settings {
 	int max_inline, tos;
@@ -52,7 +58,8 @@ struct vrb_cq {
 struct vrb_device {
 	struct adapl_device base;
 	struct vrb_cq *cqs;
-	bool unsettled; /* vrb_settle() has work */
+	struct vrb_cq *only_cq; /* NULL unless there is exactly one */
+	bool unsettled;		/* vrb_settle() has work */
 	bool iwarp, roce;
 	/* Soft-iWARP breaks several rules of verbs; each is noted where it matters. */
 	bool siw;
@@ -132,10 +139,11 @@ struct vrb_qp {
 	struct vrb_cq *send_cq, *recv_cq;
 	uint32_t send_room, recv_room; /* reserved in those */
 	uint32_t max_inline;
+	unsigned int plain_ops;	   /* a bit for each enum adapl_op that may take the short way */
 	uint32_t quiet, max_quiet; /* requests since the last signalled one */
 	struct adapl_wr *marked;   /* the request before VRB_ID_SIGNAL, while that is posted */
 	struct adapl_wr *unposted; /* the first request that the device refused */
-	bool mark_again;
+	bool mark_again, fenced;
 	bool live;		     /* it may have moved data */
 	bool sq_stopped, rq_stopped; /* by an error or a flush; the core flushes what follows */
 	bool srq_released;	     /* it will take no more from its shared queue */
@@ -158,8 +166,9 @@ struct vrb_conn {
 	struct rdma_cm_id *id;
 	bool datagram;
 	bool peer_left;
-	bool freed;		/* by the core, while it lingers */
-	int tries;		/* left for resolving the address or the route */
+	bool freed; /* by the core, while it lingers */
+	int tries;  /* left for resolving the address or the route, or for `grace` */
+	struct adapl_timer grace;
 	struct adapl_list node; /* in `troubled` or `lingering` */
 	uint8_t peer_reads_in, peer_reads_out;
 	/* What is to be sent once the route is known, or what a datagram request brought. */
@@ -225,6 +234,10 @@ static inline void vrb_cancel_restore(int state)
 
 /* settings.c */
 int vrb_read_settings(struct vrb_device *dev);
+
+/* sigpipe.c: cancellation must be off. */
+bool vrb_sigpipe_off(const struct vrb_device *dev);
+void vrb_sigpipe_restore(bool was_on);
 
 /* locate.c: sets the context, the port, the partition and the address. */
 int vrb_locate(struct vrb_device *dev, const struct adapl_config *config);
