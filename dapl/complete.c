@@ -47,72 +47,103 @@ static void complete_slowly(struct adapl_ep *ep, struct adapl_work *work,
 			status || !(work->wr.flags & DAT_COMPLETION_UNSIGNALLED_FLAG));
 }
 
-void adapl_complete(struct adapl_qp *qp, struct adapl_wr *wr, DAT_DTO_COMPLETION_STATUS status)
+static inline void complete_plainly(struct adapl_ep *ep, struct adapl_work *work)
 {
-	struct adapl_ep *ep = adapl_ep_of(qp);
-	bool last;
+	if (work->wr.flags & DAT_COMPLETION_SUPPRESS_FLAG)
+		adapl_work_retire(ep->obj.ia, work);
+	else
+		deliver(ep, ep->request_evd, work,
+			!(work->wr.flags & DAT_COMPLETION_UNSIGNALLED_FLAG));
+}
 
-	do {
-		struct adapl_work *work = adapl_wq_pop(&qp->sq);
+static ADAPL_NOINLINE void complete_through(struct adapl_ep *ep, const struct adapl_wr *wr,
+					    DAT_DTO_COMPLETION_STATUS status)
+{
+	bool last = false;
+
+	while (!last && ep->qp.sq.head) {
+		struct adapl_work *work = adapl_wq_pop(&ep->qp.sq);
 
 		last = &work->wr == wr;
-		if (adapl_unlikely(status || work->report > ADAPL_REPORT_READ))
+		if (status || work->report > ADAPL_REPORT_READ)
 			complete_slowly(ep, work, last ? status : DAT_DTO_SUCCESS);
-		else if (work->wr.flags & DAT_COMPLETION_SUPPRESS_FLAG)
-			adapl_work_retire(ep->obj.ia, work);
 		else
-			deliver(ep, ep->request_evd, work,
-				!(work->wr.flags & DAT_COMPLETION_UNSIGNALLED_FLAG));
-	} while (!last && qp->sq.head);
-	if (adapl_unlikely(ep->state == DAT_EP_STATE_DISCONNECT_PENDING) && !qp->sq.head)
+			complete_plainly(ep, work);
+	}
+	if (ep->state == DAT_EP_STATE_DISCONNECT_PENDING && !ep->qp.sq.head)
 		adapl_cm_end_soon(&ep->cm, ADAPL_END_DISCONNECTED);
 }
 
-/* Any receive but that of a plain message. */
-static ADAPL_NOINLINE void classify(struct adapl_ep *ep, struct adapl_work *work,
-				    unsigned int flags, uint64_t value)
+void adapl_complete(struct adapl_qp *qp, struct adapl_wr *wr, DAT_DTO_COMPLETION_STATUS status)
 {
-	DAT_EP_COUNTERS counter = DCNT_EP_RECV;
+	struct adapl_ep *ep = adapl_ep_of(qp);
 
+	if (adapl_likely(wr == qp->sq.head && !status && ep->sender &&
+			 adapl_work_of(wr)->report <= ADAPL_REPORT_READ))
+		complete_plainly(ep, adapl_wq_pop(&qp->sq));
+	else
+		complete_through(ep, wr, status);
+}
+
+static DAT_EP_COUNTERS classify(struct adapl_ep *ep, struct adapl_work *work, unsigned int flags,
+				uint64_t value)
+{
 	work->wr.value = value;
 	if (ep->qp.datagram) {
 		work->report = ADAPL_REPORT_RECV_DATAGRAM;
-		counter = DCNT_EP_RECV_UD;
-	} else if (flags & ADAPL_RECV_IMMED) {
+		return DCNT_EP_RECV_UD;
+	}
+	if (flags & ADAPL_RECV_IMMED) {
 		work->report = ADAPL_REPORT_RECV_IMMED;
-		counter = DCNT_EP_RECV_RDMA_IMM;
-	} else {
+		return DCNT_EP_RECV_RDMA_IMM;
+	}
+	if (flags & ADAPL_RECV_INVALIDATED) {
 		work->report = ADAPL_REPORT_RECV_INVALIDATE;
 		adapl_rmr_unbind(adapl_rmr_find(ep->obj.ia, value));
 	}
-	/* Each of these is followed by its count of bytes. */
+	return DCNT_EP_RECV;
+}
+
+static inline void receive(struct adapl_ep *ep, struct adapl_work *work, DAT_EP_COUNTERS counter,
+			   uint32_t length, bool notify)
+{
+	work->length = length;
+	/* Each count of receives is followed by that of their bytes. */
 	ep->counters[counter]++;
-	ep->counters[counter + 1] += work->length;
+	ep->counters[counter + 1] += length;
+	deliver(ep, ep->recv_evd, work,
+		notify && !(work->wr.flags & DAT_COMPLETION_UNSIGNALLED_FLAG));
+}
+
+static bool wants_solicited(const struct adapl_ep *ep)
+{
+	return ep->attr.recv_completion_flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG;
+}
+
+static ADAPL_NOINLINE void receive_slowly(struct adapl_ep *ep, DAT_DTO_COMPLETION_STATUS status,
+					  uint32_t length, unsigned int flags, uint64_t value)
+{
+	struct adapl_work *work = adapl_wq_pop(&ep->qp.rq);
+	bool solicited = flags & ADAPL_RECV_SOLICITED || !ep->obj.ia->dev->caps.solicited;
+
+	if (!status) {
+		receive(ep, work, classify(ep, work, flags, value), length,
+			solicited || !wants_solicited(ep));
+		return;
+	}
+	fail(ep, work, status);
+	deliver(ep, ep->recv_evd, work, true);
 }
 
 void adapl_received(struct adapl_qp *qp, DAT_DTO_COMPLETION_STATUS status, uint32_t length,
 		    unsigned int flags, uint64_t value)
 {
-	struct adapl_work *work = adapl_wq_pop(&qp->rq);
 	struct adapl_ep *ep = adapl_ep_of(qp);
-	bool notify = !(work->wr.flags & DAT_COMPLETION_UNSIGNALLED_FLAG);
 
-	if (adapl_unlikely(status)) {
-		fail(ep, work, status);
-		deliver(ep, ep->recv_evd, work, true);
-		return;
-	}
-	work->length = length;
-	if (adapl_unlikely(flags & ~ADAPL_RECV_SOLICITED || qp->datagram)) {
-		classify(ep, work, flags, value);
-	} else {
-		ep->counters[DCNT_EP_RECV]++;
-		ep->counters[DCNT_EP_RECV_DATA] += length;
-	}
-	if (adapl_unlikely(ep->attr.recv_completion_flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG))
-		notify = notify &&
-			 (flags & ADAPL_RECV_SOLICITED || !ep->obj.ia->dev->caps.solicited);
-	deliver(ep, ep->recv_evd, work, notify);
+	if (adapl_likely(!status && !flags && !qp->datagram && !wants_solicited(ep)))
+		receive(ep, adapl_wq_pop(&qp->rq), DCNT_EP_RECV, length, true);
+	else
+		receive_slowly(ep, status, length, flags, value);
 }
 
 void adapl_ep_flush(struct adapl_ep *ep)

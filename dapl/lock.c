@@ -41,6 +41,11 @@ bool adapl_lock_contended(struct adapl_ia *ia)
 	return true;
 }
 
+void adapl_post_cancelled(struct adapl_ia *ia)
+{
+	adapl_unlock(ia);
+}
+
 void *adapl_begin(DAT_HANDLE handle, enum adapl_kind kind)
 {
 	struct adapl_ia *ia = adapl_is_pointer(handle) ? adapl_enter(handle, kind) : NULL;

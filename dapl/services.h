@@ -68,6 +68,12 @@ ADAPL_API void adapl_timer_init(struct adapl_timer *timer, void (*expired)(struc
 ADAPL_API void adapl_timer_start(struct adapl_ia *ia, struct adapl_timer *timer, uint64_t delay);
 ADAPL_API void adapl_timer_stop(struct adapl_timer *timer);
 
+/*
+ * For the cancellation handler of a `post` that cannot keep clear of a cancellation point: the
+ * request counts as posted, and the adapter's lock is released.
+ */
+ADAPL_API void adapl_post_cancelled(struct adapl_ia *ia);
+
 /* Work is left that nothing from outside will announce: have someone call `poll` soon. */
 ADAPL_API void adapl_poll_again(struct adapl_ia *ia);
 
