@@ -32,6 +32,7 @@ struct adapl_rmr {
 	unsigned int binds; /* posted and not complete */
 	/* The rest describes its binding. */
 	struct adapl_lmr *lmr;
+	const struct adapl_ep *binder;
 	struct adapl_key key;
 	DAT_LMR_TRIPLET range;
 	DAT_MEM_PRIV_FLAGS privileges;
@@ -58,6 +59,9 @@ void adapl_lmr_destroy(struct adapl_object *obj);
 /* rmr.c */
 void adapl_rmr_destroy(struct adapl_object *obj);
 struct adapl_rmr *adapl_rmr_find(const struct adapl_ia *ia, DAT_RMR_CONTEXT context);
+/* The part of an LMR that `local` will stand for when a request posted now on `ep` runs. */
+DAT_RETURN adapl_rmr_sink(const struct adapl_ep *ep, const DAT_RMR_TRIPLET *local,
+			  DAT_LMR_TRIPLET *sink);
 void adapl_rmr_unbind(struct adapl_rmr *rmr);
 void adapl_rmr_bind_done(struct adapl_work *work);
 

@@ -112,24 +112,6 @@ DAT_RETURN adapl_ep_post_rdma_read(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LM
 	return adapl_leave(ia, post_read(ia, handle, count, iov, cookie, remote, flags, 5));
 }
 
-/* The part of an LMR that an RMR's triplet stands for. */
-static DAT_RETURN sink_of(const struct adapl_ia *ia, const DAT_RMR_TRIPLET *local,
-			  DAT_LMR_TRIPLET *sink)
-{
-	const struct adapl_rmr *rmr = adapl_rmr_find(ia, local->rmr_context);
-
-	*sink = (DAT_LMR_TRIPLET){ local->virtual_address, local->segment_length, 0 };
-	if (!local->segment_length)
-		return DAT_SUCCESS;
-	if (!rmr || !(rmr->privileges & DAT_MEM_PRIV_REMOTE_WRITE_FLAG))
-		return adapl_error(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_WRITE);
-	if (!adapl_covers(rmr->range.virtual_address, rmr->range.segment_length,
-			  local->virtual_address, local->segment_length))
-		return adapl_bad_arg(2);
-	sink->lmr_context = rmr->range.lmr_context;
-	return DAT_SUCCESS;
-}
-
 DAT_RETURN adapl_ep_post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET *local,
 					  DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
 					  DAT_COMPLETION_FLAGS flags)
@@ -142,7 +124,7 @@ DAT_RETURN adapl_ep_post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TR
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
 	if (!ia->dev->caps.max_mws)
 		return adapl_leave(ia, adapl_unsupported());
-	ret = local ? sink_of(ia, local, &sink) : adapl_bad_arg(2);
+	ret = local ? adapl_rmr_sink(handle, local, &sink) : adapl_bad_arg(2);
 	return adapl_leave(ia,
 			   ret ? ret : post_read(ia, handle, 1, &sink, cookie, remote, flags, 4));
 }

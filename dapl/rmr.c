@@ -53,6 +53,38 @@ struct adapl_rmr *adapl_rmr_find(const struct adapl_ia *ia, DAT_RMR_CONTEXT cont
 	return key ? adapl_container_of(key, struct adapl_rmr, key) : NULL;
 }
 
+DAT_RETURN adapl_rmr_sink(const struct adapl_ep *ep, const DAT_RMR_TRIPLET *local,
+			  DAT_LMR_TRIPLET *sink)
+{
+	const struct adapl_rmr *rmr = adapl_rmr_find(ep->obj.ia, local->rmr_context);
+	bool usable = rmr && (rmr->scope != DAT_RMR_SCOPE_EP || rmr->binder == ep);
+	DAT_MEM_PRIV_FLAGS privileges = usable ? rmr->privileges : DAT_MEM_PRIV_NONE_FLAG;
+	DAT_LMR_TRIPLET range = usable ? rmr->range : (DAT_LMR_TRIPLET){ 0 };
+
+	/* Binds that are still queued come first. */
+	for (struct adapl_wr *wr = !rmr || rmr->binds ? ep->qp.sq.head : NULL; wr; wr = wr->next) {
+		if (wr->op != ADAPL_OP_BIND || !wr->bind.mw)
+			continue;
+		if (wr->num_sge && wr->rkey == local->rmr_context) {
+			rmr = adapl_work_of(wr)->rmr;
+			privileges = wr->bind.access;
+			range = wr->sge[0];
+		} else if (adapl_work_of(wr)->rmr == rmr) {
+			privileges = DAT_MEM_PRIV_NONE_FLAG;
+		}
+	}
+	*sink = (DAT_LMR_TRIPLET){ local->virtual_address, local->segment_length,
+				   range.lmr_context };
+	if (!local->segment_length)
+		return DAT_SUCCESS;
+	if (!(privileges & DAT_MEM_PRIV_REMOTE_WRITE_FLAG))
+		return adapl_error(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_WRITE);
+	if (!adapl_covers(range.virtual_address, range.segment_length, local->virtual_address,
+			  local->segment_length))
+		return adapl_bad_arg(2);
+	return DAT_SUCCESS;
+}
+
 void adapl_rmr_unbind(struct adapl_rmr *rmr)
 {
 	if (!rmr || !rmr->lmr)
@@ -81,6 +113,7 @@ void adapl_rmr_bind_done(struct adapl_work *work)
 	if (!work->lmr)
 		return;
 	rmr->lmr = work->lmr;
+	rmr->binder = work->ep;
 	rmr->key.value = work->wr.rkey;
 	rmr->range = work->wr.sge[0];
 	rmr->privileges = work->wr.bind.access;
