@@ -9,8 +9,6 @@
 #include "providers/shm/ring.h"
 
 enum {
-	/* The most that is copied before the lock is let go. */
-	TURN = 4 << 20,
 	/* Below these a peer that is polling is quicker than a system call. */
 	MIN_ATTACHED_READ = 8 << 10,
 	MIN_ATTACHED_IMMED = 32 << 10,
@@ -128,7 +126,8 @@ static ssize_t push(struct shm_conn *conn, const struct adapl_wr *wr, struct sof
 static enum shm_step move(struct shm_conn *conn, struct adapl_wr *wr, char *mapped)
 {
 	struct soft_cursor at = { wr->sge, conn->offset };
-	uint32_t left = wr->length - at.offset, length = left < TURN + SOFT_TAIL ? left : TURN;
+	uint32_t left = wr->length - at.offset,
+		 length = left < SHM_TURN + SOFT_TAIL ? left : SHM_TURN;
 	ssize_t copied;
 
 	if (wr->op == ADAPL_OP_READ)

@@ -137,8 +137,8 @@ static bool transmit(struct shm_conn *conn, struct adapl_wr *wr)
 		return true;
 	}
 	if (step == SHM_MOVED)
-		shm_again(conn);
-	if (step == SHM_MOVED || step == SHM_BLOCKED || !put_fragment(conn, wr))
+		return true;
+	if (step == SHM_BLOCKED || !put_fragment(conn, wr))
 		return false;
 	shm_notify(conn);
 	return true;
@@ -184,24 +184,38 @@ static bool retire(struct shm_conn *conn)
 	return true;
 }
 
+/* Transmits until it is blocked or the turn is spent, and returns how much of that now is. */
+static uint64_t transmit_some(struct shm_conn *conn, uint64_t spent)
+{
+	struct adapl_wr *wr;
+
+	while (spent < SHM_TURN && conn->up && (wr = soft_next_request(&conn->soft))) {
+		uint32_t start = conn->offset;
+
+		if (!transmit(conn, wr))
+			break;
+		spent += sizeof(struct shm_slot) +
+			 (conn->soft.next == wr ? conn->offset : wr->length) - start;
+	}
+	return spent;
+}
+
 bool shm_advance(struct shm_conn *conn)
 {
-	struct soft_conn *soft = &conn->soft;
-	uint32_t offset = conn->offset;
-	bool worked = soft->reads && shm_take_responses(conn), retired;
+	bool worked = conn->soft.reads && shm_take_responses(conn), retired;
+	uint64_t spent = 0;
 
 	if (conn->up && conn->referring)
 		worked |= shm_help(conn);
 	/* A bind starts only when everything before it has completed. */
 	do {
-		struct adapl_wr *wr;
-
-		while (conn->up && (wr = soft_next_request(soft)) && transmit(conn, wr))
-			worked = true;
+		spent = transmit_some(conn, spent);
 		retired = conn->up && retire(conn);
 		worked |= retired;
-	} while (retired && soft->next);
-	return worked || offset != conn->offset;
+	} while (retired && conn->soft.next && spent < SHM_TURN);
+	if (spent >= SHM_TURN && conn->soft.next)
+		shm_again(conn);
+	return worked || spent;
 }
 
 static ADAPL_NOINLINE void post_slowly(struct shm_conn *conn, struct adapl_wr *wr)

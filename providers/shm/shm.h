@@ -12,6 +12,8 @@
 enum {
 	SHM_MAX_HOT = 8,
 	SHM_MAX_VIEWS = 32,
+	/* About the most that an initiator copies before the adapter's lock is let go. */
+	SHM_TURN = 4 << 20,
 };
 
 struct shm_device {
