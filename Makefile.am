@@ -25,6 +25,10 @@ include dat/Makefile.include
 include dapl/Makefile.include
 include providers/soft/Makefile.include
 include providers/shm/Makefile.include
+if HAVE_ISAL
+include providers/tcp/Makefile.include
+include providers/auto/Makefile.include
+endif
 if HAVE_VERBS
 include providers/verbs/Makefile.include
 endif

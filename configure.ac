@@ -32,12 +32,16 @@ AM_CONDITIONAL([HAVE_JSON_C], [test "$have_json_c" = yes])
 PKG_CHECK_MODULES([VERBS], [libibverbs librdmacm], [have_verbs=yes], [have_verbs=no])
 AM_CONDITIONAL([HAVE_VERBS], [test "$have_verbs" = yes])
 
+PKG_CHECK_MODULES([ISAL], [libisal], [have_isal=yes], [have_isal=no])
+AM_CONDITIONAL([HAVE_ISAL], [test "$have_isal" = yes])
+
 AC_CONFIG_FILES([Makefile dat/dat2.pc])
 AC_OUTPUT
 
 AC_MSG_NOTICE([
 
   shm provider:    yes
+  tcp and auto:    $have_isal (need ISA-L)
   verbs provider:  $have_verbs (needs libibverbs and librdmacm)
   tools:           $have_json_c (need json-c)
   C tests:         $have_cmocka (need cmocka)

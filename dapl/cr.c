@@ -84,7 +84,8 @@ static DAT_RETURN present(struct adapl_cr *cr, struct adapl_sp *sp)
 bool adapl_conn_request(struct adapl_listener *listener, struct adapl_conn *conn, bool datagram,
 			struct adapl_private_data data)
 {
-	struct adapl_ia *ia = listener->sp->obj.ia;
+	struct adapl_sp *sp = listener->whole ? listener->whole->sp : listener->sp;
+	struct adapl_ia *ia = sp->obj.ia;
 	struct adapl_cr *cr = adapl_object_alloc(ADAPL_CR);
 
 	ia->counters[DCNT_IA_CM_REQ_RX]++;
@@ -99,7 +100,7 @@ bool adapl_conn_request(struct adapl_listener *listener, struct adapl_conn *conn
 	if (cr->data_size)
 		memcpy(cr->data, data.bytes, cr->data_size);
 	adapl_object_add(ia, &cr->obj, ADAPL_CR);
-	if (!present(cr, listener->sp))
+	if (!present(cr, sp))
 		return true;
 	ia->counters[DCNT_IA_CM_ERR_REJ_TX]++;
 	adapl_object_free(&cr->obj);

@@ -96,7 +96,8 @@ struct adapl_ah {
 };
 
 struct adapl_listener {
-	struct adapl_sp *sp; /* set by the core */
+	struct adapl_sp *sp;	      /* set by the core */
+	struct adapl_listener *whole; /* NULL, or the one that the core knows, if this is a part */
 };
 
 enum adapl_op {

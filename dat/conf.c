@@ -13,7 +13,9 @@
 
 /* These open by name, unlisted, unless the file has an entry of that name. */
 static const char implicit_conf[] =
-	"shm u2.0 nonthreadsafe default libdaplshm.so.2 anydapl.0.1 \"\"\n";
+	"shm u2.0 nonthreadsafe default libdaplshm.so.2 anydapl.0.1 \"\"\n"
+	"tcp u2.0 nonthreadsafe default libdapltcp.so.2 anydapl.0.1 \"\"\n"
+	"auto u2.0 nonthreadsafe default libdaplauto.so.2 anydapl.0.1 \"\"\n";
 
 static struct datr_entry *entries;
 

@@ -164,7 +164,7 @@ static int identify(struct shm_conn *conn)
 	conn->trusted = peer.uid == geteuid();
 	if (conn->trusted || shm_dev(conn)->any_user)
 		return 0;
-	adapl_log(shm_ia(conn), ADAPL_LOG_WARN,
+	adapl_log(shm_ia(conn), shm_dev(conn)->has_fallback ? ADAPL_LOG_CM : ADAPL_LOG_WARN,
 		  "refusing process %d, whose user is %u; users=any at both ends would admit it",
 		  peer.pid, peer.uid);
 	return ECONNABORTED;

@@ -208,7 +208,7 @@ int shm_listen(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN
 
 	if (addr && !shm_is_local(addr) && !shm_same_address(addr, &base->addr))
 		return EADDRNOTAVAIL;
-	if (!addr || shm_is_wildcard(addr))
+	if (!addr || soft_is_wildcard(addr))
 		addr = dev->wildcard || addr ? NULL : &base->addr;
 	listener = calloc(1, sizeof(*listener));
 	if (!listener)

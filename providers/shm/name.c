@@ -99,13 +99,6 @@ void shm_unbind(const struct shm_name *name)
 		unlink(name->un.sun_path);
 }
 
-bool shm_is_wildcard(const union adapl_addr *addr)
-{
-	if (addr->sa.sa_family == AF_INET6)
-		return IN6_IS_ADDR_UNSPECIFIED(&addr->in6.sin6_addr);
-	return addr->in.sin_addr.s_addr == htonl(INADDR_ANY);
-}
-
 bool shm_same_address(const union adapl_addr *a, const union adapl_addr *b)
 {
 	return a->sa.sa_family == b->sa.sa_family &&
@@ -125,7 +118,7 @@ bool shm_is_local(const union adapl_addr *addr)
 	struct ifaddrs *list;
 	bool found = false;
 
-	if (is_loopback(addr) || shm_is_wildcard(addr))
+	if (is_loopback(addr) || soft_is_wildcard(addr))
 		return true;
 	if (getifaddrs(&list))
 		return false;

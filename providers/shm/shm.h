@@ -16,6 +16,15 @@ enum {
 	SHM_TURN = 4 << 20,
 };
 
+enum shm_param {
+	SHM_PARAM_SINGLE_COPY,
+	SHM_PARAM_PTRACER,
+	SHM_PARAM_DIR,
+	SHM_PARAM_IMMED,
+	SHM_PARAM_USERS, /* last, because the auto provider leaves it out */
+	SHM_PARAMS
+};
+
 struct shm_device {
 	struct soft_device soft;
 	struct shm_board *board;
@@ -38,6 +47,7 @@ struct shm_device {
 	pid_t pid;
 	bool barrier; /* membarrier() works */
 	bool single_copy, any_user, wildcard;
+	bool has_fallback; /* another link serves those whom this one turns away */
 	const char *dir;
 	DAT_NAMED_ATTR attrs[1];
 };
@@ -164,6 +174,12 @@ static inline bool shm_far_closed(const struct shm_conn *conn)
 	return atomic_load(&conn->far->closed) != SHM_OPEN;
 }
 
+/* device.c */
+extern const struct adapl_param shm_params[SHM_PARAMS + 1];
+/* `dev` starts zeroed. */
+int shm_device_init(struct shm_device *dev, struct adapl_ia *ia, const struct adapl_config *config);
+void shm_device_destroy(struct shm_device *dev);
+
 /* name.c */
 struct shm_name {
 	struct sockaddr_un un;
@@ -180,7 +196,6 @@ int shm_bind(const struct shm_device *dev, int type, const struct shm_name *name
  */
 int shm_lock_names(const struct shm_device *dev);
 void shm_unbind(const struct shm_name *name);
-bool shm_is_wildcard(const union adapl_addr *addr);
 bool shm_same_address(const union adapl_addr *a, const union adapl_addr *b);
 bool shm_is_local(const union adapl_addr *addr);
 

@@ -2,6 +2,7 @@
 /* Regions and windows: handing out keys and taking them back. Neither touches the memory. */
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/random.h>
 
 #include "providers/soft/soft.h"
 
@@ -17,9 +18,30 @@ struct slot {
 		struct adapl_mw mw;
 	};
 	uint32_t key; /* the latest that was handed out */
+	uint32_t stride;
 	bool for_conn;
 	struct adapl_list node;
 };
+
+/*
+ * Over a network a key is all that guards memory, so its tags are random. Entries are used in a
+ * row, which keeps the table small, but from a random start.
+ */
+static struct slot *new_slot(struct soft_device *dev)
+{
+	struct slot *slot = malloc(sizeof(*slot));
+	uint32_t random[2];
+
+	if (!slot || getrandom(random, sizeof(random), 0) < 0) {
+		free(slot);
+		return NULL;
+	}
+	slot->key = random[0] << SOFT_INDEX_BITS |
+		    (1 + (dev->secret % SOFT_KEYS + dev->next_index++) % (SOFT_KEYS - 1));
+	/* An odd stride visits every tag before it repeats one. */
+	slot->stride = (random[1] | 1) << SOFT_INDEX_BITS;
+	return slot;
+}
 
 static struct slot *get_slot(struct soft_device *dev)
 {
@@ -31,20 +53,12 @@ static struct slot *get_slot(struct soft_device *dev)
 		dev->num_spare--;
 		return slot;
 	}
-	slot = dev->next_index < SOFT_KEYS ? malloc(sizeof(*slot)) : NULL;
-	if (slot) {
-		uint32_t tag = (dev->secret ^ dev->next_index) * UINT32_C(0x9e3779b1);
-
-		slot->key = tag / SOFT_KEYS * SOFT_KEYS + dev->next_index++;
-	}
-	return slot;
+	return dev->next_index < SOFT_KEYS ? new_slot(dev) : NULL;
 }
 
-/* An odd stride visits every tag before it repeats one. */
-static uint32_t next_key(const struct soft_device *dev, struct slot *slot)
+static uint32_t next_key(struct slot *slot)
 {
-	slot->key += (dev->secret | 1) << SOFT_INDEX_BITS;
-	return slot->key;
+	return slot->key += slot->stride;
 }
 
 static void publish(struct soft_device *dev, uint32_t key, const struct soft_grant *grant)
@@ -94,7 +108,7 @@ int soft_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLA
 
 	if (!slot)
 		return ENOMEM;
-	slot->mr.lkey = slot->mr.rkey = next_key(dev, slot);
+	slot->mr.lkey = slot->mr.rkey = next_key(slot);
 	publish(dev, slot->key,
 		&(struct soft_grant){ access, soft_pd_id(pd), 0, (uintptr_t)addr, length, place });
 	*mr = &slot->mr;
@@ -125,7 +139,7 @@ void soft_free_mw(struct adapl_mw *mw)
 
 uint32_t soft_next_key(struct adapl_mw *mw)
 {
-	return next_key(soft_device_of(mw->pd->dev), adapl_container_of(mw, struct slot, mw));
+	return next_key(adapl_container_of(mw, struct slot, mw));
 }
 
 bool soft_bind(struct soft_conn *conn, const struct adapl_wr *wr)

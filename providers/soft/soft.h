@@ -85,6 +85,12 @@ void soft_break(struct soft_conn *conn, DAT_DTO_COMPLETION_STATUS blame, const c
 void soft_post(struct adapl_conn *conn, struct adapl_wr *wr);
 void soft_post_recv(struct adapl_conn *conn, struct adapl_wr *wr);
 
+/* address.c */
+bool soft_is_wildcard(const union adapl_addr *addr);
+/* Resolves `where`. If that is NULL or a wildcard, `addr` becomes the loopback address. */
+int soft_choose_address(struct adapl_ia *ia, const char *where, union adapl_addr *addr,
+			bool *wildcard);
+
 /* keys.c */
 void soft_keys_destroy(struct soft_device *dev);
 int soft_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAGS access,

@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The link's parameters, and setting up its device. */
+#include <errno.h>
+#include <linux/membarrier.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "providers/shm/ring.h"
+
+const struct adapl_param shm_params[SHM_PARAMS + 1] = {
+	[SHM_PARAM_SINGLE_COPY] = { "single_copy", "on", "on|off",
+				    "copy between processes directly, where the kernel allows it" },
+	[SHM_PARAM_PTRACER] = { "ptracer", "keep", "keep|any",
+				"any: let this user's processes attach to this one despite Yama" },
+	[SHM_PARAM_USERS] = { "users", "same", "same|any",
+			      "whose processes may be connected with" },
+	[SHM_PARAM_DIR] = { "dir", "", NULL,
+			    "meet in this directory instead of in the network namespace" },
+	[SHM_PARAM_IMMED] = { "immed", "native", "native|emulated",
+			      "emulated: behave as a device without immediate data" },
+};
+
+static bool is_set(const struct adapl_config *config, int param, const char *value)
+{
+	return !strcmp(config->value[param], value);
+}
+
+/* Without a /proc that numbers processes as we do, a stopped peer cannot be told from a slow one.
+ */
+static bool can_watch_peers(pid_t self)
+{
+	char link[16] = "";
+
+	return readlink("/proc/self", link, sizeof(link) - 1) > 0 && strtol(link, NULL, 10) == self;
+}
+
+static int check_dir(struct adapl_ia *ia, const char *dir)
+{
+	struct stat status;
+	int err = 0;
+
+	if (*dir && stat(dir, &status))
+		err = errno;
+	else if (*dir && !S_ISDIR(status.st_mode))
+		err = ENOTDIR;
+	if (err)
+		adapl_log(ia, ADAPL_LOG_ERROR, "dir=%s: %s", dir, strerror(err));
+	return err ? EINVAL : 0;
+}
+
+static void configure(struct shm_device *dev, const struct adapl_config *config)
+{
+	struct adapl_device *base = &dev->soft.dev;
+
+	dev->pid = getpid();
+	dev->dir = config->value[SHM_PARAM_DIR];
+	dev->any_user = is_set(config, SHM_PARAM_USERS, "any");
+	dev->single_copy = is_set(config, SHM_PARAM_SINGLE_COPY, "on") && can_watch_peers(dev->pid);
+	/* It fails only where there is no Yama to loosen. */
+	if (is_set(config, SHM_PARAM_PTRACER, "any"))
+		prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
+	dev->barrier = !syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0);
+
+	base->caps.max_conns = SHM_MAX_CONNS / 2;
+	base->caps.max_private_data = SHM_PRIVATE_DATA;
+	if (is_set(config, SHM_PARAM_IMMED, "emulated"))
+		base->caps.immed_size = 0;
+	dev->attrs[0] = (DAT_NAMED_ATTR){ "DAT_IB_DEVICE_NAME", "shm" };
+	base->attrs = dev->attrs;
+	base->num_attrs = 1;
+}
+
+static int create_board(struct shm_device *dev, struct adapl_ia *ia)
+{
+	void *board;
+	int err;
+
+	dev->board_fd = shm_create_file("anydapl-adapter", SHM_BOARD_SIZE, &board);
+	if (dev->board_fd < 0) {
+		adapl_log(ia, ADAPL_LOG_ERROR, "no shared memory for the adapter: %s",
+			  strerror(-dev->board_fd));
+		return -dev->board_fd;
+	}
+	dev->board = board;
+	dev->board_size = SHM_BOARD_SIZE;
+	err = soft_device_init(&dev->soft, ia, dev->board->keys);
+	if (err) {
+		munmap(board, SHM_BOARD_SIZE);
+		close(dev->board_fd);
+	}
+	return err;
+}
+
+int shm_device_init(struct shm_device *dev, struct adapl_ia *ia, const struct adapl_config *config)
+{
+	int err = soft_choose_address(ia, config->where, &dev->soft.dev.addr, &dev->wildcard);
+
+	if (!err)
+		err = check_dir(ia, config->value[SHM_PARAM_DIR]);
+	if (!err)
+		err = create_board(dev, ia);
+	if (err)
+		return err;
+	dev->soft.revoke = shm_revoke;
+	adapl_list_init(&dev->extents);
+	adapl_list_init(&dev->peers);
+	adapl_list_init(&dev->bulky);
+	adapl_timer_init(&dev->sweep, shm_sweep);
+	configure(dev, config);
+	return 0;
+}
+
+void shm_device_destroy(struct shm_device *dev)
+{
+	adapl_timer_stop(&dev->sweep);
+	soft_device_destroy(&dev->soft);
+	munmap(dev->board, SHM_BOARD_SIZE);
+	close(dev->board_fd);
+	free(dev->conns);
+}

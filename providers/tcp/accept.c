@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The responder's answer to a Request. */
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/param.h>
+
+#include "providers/tcp/tcp.h"
+
+static const struct adapl_private_data no_data;
+
+/* A Reply keeps the Request's revision and form. */
+static struct tcp_greeting reply_to(const struct tcp_conn *conn, bool reject)
+{
+	const struct tcp_greeting *request = &conn->greeting;
+
+	return (struct tcp_greeting){
+		.reply = true,
+		.datagram = request->datagram,
+		.crc = request->crc || conn->dev->crc,
+		.reject = reject,
+		.enhanced = request->enhanced,
+		.revision = request->revision,
+	};
+}
+
+static void turn_down(struct tcp_conn *conn, const struct adapl_private_data *data)
+{
+	struct tcp_greeting reply = reply_to(conn, true);
+
+	if (conn->phase != TCP_PRESENTED || conn->greeting.reply)
+		return;
+	conn->greeting = reply;
+	tcp_greet(conn, &reply, data);
+}
+
+void tcp_reject(struct adapl_conn *base, struct adapl_private_data data)
+{
+	turn_down(tcp_conn_of(base), &data);
+}
+
+void tcp_refuse(struct tcp_conn *conn)
+{
+	turn_down(conn, NULL);
+}
+
+/* An empty Write costs least, and is also the answer to an initiator that offers nothing. */
+static enum rdmap_opcode choose_start(unsigned int starts)
+{
+	if (starts & 1 << RDMAP_WRITE || !starts)
+		return RDMAP_WRITE;
+	return starts & 1 << RDMAP_READ ? RDMAP_READ : RDMAP_SEND;
+}
+
+static void negotiate(struct tcp_conn *conn, struct tcp_greeting *reply)
+{
+	const struct tcp_greeting *request = &conn->greeting;
+	const struct adapl_qp *qp = conn->soft.qp;
+	uint32_t most = conn->dev->soft->dev.caps.max_reads_in;
+
+	conn->crc = reply->crc;
+	conn->ird = MAX(MAX(qp->reads_in, 1), MIN(request->ord, most));
+	conn->ord = MIN(MAX(qp->reads_out, 1), request->ird);
+	reply->ird = request->ord == MPA_LIMIT ? MPA_LIMIT : conn->ird;
+	reply->ord = request->ird == MPA_LIMIT ? MPA_LIMIT : conn->ord;
+	reply->peer_to_peer = request->peer_to_peer;
+	if (reply->peer_to_peer)
+		reply->starts = 1 << choose_start(request->starts);
+}
+
+int tcp_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_private_data data)
+{
+	struct tcp_conn *conn = tcp_conn_of(base);
+	struct tcp_greeting reply = reply_to(conn, false);
+	uint16_t far_port = conn->greeting.port;
+
+	if (conn->phase == TCP_CLOSED)
+		return ECONNRESET;
+	soft_conn_attach(&conn->soft, qp);
+	if (reply.datagram)
+		reply.port = soft_datagram_qpn(qp->datagram);
+	else
+		negotiate(conn, &reply);
+	if (!tcp_greet(conn, &reply, &data))
+		return ENOMEM;
+	conn->greeting = reply;
+	/* A socket that has sent nothing yet takes this much whole. */
+	if (tcp_drain(&conn->out, conn->watch.fd) < 0 || tcp_buffered(&conn->out))
+		return ECONNRESET;
+	if (reply.datagram) {
+		tcp_resolve(conn, far_port, no_data);
+		return 0;
+	}
+	conn->phase = TCP_STARTING;
+	if (reply.peer_to_peer) {
+		adapl_watch_modify(conn->dev->ia, &conn->watch, EPOLLIN);
+		adapl_timer_start(conn->dev->ia, &conn->timer, tcp_timeout(conn->dev) / 8 * 7);
+	} else {
+		tcp_start(conn, no_data);
+	}
+	tcp_take_frames(conn);
+	return 0;
+}

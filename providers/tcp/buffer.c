@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Queues of bytes, filled from a socket or drained into one. */
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "providers/tcp/tcp.h"
+
+bool tcp_reserve(struct tcp_buffer *buffer, size_t room)
+{
+	size_t length = tcp_buffered(buffer), size;
+	char *bytes;
+
+	if (adapl_likely(buffer->size - buffer->end >= room))
+		return true;
+	/* Only when it frees as much as it moves, so that a long queue is not moved over and over.
+	 */
+	if (buffer->start && buffer->start >= length) {
+		memcpy(buffer->bytes, buffer->bytes + buffer->start, length);
+		buffer->start = 0;
+		buffer->end = length;
+		if (buffer->size - length >= room)
+			return true;
+	}
+	size = MAX(buffer->end + room, buffer->size + buffer->size / 2);
+	bytes = realloc(buffer->bytes, size);
+	if (!bytes)
+		return false;
+	buffer->bytes = bytes;
+	buffer->size = size;
+	return true;
+}
+
+bool tcp_append(struct tcp_buffer *buffer, const void *bytes, size_t length)
+{
+	if (!length)
+		return true;
+	if (!tcp_reserve(buffer, length))
+		return false;
+	memcpy(buffer->bytes + buffer->end, bytes, length);
+	buffer->end += length;
+	return true;
+}
+
+void tcp_release(struct tcp_buffer *buffer)
+{
+	free(buffer->bytes);
+	*buffer = (struct tcp_buffer){ 0 };
+}
+
+ssize_t tcp_fill(struct tcp_buffer *buffer, int fd, size_t most)
+{
+	ssize_t length;
+
+	if (!tcp_reserve(buffer, most))
+		return -ENOMEM;
+	length = syscall(SYS_recvfrom, fd, buffer->bytes + buffer->end, most, 0, NULL, NULL);
+	if (length < 0)
+		return -errno;
+	buffer->end += length;
+	return length;
+}
+
+ssize_t tcp_drain(struct tcp_buffer *buffer, int fd)
+{
+	ssize_t length;
+
+	if (!tcp_buffered(buffer))
+		return 0;
+	length = syscall(SYS_sendto, fd, buffer->bytes + buffer->start, tcp_buffered(buffer),
+			 MSG_NOSIGNAL, NULL, 0);
+	if (length < 0)
+		return errno == EAGAIN ? 0 : -errno;
+	tcp_consume(buffer, length);
+	return length;
+}

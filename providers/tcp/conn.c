@@ -1,0 +1,197 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The life of a connection: its socket, how it starts, and how it ends. */
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "providers/tcp/tcp.h"
+
+enum {
+	FIRST_APPETITE = 4096,
+	/* Looks at a peer that owes an acknowledgement, within the time that it is allowed. */
+	CHECKS = 8,
+};
+
+const struct soft_link tcp_link = { tcp_post, tcp_post_recv };
+
+void tcp_end(struct tcp_conn *conn, enum adapl_ending why)
+{
+	adapl_conn_ended(&conn->soft.conn, why, (struct adapl_private_data){ 0 });
+}
+
+/* Once a connection is up, the thread hears here only of its end. */
+static void ready(struct adapl_watch *watch, uint32_t events)
+{
+	struct tcp_conn *conn = adapl_container_of(watch, struct tcp_conn, watch);
+
+	(void)events;
+	if (conn->phase == TCP_DIALLING)
+		tcp_send_request(conn);
+	else if (conn->phase == TCP_ASKING)
+		tcp_take_reply(conn);
+	else if (conn->phase == TCP_GREETING)
+		tcp_take_request(conn);
+	else if (conn->phase == TCP_PRESENTED)
+		tcp_disconnect(&conn->soft.conn);
+	else if (conn->phase == TCP_STARTING)
+		tcp_receive(conn);
+	else
+		tcp_hang_up(conn);
+}
+
+void tcp_expect_acknowledgement(struct tcp_conn *conn)
+{
+	if (!adapl_list_linked(&conn->timer.node))
+		adapl_timer_start(conn->dev->ia, &conn->timer, tcp_timeout(conn->dev) / CHECKS);
+}
+
+static void give_up(struct tcp_conn *conn)
+{
+	conn->mute = true;
+	soft_break(&conn->soft, DAT_DTO_SUCCESS, "the peer has stopped answering");
+}
+
+/* With nothing in flight, the kernel's keepalive probes watch the peer instead. */
+static void expired(struct adapl_timer *timer)
+{
+	struct tcp_conn *conn = adapl_container_of(timer, struct tcp_conn, timer);
+
+	if (conn->phase == TCP_GREETING)
+		tcp_drop_client(conn);
+	else if (conn->phase == TCP_DIALLING)
+		tcp_end(conn, ADAPL_END_UNREACHABLE);
+	else if (conn->phase == TCP_STARTING ||
+		 tcp_is_silent(conn->watch.fd, tcp_timeout(conn->dev) / CHECKS * (CHECKS - 2)))
+		give_up(conn);
+	else if (tcp_in_flight(conn->watch.fd))
+		tcp_expect_acknowledgement(conn);
+}
+
+int tcp_conn_create(struct tcp_device *dev, int fd, uint32_t events, struct tcp_conn **out)
+{
+	struct tcp_conn *conn = calloc(1, sizeof(*conn));
+	int err = ENOMEM;
+
+	if (conn) {
+		conn->watch = (struct adapl_watch){ .fd = fd, .ready = ready };
+		err = adapl_watch_add(dev->ia, &conn->watch, events);
+	}
+	if (err) {
+		free(conn);
+		close(fd);
+		return err;
+	}
+	soft_conn_init(&conn->soft, dev->soft, &tcp_link);
+	conn->dev = dev;
+	conn->appetite = FIRST_APPETITE;
+	for (enum rdmap_queue queue = 0; queue < RDMAP_QUEUES; queue++)
+		conn->msn_in[queue] = conn->msn_out[queue] = 1;
+	adapl_list_init(&conn->node);
+	adapl_list_init(&conn->held_node);
+	adapl_timer_init(&conn->timer, expired);
+	*out = conn;
+	return 0;
+}
+
+void tcp_start(struct tcp_conn *conn, struct adapl_private_data data)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = conn };
+	struct tcp_device *dev = conn->dev;
+
+	conn->debts = calloc(conn->ird, sizeof(*conn->debts));
+	if (!conn->debts || epoll_ctl(dev->set.fd, EPOLL_CTL_ADD, conn->watch.fd, &event)) {
+		tcp_fail(conn, TERMINATE_LOCAL, NULL, strerror(errno));
+		return;
+	}
+	conn->phase = TCP_UP;
+	conn->events = event.events;
+	conn->max_ulpdu = tcp_max_ulpdu(conn->watch.fd);
+	adapl_list_add(&dev->conns, &conn->node);
+	adapl_watch_modify(dev->ia, &conn->watch, EPOLLRDHUP);
+	adapl_timer_stop(&conn->timer);
+	tcp_expect_acknowledgement(conn);
+	adapl_conn_established(&conn->soft.conn, data);
+	/* A waiter of the auto provider sleeps elsewhere for as long as there is no socket. */
+	adapl_poll_again(dev->ia);
+}
+
+void tcp_resolve(struct tcp_conn *conn, uint16_t port, struct adapl_private_data data)
+{
+	union adapl_addr addr = conn->soft.conn.remote;
+	struct adapl_ah *ah;
+
+	adapl_addr_set_port(&addr, port);
+	ah = soft_create_ah(port, &addr.sa, adapl_addr_size(&addr));
+	if (ah)
+		adapl_conn_resolved(&conn->soft.conn, ah, data);
+	else
+		tcp_end(conn, ADAPL_END_REFUSED);
+}
+
+static void take_leave(struct tcp_conn *conn)
+{
+	bool broken = conn->soft.broken || conn->soft.conn.faulted;
+
+	if (conn->phase == TCP_PRESENTED)
+		tcp_refuse(conn);
+	if (conn->phase == TCP_UP && !broken && conn->num_held)
+		tcp_transmit(conn);
+	if (conn->phase == TCP_UP && !conn->soft.failed)
+		tcp_retire(conn);
+	if (conn->phase >= TCP_STARTING && broken)
+		tcp_send_terminate(conn);
+}
+
+void tcp_disconnect(struct adapl_conn *base)
+{
+	struct tcp_conn *conn;
+	int fd;
+
+	if (soft_is_datagram(base)) {
+		soft_datagram_disconnect(base);
+		return;
+	}
+	conn = tcp_conn_of(base);
+	if (conn->phase == TCP_CLOSED)
+		return;
+	fd = conn->watch.fd;
+	take_leave(conn);
+	if (conn->phase == TCP_UP)
+		epoll_ctl(conn->dev->set.fd, EPOLL_CTL_DEL, fd, NULL);
+	soft_conn_detach(&conn->soft);
+	adapl_list_del(&conn->node);
+	adapl_list_del(&conn->held_node);
+	adapl_timer_stop(&conn->timer);
+	adapl_watch_remove(conn->dev->ia, &conn->watch);
+	if (conn->mute || conn->phase < TCP_PRESENTED) {
+		/* A child that has not reached its exec yet holds the socket too. */
+		shutdown(fd, SHUT_RDWR);
+		close(fd);
+	} else {
+		tcp_linger(conn->dev, fd, &conn->out);
+	}
+	conn->phase = TCP_CLOSED;
+}
+
+void tcp_free_conn(struct adapl_conn *base)
+{
+	struct tcp_conn *conn;
+
+	if (soft_is_datagram(base)) {
+		soft_datagram_free(base);
+		return;
+	}
+	conn = tcp_conn_of(base);
+	tcp_release(&conn->in);
+	tcp_release(&conn->parked);
+	tcp_release(&conn->out);
+	free(conn->debts);
+	free(conn);
+}
+
+void tcp_conn_destroy(struct tcp_conn *conn)
+{
+	tcp_disconnect(&conn->soft.conn);
+	tcp_free_conn(&conn->soft.conn);
+}

@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The initiator's side of setting up a connection. */
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/param.h>
+
+#include "providers/tcp/tcp.h"
+
+static bool is_unreachable(int err)
+{
+	/* EINVAL: from a loopback address to any other, or into a black hole. */
+	return err == EHOSTUNREACH || err == ENETUNREACH || err == EHOSTDOWN || err == ENETDOWN ||
+	       err == ETIMEDOUT || err == EACCES || err == EPERM || err == EINVAL ||
+	       err == EAFNOSUPPORT || err == EADDRNOTAVAIL;
+}
+
+static void log_failure(struct tcp_device *dev, const union adapl_addr *addr, DAT_CONN_QUAL qual,
+			int err)
+{
+	bool ending =
+		err == ECONNREFUSED || err == ECONNRESET || err == EPIPE || is_unreachable(err);
+
+	adapl_log(dev->ia, ending ? ADAPL_LOG_CM : ADAPL_LOG_ERROR,
+		  "cannot connect to %s port %u: %s", adapl_addr_text(addr).text,
+		  tcp_port_of(dev, qual), strerror(err));
+}
+
+static void fail(struct tcp_conn *conn, int err)
+{
+	if (err != EPROTO)
+		log_failure(conn->dev, &conn->soft.conn.remote, conn->soft.conn.remote_port, err);
+	if (err == ECONNREFUSED)
+		tcp_end(conn, ADAPL_END_NO_LISTENER);
+	else
+		tcp_end(conn, is_unreachable(err) ? ADAPL_END_UNREACHABLE : ADAPL_END_REFUSED);
+}
+
+static struct tcp_greeting compose_request(const struct tcp_device *dev, const struct adapl_qp *qp)
+{
+	bool enhanced = dev->enhanced || qp->datagram;
+
+	return (struct tcp_greeting){
+		.datagram = qp->datagram,
+		.crc = dev->crc,
+		.enhanced = enhanced,
+		.revision = enhanced ? 2 : 1,
+		.ird = MAX(qp->reads_in, 1),
+		.ord = MAX(qp->reads_out, 1),
+		.port = qp->datagram ? soft_datagram_qpn(qp->datagram) : 0,
+		.peer_to_peer = enhanced,
+		.starts = 1 << RDMAP_WRITE | 1 << RDMAP_READ | 1 << RDMAP_SEND,
+	};
+}
+
+int tcp_connect(struct tcp_device *dev, struct adapl_qp *qp, const union adapl_addr *addr,
+		DAT_CONN_QUAL qual, struct adapl_private_data data, struct adapl_conn **out)
+{
+	struct tcp_conn *conn;
+	int fd, err;
+
+	/* The endpoint's UDP socket is bound to the adapter's address. */
+	if (qp->datagram && !dev->wildcard &&
+	    addr->sa.sa_family != dev->soft->dev.addr.sa.sa_family)
+		return EHOSTUNREACH;
+	fd = tcp_dial(dev, addr, tcp_port_of(dev, qual));
+	err = fd < 0 ? -fd : tcp_conn_create(dev, fd, EPOLLOUT, &conn);
+	if (fd < 0 || err) {
+		log_failure(dev, addr, qual, err);
+		return is_unreachable(err) ? EHOSTUNREACH : err;
+	}
+	soft_conn_attach(&conn->soft, qp);
+	conn->phase = TCP_DIALLING;
+	conn->soft.conn.remote = *addr;
+	conn->soft.conn.remote_port = qual;
+	conn->greeting = compose_request(dev, qp);
+	if (!tcp_greet(conn, &conn->greeting, &data)) {
+		tcp_conn_destroy(conn);
+		return ENOMEM;
+	}
+	adapl_timer_start(dev->ia, &conn->timer, tcp_timeout(dev));
+	*out = &conn->soft.conn;
+	return 0;
+}
+
+/* With nobody listening, the kernel may choose the very port that was dialled. */
+static bool reached_itself(struct tcp_conn *conn)
+{
+	struct adapl_conn *base = &conn->soft.conn;
+	union adapl_addr remote = { 0 };
+
+	return tcp_remote_name(conn->watch.fd, &remote) == base->local_port &&
+	       !strcmp(adapl_addr_text(&remote).text, adapl_addr_text(&base->local).text);
+}
+
+void tcp_send_request(struct tcp_conn *conn)
+{
+	struct adapl_conn *base = &conn->soft.conn;
+	ssize_t sent = tcp_drain(&conn->out, conn->watch.fd);
+
+	base->local_port = tcp_local_name(conn->watch.fd, &base->local);
+	if (sent < 0 || reached_itself(conn)) {
+		fail(conn, sent < 0 ? (int)-sent : ECONNREFUSED);
+	} else if (!tcp_buffered(&conn->out)) {
+		conn->phase = TCP_ASKING;
+		adapl_timer_stop(&conn->timer);
+		tcp_expect_acknowledgement(conn);
+		adapl_watch_modify(conn->dev->ia, &conn->watch, EPOLLIN);
+	}
+}
+
+/* An empty message lets the responder send. A Write costs it least. */
+static bool open_stream(struct tcp_conn *conn, unsigned int starts)
+{
+	const struct rdmap_read read = { .sink_stag = htobe32(TCP_SINK_STAG),
+					 .stag = htobe32(TCP_SINK_STAG) };
+
+	if (starts & 1 << RDMAP_WRITE) {
+		tcp_frame_message(conn, RDMAP_WRITE, NULL, 0);
+	} else if (starts & 1 << RDMAP_READ) {
+		tcp_frame_message(conn, RDMAP_READ, &read, sizeof(read));
+		conn->start_unanswered = true;
+	} else if (starts & 1 << RDMAP_SEND) {
+		tcp_frame_message(conn, RDMAP_SEND, NULL, 0);
+	} else {
+		return tcp_fail(conn, TERMINATE_NO_START, NULL,
+				"the peer accepts no message as the first");
+	}
+	tcp_send_batch(conn);
+	return true;
+}
+
+static void agree(struct tcp_conn *conn, const struct tcp_greeting *reply,
+		  struct adapl_private_data data)
+{
+	const struct tcp_greeting *request = &conn->greeting;
+	uint32_t most = conn->dev->soft->dev.caps.max_reads_in;
+
+	conn->phase = TCP_STARTING;
+	conn->may_send = true;
+	conn->crc = request->crc || reply->crc;
+	conn->ord = MIN(request->ord, reply->ird);
+	conn->ird = reply->ord == MPA_LIMIT ? most : MAX(request->ird, reply->ord);
+	if (conn->ird > most) {
+		tcp_fail(conn, TERMINATE_IRD, NULL,
+			 "the peer wants more reads outstanding than can be held");
+		return;
+	}
+	if (request->peer_to_peer && reply->peer_to_peer && !open_stream(conn, reply->starts))
+		return;
+	tcp_start(conn, data);
+	tcp_take_frames(conn);
+}
+
+void tcp_take_reply(struct tcp_conn *conn)
+{
+	struct adapl_private_data data;
+	struct tcp_greeting reply;
+	int err = tcp_read_greeting(conn, true, &reply, &data);
+
+	if (err == EAGAIN)
+		return;
+	if (err == ECONNRESET && conn->greeting.enhanced)
+		adapl_log(
+			conn->dev->ia, ADAPL_LOG_CM,
+			"%s closed without a reply; if it knows only revision 1 of MPA, use mpa=1",
+			adapl_addr_text(&conn->soft.conn.remote).text);
+	if (err)
+		fail(conn, err);
+	else if (reply.reject && tcp_parse_rejection(&data))
+		adapl_conn_ended(&conn->soft.conn, ADAPL_END_REJECTED, data);
+	else if (reply.reject || reply.markers || reply.datagram != conn->greeting.datagram)
+		tcp_end(conn, ADAPL_END_REFUSED);
+	else if (reply.datagram)
+		tcp_resolve(conn, reply.port, data);
+	else
+		agree(conn, &reply, data);
+}

@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The link's parameters, and its part of an adapter. */
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "providers/tcp/tcp.h"
+
+enum {
+	/* The kernel counts the time between its probes in whole seconds. */
+	MIN_TIMEOUT = 2,
+	MAX_TIMEOUT = 86400,
+};
+
+const struct adapl_param tcp_params[TCP_PARAMS + 1] = {
+	[TCP_PARAM_CRC] = { "crc", "on", "on|off", "off: use CRCs only if the peer asks for them" },
+	[TCP_PARAM_TIMEOUT] = { "timeout", "30", NULL,
+				"seconds within which a silent peer breaks its connections" },
+	[TCP_PARAM_LOWPORTS] = { "lowports", "fold", "fold|direct",
+				 "direct: a qualifier below 1024 is that very port" },
+	[TCP_PARAM_MPA] = { "mpa", "2", "1|2", "the revision of MPA that a connect asks for" },
+	[TCP_PARAM_IMMED] = { "immed", "native", "native|emulated",
+			      "emulated: for peers without the immediate data of RFC 7306" },
+};
+
+static int configure(struct tcp_device *dev, const char *const *value)
+{
+	const char *text = value[TCP_PARAM_TIMEOUT];
+	unsigned long timeout = strtoul(text, NULL, 10);
+
+	if (text[strspn(text, "0123456789")] || timeout < MIN_TIMEOUT || timeout > MAX_TIMEOUT) {
+		adapl_log(dev->ia, ADAPL_LOG_ERROR,
+			  "parameter 'timeout' takes whole seconds from %d to %d, not '%s'",
+			  MIN_TIMEOUT, MAX_TIMEOUT, text);
+		return EINVAL;
+	}
+	dev->timeout = timeout;
+	dev->crc = !strcmp(value[TCP_PARAM_CRC], "on");
+	dev->direct_ports = !strcmp(value[TCP_PARAM_LOWPORTS], "direct");
+	dev->enhanced = !strcmp(value[TCP_PARAM_MPA], "2");
+	return 0;
+}
+
+/* Leaves `addr` as it is if there is no default route. */
+static void use_default_route(union adapl_addr *addr)
+{
+	FILE *routes = fopen("/proc/net/route", "re");
+	char line[256], name[16], metric[16], mask[16];
+	unsigned long best = ULONG_MAX;
+	union adapl_addr found;
+
+	if (!routes)
+		return;
+	while (fgets(line, sizeof(line), routes)) {
+		if (sscanf(line, "%15s %*s %*s %*s %*s %*s %15s %15s", name, metric, mask) != 3 ||
+		    strcmp(mask, "00000000") != 0 || strtoul(metric, NULL, 10) >= best ||
+		    adapl_addr_resolve(name, false, &found))
+			continue;
+		best = strtoul(metric, NULL, 10);
+		*addr = found;
+	}
+	fclose(routes);
+}
+
+/* Bound here, a wrong address is reported when the adapter opens and not at each use. */
+static int check_address(struct tcp_device *dev)
+{
+	const union adapl_addr *addr = &dev->soft->dev.addr;
+	int fd = tcp_bound_socket(SOCK_DGRAM, addr, 0);
+
+	if (fd >= 0) {
+		close(fd);
+		return 0;
+	}
+	adapl_log(dev->ia, ADAPL_LOG_ERROR, "cannot use the address %s: %s",
+		  adapl_addr_text(addr).text,
+		  fd == -EADDRNOTAVAIL ? "it is not one of this host's" : strerror(-fd));
+	return -fd;
+}
+
+/* The thread polls after every handler. */
+static void wake_thread(struct adapl_watch *watch, uint32_t events)
+{
+	(void)watch, (void)events;
+}
+
+static int watch_idly(struct tcp_device *dev, struct adapl_watch *watch, int fd)
+{
+	int err = fd < 0 ? errno : 0;
+
+	*watch = (struct adapl_watch){ .fd = fd, .ready = wake_thread };
+	if (!err)
+		err = adapl_watch_add(dev->ia, watch, 0);
+	if (!err)
+		return 0;
+	adapl_log(dev->ia, ADAPL_LOG_ERROR, "no descriptors for the adapter: %s", strerror(err));
+	if (fd >= 0)
+		close(fd);
+	return err;
+}
+
+static void unwatch(struct tcp_device *dev, struct adapl_watch *watch)
+{
+	adapl_watch_remove(dev->ia, watch);
+	close(watch->fd);
+}
+
+int tcp_device_init(struct tcp_device *dev, struct soft_device *soft, bool wildcard,
+		    const char *const *value)
+{
+	int err;
+
+	*dev = (struct tcp_device){ .soft = soft, .ia = soft->dev.ia, .wildcard = wildcard };
+	adapl_list_init(&dev->conns);
+	adapl_list_init(&dev->held);
+	adapl_list_init(&dev->closing);
+	err = configure(dev, value);
+	if (!err && !wildcard)
+		err = check_address(dev);
+	if (!err)
+		err = watch_idly(dev, &dev->set, epoll_create1(EPOLL_CLOEXEC));
+	if (err)
+		return err;
+	err = watch_idly(dev, &dev->bell, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+	if (err)
+		goto close_set;
+	dev->batch = calloc(1, sizeof(*dev->batch));
+	if (dev->batch) {
+		if (wildcard)
+			use_default_route(&soft->dev.addr);
+		return 0;
+	}
+	err = ENOMEM;
+	unwatch(dev, &dev->bell);
+close_set:
+	unwatch(dev, &dev->set);
+	return err;
+}
+
+void tcp_device_destroy(struct tcp_device *dev)
+{
+	tcp_finish_lingering(dev);
+	unwatch(dev, &dev->bell);
+	unwatch(dev, &dev->set);
+	free(dev->batch);
+}

@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Finding the sockets that have work. They are in an epoll set of their own, which a poller asks,
+ * a waiter sleeps on, and the adapter's thread watches only while nobody else does.
+ */
+#include <errno.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "providers/tcp/tcp.h"
+
+enum {
+	EVENT_BATCH = 32
+};
+
+void tcp_mind(struct tcp_conn *conn)
+{
+	bool sending = !conn->mute && (conn->unfinished || tcp_buffered(&conn->out));
+	uint32_t events = (tcp_is_stalled(conn) ? 0 : EPOLLIN) | (sending ? EPOLLOUT : 0);
+
+	if (adapl_likely(events == conn->events) || conn->phase != TCP_UP)
+		return;
+	conn->events = events;
+	epoll_ctl(conn->dev->set.fd, EPOLL_CTL_MOD, conn->watch.fd,
+		  &(struct epoll_event){ .events = events, .data.ptr = conn });
+}
+
+static bool serve(struct tcp_conn *conn, uint32_t events)
+{
+	bool worked = false;
+
+	if (adapl_unlikely(events & (EPOLLERR | EPOLLHUP))) {
+		tcp_hang_up(conn);
+		return true;
+	}
+	if (events & EPOLLIN)
+		worked = tcp_receive(conn);
+	if (events & EPOLLOUT && conn->phase == TCP_UP)
+		worked |= tcp_transmit(conn);
+	return worked;
+}
+
+static bool serve_ready(struct tcp_device *dev)
+{
+	struct epoll_event ready[EVENT_BATCH];
+	/* epoll_wait() is a cancellation point. */
+	long count = syscall(SYS_epoll_pwait, dev->set.fd, ready, EVENT_BATCH, 0, NULL, 0);
+	bool worked = false;
+
+	for (long i = 0; i < count; i++)
+		worked |= serve(ready[i].data.ptr, ready[i].events);
+	return worked;
+}
+
+bool tcp_poll(struct tcp_device *dev)
+{
+	struct adapl_list *first;
+	struct tcp_conn *only;
+	bool worked = false;
+
+	dev->burst = 0;
+	while (!adapl_list_empty(&dev->held))
+		worked |= tcp_transmit(
+			adapl_container_of(dev->held.next, struct tcp_conn, held_node));
+	first = dev->conns.next;
+	if (first == &dev->conns)
+		return worked;
+	if (first->next != &dev->conns)
+		return serve_ready(dev) || worked;
+	/* Asking first would cost a lone connection a second system call for each message. */
+	only = adapl_container_of(first, struct tcp_conn, node);
+	return (only->events == EPOLLIN ? tcp_receive(only) : serve_ready(dev)) || worked;
+}
+
+void tcp_arm(struct tcp_device *dev, enum adapl_sleeper whom)
+{
+	if (whom == ADAPL_WAKE_WAITER && dev->rung) {
+		dev->rung = false;
+		adapl_eventfd_clear(dev->bell.fd);
+	}
+	if ((whom == ADAPL_WAKE_THREAD) != (dev->sleeper == ADAPL_WAKE_THREAD))
+		adapl_watch_modify(dev->ia, &dev->set, whom == ADAPL_WAKE_THREAD ? EPOLLIN : 0);
+	dev->sleeper = whom;
+}
+
+int tcp_sleep(struct tcp_device *dev, const struct timespec *timeout)
+{
+	struct pollfd fds[] = { { dev->set.fd, POLLIN, 0 }, { dev->bell.fd, POLLIN, 0 } };
+
+	return ppoll(fds, 2, timeout, NULL) < 0 && errno == EINTR ? EINTR : 0;
+}
+
+void tcp_wake(struct tcp_device *dev)
+{
+	if (!dev->rung)
+		adapl_eventfd_raise(dev->bell.fd);
+	dev->rung = true;
+}

@@ -1,0 +1,213 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Requests on their way into the socket, and their completion. */
+#include <sys/param.h>
+
+#include "providers/tcp/tcp.h"
+
+enum {
+	/* What one connection gets before the others, and the consumer, have their turn. */
+	TURN_BATCHES = 4,
+	/* Short requests are gathered once a poller has posted this many without polling. */
+	BURST = 8,
+	MAX_HELD = 64,
+	MAX_HELD_LENGTH = 8192,
+};
+
+static enum rdmap_opcode opcode_of(const struct adapl_wr *wr)
+{
+	bool solicited = wr->flags & ADAPL_WR_SOLICITED;
+
+	if (wr->op == ADAPL_OP_SEND)
+		return solicited ? RDMAP_SEND_SOLICITED : RDMAP_SEND;
+	if (wr->op == ADAPL_OP_SEND_INVALIDATE)
+		return solicited ? RDMAP_SEND_SOLICITED_INVALIDATE : RDMAP_SEND_INVALIDATE;
+	return RDMAP_WRITE;
+}
+
+static void frame_data(struct tcp_conn *conn, struct adapl_wr *wr)
+{
+	struct ddp_header header = tcp_header(conn, opcode_of(wr));
+	uint32_t room = conn->max_ulpdu + sizeof(header.length) - ddp_header_size(&header);
+	uint32_t offset = conn->request_offset, length = MIN(wr->length - offset, room);
+
+	header.stag = wr->op == ADAPL_OP_SEND ? 0 : htobe32(wr->rkey);
+	if (header.ddp & DDP_TAGGED)
+		header.to = htobe64(wr->remote_addr + offset);
+	else
+		header.offset = htobe32(offset);
+	if (offset + length < wr->length)
+		header.ddp &= ~DDP_LAST;
+	wr->scratch[TCP_MSN] = conn->msn_out[RDMAP_SENDS];
+	tcp_frame_segment(conn, header, (struct soft_cursor){ wr->sge, offset }, length, true);
+	conn->request_offset = header.ddp & DDP_LAST ? 0 : offset + length;
+	if (conn->request_offset)
+		return;
+	if (wr->op == ADAPL_OP_WRITE_IMMED)
+		tcp_frame_message(conn,
+				  wr->flags & ADAPL_WR_SOLICITED ? RDMAP_IMMEDIATE_SOLICITED :
+								   RDMAP_IMMEDIATE,
+				  &(uint64_t){ htobe64(wr->value) }, sizeof(uint64_t));
+	wr->scratch[TCP_END] = conn->framed;
+	soft_sent(&conn->soft, SOFT_COPIED);
+}
+
+static void frame_read(struct tcp_conn *conn, const struct adapl_wr *wr)
+{
+	const struct rdmap_read read = {
+		.sink_stag = htobe32(TCP_SINK_STAG),
+		.length = htobe32(wr->length),
+		.stag = htobe32(wr->rkey),
+		.to = htobe64(wr->remote_addr),
+	};
+
+	tcp_frame_message(conn, RDMAP_READ, &read, sizeof(read));
+}
+
+static void frame_atomic(struct tcp_conn *conn, const struct adapl_wr *wr)
+{
+	bool swaps = wr->op == ADAPL_OP_CMP_SWAP;
+	const struct rdmap_atomic atomic = {
+		.operation = htobe32(swaps ? RDMAP_CMP_SWAP : RDMAP_FETCH_ADD),
+		.id = htobe32(wr->scratch[TCP_MSN]),
+		.stag = htobe32(wr->rkey),
+		.to = htobe64(wr->remote_addr),
+		.value = htobe64(wr->value),
+		.mask = swaps ? UINT64_MAX : 0,
+		.compare = swaps ? htobe64(wr->compare) : 0,
+		.compare_mask = UINT64_MAX,
+	};
+
+	tcp_frame_message(conn, RDMAP_ATOMIC, &atomic, sizeof(atomic));
+}
+
+/* Returns false if no request can go on. */
+static bool frame_request(struct tcp_conn *conn)
+{
+	struct adapl_wr *wr = soft_next_request(&conn->soft);
+
+	if (!wr || !conn->may_send)
+		return false;
+	if (!soft_has_response(wr)) {
+		frame_data(conn, wr);
+		return true;
+	}
+	if (!conn->ord) {
+		adapl_log(conn->dev->ia, ADAPL_LOG_WARN,
+			  "%s serves no reads or atomics: its IRD is 0",
+			  adapl_addr_text(&conn->soft.conn.remote).text);
+		soft_fail(&conn->soft, wr, DAT_DTO_ERR_REMOTE_RESPONDER);
+	}
+	if (conn->soft.reads + conn->start_unanswered >= conn->ord)
+		return false;
+	wr->scratch[TCP_MSN] = conn->msn_out[RDMAP_REQUESTS];
+	if (wr->op == ADAPL_OP_READ)
+		frame_read(conn, wr);
+	else
+		frame_atomic(conn, wr);
+	soft_sent(&conn->soft, SOFT_ASKED);
+	return true;
+}
+
+static bool has_room(const struct tcp_batch *batch)
+{
+	return batch->length < TCP_BATCH_BYTES &&
+	       batch->count + ADAPL_MAX_SGE + 2 <= TCP_BATCH_PIECES;
+}
+
+/* No message starts before the last has ended. Returns false if a response has lost its key. */
+static bool fill_batch(struct tcp_conn *conn)
+{
+	while (has_room(conn->dev->batch)) {
+		bool responds = conn->response_offset ||
+				(conn->num_debts && conn->response_next && !conn->request_offset);
+
+		if (!responds && frame_request(conn)) {
+			conn->response_next = true;
+			continue;
+		}
+		if (!conn->num_debts || conn->request_offset)
+			break;
+		if (!tcp_frame_response(conn))
+			return false;
+		conn->response_next = false;
+	}
+	return true;
+}
+
+/* A send or a write is finished when the kernel has it, so that it outlives this process. */
+static bool is_finished(const struct tcp_conn *conn, struct adapl_wr *wr)
+{
+	if (*soft_state(wr) != SOFT_COPIED)
+		return *soft_state(wr) == SOFT_DONE;
+	return conn->framed - wr->scratch[TCP_END] >= conn->framed - conn->sent;
+}
+
+bool tcp_retire(struct tcp_conn *conn)
+{
+	struct adapl_qp *qp = conn->soft.qp;
+	struct adapl_wr *wr = qp->sq.head, *last = NULL;
+
+	for (; wr && is_finished(conn, wr); wr = wr->next)
+		last = wr;
+	if (last)
+		adapl_complete(qp, last, DAT_DTO_SUCCESS);
+	if (!wr || *soft_state(wr) < SOFT_FAILED)
+		return last;
+	soft_retire_failed(&conn->soft);
+	return true;
+}
+
+/* Returns whether it got anywhere. */
+static bool transmit_batch(struct tcp_conn *conn)
+{
+	uint32_t framed = conn->framed;
+	bool allowed = conn->mute || tcp_buffered(&conn->out) || fill_batch(conn), retired;
+
+	if (conn->framed != framed)
+		tcp_send_batch(conn);
+	retired = tcp_retire(conn);
+	if (!allowed && conn->phase == TCP_UP)
+		tcp_refuse_read(conn, &conn->debts[conn->first_debt]);
+	return retired || conn->framed != framed;
+}
+
+bool tcp_transmit(struct tcp_conn *conn)
+{
+	uint32_t sent = conn->sent;
+	bool worked = false, more = true;
+
+	conn->num_held = 0;
+	adapl_list_del(&conn->held_node);
+	tcp_send_queued(conn);
+	/* A bind starts only when everything before it has completed. */
+	for (int i = 0; more && i < TURN_BATCHES; i++) {
+		more = transmit_batch(conn);
+		if (conn->phase != TCP_UP)
+			return true;
+		worked |= more;
+		more = more && (conn->soft.next || conn->num_debts);
+	}
+	conn->unfinished = more;
+	if (conn->sent != sent)
+		tcp_expect_acknowledgement(conn);
+	tcp_mind(conn);
+	return worked || conn->sent != sent;
+}
+
+void tcp_post(struct soft_conn *soft, struct adapl_wr *wr)
+{
+	struct tcp_conn *conn = tcp_conn_of(&soft->conn);
+	struct tcp_device *dev = conn->dev;
+
+	soft_enqueue(soft, wr);
+	/* The socket is full, and will say when it has room. */
+	if (tcp_buffered(&conn->out))
+		return;
+	if (!dev->soft->dev.polled || ++dev->burst <= BURST || wr->length > MAX_HELD_LENGTH ||
+	    conn->num_held == MAX_HELD) {
+		tcp_transmit(conn);
+	} else if (!conn->num_held++) {
+		adapl_list_add(&dev->held, &conn->held_node);
+		adapl_poll_again(dev->ia);
+	}
+}

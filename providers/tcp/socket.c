@@ -1,0 +1,179 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Sockets: their ports, their options, and what the kernel knows of their peers. */
+#include <errno.h>
+#include <linux/sockios.h>
+#include <linux/tcp.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "providers/tcp/tcp.h"
+
+enum {
+	/* As libdaplofa has them, so that the two find each other. */
+	FOLD_BASE = 33534,
+	FOLD_RANGE = 32001,
+	/* The kernel gives what net.core.rmem_max allows of this. */
+	DATAGRAM_SPACE = 4 << 20,
+};
+
+uint16_t tcp_port_of(const struct tcp_device *dev, DAT_CONN_QUAL qual)
+{
+	/* Port 0 would mean any port. */
+	DAT_CONN_QUAL lowest = dev->direct_ports ? 1 : IPPORT_RESERVED;
+
+	return qual >= lowest && qual <= UINT16_MAX ? qual : FOLD_BASE + qual % FOLD_RANGE;
+}
+
+static void set_option(int fd, int level, int name, unsigned int value)
+{
+	setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+static int new_socket(int family, int type)
+{
+	int fd = socket(family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+	if (fd < 0)
+		return -errno;
+	if (family == AF_INET6)
+		set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, false);
+	/* Also when dialling: the port that a connection happens to get may be a qualifier. */
+	if (type == SOCK_STREAM)
+		set_option(fd, SOL_SOCKET, SO_REUSEADDR, true);
+	return fd;
+}
+
+static int close_failed(int fd)
+{
+	int err = errno;
+
+	close(fd);
+	return -err;
+}
+
+static int bind_new(int type, union adapl_addr addr, uint16_t port)
+{
+	int fd = new_socket(addr.sa.sa_family, type);
+
+	if (fd < 0)
+		return fd;
+	adapl_addr_set_port(&addr, port);
+	if (type == SOCK_STREAM && !port)
+		set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, true);
+	return bind(fd, &addr.sa, adapl_addr_size(&addr)) ? close_failed(fd) : fd;
+}
+
+int tcp_bound_socket(int type, const union adapl_addr *addr, uint16_t port)
+{
+	int fd = bind_new(type, addr ? *addr : (union adapl_addr){ .in6.sin6_family = AF_INET6 },
+			  port);
+
+	if (!addr && fd == -EAFNOSUPPORT)
+		return bind_new(type, (union adapl_addr){ .in.sin_family = AF_INET }, port);
+	return fd;
+}
+
+/* The probes of an idle connection end early, because the kernel's long timers run late. */
+void tcp_tune(const struct tcp_device *dev, int fd)
+{
+	unsigned int idle = MAX(dev->timeout / 3, 1), interval = MAX(dev->timeout / 6, 1);
+
+	set_option(fd, IPPROTO_TCP, TCP_NODELAY, true);
+	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, idle);
+	set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval);
+	set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, MAX((dev->timeout * 5 / 6 - idle) / interval, 1));
+	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, true);
+}
+
+int tcp_dial(const struct tcp_device *dev, const union adapl_addr *addr, uint16_t port)
+{
+	const union adapl_addr *own = &dev->soft->dev.addr;
+	union adapl_addr to = *addr;
+	int fd = !dev->wildcard && own->sa.sa_family == to.sa.sa_family ?
+			 bind_new(SOCK_STREAM, *own, 0) :
+			 new_socket(to.sa.sa_family, SOCK_STREAM);
+
+	if (fd < 0)
+		return fd;
+	tcp_tune(dev, fd);
+	adapl_addr_set_port(&to, port);
+	if (connect(fd, &to.sa, adapl_addr_size(&to)) && errno != EINPROGRESS)
+		return close_failed(fd);
+	return fd;
+}
+
+/* A socket on all addresses names IPv4 ones in the form of IPv6. */
+static uint16_t split_name(union adapl_addr *addr)
+{
+	uint16_t port = adapl_addr_port(addr);
+
+	if (addr->sa.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&addr->in6.sin6_addr)) {
+		struct in_addr plain = { addr->in6.sin6_addr.s6_addr32[3] };
+
+		memset(addr, 0, sizeof(*addr));
+		addr->in.sin_family = AF_INET;
+		addr->in.sin_addr = plain;
+	}
+	adapl_addr_set_port(addr, 0);
+	return port;
+}
+
+uint16_t tcp_local_name(int fd, union adapl_addr *addr)
+{
+	return getsockname(fd, &addr->sa, &(socklen_t){ sizeof(*addr) }) ? 0 : split_name(addr);
+}
+
+uint16_t tcp_remote_name(int fd, union adapl_addr *addr)
+{
+	return getpeername(fd, &addr->sa, &(socklen_t){ sizeof(*addr) }) ? 0 : split_name(addr);
+}
+
+/* A frame should fit one TCP segment. */
+uint32_t tcp_max_ulpdu(int fd)
+{
+	const int overhead = sizeof(tcp_be16) + sizeof(tcp_le32);
+	int mss = 0;
+
+	getsockopt(fd, IPPROTO_TCP, TCP_MAXSEG, &mss, &(socklen_t){ sizeof(mss) });
+	return MIN(MAX(mss - mss % 4 - overhead, MPA_MIN_ULPDU), MPA_MAX_ULPDU);
+}
+
+bool tcp_in_flight(int fd)
+{
+	int bytes = 0;
+
+	ioctl(fd, SIOCOUTQ, &bytes);
+	return bytes;
+}
+
+/*
+ * TCP_USER_TIMEOUT would also give up on a live peer that keeps its window shut, as one does that
+ * is stopped or has no receive. Such a peer answers every probe before the next is sent.
+ */
+bool tcp_is_silent(int fd, uint64_t time)
+{
+	struct tcp_info info = { 0 };
+
+	getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) });
+	return (info.tcpi_unacked || info.tcpi_probes > 1) &&
+	       MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * ADAPL_MS >= time;
+}
+
+/* An endpoint's number is its UDP port. */
+int tcp_open_datagram(struct tcp_device *dev, struct adapl_qp *qp, struct adapl_conn **conn)
+{
+	int fd = tcp_bound_socket(SOCK_DGRAM, dev->wildcard ? NULL : &dev->soft->dev.addr, 0), err;
+	union adapl_addr name = { 0 };
+
+	if (fd < 0) {
+		adapl_log(dev->ia, ADAPL_LOG_ERROR, "no UDP socket for the endpoint: %s",
+			  strerror(-fd));
+		return fd == -EADDRINUSE ? EAGAIN : -fd;
+	}
+	set_option(fd, SOL_SOCKET, SO_RCVBUF, DATAGRAM_SPACE);
+	err = soft_datagram_open(dev->soft, qp, fd, tcp_local_name(fd, &name), false, conn);
+	if (err)
+		close(fd);
+	return err;
+}

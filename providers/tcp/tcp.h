@@ -1,0 +1,331 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The iWARP link, over ordinary sockets. */
+#ifndef TCP_H
+#define TCP_H
+
+#include "providers/soft/request.h"
+#include "providers/soft/target.h"
+#include "providers/tcp/wire.h"
+
+enum {
+	TCP_MAX_CONNS = 1 << 16,
+	/* What a rejection leaves, after the limits and its own header. */
+	TCP_PRIVATE_DATA = MPA_MAX_PRIVATE_DATA - 8,
+	/* Bytes of requests that may wait for a receive while the stream is still read. */
+	TCP_MAX_PARKED = 8 << 20,
+	/* What one system call moves, give or take a frame. */
+	TCP_BATCH_BYTES = 256 << 10,
+	TCP_BATCH_PIECES = 256,
+	/* Stands for the segments of the oldest read. It opens nothing else. */
+	TCP_SINK_STAG = 1,
+};
+
+enum tcp_param {
+	TCP_PARAM_CRC,
+	TCP_PARAM_TIMEOUT,
+	TCP_PARAM_LOWPORTS,
+	TCP_PARAM_MPA,
+	TCP_PARAM_IMMED, /* last, because it is the adapter's and not the link's */
+	TCP_PARAMS
+};
+
+/* A queue of bytes that grows on demand. */
+struct tcp_buffer {
+	char *bytes;
+	size_t start, end, size;
+};
+
+/* Frames for one system call. Nothing stays in it once the lock is released. */
+struct tcp_batch {
+	struct iovec pieces[TCP_BATCH_PIECES];
+	unsigned int count;
+	uint32_t length, copied;
+	char copies[TCP_BATCH_BYTES + 2 * MPA_MAX_ULPDU];
+};
+
+struct tcp_device {
+	struct soft_device *soft;
+	struct adapl_ia *ia;
+	struct adapl_list conns; /* those that are up */
+	struct adapl_list held;	 /* those with requests that the next poll will transmit */
+	unsigned int burst;	 /* posts since the last poll */
+	struct adapl_watch set;	 /* an epoll set of `conns` */
+	struct adapl_watch bell; /* an eventfd, for the waiter */
+	enum adapl_sleeper sleeper;
+	bool rung;
+	struct adapl_list closing;
+	struct tcp_batch *batch;
+
+	bool wildcard, crc, direct_ports, enhanced;
+	unsigned int timeout; /* seconds */
+};
+
+/* What a Request or a Reply says. */
+struct tcp_greeting {
+	bool reply, datagram;
+	bool markers, crc, reject, enhanced;
+	uint8_t revision;
+	uint16_t ird, ord;
+	uint16_t port; /* a datagram endpoint's, in place of those */
+	bool peer_to_peer;
+	unsigned int starts; /* a bit for each opcode that may open the stream */
+};
+
+/* A frame that has arrived whole, with a good CRC and a header that suits its opcode. */
+struct tcp_frame {
+	struct ddp_header header; /* a copy */
+	char *payload;
+	uint32_t length;
+};
+
+/* A message that is arriving. Any segment may turn out to hold its tail, so that is kept back. */
+struct tcp_inflow {
+	bool open;
+	uint8_t opcode;
+	uint8_t kept;
+	char tail[SOFT_TAIL];
+	uint32_t length; /* so far, with what is kept */
+	uint32_t stag;
+	uint64_t to;
+};
+
+/* A response that is owed. It starts as its request did, so that a Terminate can quote that. */
+struct TCP_WIRE tcp_debt {
+	struct ddp_header header;
+	union {
+		struct rdmap_read read;
+		struct rdmap_atomic_response atomic;
+	};
+};
+
+/* What the Terminate will say, should the connection break. */
+struct tcp_verdict {
+	enum rdmap_error error;
+	const struct ddp_header *culprit; /* or NULL; a Read's request follows it */
+};
+
+struct tcp_conn {
+	struct soft_conn soft;
+	struct tcp_device *dev;
+	enum {
+		TCP_DIALLING,
+		TCP_ASKING,   /* the Request is out */
+		TCP_GREETING, /* accepted by the socket, with its Request yet to come */
+		TCP_PRESENTED,
+		TCP_STARTING, /* the Reply is out, and the initiator's first frame is awaited */
+		TCP_UP,
+		TCP_CLOSED,
+	} phase;
+	bool crc;
+	uint32_t events; /* what the device's set watches it for */
+
+	struct tcp_buffer in, parked;
+	uint32_t appetite; /* how much the next read asks for */
+	uint32_t msn_in[RDMAP_QUEUES];
+	struct tcp_inflow request, response;
+	uint32_t written;	  /* the length of the last message, if that was a write */
+	bool blocked;		  /* a request waits for a receive */
+	bool hung_up, terminated; /* by the peer */
+	bool start_unanswered;	  /* we opened the stream with a Read */
+
+	struct tcp_buffer out; /* what the socket has not taken of the last batch */
+	uint32_t framed, sent; /* positions in the stream */
+	uint32_t msn_out[RDMAP_QUEUES];
+	uint32_t max_ulpdu;
+	uint32_t request_offset, response_offset; /* at most one is not 0 */
+	uint32_t ord;
+	bool may_send;	    /* a responder must first have heard from the initiator */
+	bool unfinished;    /* there is more to transmit as soon as the socket has room */
+	bool response_next; /* requests and responses take turns */
+	bool mute;	    /* nothing more can be sent, not even a Terminate */
+	int error;	    /* from sending */
+	unsigned int num_held;
+	struct adapl_list held_node;
+
+	struct tcp_debt *debts; /* a ring of `ird` */
+	uint32_t ird, first_debt, num_debts;
+
+	struct tcp_verdict verdict;
+	struct tcp_greeting greeting; /* the Request, and then the Reply if we gave it */
+	struct adapl_watch watch;
+	struct adapl_timer timer;
+	struct tcp_listener *listener; /* while TCP_GREETING */
+	struct adapl_list node;	       /* on the listener's list then, and later on the device's */
+};
+
+/* In a request's scratch words. */
+enum {
+	TCP_END = 1, /* the position after its last frame */
+	TCP_MSN = 2,
+};
+
+static inline struct tcp_conn *tcp_conn_of(struct adapl_conn *conn)
+{
+	return adapl_container_of(conn, struct tcp_conn, soft.conn);
+}
+
+static inline uint64_t tcp_timeout(const struct tcp_device *dev)
+{
+	return 1000 * ADAPL_MS * dev->timeout;
+}
+
+static inline size_t tcp_buffered(const struct tcp_buffer *buffer)
+{
+	return buffer->end - buffer->start;
+}
+
+static inline void tcp_consume(struct tcp_buffer *buffer, size_t length)
+{
+	buffer->start += length;
+	if (buffer->start == buffer->end)
+		buffer->start = buffer->end = 0;
+}
+
+static inline bool tcp_is_stalled(const struct tcp_conn *conn)
+{
+	return tcp_buffered(&conn->parked) >= TCP_MAX_PARKED;
+}
+
+/* buffer.c: none of these is a cancellation point. */
+bool tcp_reserve(struct tcp_buffer *buffer, size_t room);
+bool tcp_append(struct tcp_buffer *buffer, const void *bytes, size_t length);
+void tcp_release(struct tcp_buffer *buffer);
+/* These two return the bytes moved, or an errno value negated. */
+ssize_t tcp_fill(struct tcp_buffer *buffer, int fd, size_t most);
+ssize_t tcp_drain(struct tcp_buffer *buffer, int fd);
+
+/* device.c */
+extern const struct adapl_param tcp_params[TCP_PARAMS + 1];
+/* `soft` has its address, unless that is the `wildcard`. `value` is in the order of the table. */
+int tcp_device_init(struct tcp_device *dev, struct soft_device *soft, bool wildcard,
+		    const char *const *value);
+void tcp_device_destroy(struct tcp_device *dev);
+
+/* socket.c: those that make a socket return it, or an errno value negated. */
+uint16_t tcp_port_of(const struct tcp_device *dev, DAT_CONN_QUAL qual);
+/* `addr` is NULL for every address of this host. */
+int tcp_bound_socket(int type, const union adapl_addr *addr, uint16_t port);
+int tcp_dial(const struct tcp_device *dev, const union adapl_addr *addr, uint16_t port);
+void tcp_tune(const struct tcp_device *dev, int fd);
+/* Both return the port, and leave it out of the address. */
+uint16_t tcp_local_name(int fd, union adapl_addr *addr);
+uint16_t tcp_remote_name(int fd, union adapl_addr *addr);
+uint32_t tcp_max_ulpdu(int fd);
+/* Whether the peer's kernel has yet to acknowledge something. */
+bool tcp_in_flight(int fd);
+/* Whether it has left something unanswered, and sent nothing for that long. */
+bool tcp_is_silent(int fd, uint64_t time);
+int tcp_open_datagram(struct tcp_device *dev, struct adapl_qp *qp, struct adapl_conn **conn);
+
+/* greeting.c */
+/* Queues it. A rejection with `data` is the consumer's; without, the provider's. */
+bool tcp_greet(struct tcp_conn *conn, const struct tcp_greeting *greeting,
+	       const struct adapl_private_data *data);
+/* EAGAIN: it is not all there yet. `data` lasts until the socket is next read. */
+int tcp_read_greeting(struct tcp_conn *conn, bool reply, struct tcp_greeting *greeting,
+		      struct adapl_private_data *data);
+/* Leaves the consumer's part in `data`, if the rejection is a consumer's. */
+bool tcp_parse_rejection(struct adapl_private_data *data);
+
+/* conn.c */
+extern const struct soft_link tcp_link;
+/* It owns `fd` from here on, also on failure. */
+int tcp_conn_create(struct tcp_device *dev, int fd, uint32_t events, struct tcp_conn **out);
+void tcp_conn_destroy(struct tcp_conn *conn);
+/* Reports the connection established, or else breaks it. */
+void tcp_start(struct tcp_conn *conn, struct adapl_private_data data);
+/* Ends the exchange between two datagram endpoints. */
+void tcp_resolve(struct tcp_conn *conn, uint16_t port, struct adapl_private_data data);
+/* Has the peer watched until it has acknowledged all that was sent. */
+void tcp_expect_acknowledgement(struct tcp_conn *conn);
+void tcp_end(struct tcp_conn *conn, enum adapl_ending why);
+void tcp_disconnect(struct adapl_conn *base);
+void tcp_free_conn(struct adapl_conn *base);
+
+/* connect.c */
+int tcp_connect(struct tcp_device *dev, struct adapl_qp *qp, const union adapl_addr *addr,
+		DAT_CONN_QUAL qual, struct adapl_private_data data, struct adapl_conn **out);
+void tcp_send_request(struct tcp_conn *conn);
+void tcp_take_reply(struct tcp_conn *conn);
+
+/* listen.c */
+int tcp_listen(struct tcp_device *dev, const union adapl_addr *addr, DAT_CONN_QUAL qual,
+	       struct adapl_listener **out);
+void tcp_unlisten(struct adapl_listener *base);
+void tcp_take_request(struct tcp_conn *conn);
+void tcp_drop_client(struct tcp_conn *conn);
+
+/* accept.c */
+int tcp_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_private_data data);
+void tcp_reject(struct adapl_conn *base, struct adapl_private_data data);
+/* Queues the answer to a Request that no consumer has answered. */
+void tcp_refuse(struct tcp_conn *conn);
+
+/* linger.c */
+/* Takes over the socket and what is still to be sent, and closes it without losing any. */
+void tcp_linger(struct tcp_device *dev, int fd, struct tcp_buffer *out);
+void tcp_finish_lingering(struct tcp_device *dev);
+
+/* poll.c */
+/* Brings the device's set in line with what the connection waits for. */
+void tcp_mind(struct tcp_conn *conn);
+bool tcp_poll(struct tcp_device *dev);
+void tcp_arm(struct tcp_device *dev, enum adapl_sleeper whom);
+int tcp_sleep(struct tcp_device *dev, const struct timespec *timeout);
+void tcp_wake(struct tcp_device *dev);
+
+/* frame.c */
+/* The header of a message's only segment. An untagged one takes the next number of its queue. */
+struct ddp_header tcp_header(const struct tcp_conn *conn, enum rdmap_opcode opcode);
+/* Adds a frame to the batch. Unless it is `steady`, the payload may change at any moment. */
+void tcp_frame_segment(struct tcp_conn *conn, struct ddp_header header, struct soft_cursor from,
+		       uint32_t length, bool steady);
+void tcp_frame_message(struct tcp_conn *conn, enum rdmap_opcode opcode, const void *payload,
+		       uint32_t length);
+/* Sends the batch, and queues what the socket does not take. */
+void tcp_send_batch(struct tcp_conn *conn);
+void tcp_send_queued(struct tcp_conn *conn);
+/* Checks a whole frame, or else breaks the connection. */
+bool tcp_check_frame(struct tcp_conn *conn, const char *bytes);
+struct tcp_frame tcp_parse_frame(char *bytes);
+/* Whether the frame is the next of its queue, at that offset. If not, the connection breaks. */
+bool tcp_in_sequence(struct tcp_conn *conn, const struct tcp_frame *frame, uint32_t offset);
+
+/* send.c */
+void tcp_post(struct soft_conn *soft, struct adapl_wr *wr);
+/* Transmits and completes what it can, and returns whether there was any. */
+bool tcp_transmit(struct tcp_conn *conn);
+bool tcp_retire(struct tcp_conn *conn);
+
+/* receive.c */
+/* Reads the socket once, and returns whether anything came. */
+bool tcp_receive(struct tcp_conn *conn);
+/* Takes in what the peer sent before it closed the stream, and ends the connection. */
+void tcp_hang_up(struct tcp_conn *conn);
+void tcp_take_frames(struct tcp_conn *conn);
+void tcp_post_recv(struct soft_conn *soft);
+
+/* inflow.c: what each message does. */
+/* Returns false if it has to wait for a receive, or has broken the connection. */
+bool tcp_take_request_frame(struct tcp_conn *conn, const struct tcp_frame *frame);
+void tcp_take_response_frame(struct tcp_conn *conn, const struct tcp_frame *frame);
+
+/* respond.c */
+bool tcp_take_read(struct tcp_conn *conn, const struct tcp_frame *frame);
+bool tcp_take_atomic(struct tcp_conn *conn, const struct tcp_frame *frame);
+/* Adds a frame of the oldest response to the batch. False: its key has been withdrawn. */
+bool tcp_frame_response(struct tcp_conn *conn);
+void tcp_refuse_read(struct tcp_conn *conn, const struct tcp_debt *debt);
+
+/* terminate.c */
+/* Breaks the connection, and returns false. */
+bool tcp_fail(struct tcp_conn *conn, enum rdmap_error error, const struct ddp_header *culprit,
+	      const char *cause);
+bool tcp_allows(const struct tcp_conn *conn, uint32_t access, DAT_RMR_TRIPLET range);
+/* The same as tcp_fail(), for a range that tcp_allows() has turned down. */
+bool tcp_deny(struct tcp_conn *conn, uint32_t access, DAT_RMR_TRIPLET range,
+	      const struct ddp_header *culprit);
+void tcp_send_terminate(struct tcp_conn *conn);
+void tcp_take_terminate(struct tcp_conn *conn, const struct tcp_frame *frame);
+
+#endif
