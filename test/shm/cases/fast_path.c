@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What must need no system call. */
+#include "test/shm/support.h"
+
+enum {
+	STEADY_ROUNDS = 2000
+};
+
+static atomic_uint calls;
+static atomic_int last_call;
+static struct side *peer;
+static struct buf mine, theirs;
+
+static void count_call(const struct seccomp_data *call)
+{
+	last_call = call->nr;
+	calls++;
+}
+
+/* Settling down takes calls, and does again whenever the thread has lost its processor. */
+static void expect_steady(void (*round)(struct side *s, uint64_t number), struct side *s)
+{
+	uint64_t deadline = now() + patience, number = 0;
+	unsigned int before;
+
+	do {
+		if (now() > deadline)
+			FAIL("%u system calls in %llu rounds, most recently number %d", calls,
+			     (unsigned long long)number, last_call);
+		before = calls;
+		for (int i = 0; i < STEADY_ROUNDS; i++)
+			round(s, number++);
+	} while (calls != before);
+	/* The watcher does see this thread. */
+	pause_a_moment();
+	CHECK(calls != before);
+}
+
+static void poll_done(DAT_EVD_HANDLE evd, uint64_t id)
+{
+	DAT_EVENT event = poll_event(evd);
+
+	EQ_NAMED(DTO(event).status, DAT_DTO_SUCCESS, status_name);
+	EQ(DTO(event).user_cookie.as_64, id);
+}
+
+static void pass(struct side *from, struct buf source, struct side *to, struct buf sink,
+		 uint64_t number)
+{
+	size_t size = number % 2 ? 8 : KIB;
+
+	memcpy(source.bytes, &number, sizeof(number));
+	OK(post_recv(to->ep, whole(sink), number));
+	OK(post_send(from->ep, local(source, 0, size), number));
+	poll_done(to->recv_evd, number);
+	poll_done(from->request_evd, number);
+	expect_same(sink.bytes, source.bytes, size);
+}
+
+static void ping_pong(struct side *s, uint64_t number)
+{
+	pass(s, mine, peer, theirs, number);
+	pass(peer, theirs, s, mine, number);
+}
+
+static void keep_ping_pong(struct side *s)
+{
+	expect_steady(ping_pong, s);
+}
+
+/* One thread plays both ends, so that it needs only one processor. */
+CASE(polled_ping_pong)
+{
+	peer = connected_peer(s);
+	mine = filled_buf(s, KIB, 1);
+	theirs = new_buf(peer, KIB);
+	watch_calls(keep_ping_pong, s, count_call);
+}
+
+static uint64_t apply(struct side *s, enum kind kind, uint64_t operand)
+{
+	uint64_t *word = (uint64_t *)mine.bytes;
+
+	*word = operand;
+	OK(post_one(s->ep, kind, whole(mine), whole_remote(theirs), operand));
+	poll_done(s->request_evd, operand);
+	return *word;
+}
+
+static void every_rdma(struct side *s, uint64_t number)
+{
+	apply(s, WRITE, 0);
+	EQ(apply(s, CMP_SWAP, number), 0);
+	EQ(apply(s, FETCH_ADD, 5), number);
+	EQ(apply(s, READ, 0), number + 5);
+}
+
+static void keep_rdma(struct side *s)
+{
+	expect_steady(every_rdma, s);
+}
+
+/* The target sleeps, so anything that involved it would have to wake it. */
+PROCESS_PAIR(rdma_to_shareable_memory)
+{
+	join(s);
+	mine = s->active ? new_buf(s, 8) : shareable_buf(s, 8);
+	theirs = exchange_buf(s, mine);
+	if (s->active)
+		watch_calls(keep_rdma, s, count_call);
+	meet(s);
+	EQ(attach_calls, 0);
+}

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* When cross-memory attach is used, and doing without it. */
+#include "test/shm/support.h"
+
+static size_t attached_by_both(const struct side *s)
+{
+	size_t mine, theirs;
+
+	meet(s);
+	mine = attached_bytes;
+	exchange(s, &mine, &theirs, sizeof(mine));
+	return mine + theirs;
+}
+
+PROCESS_PAIR(moves_large_transfers_by_default)
+{
+	struct buf mine = new_buf(s, LARGE);
+
+	need_attach(s);
+	join(s);
+	for (unsigned int number = 0; number < 2 * TRANSFERS; number++) {
+		size_t before = attached_by_both(s);
+
+		transfer(s, s->ep, mine, number, LARGE);
+		/* The tail may travel in the ring. */
+		BETWEEN(attached_by_both(s) - before, LARGE - 8, LARGE);
+	}
+}
+
+static void expect_unused(struct side *s, bool turns_it_off)
+{
+	need_attach(s);
+	s = open_named(s, turns_it_off ? "copying" : "plain");
+	join(s);
+	transfer_all(s);
+	EQ(attach_calls, 0);
+}
+
+PROCESS_PAIR(initiator_can_turn_it_off)
+{
+	expect_unused(s, s->active);
+}
+
+PROCESS_PAIR(listener_can_turn_it_off)
+{
+	expect_unused(s, !s->active);
+}
+
+/* A connection gives up at its first refusal, so each transfer has one of its own to meet that. */
+static void refuse_and_transfer(struct side *s, bool refuses, bool midway)
+{
+	struct buf mine = new_buf(s, LARGE);
+	DAT_EP_HANDLE eps[TRANSFERS];
+	size_t calls, bytes;
+
+	need_attach(s);
+	if (refuses && !midway)
+		refuse_attach();
+	for (unsigned int i = 0; i < TRANSFERS; i++) {
+		eps[i] = new_ep(s);
+		join_ep(s, eps[i]);
+		if (midway)
+			transfer(s, eps[i], mine, i, MIB);
+	}
+	meet(s);
+	if (refuses && midway)
+		refuse_attach();
+	calls = attach_calls;
+	bytes = attached_bytes;
+	for (unsigned int i = 0; i < TRANSFERS; i++)
+		for (unsigned int number = 0; number < TRANSFERS; number++)
+			transfer(s, eps[i], mine, i + number, number ? 600 * KIB + 5 : LARGE);
+	meet(s);
+	EQ(attached_bytes == bytes, refuses);
+	/* It asks at most once for each connection and direction. */
+	if (refuses)
+		BETWEEN(attach_calls - calls, TRANSFERS, 2 * TRANSFERS);
+}
+
+PROCESS_PAIR(refused_to_the_initiator)
+{
+	refuse_and_transfer(s, s->active, false);
+}
+
+PROCESS_PAIR(refused_to_the_listener)
+{
+	refuse_and_transfer(s, !s->active, false);
+}
+
+PROCESS_PAIR(refused_to_one_end_midway)
+{
+	refuse_and_transfer(s, s->active, true);
+}
+
+PROCESS_PAIR(refused_to_both_ends_midway)
+{
+	refuse_and_transfer(s, true, true);
+}

@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* No wake-up is lost, however the receiver changes between polling, waiting and doing neither. */
+#include <unistd.h>
+
+#include "test/shm/support.h"
+
+enum {
+	THREADS = 3,
+	/* Together three times as many as the provider polls directly. */
+	CONNECTIONS = 8,
+	ROUNDS = 1200,
+	ROUNDS_PER_PHASE = 24,
+	LONG_MESSAGE = 40 << 10,
+};
+
+enum manner {
+	POLLS,
+	WAITS,
+	NAPS,
+	WATCHES_MEMORY,
+	MANNERS
+};
+
+struct player {
+	struct side side;
+	unsigned int number;
+	DAT_EP_HANDLE eps[CONNECTIONS];
+	struct buf in[CONNECTIONS], out;
+};
+
+static pthread_barrier_t round_barrier;
+
+static unsigned int scramble(uint64_t number)
+{
+	number = (number + 1) * 0x9e3779b97f4a7c15;
+	return (number ^ number >> 31) * 0xbf58476d1ce4e5b9 >> 40;
+}
+
+/* In every other phase an end's threads all act alike, so that none covers for another. */
+static enum manner manner_of(const struct player *player, unsigned int round)
+{
+	unsigned int phase = round / ROUNDS_PER_PHASE;
+	unsigned int own = phase % 2 ? round * THREADS + player->number : 0;
+
+	return scramble((uint64_t)own << 32 | phase << 1 | player->side.active) % MANNERS;
+}
+
+static void take_messages(struct player *player, unsigned int round, size_t size, uint8_t mark)
+{
+	enum manner manner = manner_of(player, round);
+	DAT_EVD_HANDLE evd = player->side.recv_evd;
+	uint64_t start = now();
+
+	trying("round %u in manner %d", round, manner);
+	if (manner == NAPS)
+		usleep(scramble(round) % 64 ? scramble(round) % 200 : 6000);
+	for (int i = 0; i < CONNECTIONS && manner == WATCHES_MEMORY; i++)
+		await_byte(player->in[i].bytes + size - 1, mark);
+	for (int i = 0; i < CONNECTIONS; i++) {
+		DAT_EVENT event = manner == POLLS ? poll_event(evd) : next_event(evd);
+
+		EQ_NAMED(DTO(event).status, DAT_DTO_SUCCESS, status_name);
+		EQ(DTO(event).transfered_length, size);
+		EQ(player->in[DTO(event).user_cookie.as_64].bytes[size - 1], mark);
+	}
+	/* A waiter that nobody woke would still find the message when its time was up. */
+	BETWEEN(now() - start, 0, patience - 1);
+}
+
+static void send_messages(struct player *player, size_t size, uint8_t mark)
+{
+	player->out.bytes[size - 1] = mark;
+	for (int i = 0; i < CONNECTIONS; i++)
+		OK(send_flagged(player->eps[i], local(player->out, 0, size), 0,
+				DAT_COMPLETION_SUPPRESS_FLAG));
+}
+
+static void *play(void *argument)
+{
+	struct player *player = argument;
+
+	for (unsigned int round = 0; round < ROUNDS; round++) {
+		size_t size = scramble(round) % 16 ? 8 : LONG_MESSAGE;
+		uint8_t mark = 0x80 | round;
+
+		for (int i = 0; i < CONNECTIONS; i++) {
+			player->in[i].bytes[size - 1] = 0;
+			OK(post_recv(player->eps[i], whole(player->in[i]), i));
+		}
+		if (player->side.active)
+			send_messages(player, size, mark);
+		take_messages(player, round, size, mark);
+		if (!player->side.active)
+			send_messages(player, size, mark);
+		pthread_barrier_wait(&round_barrier);
+	}
+	return NULL;
+}
+
+PROCESS_PAIR(many_connections_and_manners)
+{
+	struct player *players = new_memory(THREADS * sizeof(*players));
+	pthread_t threads[THREADS];
+
+	listen_on(s);
+	for (unsigned int i = 0; i < THREADS; i++) {
+		struct player *player = &players[i];
+
+		memcpy(&player->side, s, sizeof(*s));
+		player->number = i;
+		player->out = new_buf(s, LONG_MESSAGE);
+		player->side.recv_evd = new_evd(s, CONNECTIONS, DAT_EVD_DTO_FLAG);
+		for (int j = 0; j < CONNECTIONS; j++) {
+			player->in[j] = new_buf(s, LONG_MESSAGE);
+			player->eps[j] = new_ep(&player->side);
+			join_ep(s, player->eps[j]);
+		}
+	}
+	EQ(pthread_barrier_init(&round_barrier, NULL, THREADS), 0);
+	for (int i = 0; i < THREADS; i++)
+		threads[i] = start_thread(play, &players[i]);
+	for (int i = 0; i < THREADS; i++)
+		EQ(pthread_join(threads[i], NULL), 0);
+	meet(s);
+	expect_empty(s->request_evd);
+}
+
+/* A message lands although `to` makes no call. */
+static void expect_unattended_delivery(struct side *from, struct side *to)
+{
+	struct buf source = filled_buf(from, 8, 1), sink = new_buf(to, 8);
+
+	OK(post_recv(to->ep, whole(sink), 1));
+	pause_a_moment();
+	OK(post_send(from->ep, whole(source), 1));
+	await_same(sink.bytes, source.bytes, 8);
+}
+
+static struct waiter *_Atomic overtaker;
+
+/* An agent runs on the adapter's thread, between two of its turns. */
+static void start_waiting(DAT_PVOID evd, DAT_EVD_HANDLE trigger)
+{
+	(void)trigger;
+	overtaker = wait_on_evd(evd, 1);
+}
+
+CASE(waiter_takes_over_from_the_busy_thread)
+{
+	DAT_EVD_HANDLE idle = new_evd(s, 1, DAT_EVD_DTO_FLAG | DAT_EVD_SOFTWARE_FLAG);
+	struct side *peer = connected_peer(s);
+	uint64_t deadline = now() + patience;
+	DAT_CNO_HANDLE cno;
+	DAT_EVENT event;
+
+	/* After a spin that did not pay, the next waiter sleeps at once and is taken for no poller.
+	 */
+	FAILS(dat_evd_wait(idle, MOMENT, 1, &event, NULL), DAT_TIMEOUT_EXPIRED);
+	OK(dat_cno_create(s->ia, (DAT_OS_WAIT_PROXY_AGENT){ idle, start_waiting }, &cno));
+	OK(dat_evd_modify_cno(s->recv_evd, cno));
+	expect_unattended_delivery(peer, s);
+	while (!overtaker && now() < deadline)
+		usleep(1000);
+	CHECK(overtaker);
+	expect_still_waiting(overtaker);
+	OK(post_software(idle, NULL));
+	OK(wait_result(overtaker));
+	expect_unattended_delivery(peer, s);
+}
+
+/* The next connection gets the same bit on the board. */
+CASE(peer_dies_halfway_through_ringing)
+{
+	struct mock mock = mock_connect(s, geteuid());
+	struct side *peer = open_side();
+	uint32_t index = mock.answer.index;
+
+	CHECK(mock.board);
+	pause_a_moment();
+	mock.board->rung[index / 64] |= UINT64_C(1) << index % 64;
+	mock_close(mock);
+	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_BROKEN, s->ep);
+	OK(dat_ep_reset(s->ep));
+	connect_sides(peer, s);
+	expect_unattended_delivery(peer, s);
+}
+
+/* It sets the bit of the connection that has replaced its own, and can wake nobody. */
+CASE(former_peer_rings_late)
+{
+	struct mock mock = mock_connect(s, geteuid());
+	struct side *peer = open_side();
+	uint32_t index = mock.answer.index;
+
+	CHECK(mock.board);
+	renew_ep(s);
+	connect_sides(peer, s);
+	pause_a_moment();
+	mock.board->rung[index / 64] |= UINT64_C(1) << index % 64;
+	mock.board->summary |= 1U << index / 64 % SHM_GROUPS;
+	mock_close(mock);
+	expect_unattended_delivery(peer, s);
+}

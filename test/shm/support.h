@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Fixtures for the shm provider's own cases, beside those of the conformance suite. */
+#ifndef SHM_SUPPORT_H
+#define SHM_SUPPORT_H
+
+#include <linux/seccomp.h>
+
+#include "providers/shm/wire.h"
+#include "test/conformance/fixture.h"
+
+enum {
+	STRANGER = 54321 /* a user id that is not ours */
+};
+
+/* support.c */
+
+/* Opens one of the adapters in shmcheck.test, as the same end of a PAIR as `s`. */
+struct side *open_named(const struct side *s, const char *name);
+/* What dat_ia_open() says to that name. */
+DAT_RETURN try_open(const char *name);
+/* Either end has written this to its standard error, or soon does. */
+__attribute__((format(printf, 1, 2))) void expect_logged(const char *format, ...);
+/* Moves this thread, and those that it starts, to an empty network namespace, or skips. */
+void leave_network(void);
+/* Connects to an IPv4 address, and does not keep trying for long if nobody listens. */
+void connect_briefly(const struct side *s, const char *address, DAT_CONN_QUAL qual);
+/* The other end's process. */
+pid_t exchange_pid(const struct side *s);
+/* Returns once every thread of that process has stopped. */
+void await_stop(pid_t pid);
+/* Memory from dat_ext_mem_alloc(), registered with all rights. */
+struct buf shareable_buf(const struct side *s, size_t size);
+
+enum {
+	/* Several of every piece that the provider cuts a transfer into, and not aligned. */
+	LARGE = (5 << 20) + 13,
+	/* A send, a write and a read, started by either end. */
+	TRANSFERS = 6,
+};
+
+/* Both ends of a PAIR: transfer `number`, with every byte checked. `mine` is of LARGE bytes. */
+void transfer(const struct side *s, DAT_EP_HANDLE ep, struct buf mine, unsigned int number,
+	      size_t size);
+/* All of them, at several sizes. */
+void transfer_all(const struct side *s);
+
+/* calls.c */
+
+/* This process's calls of cross-memory attach, and the bytes that they have moved. */
+extern atomic_size_t attach_calls, attached_bytes;
+/* The next process_vm_writev() stops the process first, after the provider's last check. */
+extern atomic_bool stop_before_push;
+/* Both ends of a PAIR: skips unless the kernel lets them attach to each other. */
+void need_attach(const struct side *s);
+/* From now on a seccomp filter refuses it to every thread. */
+void refuse_attach(void);
+/* Runs `body` in a thread, and shows `see` each of its system calls before it is made. */
+void watch_calls(void (*body)(struct side *s), struct side *s,
+		 void (*see)(const struct seccomp_data *call));
+
+/* mock.c: a peer that is no provider, and so can say anything. */
+
+struct mock {
+	int socket;
+	struct shm_segment *segment;
+	struct shm_board *board; /* the provider's, if it gave it */
+	struct shm_greeting answer;
+};
+
+/* A valid request or answer. */
+struct shm_greeting mock_greeting(enum shm_greeting_type type);
+int mock_listen(DAT_CONN_QUAL qual);
+int mock_dial(struct side *to, uid_t user);
+/* `file` may be -1. */
+void mock_send(int socket, const void *bytes, size_t size, int file);
+/* Returns the descriptor that came first with it, or -1. */
+int mock_receive(int socket, struct shm_greeting *greeting);
+int mock_file(size_t size, unsigned int flags, int seals);
+/* Connects to `to->ep`. */
+struct mock mock_connect(struct side *to, uid_t user);
+void mock_close(struct mock mock);
+
+#ifndef FIXTURE_SOURCE
+#define open_named(...) AT(open_named(__VA_ARGS__))
+#define expect_logged(...) AT(expect_logged(__VA_ARGS__))
+#define await_stop(...) AT(await_stop(__VA_ARGS__))
+#define transfer(...) AT(transfer(__VA_ARGS__))
+#define transfer_all(...) AT(transfer_all(__VA_ARGS__))
+#define watch_calls(...) AT(watch_calls(__VA_ARGS__))
+#define mock_receive(...) AT(mock_receive(__VA_ARGS__))
+#define mock_connect(...) AT(mock_connect(__VA_ARGS__))
+#endif
+
+#endif
