@@ -61,6 +61,8 @@ bool tcp_poll(struct tcp_device *dev)
 	bool worked = false;
 
 	dev->burst = 0;
+	/* Found by the thread, these show a consumer that posts and then spins on memory. */
+	dev->soft->dev.one_sided += !adapl_list_empty(&dev->held);
 	while (!adapl_list_empty(&dev->held))
 		worked |= tcp_transmit(
 			adapl_container_of(dev->held.next, struct tcp_conn, held_node));

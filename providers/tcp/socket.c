@@ -9,12 +9,19 @@
 
 #include "providers/tcp/tcp.h"
 
+/* Since Linux 6.15. */
+#ifndef TCP_RTO_MAX_MS
+#define TCP_RTO_MAX_MS 44
+#endif
+
 enum {
 	/* As libdaplofa has them, so that the two find each other. */
 	FOLD_BASE = 33534,
 	FOLD_RANGE = 32001,
 	/* The kernel gives what net.core.rmem_max allows of this. */
 	DATAGRAM_SPACE = 4 << 20,
+	/* The seconds that it allows between two retransmissions, or two probes of a shut window. */
+	MAX_RTO = 120,
 };
 
 uint16_t tcp_port_of(const struct tcp_device *dev, DAT_CONN_QUAL qual)
@@ -84,6 +91,7 @@ void tcp_tune(const struct tcp_device *dev, int fd)
 	set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval);
 	set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, MAX((dev->timeout * 5 / 6 - idle) / interval, 1));
 	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, true);
+	set_option(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, MIN(interval, MAX_RTO) * 1000);
 }
 
 int tcp_dial(const struct tcp_device *dev, const union adapl_addr *addr, uint16_t port)
