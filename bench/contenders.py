@@ -182,7 +182,7 @@ class Libfabric:
             ["taskset", "-c", str(machine.cpus[1]), *common, "-B", str(port)],
             ["taskset", "-c", str(machine.cpus[0]), *common, "-P", str(port), "127.0.0.1"],
             port, environment)
-        return figure(output, str(size), 6)
+        return figure(output, f"{size >> 20}m" if size >> 20 else str(size), 6)
 
 
 @dataclass(frozen=True)

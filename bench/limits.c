@@ -179,6 +179,7 @@ static const struct probe {
 	{ "cma_64k", 50000, .copy = cma_copy, .size = (size_t)64 * KIB },
 	{ "cma_1m", 4000, .copy = cma_copy, .size = MIB },
 	{ "cma_split_1m", 4000, .copy = cma_split_copy, .size = MIB },
+	{ "tcp_8", 100000, .copy = tcp_copy, .size = 8 },
 	{ "tcp_1m", 1000, .copy = tcp_copy, .size = MIB },
 };
 

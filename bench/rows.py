@@ -37,8 +37,21 @@ SEND_STREAM = Datperf("send", "stream")
 BLOCKING = Datperf("send", "latency", "--blocking")
 
 
-def tcp(test: str, parameters: str = "crc=off", label: str = "anydapl") -> Datperf:
-    return Datperf("send", test, provider="tcp", parameters=parameters, label=label)
+def tcp_rows(suffix: str, crc: str) -> list[Row]:
+    """No other contender checksums its data. libfabric's program only plays ping-pong."""
+    latency, stream = (Datperf("send", test, provider="tcp", parameters=f"crc={crc}")
+                       for test in ("latency", "stream"))
+    return [
+        Row(f"tcp-latency{suffix}", f"8-byte send, CRC {crc}", Unit.LATENCY, 8, latency,
+            [Ucx("tag_lat", "tcp"), Libfabric("tcp", "msg", 30_000),
+             Limit("tcp_spin_latency", "spinning on a socket")]),
+        Row(f"tcp-rate{suffix}", f"8-byte sends, CRC {crc}", Unit.RATE, 8, stream,
+            [Ucx("tag_bw", "tcp"), Limit("tcp_8", "a bare socket, one send each")]),
+        Row(f"tcp-1m{suffix}", f"1 MiB sends, CRC {crc}", Unit.BANDWIDTH, MIB, stream,
+            [Ucx("tag_bw", "tcp"), Limit("tcp_1m", "a bare socket")]),
+        Row(f"tcp-1m-latency{suffix}", f"1 MiB send, CRC {crc}", Unit.LATENCY, MIB, latency,
+            [Ucx("tag_lat", "tcp"), Libfabric("tcp", "msg", 500)]),
+    ]
 
 
 ROWS = [
@@ -72,11 +85,6 @@ ROWS = [
     *(Row(f"sweep-stream-{1 << power}", f"{1 << power}-byte sends on shm", Unit.BANDWIDTH,
           1 << power, SEND_STREAM, [Ucx("tag_bw")]) for power in range(25)),
 
-    Row("tcp-latency", "8-byte send, no CRC", Unit.LATENCY, 8, tcp("latency"),
-        [Ucx("tag_lat", "tcp"), Libfabric("tcp", "msg", 30_000),
-         Limit("tcp_spin_latency", "spinning on a socket")]),
-    Row("tcp-rate", "8-byte sends, no CRC", Unit.RATE, 8, tcp("stream"), [Ucx("tag_bw", "tcp")]),
-    Row("tcp-1m", "1 MiB sends, no CRC", Unit.BANDWIDTH, MIB, tcp("stream"),
-        [Ucx("tag_bw", "tcp"), Limit("tcp_1m", "a bare socket"),
-         tcp("stream", "crc=on", "anydapl with CRC")]),
+    *tcp_rows("", "off"),
+    *tcp_rows("-crc", "on"),
 ]
