@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""A native puppet and a big-endian one, which the command in BIG_ENDIAN_PUPPET starts."""
+
+import os
+import shlex
+
+import exchange
+from cases import add, main, same
+from puppet import LOOPBACK, Endpoint, Puppet, join
+
+
+def talk(parameters: str, native_serves: bool) -> None:
+    native = Puppet(parameters)
+    foreign = Puppet(parameters, command=shlex.split(os.environ["BIG_ENDIAN_PUPPET"]))
+    same((native.byte_order, foreign.byte_order), ("little", "big"))
+    client, server = map(Endpoint, (foreign, native) if native_serves else (native, foreign))
+    join(client, server)
+    exchange.everything(client, server)
+    exchange.part(client, server)
+
+
+for crc in "on", "off":
+    add(f"little-endian server, CRC {crc}", talk, f"{LOOPBACK} crc={crc}", True)
+    add(f"big-endian server, CRC {crc}", talk, f"{LOOPBACK} crc={crc}", False)
+
+main()

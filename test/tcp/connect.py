@@ -1,0 +1,374 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""Making connections, against a raw peer: MPA, rejection, ports, and peers that keep silent."""
+
+import socket
+import struct
+import time
+from dataclasses import replace
+
+from cases import Skip, add, case, cleanup, holds, main, need_namespace, same
+from iwarp import READ_REQUEST, REPLY_KEY, REQUEST_KEY, Flag, Greeting, Opcode, Ready, tagged
+from peer import (SOURCE, Listener, Peer, accepted, called, converse, peer_sends, puppet_sends,
+                  request)
+from puppet import FOREVER, LOOPBACK, Endpoint, Kind, Op, Puppet, Refused, Status, pattern
+
+KINDS = (Ready.WRITE, Ready.READ, Ready.SEND)
+PLAIN = {"revision 1": Greeting(Flag.CRC, 1, Ready.NONE, 0, 0),
+         "revision 2, plain": Greeting(Flag.CRC, 2, Ready.NONE, 0, 0),
+         "revision 2, not peer-to-peer": Greeting(ready=Ready.NONE)}
+REJECTION = Greeting(Flag.CRC | Flag.ENHANCED | Flag.REJECT)
+
+
+def responder_ready(kind: Ready) -> None:
+    """The responder's first send waits for the ready message, which uses up no receive."""
+    dat = Puppet()
+    peer, ep, reply = request(dat, Greeting(ready=Ready.PEER_TO_PEER | kind, data=b"knock"))
+    same((reply.revision, reply.flags), (2, Flag.CRC | Flag.ENHANCED))
+    same(reply.ready & (Ready.PEER_TO_PEER | kind), Ready.PEER_TO_PEER | kind)
+    inbox = dat.memory(16)
+    ep.post(Op.RECV, inbox)
+    peer.quiet()
+    peer.send_ready(kind)
+    ep.expect(Kind.ESTABLISHED)
+    puppet_sends(peer, ep)
+    peer.send(peer.untagged(Opcode.SEND, b"first"))
+    ep.receives(inbox, b"first")
+    peer.settle()
+
+
+def initiator_ready(kind: Ready) -> None:
+    """A kind that was offered is sent; any other draws "no common RTR"."""
+    dat = Puppet()
+    peer, ep, offer = called(dat)
+    same((offer.revision, offer.flags), (2, Flag.CRC | Flag.ENHANCED))
+    holds(Ready.PEER_TO_PEER | Ready.WRITE in offer.ready, f"it offers {offer.ready!r}")
+    peer.quiet()
+    peer.write(Greeting(ready=Ready.PEER_TO_PEER | kind, data=b"welcome").encode(REPLY_KEY))
+    if kind not in offer.ready:
+        peer.expect_terminate("2/0/07")
+        ep.expect(Kind.NON_PEER_REJECTED)
+        return
+    peer.expect_ready(kind)
+    same(ep.expect(Kind.ESTABLISHED).data, b"welcome")
+    dat.quiet(dat.transfers)
+    converse(peer, ep)
+    serve_read(peer, ep)
+
+
+def serve_read(peer: Peer, ep: Endpoint) -> None:
+    sink = ep.owner.memory(4)
+    ep.post(Op.READ, sink, SOURCE)
+    key, offset, *_ = READ_REQUEST.unpack(peer.message(Opcode.READ_REQUEST).payload)
+    peer.send(tagged(Opcode.READ_RESPONSE, key, offset, b"data"))
+    ep.receives(sink, b"data")
+
+
+def responder_plain(greeting: Greeting) -> None:
+    """With no ready message, the responder may send only after it has received."""
+    dat = Puppet()
+    peer, ep, reply = request(dat, replace(greeting, data=b"knock"))
+    same((reply.flags, reply.ready), (greeting.flags, Ready.NONE))
+    holds(reply.revision in (1, greeting.revision), f"revision {reply.revision}")
+    ep.expect(Kind.ESTABLISHED)
+    ep.post(Op.SEND, dat.memory(b"early"))
+    peer.quiet()
+    peer.send(tagged(Opcode.WRITE, 1, 0))
+    same(peer.message(Opcode.SEND).payload, b"early")
+    ep.completion()
+    converse(peer, ep)
+    serve_read(peer, ep)
+
+
+def initiator_plain(greeting: Greeting) -> None:
+    dat = Puppet()
+    peer, ep, _ = called(dat)
+    peer.write(replace(greeting, data=b"welcome").encode(REPLY_KEY))
+    same(ep.expect(Kind.ESTABLISHED).data, b"welcome")
+    puppet_sends(peer, ep)
+    peer_sends(peer, ep)
+    serve_read(peer, ep)
+
+
+for ready in KINDS:
+    add(f"responder: {ready.name} as the ready message", responder_ready, ready)
+    add(f"initiator: {ready.name} as the ready message", initiator_ready, ready)
+for title, plain in PLAIN.items():
+    add(f"responder: {title}", responder_plain, plain)
+    add(f"initiator: {title}", initiator_plain, plain)
+
+
+def crc_choice(ours: bool, theirs: bool) -> None:
+    """It is on if either end asks. The peer checks each CRC, or that the field is zero."""
+    dat = Puppet(LOOPBACK if ours else f"{LOOPBACK} crc=off")
+    peer, ep = accepted(dat, theirs)
+    same(peer.crc, ours or theirs)
+    converse(peer, ep)
+
+    peer, ep, offer = called(dat)
+    same(Flag.CRC in offer.flags, ours)
+    peer.crc = ours or theirs
+    peer.write((Greeting() if theirs else Greeting(Flag.ENHANCED)).encode(REPLY_KEY))
+    peer.expect_ready(Ready.WRITE)
+    ep.expect(Kind.ESTABLISHED)
+    converse(peer, ep)
+
+
+for we in False, True:
+    for they in False, True:
+        add(f"CRC asked for by the adapter: {we}, by the peer: {they}", crc_choice, we, they)
+
+
+@case("responder: its ORD does not exceed the peer's IRD")
+def responder_depths() -> None:
+    _, _, reply = request(Puppet(), Greeting(ird=2, ord=3))
+    holds(reply.ord == 2 and reply.ird >= 3, f"IRD {reply.ird}, ORD {reply.ord}")
+
+
+@case("responder: depths that are left to the application")
+def unstated_depths() -> None:
+    _, _, reply = request(Puppet(), Greeting(ird=0x3FFF, ord=0x3FFF))
+    same((reply.ird, reply.ord), (0x3FFF, 0x3FFF))
+
+
+@case("initiator: reads beyond the peer's IRD wait their turn")
+def initiator_depths() -> None:
+    dat = Puppet()
+    peer, ep, _ = called(dat)
+    peer.write(Greeting(ird=2).encode(REPLY_KEY))
+    peer.expect_ready(Ready.WRITE)
+    ep.expect(Kind.ESTABLISHED)
+    sinks = [dat.memory(4) for _ in range(6)]
+    for sink in sinks:
+        ep.post(Op.READ, sink, SOURCE)
+    for _ in range(3):
+        requests = [peer.message(Opcode.READ_REQUEST) for _ in range(2)]
+        peer.quiet()
+        for message in requests:
+            key, offset, *_ = READ_REQUEST.unpack(message.payload)
+            peer.send(tagged(Opcode.READ_RESPONSE, key, offset, b"%4d" % message.msn))
+    for msn, sink in enumerate(sinks, 1):
+        ep.receives(sink, b"%4d" % msn)
+
+
+@case("responder: markers are refused, with the reason")
+def responder_markers() -> None:
+    dat = Puppet()
+    port = dat.listen()
+    peer = Peer.dial(port)
+    peer.write(Greeting(Flag.MARKERS | Flag.ENHANCED).encode(REQUEST_KEY))
+    reply = peer.greeting(REPLY_KEY)
+    same((reply.flags & (Flag.REJECT | Flag.MARKERS), reply.data), (Flag.REJECT, b""))
+    peer.expect_end()
+    converse(*accepted(dat, port=port))
+    holds("marker" in dat.log(), "no message speaks of markers")
+
+
+@case("initiator: markers are refused, with the reason")
+def initiator_markers() -> None:
+    dat = Puppet()
+    peer, ep, _ = called(dat)
+    peer.write(Greeting(Flag.MARKERS | Flag.CRC | Flag.ENHANCED).encode(REPLY_KEY))
+    ep.expect(Kind.NON_PEER_REJECTED)
+    holds("marker" in dat.log(), "no message speaks of markers")
+
+
+def malformed_greetings(key: bytes) -> dict[str, bytes]:
+    return {"the other frame's key": Greeting().encode(REPLY_KEY if key == REQUEST_KEY else
+                                                       REQUEST_KEY),
+            "another protocol": b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n",
+            "revision 0": Greeting(Flag.CRC, 0).encode(key),
+            "513 bytes of private data": Greeting(Flag.CRC, 1, data=bytes(513)).encode(key),
+            "no room for IRD and ORD": struct.pack(">16sBBHH", key, Flag.ENHANCED, 2, 2, 0)}
+
+
+def bad_request(frame: bytes) -> None:
+    dat = Puppet()
+    port = dat.listen()
+    peer = Peer.dial(port)
+    peer.write(frame)
+    peer.expect_end(reset_will_do=True)
+    dat.quiet(dat.requests, 0)
+    converse(*accepted(dat, port=port))
+
+
+def bad_reply(frame: bytes) -> None:
+    peer, ep, _ = called(Puppet())
+    peer.write(frame)
+    ep.expect(Kind.NON_PEER_REJECTED)
+
+
+for title, malformed in malformed_greetings(REQUEST_KEY).items():
+    add(f"responder: a Request with {title}", bad_request, malformed)
+for title, malformed in malformed_greetings(REPLY_KEY).items():
+    add(f"initiator: a Reply with {title}", bad_reply, malformed)
+
+
+@case("responder: the most private data that MPA allows")
+def longest_request() -> None:
+    dat = Puppet()
+    request(dat, Greeting(data=pattern(508)))
+    request(dat, replace(PLAIN["revision 1"], data=pattern(512)))
+
+
+def rejecting(greeting: Greeting, data: bytes) -> None:
+    dat = Puppet()
+    peer = Peer.dial(dat.listen())
+    peer.write(greeting.encode(REQUEST_KEY))
+    dat.reject(dat.request(), data)
+    reply = peer.greeting(REPLY_KEY)
+    same(reply.flags & ~Flag.CRC, Flag.REJECT | greeting.flags & Flag.ENHANCED)
+    same((reply.data[:2], len(reply.data), reply.data[4:]), (b"\2\0", 4 + len(data), data))
+    peer.expect_end()
+
+
+def rejected(data: bytes, kind: Kind, reported: bytes) -> None:
+    peer, ep, _ = called(Puppet())
+    peer.write(replace(REJECTION, data=data).encode(REPLY_KEY))
+    peer.sock.close()
+    same(ep.expect(kind).data, reported)
+
+
+add("reject: the version bytes come first", rejecting, Greeting(), b"no room")
+add("reject: the version bytes alone", rejecting, Greeting(), b"")
+add("reject: revision 1", rejecting, PLAIN["revision 1"], b"no room")
+add("rejected: the version bytes are stripped", rejected, b"\2\0\2\0no room", Kind.PEER_REJECTED,
+    b"no room")
+add("rejected: the version bytes alone", rejected, b"\2\0\2\0", Kind.PEER_REJECTED, b"")
+add("rejected: no data", rejected, b"", Kind.NON_PEER_REJECTED, b"")
+add("rejected: data without the version", rejected, b"no room", Kind.NON_PEER_REJECTED, b"")
+
+
+def mapping(qualifier: int, port: int, option: str = "") -> None:
+    need_namespace()
+    dat = Puppet(f"{LOOPBACK} {option}")
+    listener, ep = Listener(port), Endpoint(dat)
+    ep.connect(LOOPBACK, qualifier)
+    peer, _ = listener.accept()
+    peer.write(REJECTION.encode(REPLY_KEY))
+    ep.expect(Kind.NON_PEER_REJECTED)
+    listener.sock.close()
+    peer.sock.close()
+
+    dat.listen(qualifier)
+    Peer.dial(port).write(Greeting().encode(REQUEST_KEY))
+    same(dat.request().cookie, qualifier)
+
+
+for number, mapped in ((1, 33535), (1023, 34557), (1024, 1024), (65535, 65535), (65536, 35068),
+                       (96002, 65534), (0xAFFAB1E, 43414), ((1 << 64) - 1, 45303)):
+    add(f"qualifier {number} is port {mapped}", mapping, number, mapped)
+add("qualifier 80 is port 80 with lowports=direct", mapping, 80, 80, "lowports=direct")
+
+
+@case("qualifiers that share a port collide, in one process or in two")
+def collisions() -> None:
+    need_namespace()
+    first, second = Puppet(), Puppet()
+    first.listen(65536)
+    for dat in first, second:
+        for qualifier in 65536, 65536 + 32001, 35068:
+            try:
+                dat.listen(qualifier)
+                raise AssertionError(f"qualifier {qualifier} was granted")
+            except Refused as refusal:
+                same(refusal.args[0], "DAT_CONN_QUAL_IN_USE")
+    converse(*accepted(first, port=35068))
+
+
+@case("IPv6, in both roles")
+def ipv6() -> None:
+    try:
+        Listener(address="::1")
+    except OSError as error:
+        raise Skip(f"::1: {error.strerror}") from None
+    dat = Puppet("::1")
+    converse(*accepted(dat))
+    peer, ep, _ = called(dat)
+    peer.write(Greeting().encode(REPLY_KEY))
+    peer.expect_ready(Ready.WRITE)
+    ep.expect(Kind.ESTABLISHED)
+    converse(peer, ep)
+
+
+@case("clients that stall, at any stage, hold up no other")
+def stalled_clients() -> None:
+    dat = Puppet(f"{LOOPBACK} timeout=600")
+    port, greeting = dat.listen(), Greeting().encode(REQUEST_KEY)
+    slow = [Peer.dial(port) for _ in range(100)]
+    for number, peer in enumerate(slow):
+        peer.write(greeting[:number % len(greeting)])
+    request(dat, port=port)  # never ready
+    halfway, _ = accepted(dat, port=port)
+    halfway.write(halfway.frame(halfway.untagged(Opcode.SEND, b"unfinished"))[:-5])
+    deaf, _ = accepted(dat, port=port)
+    source = dat.memory(4 << 20)
+    deaf.send(*(deaf.read_request(source, source.size) for _ in range(8)))
+    eager, _ = accepted(dat, port=port)
+    eager.send(eager.untagged(Opcode.SEND, b"finds no receive"))
+
+    converse(*accepted(dat, port=port))
+    slow[7].write(greeting[7:])
+    dat.request()
+
+
+@case("a client that never finishes its Request is dropped in the end")
+def silent_client() -> None:
+    dat = Puppet(f"{LOOPBACK} timeout=2")
+    port = dat.listen()
+    silent, slow = Peer.dial(port), Peer.dial(port)
+    slow.write(REQUEST_KEY)
+    silent.expect_end(reset_will_do=True)
+    slow.expect_end(reset_will_do=True)
+    dat.quiet(dat.requests, 0)
+
+
+def unready_client(hangs_up: bool) -> None:
+    dat = Puppet(f"{LOOPBACK} timeout=2")
+    peer, ep, _ = request(dat)
+    ep.post(Op.RECV, dat.memory(8))
+    if hangs_up:
+        peer.sock.close()
+    ep.expect(Kind.ACCEPT_ERROR)
+    ep.completion(Status.FLUSHED)
+
+
+add("an accept ends in an event if the client is never ready", unready_client, False)
+add("an accept ends in an event if the client hangs up", unready_client, True)
+
+
+def silent_listener(option: str, timeout_us: int, said: bytes, *kinds: Kind) -> None:
+    dat = Puppet(f"{LOOPBACK} {option}")
+    listener, ep = Listener(), Endpoint(dat)
+    ep.post(Op.RECV, dat.memory(8))
+    start = time.monotonic()
+    ep.connect(LOOPBACK, listener.port, timeout_us=timeout_us)
+    if said:
+        listener.accept()[0].write(said)
+    ep.expect(*kinds)
+    holds(time.monotonic() - start >= 0.9, "it gave up early")
+    ep.completion(Status.FLUSHED)
+
+
+add("a silent listener: the connect's own timeout", silent_listener, "", 10**6, b"", Kind.TIMED_OUT)
+add("half a Reply: the connect's own timeout", silent_listener, "", 10**6, REPLY_KEY,
+    Kind.TIMED_OUT)
+add("a silent listener: the adapter's timeout ends an endless connect", silent_listener,
+    "timeout=2", FOREVER, b"", Kind.TIMED_OUT, Kind.UNREACHABLE)
+
+
+@case("a listener that hangs up ends the connect")
+def listener_hangs_up() -> None:
+    peer, ep, _ = called(Puppet())
+    peer.sock.close()
+    ep.expect(Kind.NON_PEER_REJECTED)
+
+
+@case("a port with no listener ends the connect")
+def no_listener() -> None:
+    ep, unused = Endpoint(Puppet()), cleanup.enter_context(socket.socket())
+    unused.bind((LOOPBACK, 0))
+    ep.connect(LOOPBACK, unused.getsockname()[1])
+    ep.expect(Kind.NON_PEER_REJECTED)
+
+
+main()

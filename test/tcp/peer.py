@@ -1,0 +1,194 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""A raw iWARP peer on a socket. It sends what it is told to, and checks the form of all it gets."""
+
+import select
+import socket
+import struct
+from dataclasses import replace
+
+from cases import MOMENT, PATIENCE, cleanup, holds, same
+from iwarp import (ADD, ATOMIC_REQUEST, ONES, QUEUES, READ_REQUEST, REPLY_KEY, REQUEST_KEY, TAGGED,
+                   Flag, Greeting, Opcode, Ready, Segment, fpdu, tagged)
+from puppet import LOOPBACK, Endpoint, Kind, Memory, Op, Puppet, Remote
+
+SINK = Remote(0x100, 0x1000)
+SOURCE = Remote(0x200, 0x2000)
+
+
+class Peer:
+    def __init__(self, sock: socket.socket) -> None:
+        self.sock = cleanup.enter_context(sock)
+        sock.settimeout(PATIENCE)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.crc = True
+        self.sent = [0] * 4  # the last MSN of each queue
+        self.received = [0] * 4
+
+    @staticmethod
+    def dial(port: int, address: str = LOOPBACK) -> "Peer":
+        return Peer(socket.create_connection((address, port), PATIENCE))
+
+    def write(self, data: bytes) -> None:
+        self.sock.sendall(data)
+
+    def read(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            piece = self.sock.recv(size - len(data))
+            holds(piece, f"the stream ended after {len(data)} of {size} bytes")
+            data += piece
+        return data
+
+    def quiet(self) -> None:
+        holds(not select.select([self.sock], [], [], MOMENT)[0], "something came too early")
+
+    def expect_end(self, reset_will_do: bool = False) -> None:
+        try:
+            same(self.sock.recv(64), b"")
+        except ConnectionResetError:
+            holds(reset_will_do, "the connection was reset, not closed")
+        self.sock.close()
+
+    def greeting(self, key: bytes) -> Greeting:
+        seen, flags, revision, size = struct.unpack(">16sBBH", self.read(20))
+        same((seen, flags & 0x0F), (key, 0))
+        holds(size <= 512, f"{size} bytes of private data")
+        return Greeting.decode(flags, revision, self.read(size))
+
+    def untagged(self, opcode: Opcode, payload: bytes = b"", key: int = 0) -> Segment:
+        """Takes the next MSN."""
+        queue = QUEUES.get(opcode, 0)
+        self.sent[queue] += 1
+        return Segment(opcode, payload, key, queue=queue, msn=self.sent[queue])
+
+    def read_request(self, source: Memory | Remote, size: int) -> Segment:
+        return self.untagged(Opcode.READ_REQUEST, READ_REQUEST.pack(
+            SINK.key, SINK.address, size, source.key, source.address))
+
+    def atomic_request(self, word: Memory | Remote, op: int = ADD, data: int = 1, mask: int = 0,
+                       compare: int = 0, compare_mask: int = ONES) -> Segment:
+        return self.untagged(Opcode.ATOMIC_REQUEST, ATOMIC_REQUEST.pack(
+            op, 77, word.key, word.address, data, mask, compare, compare_mask))
+
+    def frame(self, segment: Segment) -> bytes:
+        return fpdu(segment.encode(), self.crc)
+
+    def send(self, *segments: Segment) -> None:
+        self.write(b"".join(map(self.frame, segments)))
+
+    def segment(self) -> Segment:
+        start = self.read(2)
+        size = int.from_bytes(start, "big")
+        holds(14 <= size <= 64768, f"a ULPDU of {size} bytes")
+        frame = start + self.read(size + -(2 + size) % 4 + 4)
+        segment = Segment.decode(frame[2:2 + size])
+        same(frame, self.frame(segment))  # the CRC, the padding and the reserved bits
+        same((segment.ddp_version, segment.rdmap_version), (1, 1))
+        same(segment.tagged, segment.opcode in TAGGED)
+        return segment
+
+    def message(self, *opcodes: Opcode) -> Segment:
+        """The next message, put together as one segment. It has one of these opcodes."""
+        whole = self.segment()
+        holds(whole.opcode in opcodes, f"{whole!r:.300}, expected {opcodes}")
+        while not whole.last:
+            more = self.segment()
+            same(replace(more, payload=b"", last=False),
+                 replace(whole, payload=b"", offset=whole.offset + len(whole.payload)))
+            whole = replace(whole, payload=whole.payload + more.payload, last=more.last)
+        if not whole.tagged:
+            queue = QUEUES.get(Opcode(whole.opcode), 0)
+            self.received[queue] += 1
+            same((whole.queue, whole.msn, whole.offset), (queue, self.received[queue], 0))
+        return whole
+
+    def expect_terminate(self, *causes: str) -> bytes:
+        """A cause is layer/type/code, or its start. Returns all that follows the code."""
+        body = self.message(Opcode.TERMINATE).payload
+        cause = f"{body[0] >> 4}/{body[0] & 0xF}/{body[1]:02X}"
+        holds(cause.startswith(causes), f"Terminate {cause}, expected {' or '.join(causes)}")
+        self.expect_end()
+        return body[2:]
+
+    def send_ready(self, kind: Ready) -> None:
+        if kind == Ready.WRITE:
+            self.send(tagged(Opcode.WRITE, 1, 0))
+        elif kind == Ready.SEND:
+            self.send(self.untagged(Opcode.SEND))
+        else:
+            self.send(self.read_request(Remote(1), 0))
+            same(self.message(Opcode.READ_RESPONSE),
+                 tagged(Opcode.READ_RESPONSE, SINK.key, SINK.address))
+
+    def expect_ready(self, kind: Ready) -> None:
+        if kind == Ready.READ:
+            key, offset, size, _, _ = READ_REQUEST.unpack(self.message(Opcode.READ_REQUEST).payload)
+            same(size, 0)
+            self.send(tagged(Opcode.READ_RESPONSE, key, offset))
+        else:
+            same(self.message(Opcode.WRITE if kind == Ready.WRITE else Opcode.SEND).payload, b"")
+
+    def settle(self) -> None:
+        """Returns once all that was sent has taken effect: an empty Read is served in order."""
+        self.send_ready(Ready.READ)
+
+
+class Listener:
+    def __init__(self, port: int = 0, address: str = LOOPBACK) -> None:
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        self.sock = cleanup.enter_context(socket.create_server((address, port), family=family))
+        self.sock.settimeout(PATIENCE)
+        self.address, self.port = self.sock.getsockname()[:2]
+
+    def accept(self) -> tuple[Peer, Greeting]:
+        peer = Peer(self.sock.accept()[0])
+        return peer, peer.greeting(REQUEST_KEY)
+
+
+def request(dat: Puppet, greeting: Greeting = Greeting(), port: int = 0,
+            reads: int = 8) -> tuple[Peer, Endpoint, Greeting]:
+    """The puppet accepts a raw peer's Request. Also returns the Reply."""
+    peer, ep = Peer.dial(port or dat.listen(), dat.address), Endpoint(dat, reads=reads)
+    peer.write(greeting.encode(REQUEST_KEY))
+    event = dat.request()
+    same(event.data, greeting.data)
+    ep.accept(event, b"welcome")
+    reply = peer.greeting(REPLY_KEY)
+    same((reply.data, reply.flags & (Flag.REJECT | Flag.MARKERS)), (b"welcome", 0))
+    peer.crc = bool((greeting.flags | reply.flags) & Flag.CRC)
+    return peer, ep, reply
+
+
+def accepted(dat: Puppet, crc: bool = True, port: int = 0, reads: int = 8) -> tuple[Peer, Endpoint]:
+    """A connection from a raw peer, ready for use."""
+    peer, ep, _ = request(dat, Greeting() if crc else Greeting(Flag.ENHANCED), port, reads)
+    peer.send_ready(Ready.WRITE)
+    ep.expect(Kind.ESTABLISHED)
+    return peer, ep
+
+
+def called(dat: Puppet, reads: int = 8) -> tuple[Peer, Endpoint, Greeting]:
+    """The puppet connects to a raw peer, which has yet to reply. Also returns the Request."""
+    listener, ep = Listener(address=dat.address), Endpoint(dat, reads=reads)
+    ep.connect(listener.address, listener.port, b"knock")
+    peer, greeting = listener.accept()
+    listener.sock.close()
+    same(greeting.data, b"knock")
+    return peer, ep, greeting
+
+
+def peer_sends(peer: Peer, ep: Endpoint) -> None:
+    inbox = ep.owner.memory(16)
+    ep.post(Op.RECV, inbox)
+    peer.send(peer.untagged(Opcode.SEND, b"ping"))
+    ep.receives(inbox, b"ping")
+
+
+def puppet_sends(peer: Peer, ep: Endpoint) -> None:
+    ep.do(Op.SEND, ep.owner.memory(b"pong"))
+    same(peer.message(Opcode.SEND).payload, b"pong")
+
+
+def converse(peer: Peer, ep: Endpoint) -> None:
+    peer_sends(peer, ep)
+    puppet_sends(peer, ep)
