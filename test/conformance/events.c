@@ -6,6 +6,14 @@
 
 #include "test/conformance/fixture.h"
 
+DAT_IB_EXTENSION_EVENT_DATA extension_data(DAT_EVENT event)
+{
+	DAT_IB_EXTENSION_EVENT_DATA data;
+
+	memcpy(&data, event.event_extension_data, sizeof(data));
+	return data;
+}
+
 DAT_DTO_COOKIE cookie(uint64_t value)
 {
 	return (DAT_DTO_COOKIE){ .as_64 = value };

@@ -30,6 +30,7 @@ struct side {
 	DAT_EP_HANDLE ep;
 	DAT_PSP_HANDLE psp; /* made by listen_on(), as is `qual` */
 	DAT_CONN_QUAL qual;
+	bool allocates; /* see use_allocated_memory() */
 	/* In a PAIR: whether this end connects, and a socket to the other. */
 	bool active;
 	int link;
@@ -87,6 +88,12 @@ struct buf {
 
 /* Heap memory full of BLANK. */
 void *new_memory(size_t size);
+/* Whether the provider has dat_ext_mem_alloc(). */
+bool can_allocate(const struct side *s);
+/* From here on the side's new memory comes from that call. Skips the case if there is none. */
+void use_allocated_memory(struct side *s);
+/* As new_memory(), from the heap or from the provider. */
+void *memory_for(const struct side *s, size_t size);
 /* Every local and remote right, with the atomic one if the provider has atomics. */
 DAT_MEM_PRIV_FLAGS all_rights(const struct side *s);
 struct buf register_memory(const struct side *s, void *bytes, size_t size,
@@ -117,6 +124,7 @@ void await_same(const void *seen, const void *expected, size_t size);
 #define ARRIVAL(event) ((event).event_data.cr_arrival_event_data)
 #define ASYNC(event) ((event).event_data.asynch_error_event_data)
 
+DAT_IB_EXTENSION_EVENT_DATA extension_data(DAT_EVENT event);
 DAT_DTO_COOKIE cookie(uint64_t value);
 /* One segment and the default flags. */
 DAT_RETURN post_recv(DAT_EP_HANDLE ep, DAT_LMR_TRIPLET into, uint64_t id);

@@ -18,6 +18,7 @@
 #define connect_eps(...) AT(connect_eps(__VA_ARGS__))
 #define connect_sides(...) AT(connect_sides(__VA_ARGS__))
 #define connected_peer(...) AT(connected_peer(__VA_ARGS__))
+#define memory_for(...) AT(memory_for(__VA_ARGS__))
 #define register_memory(...) AT(register_memory(__VA_ARGS__))
 #define new_buf(...) AT(new_buf(__VA_ARGS__))
 #define filled_buf(...) AT(filled_buf(__VA_ARGS__))

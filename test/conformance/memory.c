@@ -6,6 +6,28 @@
 
 #include "test/conformance/fixture.h"
 
+bool can_allocate(const struct side *s)
+{
+	return attribute(s, DAT_ATTR_DIRECT_POINTER) != NULL;
+}
+
+void use_allocated_memory(struct side *s)
+{
+	if (!can_allocate(s))
+		skip("%s is not reported", DAT_ATTR_DIRECT_POINTER);
+	s->allocates = true;
+}
+
+void *memory_for(const struct side *s, size_t size)
+{
+	void *memory;
+
+	if (!s->allocates)
+		return new_memory(size);
+	OK(dat_ext_mem_alloc(s->ia, size, &memory));
+	return memset(memory, BLANK, size);
+}
+
 DAT_MEM_PRIV_FLAGS all_rights(const struct side *s)
 {
 	if (has(s, DAT_IB_ATTR_FETCH_AND_ADD) || has(s, DAT_IB_ATTR_CMP_AND_SWAP))
@@ -26,7 +48,7 @@ struct buf register_memory(const struct side *s, void *bytes, size_t size,
 
 struct buf new_buf(const struct side *s, size_t size)
 {
-	return register_memory(s, new_memory(size), size, all_rights(s));
+	return register_memory(s, memory_for(s, size), size, all_rights(s));
 }
 
 struct buf filled_buf(const struct side *s, size_t size, uint64_t seed)

@@ -24,9 +24,8 @@ static struct words prepare(struct side *s, enum kind kind, uint64_t start)
 static void expect_atomic(const struct side *s, DAT_IB_DTOS operation, DAT_IB_EXT_TYPE type)
 {
 	DAT_EVENT event = expect_done(s->request_evd, 1, 8);
-	DAT_IB_EXTENSION_EVENT_DATA data;
+	DAT_IB_EXTENSION_EVENT_DATA data = extension_data(event);
 
-	memcpy(&data, event.event_extension_data, sizeof(data));
 	EQ_NAMED(event.event_number, DAT_IB_DTO_EVENT, event_name);
 	EQ_NAMED(DTO(event).operation, operation, operation_name);
 	EQ(data.type, type);
