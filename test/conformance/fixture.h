@@ -94,6 +94,15 @@ bool can_allocate(const struct side *s);
 void use_allocated_memory(struct side *s);
 /* As new_memory(), from the heap or from the provider. */
 void *memory_for(const struct side *s, size_t size);
+/* As PAIR, with a third case in which both ends use allocated memory. */
+#define MEMORY_PAIR(fn)                        \
+	BODY(fn);                              \
+	PROCESS_PAIR(fn##_in_allocated_memory) \
+	{                                      \
+		use_allocated_memory(s);       \
+		case_##fn(s);                  \
+	}                                      \
+	REGISTER(fn, TWO_THREADS) REGISTER(fn, TWO_PROCESSES) BODY(fn)
 /* Every local and remote right, with the atomic one if the provider has atomics. */
 DAT_MEM_PRIV_FLAGS all_rights(const struct side *s);
 struct buf register_memory(const struct side *s, void *bytes, size_t size,

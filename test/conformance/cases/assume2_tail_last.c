@@ -99,7 +99,7 @@ static void run_race(struct side *s, enum kind kind)
 	}
 }
 
-PAIR(of_a_write)
+MEMORY_PAIR(of_a_write)
 {
 	run_race(s, WRITE);
 }

@@ -43,17 +43,17 @@ static void second_wins(struct side *s, enum kind first, enum kind second)
 	}
 }
 
-PAIR(write_after_write)
+MEMORY_PAIR(write_after_write)
 {
 	second_wins(s, WRITE, WRITE);
 }
 
-PAIR(write_after_send)
+MEMORY_PAIR(write_after_send)
 {
 	second_wins(s, SEND, WRITE);
 }
 
-PAIR(send_after_write)
+MEMORY_PAIR(send_after_write)
 {
 	second_wins(s, WRITE, SEND);
 }
@@ -90,17 +90,17 @@ static void flag_follows(struct side *s, enum kind kind)
 	}
 }
 
-PAIR(flag_after_write)
+MEMORY_PAIR(flag_after_write)
 {
 	flag_follows(s, WRITE);
 }
 
-PAIR(flag_after_send)
+MEMORY_PAIR(flag_after_send)
 {
 	flag_follows(s, SEND);
 }
 
-PAIR(read_after_write)
+MEMORY_PAIR(read_after_write)
 {
 	struct buf buf = new_buf(s, LARGEST), back = new_buf(s, LARGEST);
 	struct buf theirs = exchange_buf(s, buf);
@@ -123,7 +123,7 @@ PAIR(read_after_write)
 	}
 }
 
-PAIR(atomic_between_write_and_read)
+MEMORY_PAIR(atomic_between_write_and_read)
 {
 	struct buf buf = new_buf(s, LARGEST), results = new_buf(s, 16);
 	struct buf theirs = exchange_buf(s, buf);

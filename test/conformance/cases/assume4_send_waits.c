@@ -40,7 +40,7 @@ static void release(const struct side *s, const struct held *h)
 /* A small message may sit in a buffer on the way; a large one cannot. */
 static const size_t sizes[] = { 16, 2 * MIB };
 
-PAIR(later_requests_wait_behind_it)
+MEMORY_PAIR(later_requests_wait_behind_it)
 {
 	for (size_t i = 0; i < COUNT(sizes); i++) {
 		struct held h = hold_a_send(s, sizes[i]);

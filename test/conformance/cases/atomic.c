@@ -66,7 +66,7 @@ static void expect_target(const struct side *s, const struct words *w, uint64_t 
 	expect_empty(s->request_evd);
 }
 
-PAIR(fetch_and_add)
+MEMORY_PAIR(fetch_and_add)
 {
 	struct words w = prepare(s, FETCH_ADD, 0x01020304ffffffff);
 
@@ -78,7 +78,7 @@ PAIR(fetch_and_add)
 	expect_target(s, &w, 0x0002030500000007);
 }
 
-PAIR(compare_and_swap)
+MEMORY_PAIR(compare_and_swap)
 {
 	const uint64_t first = 0x0102030405060708, second = 0xf1f2f3f4f5f6f7f8;
 	struct words w = prepare(s, CMP_SWAP, first);
@@ -91,7 +91,7 @@ PAIR(compare_and_swap)
 	expect_target(s, &w, second);
 }
 
-PAIR(pipelined_in_order)
+MEMORY_PAIR(pipelined_in_order)
 {
 	uint64_t depth = set_depth(s, 100);
 	struct buf results = new_buf(s, depth * 8);
@@ -107,7 +107,7 @@ PAIR(pipelined_in_order)
 	expect_target(s, &w, depth * (depth + 1) / 2);
 }
 
-PAIR(no_update_is_lost_between_connections)
+MEMORY_PAIR(no_update_is_lost_between_connections)
 {
 	enum {
 		EPS = 4,

@@ -217,6 +217,79 @@ CASE(agent_is_called_once)
 	await_calls(&calls, 2, n.evd);
 }
 
+CASE(agent_can_be_replaced_or_withdrawn)
+{
+	static struct calls first, second;
+	struct notifier n = new_notifier(s);
+	DAT_CNO_PARAM param;
+
+	FAILS_WITH(dat_cno_modify_agent(n.evd, agent(&first)), DAT_INVALID_HANDLE,
+		   DAT_INVALID_HANDLE_CNO);
+	OK(dat_cno_modify_agent(n.cno, agent(&first)));
+	OK(dat_cno_modify_agent(n.cno, agent(&second)));
+	OK(post_software(n.evd, s));
+	await_calls(&second, 1, n.evd);
+	OK(dat_cno_query(n.cno, DAT_CNO_FIELD_ALL, &param));
+	EQ(param.proxy_type, DAT_PROXY_TYPE_NONE);
+	OK(dat_cno_modify_agent(n.cno, agent(&first)));
+	OK(dat_cno_modify_agent(n.cno, DAT_OS_WAIT_PROXY_AGENT_NULL));
+	OK(post_software(n.evd, s));
+	pause_a_moment();
+	EQ(first.count, 0);
+}
+
+struct relay {
+	struct calls calls;
+	DAT_CNO_HANDLE cno;
+};
+
+static void take_and_rearm(DAT_PVOID data, DAT_EVD_HANDLE evd)
+{
+	struct relay *relay = data;
+
+	if (!evd)
+		return;
+	EQ(poll_event(evd).event_data.software_event_data.pointer, relay);
+	OK(dat_cno_modify_agent(relay->cno, (DAT_OS_WAIT_PROXY_AGENT){ relay, take_and_rearm }));
+	count_call(&relay->calls, evd);
+}
+
+CASE(agent_may_call_the_library)
+{
+	static struct relay relay;
+	struct notifier n = new_notifier(s);
+
+	relay.cno = n.cno;
+	OK(dat_cno_modify_agent(n.cno, (DAT_OS_WAIT_PROXY_AGENT){ &relay, take_and_rearm }));
+	for (int round = 1; round <= 20; round++) {
+		OK(post_software(n.evd, &relay));
+		await_calls(&relay.calls, round, n.evd);
+	}
+	expect_empty(n.evd);
+}
+
+CASE(trigger_names_the_last_evd_and_triggers_nothing)
+{
+	struct notifier n = new_notifier(s);
+	DAT_EVD_HANDLE second, last = s;
+
+	OK(dat_evd_create(s->ia, 8, n.cno, DAT_EVD_SOFTWARE_FLAG, &second));
+	OK(dat_cno_trigger(n.cno, &last));
+	EQ(last, NULL);
+	expect_no_trigger(n.cno);
+	OK(post_software(n.evd, s));
+	OK(dat_cno_trigger(n.cno, &last));
+	EQ(last, n.evd);
+	OK(post_software(second, s));
+	OK(dat_cno_trigger(n.cno, &last));
+	EQ(last, second);
+	OK(dat_evd_free(second));
+	OK(dat_cno_trigger(n.cno, &last));
+	CHECK(last != second);
+	FAILS_WITH(dat_cno_trigger(n.cno, NULL), DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
+	FAILS_WITH(dat_cno_trigger(n.evd, &last), DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_CNO);
+}
+
 PAIR(agent_hears_of_a_receive_unprompted)
 {
 	static struct calls calls;

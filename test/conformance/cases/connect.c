@@ -246,23 +246,39 @@ CASE(duplicate)
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED, copy);
 }
 
-CASE(handoff)
+CASE(duplicate_refuses_bad_arguments)
 {
-	struct side *peer = open_side();
-	DAT_EVD_HANDLE evd = new_evd(peer, 4, DAT_EVD_CR_FLAG);
-	DAT_CR_HANDLE cr = request_from(s->ep, peer);
-	DAT_CONN_QUAL qual;
-	DAT_PSP_HANDLE psp;
-	DAT_EVENT event;
+	DAT_COUNT too_much = s->provider.max_private_data_size + 1;
+	struct side *peer = connected_peer(s);
+	DAT_EP_HANDLE copy = new_ep(s);
 
-	FAILS(dat_cr_handoff(cr, unused_qual(peer)), DAT_INVALID_PARAMETER);
-	OK(dat_psp_create_any(peer->ia, &qual, evd, DAT_PSP_CONSUMER_FLAG, &psp));
-	OK(dat_cr_handoff(cr, qual));
-	event = expect_event(evd, DAT_CONNECTION_REQUEST_EVENT);
-	EQ(ARRIVAL(event).sp_handle.psp_handle, psp);
-	EQ(ARRIVAL(event).conn_qual, qual);
-	OK(dat_cr_accept(ARRIVAL(event).cr_handle, peer->ep, 0, NULL));
-	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED, s->ep);
+	FAILS_WITH(dat_ep_dup_connect(s->pz, s->ep, patience, 0, NULL, DAT_QOS_BEST_EFFORT),
+		   DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_EP);
+	FAILS_WITH(dat_ep_dup_connect(copy, NULL, patience, 0, NULL, DAT_QOS_BEST_EFFORT),
+		   DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_EP);
+	FAILS_WITH(dat_ep_dup_connect(s->ep, s->ep, patience, 0, NULL, DAT_QOS_BEST_EFFORT),
+		   DAT_INVALID_STATE, DAT_INVALID_STATE_EP_CONNECTED);
+	FAILS(dat_ep_dup_connect(copy, s->ep, 0, 0, NULL, DAT_QOS_BEST_EFFORT),
+	      DAT_INVALID_PARAMETER);
+	FAILS(dat_ep_dup_connect(copy, s->ep, patience, too_much, new_memory(too_much),
+				 DAT_QOS_BEST_EFFORT),
+	      DAT_INVALID_PARAMETER);
+	if (!(s->provider.dat_qos_supported & DAT_QOS_PREMIUM))
+		FAILS(dat_ep_dup_connect(copy, s->ep, patience, 0, NULL, DAT_QOS_PREMIUM),
+		      DAT_MODEL_NOT_SUPPORTED);
+	expect_state(copy, DAT_EP_STATE_UNCONNECTED);
+	expect_quiet(peer->cr_evd);
+}
+
+CASE(duplicate_finds_the_service_gone)
+{
+	struct side *peer = connected_peer(s);
+	DAT_EP_HANDLE copy = new_ep(s);
+
+	OK(dat_psp_free(peer->psp));
+	OK(dat_ep_dup_connect(copy, s->ep, patience, 0, NULL, DAT_QOS_BEST_EFFORT));
+	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_NON_PEER_REJECTED, copy);
+	expect_working(s, peer);
 }
 
 /* The listener answers them all, last first, before it looks at any outcome. */

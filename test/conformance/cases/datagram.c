@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "test/conformance/datagram.h"
+#include "test/conformance/srq.h"
 
 struct route {
 	struct side *peer;
@@ -209,19 +210,13 @@ CASE(handle_may_be_freed_once_the_send_is_posted)
 
 CASE(lands_in_a_shared_receive_queue)
 {
-	DAT_SRQ_ATTR attr = { .max_recv_dtos = 4, .max_recv_iov = 1 };
 	struct side *peer = use_datagrams(open_side());
+	DAT_SRQ_HANDLE srq = new_srq(peer, 4);
 	struct buf into = new_buf(peer, GRH + 8);
-	DAT_LMR_TRIPLET room = whole(into);
 	DAT_IB_ADDR_HANDLE to;
-	DAT_SRQ_HANDLE srq;
 
-	if (!s->provider.srq_supported)
-		skip("srq_supported is false");
-	OK(dat_srq_create(peer->ia, peer->pz, &attr, &srq));
-	OK(dat_ep_create_with_srq(peer->ia, peer->pz, peer->recv_evd, peer->request_evd,
-				  peer->conn_evd, srq, &peer->ep_attr, &peer->ep));
-	OK(dat_srq_post_recv(srq, 1, &room, cookie(1)));
+	peer->ep = attach(peer, srq);
+	OK(share(srq, whole(into), 1));
 	to = resolve_sides(use_datagrams(s), peer).active.remote_ah;
 	OK(post_datagram(s, whole(filled_buf(s, 8, 1)), to, 1));
 	EQ(DTO(expect_done(peer->recv_evd, 1, into.size)).ep_handle, peer->ep);

@@ -108,6 +108,74 @@ CASE(unsignalled_rules_out_a_threshold)
 	FAILS(dat_evd_wait(s->request_evd, 0, 2, &event, &more), DAT_INVALID_STATE);
 }
 
+CASE(unsignalled_receive_wakes_no_waiter)
+{
+	DAT_LMR_TRIPLET room = whole(new_buf(s, 8));
+	struct side *peer = open_side();
+	struct buf from = new_buf(peer, 8);
+	struct waiter *waiter;
+
+	need_flag(s, DAT_COMPLETION_UNSIGNALLED_FLAG);
+	s->ep_attr.recv_completion_flags = DAT_COMPLETION_UNSIGNALLED_FLAG;
+	renew_ep(s);
+	connect_sides(peer, s);
+	OK(dat_ep_post_recv(s->ep, 1, &room, cookie(1), DAT_COMPLETION_UNSIGNALLED_FLAG));
+	OK(post_recv(s->ep, room, 2));
+	waiter = wait_on_evd(s->recv_evd, 1);
+	OK(post_send(peer->ep, whole(from), 1));
+	expect_done(peer->request_evd, 1, 8);
+	expect_still_waiting(waiter);
+	OK(post_send(peer->ep, whole(from), 2));
+	OK(wait_result(waiter));
+	EQ(DTO(waiter->event).user_cookie.as_64, 1);
+	EQ(DTO(poll_event(s->recv_evd)).user_cookie.as_64, 2);
+}
+
+CASE(failed_unsignalled_request_wakes)
+{
+	struct buf mine = new_buf(s, 8), theirs = connect_unsignalled(s);
+	struct waiter *waiter = wait_on_evd(s->request_evd, 1);
+
+	OK(dat_ep_disconnect(s->ep, DAT_CLOSE_ABRUPT_FLAG));
+	OK(write_flagged(s->ep, whole(mine), whole_remote(theirs), 1,
+			 DAT_COMPLETION_UNSIGNALLED_FLAG));
+	OK(wait_result(waiter));
+	EQ_NAMED(DTO(waiter->event).status, DAT_DTO_ERR_FLUSHED, status_name);
+}
+
+CASE(misplaced_flags_are_refused)
+{
+	DAT_LMR_TRIPLET segment = whole(new_buf(s, 8));
+	struct side *peer = connected_peer(s);
+
+	FAILS(dat_ep_post_recv(s->ep, 1, &segment, cookie(1), DAT_COMPLETION_SUPPRESS_FLAG),
+	      DAT_INVALID_PARAMETER);
+	FAILS(send_flagged(s->ep, segment, 1, (DAT_COMPLETION_FLAGS)0x4000), DAT_INVALID_PARAMETER);
+	expect_working(s, peer);
+}
+
+CASE(threshold_mode_counts_every_receive)
+{
+	struct buf into = new_buf(s, 8);
+	struct side *peer = open_side();
+	struct buf from = new_buf(peer, 8);
+	struct waiter *waiter;
+
+	need_flag(s, DAT_COMPLETION_EVD_THRESHOLD_FLAG);
+	s->ep_attr.recv_completion_flags = DAT_COMPLETION_EVD_THRESHOLD_FLAG;
+	renew_ep(s);
+	connect_sides(peer, s);
+	waiter = wait_on_evd(s->recv_evd, 3);
+	for (uint64_t i = 0; i < 3; i++) {
+		expect_still_waiting(waiter);
+		OK(post_recv(s->ep, whole(into), i));
+		OK(post_send(peer->ep, whole(from), i));
+	}
+	OK(wait_result(waiter));
+	EQ(DTO(waiter->event).user_cookie.as_64, 0);
+	EQ(waiter->more, 2);
+}
+
 static void receive_only_solicited(struct side *s)
 {
 	need_flag(s, DAT_COMPLETION_SOLICITED_WAIT_FLAG);
@@ -143,6 +211,30 @@ PAIR(only_solicited_receives_wake)
 	EQ(DTO(poll_event(s->recv_evd)).user_cookie.as_64, 2);
 }
 
+CASE(only_a_solicited_immediate_triggers_the_cno)
+{
+	struct side *peer = open_side();
+	struct buf into = new_buf(s, 16);
+	DAT_LMR_TRIPLET from = whole(new_buf(peer, 8));
+	DAT_CNO_HANDLE cno;
+	DAT_EVD_HANDLE evd;
+
+	need_kind(s, WRITE_IMMED);
+	receive_only_solicited(s);
+	OK(dat_cno_create(s->ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &cno));
+	OK(dat_evd_modify_cno(s->recv_evd, cno));
+	connect_sides(peer, s);
+	OK(post_recv(s->ep, local(into, 8, 8), 1));
+	OK(post_recv(s->ep, local(into, 8, 8), 2));
+	OK(post_one(peer->ep, WRITE_IMMED, from, whole_remote(into), 1));
+	EQ(DTO(poll_event(s->recv_evd)).user_cookie.as_64, 1);
+	FAILS(dat_cno_wait(cno, MOMENT, &evd), DAT_QUEUE_EMPTY);
+	OK(post(peer->ep, WRITE_IMMED, 1, &from, whole_remote(into), 2,
+		DAT_COMPLETION_SOLICITED_WAIT_FLAG));
+	OK(dat_cno_wait(cno, patience, &evd));
+	EQ(DTO(poll_event(evd)).user_cookie.as_64, 2);
+}
+
 CASE(failed_receives_always_wake)
 {
 	struct waiter *waiter;
@@ -167,7 +259,7 @@ CASE(solicited_rules_out_a_threshold)
 }
 
 /* The first write would spoil the read's source, and the second sends on what the read brought. */
-PAIR(fence_waits_for_reads)
+MEMORY_PAIR(fence_waits_for_reads)
 {
 	size_t size = size_limit(s, 256 * KIB);
 	struct buf first = new_buf(s, size), second = new_buf(s, size);
@@ -193,5 +285,31 @@ PAIR(fence_waits_for_reads)
 		settle(s);
 		expect_filled(second.bytes, length, round);
 		expect_filled(first.bytes, length, round + 100);
+	}
+}
+
+/* Without the fence the send would carry what the buffer held before the read. */
+MEMORY_PAIR(fenced_send_carries_what_was_read)
+{
+	struct buf source = filled_buf(s, size_limit(s, 64 * KIB), 1);
+	struct buf theirs = exchange_buf(s, source), buf = new_buf(s, source.size);
+
+	need_kind(s, READ);
+	need_flag(s, DAT_COMPLETION_BARRIER_FENCE_FLAG);
+	join(s);
+	for (size_t size = 4; size <= buf.size; size *= 4) {
+		trying("%zu bytes", size);
+		memset(buf.bytes, BLANK, size);
+		if (!s->active)
+			OK(post_recv(s->ep, whole(buf), 2));
+		meet(s);
+		if (s->active) {
+			OK(post_read(s->ep, whole(buf), remote(theirs, 0, size), 1));
+			OK(send_flagged(s->ep, local(buf, 0, size), 2,
+					DAT_COMPLETION_BARRIER_FENCE_FLAG));
+			expect_done(s->request_evd, 1, size);
+		}
+		expect_done(s->active ? s->request_evd : s->recv_evd, 2, size);
+		expect_filled(buf.bytes, size, 1);
 	}
 }

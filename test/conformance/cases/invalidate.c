@@ -163,9 +163,9 @@ PAIR(unknown_key_breaks_the_connection)
 	DAT_RMR_HANDLE rmr = new_rmr(s, DAT_RMR_SCOPE_EP);
 
 	join_both_ways(s);
-	expect_key_refused(
-		s, ~exchange_buf(s, bind_window(s, rmr, private_buf(s, 8), REMOTE_RIGHTS))
-			    .rmr_context);
+	expect_key_refused(s,
+			   ~exchange_buf(s, bind_window(s, rmr, private_buf(s, 8), REMOTE_RIGHTS))
+				    .rmr_context);
 }
 
 /* Neither an LMR nor another connection's window is the sender's to close. */

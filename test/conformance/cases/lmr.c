@@ -9,6 +9,12 @@ static DAT_RETURN try_register(const struct side *s, DAT_PZ_HANDLE pz, DAT_MEM_T
 			      &buf->lmr, &buf->lmr_context, &buf->rmr_context, NULL, NULL);
 }
 
+static void need_type(const struct side *s, DAT_MEM_TYPE type)
+{
+	if (!(s->provider.lmr_mem_types_supported & type))
+		skip("lmr_mem_types_supported lacks %#x", type);
+}
+
 CASE(create_and_query)
 {
 	DAT_REGION_DESCRIPTION region = { .for_va = (uint8_t *)new_memory(6000) + 3 };
@@ -115,6 +121,61 @@ CASE(shared_virtual)
 	expect_receives_into(s, buf);
 }
 
+CASE(copy_has_its_own_pz_and_rights_and_outlives_the_original)
+{
+	DAT_PZ_HANDLE own = s->pz;
+	DAT_REGION_DESCRIPTION region;
+	struct buf first, second;
+	DAT_LMR_PARAM param;
+
+	need_type(s, DAT_MEM_TYPE_LMR);
+	OK(dat_pz_create(s->ia, &s->pz));
+	first = second = register_memory(s, new_memory(500), 500, DAT_MEM_PRIV_LOCAL_READ_FLAG);
+	region.for_lmr_handle = first.lmr;
+	OK(try_register(s, own, DAT_MEM_TYPE_LMR, region, 0, &second));
+	OK(dat_lmr_query(second.lmr, DAT_LMR_FIELD_ALL, &param));
+	EQ(param.mem_type, DAT_MEM_TYPE_LMR);
+	EQ(param.region_desc.for_lmr_handle, first.lmr);
+	EQ(param.pz_handle, own);
+	CHECK(param.registered_address <= (uintptr_t)first.bytes);
+	AT_LEAST(param.registered_address + param.registered_size, first.bytes + first.size);
+	OK(dat_lmr_free(first.lmr));
+	FAILS_WITH(try_register(s, own, DAT_MEM_TYPE_LMR, region, 0, &first), DAT_INVALID_HANDLE,
+		   DAT_INVALID_HANDLE_LMR);
+	expect_receives_into(s, second);
+}
+
+CASE(shared_cookie_is_required_and_kept_whole)
+{
+	char id[DAT_LMR_COOKIE_SIZE], given[DAT_LMR_COOKIE_SIZE];
+	struct buf buf = { .bytes = new_memory(64) };
+	DAT_REGION_DESCRIPTION region = { .for_shared_memory = { buf.bytes, NULL } };
+	DAT_LMR_PARAM param;
+
+	need_type(s, DAT_MEM_TYPE_SHARED_VIRTUAL);
+	FAILS(try_register(s, s->pz, DAT_MEM_TYPE_SHARED_VIRTUAL, region, 64, &buf),
+	      DAT_INVALID_PARAMETER);
+	fill(id, sizeof(id), 1);
+	id[3] = 0;
+	memcpy(given, id, sizeof(id));
+	region.for_shared_memory.shared_memory_id = &given;
+	OK(try_register(s, s->pz, DAT_MEM_TYPE_SHARED_VIRTUAL, region, 64, &buf));
+	explicit_bzero(given, sizeof(given));
+	OK(dat_lmr_query(buf.lmr, DAT_LMR_FIELD_ALL, &param));
+	EQ(param.mem_type, DAT_MEM_TYPE_SHARED_VIRTUAL);
+	EQ(param.region_desc.for_shared_memory.virtual_address, buf.bytes);
+	expect_same(param.region_desc.for_shared_memory.shared_memory_id, id, sizeof(id));
+}
+
+CASE(unknown_type_is_not_supported)
+{
+	DAT_REGION_DESCRIPTION region = { .for_va = new_memory(64) };
+	struct buf buf;
+
+	FAILS(try_register(s, s->pz, (DAT_MEM_TYPE)0x40, region, 64, &buf),
+	      DAT_MODEL_NOT_SUPPORTED);
+}
+
 CASE(contexts_are_distinct)
 {
 	struct buf buf[300] = { 0 };
@@ -148,4 +209,27 @@ CASE(sync_calls_succeed)
 
 	OK(dat_lmr_sync_rdma_read(s->ia, &segment, 1));
 	OK(dat_lmr_sync_rdma_write(s->ia, &segment, 1));
+}
+
+static void check_sync(const struct side *s,
+		       DAT_RETURN (*sync)(DAT_IA_HANDLE, const DAT_LMR_TRIPLET *, DAT_VLEN))
+{
+	struct buf first = filled_buf(s, 64, 1), second = new_buf(s, 64);
+	DAT_LMR_TRIPLET good[] = { local(first, 3, 9), whole(second) };
+	DAT_LMR_TRIPLET outside[] = { whole(first), local(second, MIB, 8) };
+
+	OK(sync(s->ia, good, 2));
+	OK(sync(s->ia, NULL, 0));
+	FAILS_WITH(sync(s->pz, good, 2), DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_IA);
+	FAILS(sync(s->ia, NULL, 1), DAT_INVALID_PARAMETER);
+	FAILS(sync(s->ia, outside, 2), DAT_INVALID_PARAMETER);
+	OK(dat_lmr_free(second.lmr));
+	FAILS(sync(s->ia, good, 2), DAT_INVALID_PARAMETER);
+	expect_filled(first.bytes, first.size, 1);
+}
+
+CASE(sync_calls_check_every_segment)
+{
+	check_sync(s, dat_lmr_sync_rdma_read);
+	check_sync(s, dat_lmr_sync_rdma_write);
 }

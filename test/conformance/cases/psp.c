@@ -42,6 +42,23 @@ CASE(refuses_bad_arguments)
 	OK(try_listen(s, qual, s->cr_evd));
 }
 
+CASE(generated_qualifier_is_reported_and_held)
+{
+	DAT_CONN_QUAL qual = listen_on(s);
+	DAT_PSP_HANDLE psp;
+	DAT_PSP_PARAM param;
+
+	OK(dat_psp_query(s->psp, DAT_PSP_FIELD_ALL, &param));
+	EQ(param.conn_qual, qual);
+	FAILS(try_listen(s, qual, s->cr_evd), DAT_CONN_QUAL_IN_USE);
+	FAILS_WITH(dat_psp_create_any(s->ia, &qual, s->conn_evd, DAT_PSP_CONSUMER_FLAG, &psp),
+		   DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_EVD_CR);
+	FAILS(dat_psp_create_any(s->ia, &qual, s->cr_evd, (DAT_PSP_FLAGS)6, &psp),
+	      DAT_INVALID_PARAMETER);
+	FAILS_WITH(dat_psp_create_any(s->ia, &qual, s->cr_evd, DAT_PSP_CONSUMER_FLAG, NULL),
+		   DAT_INVALID_PARAMETER, DAT_INVALID_ARG5);
+}
+
 PAIR(qualifier_is_taken_until_freed)
 {
 	DAT_CONN_QUAL qual;
@@ -163,4 +180,33 @@ CASE(reject_destroys_the_providers_endpoint)
 	OK(dat_cr_reject(cr, 0, NULL));
 	FAILS(dat_ep_free(s->ep), DAT_INVALID_HANDLE);
 	expect_event(peer->conn_evd, DAT_CONNECTION_EVENT_PEER_REJECTED);
+}
+
+CASE(providers_endpoint_is_not_accepted_bare)
+{
+	struct side *peer = open_side();
+	DAT_CR_HANDLE cr = request_with_endpoint(s, peer);
+	DAT_EP_PARAM param = { .pz_handle = s->pz, .connect_evd_handle = s->conn_evd };
+
+	FAILS_WITH(dat_cr_accept(cr, NULL, 0, NULL), DAT_INVALID_STATE,
+		   DAT_INVALID_STATE_EP_NOTREADY);
+	OK(dat_ep_modify(s->ep, DAT_EP_FIELD_PZ_HANDLE, &param));
+	FAILS_WITH(dat_cr_accept(cr, NULL, 0, NULL), DAT_INVALID_HANDLE,
+		   DAT_INVALID_HANDLE_EVD_CONN);
+	OK(dat_ep_modify(s->ep, DAT_EP_FIELD_CONNECT_EVD_HANDLE, &param));
+	OK(dat_cr_accept(cr, NULL, 0, NULL));
+	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED, s->ep);
+}
+
+CASE(handoff_destroys_the_providers_endpoint)
+{
+	struct side *peer = open_side();
+	DAT_EP_HANDLE own = s->ep;
+	DAT_CR_HANDLE cr = request_with_endpoint(s, peer);
+
+	s->psp = NULL;
+	OK(dat_cr_handoff(cr, listen_on(s)));
+	FAILS(dat_ep_free(s->ep), DAT_INVALID_HANDLE);
+	OK(dat_cr_accept(expect_request(s->cr_evd), own, 0, NULL));
+	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED, own);
 }

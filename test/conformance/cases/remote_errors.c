@@ -66,7 +66,7 @@ static DAT_RMR_TRIPLET faulty_target(struct side *s, uint8_t *memory, size_t siz
 
 static void refuse(struct side *s, enum kind kind, enum fault fault, size_t size)
 {
-	uint8_t *memory = new_memory(3 * size);
+	uint8_t *memory = memory_for(s, 3 * size);
 	struct buf buf = filled_buf(s, size, 1);
 	DAT_RMR_TRIPLET mine = faulty_target(s, memory, size, kind, fault), theirs;
 
@@ -108,27 +108,27 @@ static void refuse_each(struct side *s, enum kind kind)
 	expect_quiet(s->conn_evd);
 }
 
-PAIR(write)
+MEMORY_PAIR(write)
 {
 	refuse_each(s, WRITE);
 }
 
-PAIR(read)
+MEMORY_PAIR(read)
 {
 	refuse_each(s, READ);
 }
 
-PAIR(write_with_immediate)
+MEMORY_PAIR(write_with_immediate)
 {
 	refuse_each(s, WRITE_IMMED);
 }
 
-PAIR(fetch_and_add)
+MEMORY_PAIR(fetch_and_add)
 {
 	refuse_each(s, FETCH_ADD);
 }
 
-PAIR(compare_and_swap)
+MEMORY_PAIR(compare_and_swap)
 {
 	refuse_each(s, CMP_SWAP);
 }
@@ -162,7 +162,7 @@ PAIR(message_longer_than_its_receive)
 	overrun(s, size_limit(s, 300 * KIB) - 1);
 }
 
-PAIR(nothing_takes_effect_after_an_error)
+MEMORY_PAIR(nothing_takes_effect_after_an_error)
 {
 	struct buf buf = s->active ? filled_buf(s, 32, 1) : new_buf(s, 32);
 	struct buf theirs = exchange_buf(s, buf);
@@ -246,12 +246,12 @@ static void revoke_under_fire(struct side *s, bool by_disconnect)
 	}
 }
 
-PAIR(no_byte_lands_after_lmr_free)
+MEMORY_PAIR(no_byte_lands_after_lmr_free)
 {
 	revoke_under_fire(s, false);
 }
 
-PAIR(no_byte_lands_after_a_disconnect)
+MEMORY_PAIR(no_byte_lands_after_a_disconnect)
 {
 	revoke_under_fire(s, true);
 }

@@ -1,54 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Shared receive queues. */
-#include "test/conformance/fixture.h"
-
-static DAT_SRQ_HANDLE new_srq(const struct side *s, DAT_COUNT depth)
-{
-	DAT_SRQ_ATTR attr = { .max_recv_dtos = depth, .max_recv_iov = 2 };
-	DAT_SRQ_HANDLE srq;
-
-	if (!s->provider.srq_supported)
-		skip("srq_supported is false");
-	OK(dat_srq_create(s->ia, s->pz, &attr, &srq));
-	return srq;
-}
-
-static DAT_EP_HANDLE attach(const struct side *s, DAT_SRQ_HANDLE srq)
-{
-	DAT_EP_HANDLE ep;
-
-	OK(dat_ep_create_with_srq(s->ia, s->pz, s->recv_evd, s->request_evd, s->conn_evd, srq,
-				  &s->ep_attr, &ep));
-	return ep;
-}
-
-/* Puts `s->ep` on the queue, and returns a side that has connected to it. */
-static struct side *sender_to(struct side *s, DAT_SRQ_HANDLE srq)
-{
-	struct side *sender = open_side();
-
-	s->ep = attach(s, srq);
-	connect_sides(sender, s);
-	return sender;
-}
-
-static DAT_RETURN share(DAT_SRQ_HANDLE srq, DAT_LMR_TRIPLET into, uint64_t id)
-{
-	return dat_srq_post_recv(srq, 1, &into, cookie(id));
-}
-
-static DAT_SRQ_PARAM query(DAT_SRQ_HANDLE srq)
-{
-	DAT_SRQ_PARAM param;
-
-	OK(dat_srq_query(srq, DAT_SRQ_FIELD_ALL, &param));
-	return param;
-}
+#include "test/conformance/srq.h"
 
 CASE(create_and_query)
 {
 	DAT_SRQ_HANDLE srq = new_srq(s, 10);
-	DAT_SRQ_PARAM param = query(srq);
+	DAT_SRQ_PARAM param = query_srq(srq);
 	DAT_EP_PARAM ep;
 
 	EQ(param.ia_handle, s->ia);
@@ -92,7 +49,7 @@ CASE(refuses_bad_receives)
 	FAILS(share(srq, whole(fixed), 0), DAT_PRIVILEGES_VIOLATION);
 	OK(dat_pz_create(s->ia, &s->pz));
 	FAILS(share(srq, whole(new_buf(s, 8)), 0), DAT_PROTECTION_VIOLATION);
-	for (DAT_COUNT i = 0; i < query(srq).max_recv_dtos; i++)
+	for (DAT_COUNT i = 0; i < query_srq(srq).max_recv_dtos; i++)
 		OK(share(srq, whole(buf), i));
 	FAILS(share(srq, whole(buf), 0), DAT_INSUFFICIENT_RESOURCES);
 }
@@ -176,8 +133,8 @@ PAIR(send_waits_for_a_late_buffer)
 
 static void expect_counts(DAT_SRQ_HANDLE srq, DAT_COUNT available, DAT_COUNT outstanding)
 {
-	EQ(query(srq).available_dto_count, available);
-	EQ(query(srq).outstanding_dto_count, outstanding);
+	EQ(query_srq(srq).available_dto_count, available);
+	EQ(query_srq(srq).outstanding_dto_count, outstanding);
 }
 
 CASE(counts)
@@ -214,7 +171,7 @@ CASE(resize_keeps_buffers)
 		if (i == 4) {
 			FAILS(dat_srq_resize(srq, 3), DAT_INVALID_STATE);
 			OK(dat_srq_resize(srq, COUNT(seen)));
-			AT_LEAST(query(srq).max_recv_dtos, COUNT(seen));
+			AT_LEAST(query_srq(srq).max_recv_dtos, COUNT(seen));
 		}
 		OK(share(srq, whole(buf), i));
 	}
@@ -227,6 +184,36 @@ CASE(resize_keeps_buffers)
 		seen[id] = true;
 	}
 	OK(dat_srq_resize(srq, 2));
+}
+
+CASE(resize_refuses_bad_depths)
+{
+	DAT_SRQ_HANDLE srq = new_srq(s, 4);
+	DAT_COUNT depth = query_srq(srq).max_recv_dtos;
+
+	FAILS_WITH(dat_srq_resize(s->pz, 8), DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_SRQ);
+	FAILS(dat_srq_resize(srq, 0), DAT_INVALID_PARAMETER);
+	FAILS(dat_srq_resize(srq, -1), DAT_INVALID_PARAMETER);
+	if (s->attr.max_recv_per_srq < INT32_MAX)
+		FAILS(dat_srq_resize(srq, s->attr.max_recv_per_srq + 1), DAT_INVALID_PARAMETER);
+	EQ(query_srq(srq).max_recv_dtos, depth);
+}
+
+CASE(resize_counts_completions_not_yet_taken)
+{
+	DAT_SRQ_HANDLE srq = new_srq(s, 8);
+	struct side *sender = sender_to(s, srq);
+	struct buf buf = new_buf(s, 8), from = new_buf(sender, 8);
+	DAT_EVENT event;
+	DAT_COUNT more;
+
+	for (uint64_t i = 0; i < 4; i++) {
+		OK(share(srq, whole(buf), i));
+		OK(post_send(sender->ep, whole(from), i));
+	}
+	OK(dat_evd_wait(s->recv_evd, patience, 4, &event, &more));
+	FAILS(dat_srq_resize(srq, 2), DAT_INVALID_STATE);
+	OK(dat_srq_resize(srq, 3));
 }
 
 CASE(disconnect_leaves_its_buffers)

@@ -165,7 +165,7 @@ PAIR(send_sizes)
 	sizes(s, SEND);
 }
 
-PAIR(send_unaligned)
+MEMORY_PAIR(send_unaligned)
 {
 	unaligned(s, SEND);
 }
@@ -175,32 +175,32 @@ PAIR(send_segments)
 	segments(s, SEND);
 }
 
-PAIR(write_sizes)
+MEMORY_PAIR(write_sizes)
 {
 	sizes(s, WRITE);
 }
 
-PAIR(write_unaligned)
+MEMORY_PAIR(write_unaligned)
 {
 	unaligned(s, WRITE);
 }
 
-PAIR(write_segments)
+MEMORY_PAIR(write_segments)
 {
 	segments(s, WRITE);
 }
 
-PAIR(read_sizes)
+MEMORY_PAIR(read_sizes)
 {
 	sizes(s, READ);
 }
 
-PAIR(read_unaligned)
+MEMORY_PAIR(read_unaligned)
 {
 	unaligned(s, READ);
 }
 
-PAIR(read_segments)
+MEMORY_PAIR(read_segments)
 {
 	segments(s, READ);
 }
@@ -210,7 +210,7 @@ PAIR(immed_sizes)
 	sizes(s, WRITE_IMMED);
 }
 
-PAIR(immed_segments)
+MEMORY_PAIR(immed_segments)
 {
 	segments(s, WRITE_IMMED);
 }
