@@ -204,6 +204,9 @@ DAT_RETURN adapl_ep_configure(struct adapl_ia *ia, struct adapl_ep *ep,
 	if (ret)
 		return ret;
 	ret = check_attr(&ia->dev->caps, ep, &attr, setup->attr_arg);
+	if (!ret && ep->shared && parts.pz && parts.pz != ep->shared->pz &&
+	    ia->dev->caps.srq_same_pd)
+		ret = adapl_unsupported();
 	if (!ret)
 		ret = renew_queues(ia, ep, parts.pz, &attr);
 	if (ret) {

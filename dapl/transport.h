@@ -60,6 +60,7 @@ struct adapl_caps {
 	uint32_t mtu;	     /* the largest datagram */
 	uint32_t immed_size; /* bytes; at 0 the core emulates immediate data */
 	bool atomics, datagrams;
+	bool srq_same_pd;	  /* a shared queue serves only connections of its own domain */
 	bool solicited;		  /* a receive can tell whether its send was solicited */
 	bool offload;		  /* data moves without `poll`, which only collects completions */
 	bool read_sink_is_remote; /* what a read fills needs the right of remote write */
