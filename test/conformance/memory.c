@@ -169,11 +169,20 @@ void await_byte(const uint8_t *byte, uint8_t value)
 	}
 }
 
+/* Not by memcmp(), which may load a byte twice and so call changing memory equal. */
 void await_same(const void *seen, const void *expected, size_t size)
 {
+	const uint8_t *bytes = seen, *wanted = expected;
 	uint64_t deadline = now() + patience;
 
-	while (memcmp(seen, expected, size) != 0 && now() < deadline)
-		usleep(100);
+	for (size_t at = 0; at < size;) {
+		if (__atomic_load_n(bytes + at, __ATOMIC_RELAXED) == wanted[at])
+			at++;
+		else if (now() < deadline)
+			usleep(100);
+		else
+			break;
+	}
+	atomic_thread_fence(memory_order_acquire);
 	expect_same(seen, expected, size);
 }

@@ -56,10 +56,9 @@ static DAT_EVENT expect_immediate(const struct side *s, const struct ends *e, ui
 
 static DAT_IB_EXTENSION_EVENT_DATA extension_of(DAT_EVENT event)
 {
-	DAT_IB_EXTENSION_EVENT_DATA data;
+	DAT_IB_EXTENSION_EVENT_DATA data = extension_data(event);
 
 	EQ_NAMED(event.event_number, DAT_IB_DTO_EVENT, event_name);
-	memcpy(&data, event.event_extension_data, sizeof(data));
 	EQ(data.status, DAT_OP_SUCCESS);
 	return data;
 }
@@ -230,4 +229,22 @@ CASE(longer_message_is_no_immediate)
 	OK(post_send(s->ep, whole(new_buf(s, 5)), 1));
 	event = expect_done(peer->recv_evd, 1, 5);
 	FAILS(dat_ext_immed_data(&event, into.bytes, &value), DAT_INVALID_PARAMETER);
+}
+
+PAIR(older_call_carries_32_bits_whatever_the_size)
+{
+	struct ends e = prepare(s);
+	DAT_LMR_TRIPLET from = whole(e.data);
+	DAT_RMR_TRIPLET to = whole_remote(e.theirs);
+
+	if (!s->active)
+		OK(post_recv(s->ep, whole(e.word), 1));
+	meet(s);
+	if (!s->active) {
+		expect_immediate(s, &e, 1, 0xf5060708);
+		return;
+	}
+	OK(dat_ib_post_rdma_write_immed(s->ep, 1, &from, cookie(1), &to, 0x01020304f5060708,
+					DAT_COMPLETION_DEFAULT_FLAG));
+	expect_done(s->request_evd, 1, SIZE);
 }

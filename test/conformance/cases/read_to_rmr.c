@@ -89,3 +89,32 @@ CASE(needs_a_connection_in_the_windows_pz)
 	connect_eps(s, s->ep, peer, new_ep(peer));
 	FAILS(read_into(s, sink, source, 1), DAT_PROTECTION_VIOLATION);
 }
+
+/* Later requests wait for a bind, so its key is good at once. */
+CASE(may_follow_a_bind_that_is_still_queued)
+{
+	DAT_RMR_HANDLE rmr = new_rmr(s, DAT_RMR_SCOPE_ANY);
+	struct side *peer = connected_peer(s);
+	struct buf view = private_buf(s, 16), source = filled_buf(peer, 16, 1);
+
+	stall_requests(s, new_buf(s, 16), source);
+	OK(post_bind(s->ep, rmr, &view, REMOTE_RIGHTS, 2, DAT_COMPLETION_SUPPRESS_FLAG));
+	OK(read_into(s, whole_remote(view), whole_remote(source), 3));
+	OK(post_recv(peer->ep, whole(new_buf(peer, 8)), 0));
+	expect_settled(s->request_evd, 0, 1);
+	expect_done(s->request_evd, 3, 16);
+	expect_filled(view.bytes, 16, 1);
+}
+
+CASE(window_for_an_endpoint_serves_no_other)
+{
+	DAT_RMR_HANDLE rmr = new_rmr(s, DAT_RMR_SCOPE_EP);
+	struct side *peer = connected_peer(s);
+	struct buf view = bind_window(s, rmr, private_buf(s, 8), REMOTE_RIGHTS);
+
+	need_kind(s, READ);
+	s->ep = new_ep(s);
+	connect_eps(s, s->ep, peer, new_ep(peer));
+	FAILS(read_into(s, whole_remote(view), whole_remote(new_buf(peer, 8)), 1),
+	      DAT_PRIVILEGES_VIOLATION);
+}
