@@ -201,3 +201,36 @@ CASE(former_peer_rings_late)
 	mock_close(mock);
 	expect_unattended_delivery(peer, s);
 }
+
+static void *wait_for_ever(void *evd)
+{
+	DAT_EVENT event;
+
+	dat_evd_wait(evd, DAT_TIMEOUT_INFINITE, 1, &event, NULL);
+	return NULL;
+}
+
+/* The reads need nothing of the peer, so for many seconds every poll finds work. */
+CASE(busy_waiter_can_be_cancelled)
+{
+	DAT_COUNT depth = set_depth(s, 50000);
+	struct side *peer = connected_peer(s);
+	struct buf mine = new_buf(s, 8 * MIB), theirs = shareable_buf(peer, 8 * MIB);
+	DAT_BOOLEAN idle;
+	pthread_t thread;
+	void *result;
+
+	/* Until this has a receive it holds them back. */
+	OK(post_send(s->ep, local(mine, 0, 8), 0));
+	for (DAT_COUNT id = 1; id < depth; id++)
+		OK(post_read(s->ep, whole(mine), whole_remote(theirs), id));
+	OK(post_recv(peer->ep, whole(theirs), 0));
+	expect_done(s->request_evd, 0, 8);
+	thread = start_thread(wait_for_ever, s->recv_evd);
+	pause_a_moment();
+	EQ(pthread_cancel(thread), 0);
+	EQ(pthread_join(thread, &result), 0);
+	EQ(result, PTHREAD_CANCELED);
+	OK(dat_ep_get_status(s->ep, NULL, NULL, &idle));
+	CHECK(!idle);
+}
