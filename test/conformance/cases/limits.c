@@ -233,7 +233,6 @@ CASE(max_rdma_reads)
 	const DAT_COUNT out = s->attr.max_rdma_read_per_ep_out, reads = MIN(in, out);
 	struct side *side[] = { s, open_side() };
 	struct buf source[2], sink[2];
-	DAT_EP_HANDLE ep[2][EPS];
 	size_t eps;
 
 	need_kind(s, READ);
@@ -245,15 +244,16 @@ CASE(max_rdma_reads)
 		expect_one_more_refused(side[end], &side[end]->ep_attr.max_rdma_read_out, out);
 		source[end] = filled_buf(side[end], eps * reads * SIZE, end);
 		sink[end] = new_buf(side[end], source[end].size);
-		for (size_t i = 0; i < eps; i++)
-			ep[end][i] = new_ep(side[end]);
 	}
-	for (size_t i = 0; i < eps; i++)
-		connect_eps(side[0], ep[0][i], side[1], ep[1][i]);
-	for (int end = 0; end < 2; end++)
-		for (size_t i = 0; i < eps * reads; i++)
-			OK(post_read(ep[end][i % eps], local(sink[end], i * SIZE, SIZE),
-				     remote(source[!end], i * SIZE, SIZE), 0));
+	for (size_t i = 0; i < eps; i++) {
+		DAT_EP_HANDLE ep[] = { new_ep(side[0]), new_ep(side[1]) };
+
+		connect_eps(side[0], ep[0], side[1], ep[1]);
+		for (int end = 0; end < 2; end++)
+			for (size_t at = i * SIZE; at < sink[end].size; at += eps * SIZE)
+				OK(post_read(ep[end], local(sink[end], at, SIZE),
+					     remote(source[!end], at, SIZE), 0));
+	}
 	for (int end = 0; end < 2; end++) {
 		for (size_t i = 0; i < eps * reads; i++)
 			expect_done(side[end]->request_evd, 0, SIZE);

@@ -12,6 +12,7 @@
 enum {
 	STEPS = 1000,
 	SEEDS = 12,
+	SHARES = 4,
 	/* Each step adds at most a request and its endpoint. */
 	MAX_OBJECTS = 2 * STEPS,
 };
@@ -275,7 +276,8 @@ static void choose_seeds(uint64_t *first, uint64_t *last)
 		     UINT32_MAX, text);
 }
 
-CASE(random_calls)
+/* The seeds are shared out among cases, so that each is short even on a slow device. */
+static void run_share(const struct side *s, uint64_t share)
 {
 	const struct world empty = {
 		.anchor = s,
@@ -288,5 +290,26 @@ CASE(random_calls)
 	need_merged(s, DAT_EVD_DEFAULT_FLAG & ~DAT_EVD_ASYNC_FLAG);
 	choose_seeds(&first, &last);
 	for (uint64_t seed = first; seed <= last; seed++)
-		run(empty, seed);
+		if (seed % SHARES == share % SHARES)
+			run(empty, seed);
+}
+
+CASE(random_calls_1)
+{
+	run_share(s, 1);
+}
+
+CASE(random_calls_2)
+{
+	run_share(s, 2);
+}
+
+CASE(random_calls_3)
+{
+	run_share(s, 3);
+}
+
+CASE(random_calls_4)
+{
+	run_share(s, 4);
 }

@@ -155,7 +155,7 @@ void create_srq(struct world *w)
 	struct object *pz;
 	int adapter;
 
-	if (!w->anchor->provider.srq_ep_pz_difference_supported || !find_room(w, SRQ, 1, &adapter))
+	if (!w->anchor->provider.srq_supported || !find_room(w, SRQ, 1, &adapter))
 		return;
 	pz = pick(w, PZ, adapter);
 	needs(w, pz, PZ, adapter);
@@ -186,6 +186,17 @@ static void pick_evds(struct world *w, struct object *ep)
 	ep->holds[CONN_EVD] = pick_evd(w, ep->adapter, DAT_EVD_CONNECTION_FLAG);
 }
 
+/* Keeps an endpoint in its SRQ's PZ, where the provider cannot part them. */
+static void follow_srq(const struct world *w, struct object *ep)
+{
+	const struct object *srq = ep->holds[ITS_SRQ];
+
+	if (srq && is_valid(srq, SRQ, ep->adapter) && ep->holds[ITS_PZ] &&
+	    is_valid(ep->holds[ITS_PZ], PZ, ep->adapter) &&
+	    !w->anchor->provider.srq_ep_pz_difference_supported)
+		ep->holds[ITS_PZ] = srq->holds[ITS_PZ];
+}
+
 static DAT_EP_PARAM describe(const struct world *w, const struct object *ep)
 {
 	return (DAT_EP_PARAM){ .pz_handle = handle_of(ep->holds[ITS_PZ]),
@@ -209,6 +220,7 @@ void create_ep(struct world *w)
 	ia = w->side[ep.adapter]->ia;
 	ep.holds[ITS_PZ] = pick_optional(w, PZ, ep.adapter);
 	ep.holds[ITS_SRQ] = one_in(w, 4) ? pick_optional(w, SRQ, ep.adapter) : NULL;
+	follow_srq(w, &ep);
 	pick_evds(w, &ep);
 	p = describe(w, &ep);
 	if (p.srq_handle)
@@ -240,6 +252,7 @@ void modify_ep(struct world *w)
 		mask |= DAT_EP_FIELD_PZ_HANDLE;
 		changed.holds[ITS_PZ] = pick_optional(w, PZ, ep->adapter);
 	}
+	follow_srq(w, &changed);
 	pick_evds(w, &changed);
 	param = describe(w, &changed);
 	if (needs(w, ep, EP, ANY_ADAPTER))

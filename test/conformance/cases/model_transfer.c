@@ -57,18 +57,18 @@ static DAT_COUNT segment(struct world *w, const struct work *work, const struct 
 {
 	size_t count = 1 + below(w, MIN(most, work->room.size)), done = 0;
 	const struct object *lmr = work->lmr;
+	bool overruns = one_in(w, 64);
 
 	for (size_t i = 0; i < count; i++) {
 		size_t size = i + 1 < count ? work->room.size / count : work->room.size - done;
 
 		iov[i] = (DAT_LMR_TRIPLET){ (uintptr_t)w->arena + work->room.at + done, size,
 					    lmr->lmr_context };
+		if (overruns && i + 1 == count)
+			iov[i].virtual_address = lmr->registered_end - size + 1;
 		done += size;
 	}
-	if (one_in(w, 64)) {
-		iov[0].virtual_address = lmr->registered_end - iov[0].segment_length + 1;
-		rule(w, true, DAT_INVALID_PARAMETER);
-	}
+	rule(w, overruns, DAT_INVALID_PARAMETER);
 	rule(w, lmr->holds[ITS_PZ] != pz, DAT_PROTECTION_VIOLATION);
 	rule(w, written && !(lmr->rights & DAT_MEM_PRIV_LOCAL_WRITE_FLAG),
 	     DAT_PRIVILEGES_VIOLATION);
