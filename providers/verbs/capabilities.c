@@ -7,6 +7,8 @@
 #include "providers/verbs/verbs.h"
 
 enum {
+	MELLANOX_VENDOR_ID = 0x0002c9,
+	RXE_VENDOR_ID = 0xffffff,
 	SIW_VENDOR_ID = 0x626d74,
 	/* What a connection request leaves to its user; see rdma_connect(3). */
 	IB_PRIVATE_DATA = 56,
@@ -119,6 +121,8 @@ int vrb_describe(struct vrb_device *dev)
 	dev->iwarp = dev->context->device->transport_type == IBV_TRANSPORT_IWARP;
 	dev->roce = !dev->iwarp && port.link_layer == IBV_LINK_LAYER_ETHERNET;
 	dev->siw = dev->iwarp && dev->limits.vendor_id == SIW_VENDOR_ID;
+	dev->plain_posts = dev->limits.vendor_id == MELLANOX_VENDOR_ID ||
+			   dev->limits.vendor_id == RXE_VENDOR_ID;
 	err = query_gid(dev, &gid);
 	if (err)
 		return vrb_failed(dev, "query the port's GID", err);

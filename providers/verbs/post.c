@@ -140,7 +140,7 @@ static void track_fence(struct vrb_conn *conn, const struct adapl_wr *wr)
 	struct vrb_qp *qp = &conn->qp;
 
 	qp->fenced = conn->queues->sq.head != wr && (qp->fenced || wr->flags & ADAPL_WR_FENCE);
-	qp->plain_ops = qp->fenced || qp->unposted || conn->dev->siw ? 0 : PLAIN_OPS;
+	qp->plain_ops = qp->fenced || qp->unposted || !conn->dev->plain_posts ? 0 : PLAIN_OPS;
 }
 
 static int post_transfer(struct vrb_conn *conn, struct adapl_wr *wr)
@@ -186,10 +186,29 @@ static __attribute__((noinline)) void post_any(struct vrb_conn *conn, struct ada
 		request_refused(conn, wr, err);
 }
 
+/*
+ * Soft-RoCE has queued the request and dropped its own lock, but may not have rung its doorbell.
+ * It rings even for a request that it refuses, which unlike any other needs no slot.
+ */
+static void post_cancelled(void *arg)
+{
+	struct ibv_sge too_long = { .length = INT32_MAX };
+	struct ibv_send_wr *bad, refused_send = {
+		.sg_list = &too_long,
+		.num_sge = 1,
+		.opcode = IBV_WR_SEND,
+		.send_flags = IBV_SEND_INLINE,
+	};
+	struct vrb_conn *conn = arg;
+
+	ibv_post_send(conn->qp.ibv, &refused_send, &bad);
+	adapl_post_cancelled(conn->dev->base.ia);
+}
+
 void vrb_post(struct adapl_conn *base, struct adapl_wr *wr)
 {
 	struct vrb_conn *conn = vrb_conn(base);
-	struct ibv_send_wr send;
+	struct ibv_send_wr *bad, send;
 	int err;
 
 	if (adapl_unlikely(!(conn->qp.plain_ops >> wr->op & 1) || !wr->num_sge ||
@@ -198,7 +217,10 @@ void vrb_post(struct adapl_conn *base, struct adapl_wr *wr)
 		return;
 	}
 	describe(&conn->qp, wr, &send);
-	err = post_send(conn, &send);
+	/* With -fexceptions this costs nothing, unlike turning cancellation off. */
+	pthread_cleanup_push(post_cancelled, conn);
+	err = ibv_post_send(conn->qp.ibv, &send, &bad);
+	pthread_cleanup_pop(0);
 	if (adapl_unlikely(err))
 		request_refused(conn, wr, err);
 }

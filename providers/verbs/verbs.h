@@ -63,6 +63,8 @@ struct vrb_device {
 	bool iwarp, roce;
 	/* Soft-iWARP breaks several rules of verbs; each is noted where it matters. */
 	bool siw;
+	/* Its driver is known to post with no cancellation point, or to survive one. */
+	bool plain_posts;
 	atomic_bool gone; /* `sleep` reads it without the lock */
 	uint8_t port;
 	uint16_t pkey_index;
