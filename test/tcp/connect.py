@@ -10,7 +10,7 @@ from cases import Skip, add, case, cleanup, holds, main, need_namespace, same
 from iwarp import READ_REQUEST, REPLY_KEY, REQUEST_KEY, Flag, Greeting, Opcode, Ready, tagged
 from peer import (SOURCE, Listener, Peer, accepted, called, converse, peer_sends, puppet_sends,
                   request)
-from puppet import FOREVER, LOOPBACK, Endpoint, Kind, Op, Puppet, Refused, Status, pattern
+from puppet import LOOPBACK, Endpoint, Kind, Op, Puppet, Refused, Status, pattern
 
 KINDS = (Ready.WRITE, Ready.READ, Ready.SEND)
 PLAIN = {"revision 1": Greeting(Flag.CRC, 1, Ready.NONE, 0, 0),
@@ -336,24 +336,30 @@ add("an accept ends in an event if the client is never ready", unready_client, F
 add("an accept ends in an event if the client hangs up", unready_client, True)
 
 
-def silent_listener(option: str, timeout_us: int, said: bytes, *kinds: Kind) -> None:
-    dat = Puppet(f"{LOOPBACK} {option}")
+def silent_listener(said: bytes) -> None:
+    dat = Puppet()
     listener, ep = Listener(), Endpoint(dat)
     ep.post(Op.RECV, dat.memory(8))
     start = time.monotonic()
-    ep.connect(LOOPBACK, listener.port, timeout_us=timeout_us)
+    ep.connect(LOOPBACK, listener.port, timeout_us=10**6)
     if said:
         listener.accept()[0].write(said)
-    ep.expect(*kinds)
+    ep.expect(Kind.TIMED_OUT)
     holds(time.monotonic() - start >= 0.9, "it gave up early")
     ep.completion(Status.FLUSHED)
 
 
-add("a silent listener: the connect's own timeout", silent_listener, "", 10**6, b"", Kind.TIMED_OUT)
-add("half a Reply: the connect's own timeout", silent_listener, "", 10**6, REPLY_KEY,
-    Kind.TIMED_OUT)
-add("a silent listener: the adapter's timeout ends an endless connect", silent_listener,
-    "timeout=2", FOREVER, b"", Kind.TIMED_OUT, Kind.UNREACHABLE)
+add("a silent listener: the connect times out", silent_listener, b"")
+add("half a Reply: the connect times out", silent_listener, REPLY_KEY)
+
+
+@case("a connect with no time limit waits for a live listener that is slow to accept")
+def slow_listener() -> None:
+    dat = Puppet(f"{LOOPBACK} timeout=2")
+    peer, ep, _ = called(dat)
+    dat.quiet(dat.connections, 3)
+    peer.write(Greeting().encode(REPLY_KEY))
+    ep.expect(Kind.ESTABLISHED)
 
 
 @case("a listener that hangs up ends the connect")

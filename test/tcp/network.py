@@ -5,7 +5,7 @@ import time
 
 import exchange
 from cases import add, case, holds, main, same
-from hosts import FAR, NEAR, connect, two_hosts
+from hosts import FAR, NEAR, Host, connect, two_hosts
 from puppet import LOOPBACK, Endpoint, Kind, Op, Status, join, pattern
 
 TIMEOUT = 3  # seconds
@@ -72,6 +72,20 @@ def across() -> None:
     exchange.part(client, server)
 
 
+def cut(*hosts: Host) -> float:
+    for host in hosts:
+        host.drop_input()
+    return time.monotonic()
+
+
+def breaks_in_time(start: float, *ends: Endpoint) -> None:
+    for ep in ends:
+        ep.expect(Kind.BROKEN)
+        took = time.monotonic() - start
+        print(f"# broken after {took:.1f} s")
+        holds(took < TIMEOUT + SLACK, f"the timeout is {TIMEOUT} s")
+
+
 def completes_once(ep: Endpoint, receives: range, requests: range) -> None:
     """In posting order, and with no success after a failure."""
     events = [ep.owner.wait(ep.owner.transfers) for _ in (*receives, *requests)]
@@ -96,16 +110,10 @@ def dropped_link(provider: str, operations: list[tuple[Op, int]]) -> None:
         busy.post(Op.RECV, busy.owner.memory(8), cookie=cookie)
         idle.post(Op.RECV, remote, cookie=cookie)
 
-    near.drop_input()
-    far.drop_input()
-    start = time.monotonic()
+    start = cut(near, far)
     for cookie, (op, size) in enumerate(operations):
         busy.post(op, local.part(0, size), remote, cookie=cookie)
-    for ep in busy, idle:
-        ep.expect(Kind.BROKEN)
-        took = time.monotonic() - start
-        print(f"# broken after {took:.1f} s")
-        holds(took < TIMEOUT + SLACK, f"the timeout is {TIMEOUT} s")
+    breaks_in_time(start, busy, idle)
     completes_once(busy, receives, requests)
     completes_once(idle, receives, range(0))
     busy.owner.quiet(busy.owner.connections, 0)
@@ -136,6 +144,30 @@ def patient() -> None:
         sender.completion()
     same(inbox.read(), message.read())
     exchange.notify(*idle)
+
+
+@case("tcp: a connect with no time limit ends when the listener's host falls silent")
+def listener_lost() -> None:
+    near, far = two_hosts()
+    ep, server = Endpoint(near.puppet(f"{NEAR} timeout=2")), far.puppet(FAR)
+    ep.connect(FAR, server.listen())
+    server.request()
+    far.drop_input()
+    ep.expect(Kind.UNREACHABLE, Kind.NON_PEER_REJECTED)
+
+
+@case("tcp: a dropped link breaks a connection that was stalled for want of receives")
+def stalled() -> None:
+    near, far = two_hosts()
+    sender = Endpoint(near.puppet(f"{NEAR} timeout={TIMEOUT}"))
+    receiver = Endpoint(far.puppet(f"{FAR} timeout={TIMEOUT}"))
+    join(sender, receiver)
+    message, requests = sender.owner.memory(1 << 20), range(64)
+    for cookie in requests:
+        sender.post(Op.SEND, message, cookie=cookie)
+    sender.owner.quiet(sender.owner.connections, 2 * TIMEOUT)
+    breaks_in_time(cut(near, far), sender, receiver)
+    completes_once(sender, range(0), requests)
 
 
 def unreachable(provider: str, address: str, route: str = "") -> None:

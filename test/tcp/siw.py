@@ -18,7 +18,7 @@ def puppets(crc: str, we_serve: bool) -> tuple[Puppet, Puppet]:
 def transfers(crc: str, we_serve: bool) -> None:
     """The client sends first, as it must when Soft-iWARP connects."""
     client, server = map(Endpoint, puppets(crc, we_serve))
-    join(client, server, 20_000 + 2 * (crc == "on") + we_serve)
+    join(client, server, server.owner.listen(20_000 + 2 * (crc == "on") + we_serve))
     exchange.transfers(client, server)
     exchange.transfers(server, client)
 
@@ -37,12 +37,15 @@ def rejection(we_serve: bool) -> None:
     ep = Endpoint(client)
     ep.connect(ADDRESS, server.listen(0xAFFAB1E + we_serve))
     server.reject(server.request(), b"no room")
-    same(ep.expect(Kind.PEER_REJECTED).data, b"no room")
+    if we_serve:  # on Soft-iWARP, libdaplofa takes no rejection for a consumer's, even its own
+        ep.expect(Kind.NON_PEER_REJECTED)
+    else:
+        same(ep.expect(Kind.PEER_REJECTED).data, b"no room")
 
 
 for role, serving in ("our server", True), ("our client", False):
     for setting in "on", "off":
         add(f"{role}: checked sends, writes and reads, CRC {setting}", transfers, setting, serving)
-    add(f"{role}: a rejection carries its data", rejection, serving)
+    add(f"{role}: a rejection", rejection, serving)
 
 main()
