@@ -1,0 +1,25 @@
+# shellcheck shell=sh
+# SPDX-License-Identifier: BSD-2-Clause
+# The part that sets our tcp provider against Debian's libdaplofa on Soft-iWARP; ./parts sources it.
+
+# tcp_conf NAME LIBRARY PARAMETERS: both ends must know their adapter by the same name.
+tcp_conf() {
+	printf 'siw0 u2.0 nonthreadsafe default %s test.2.0 "%s" ""\n' "$2" "$3" \
+		>"${tap_scratch:?}/$1.conf"
+}
+
+part_tcp() {
+	have_reference "tcp with Soft-iWARP" &&
+		have "tcp with Soft-iWARP" "${top_builddir:?}/.libs/libdapltcp.so.2" "ISA-L" &&
+		have "tcp with Soft-iWARP" /usr/bin/python3 python3 || return
+	nested "tcp with Soft-iWARP" env PATIENCE=30 \
+		python3 -B "${top_srcdir:?}/test/tcp/siw.py"
+
+	# dtest changes a buffer that Soft-iWARP is still sending from, which would spoil its CRC.
+	tcp_conf tcp libdapltcp.so.2 "$(address_of siw0) crc=off immed=emulated"
+	tcp_conf siw libdaplofa.so.2 'iwarp0 0'
+	tcp=DAT_OVERRIDE=$tap_scratch/tcp.conf siw=DAT_OVERRIDE=$tap_scratch/siw.conf
+	set -- dtest dapltest-T-V
+	debian "tcp with Soft-iWARP, our server" siw0 -S "$tcp" -C "$siw" -C LD_LIBRARY_PATH= -- "$@"
+	debian "tcp with Soft-iWARP, our client" siw0 -C "$tcp" -S "$siw" -S LD_LIBRARY_PATH= -- "$@"
+}
