@@ -52,6 +52,8 @@ static void set_features(struct vrb_device *dev)
 	caps->datagrams = !dev->iwarp && dev->limits.max_ah;
 	caps->offload = true;
 	caps->pins = true;
+	/* Soft-RoCE checks a shared receive against the queue pair's domain. */
+	caps->srq_same_pd = dev->limits.vendor_id == RXE_VENDOR_ID;
 	caps->read_sink_is_remote = dev->iwarp && !dev->siw;
 	caps->send_waits = !dev->iwarp && dev->settings.rnr_retry == VRB_RETRY_FOREVER;
 	caps->passive_sends_first = !dev->iwarp;
