@@ -2,9 +2,10 @@
 """Between hosts: auto's two paths, a link that fails, and the choice of an address."""
 
 import time
+from pathlib import Path
 
 import exchange
-from cases import add, case, holds, main, same
+from cases import Skip, add, case, holds, main, same
 from hosts import FAR, NEAR, Host, connect, two_hosts
 from puppet import LOOPBACK, Endpoint, Kind, Op, Status, join, pattern
 
@@ -158,6 +159,8 @@ def listener_lost() -> None:
 
 @case("tcp: a dropped link breaks a connection that was stalled for want of receives")
 def stalled() -> None:
+    if not Path("/proc/sys/net/ipv4/tcp_rto_max_ms").exists():
+        raise Skip("before Linux 6.15, the probes of a shut window back off unchecked")
     near, far = two_hosts()
     sender = Endpoint(near.puppet(f"{NEAR} timeout={TIMEOUT}"))
     receiver = Endpoint(far.puppet(f"{FAR} timeout={TIMEOUT}"))
