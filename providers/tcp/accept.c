@@ -30,7 +30,8 @@ static void turn_down(struct tcp_conn *conn, const struct adapl_private_data *da
 	if (conn->phase != TCP_PRESENTED || conn->greeting.reply)
 		return;
 	conn->greeting = reply;
-	tcp_greet(conn, &reply, data);
+	if (tcp_greet(conn, &reply, data))
+		tcp_drain(&conn->out, conn->watch.fd);
 }
 
 void tcp_reject(struct adapl_conn *base, struct adapl_private_data data)

@@ -15,8 +15,7 @@ bool tcp_reserve(struct tcp_buffer *buffer, size_t room)
 
 	if (adapl_likely(buffer->size - buffer->end >= room))
 		return true;
-	/* Only when it frees as much as it moves, so that a long queue is not moved over and over.
-	 */
+	/* Only if that frees as much as it moves, or a long queue would move over and over. */
 	if (buffer->start && buffer->start >= length) {
 		memcpy(buffer->bytes, buffer->bytes + buffer->start, length);
 		buffer->start = 0;

@@ -164,7 +164,8 @@ void tcp_disconnect(struct adapl_conn *base)
 	adapl_list_del(&conn->held_node);
 	adapl_timer_stop(&conn->timer);
 	adapl_watch_remove(conn->dev->ia, &conn->watch);
-	if (conn->mute || conn->phase < TCP_PRESENTED) {
+	/* Nothing follows a Request unanswered, so a client that is turned away keeps no socket. */
+	if (conn->mute || conn->phase <= TCP_PRESENTED) {
 		/* A child that has not reached its exec yet holds the socket too. */
 		shutdown(fd, SHUT_RDWR);
 		close(fd);

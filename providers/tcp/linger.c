@@ -100,22 +100,24 @@ void tcp_linger(struct tcp_device *dev, int fd, struct tcp_buffer *out)
 		adapl_timer_start(dev->ia, &closing->timer, tcp_timeout(dev));
 }
 
-/* What the peer's kernel has acknowledged is safe. After the limit, ours goes on trying alone. */
+/* What the peer's kernel has acknowledged is safe. */
+static bool is_delivered(struct closing *closing)
+{
+	return advance(closing) || (closing->shut && !tcp_in_flight(closing->watch.fd));
+}
+
+/* After the limit, the kernel goes on trying alone. */
 void tcp_finish_lingering(struct tcp_device *dev)
 {
 	uint64_t deadline = adapl_now() + close_limit;
 
-	while (!adapl_list_empty(&dev->closing)) {
-		bool late = adapl_now() >= deadline;
-
-		adapl_list_for_each(node, &dev->closing) {
-			struct closing *closing = adapl_container_of(node, struct closing, node);
-
-			if (advance(closing) || late ||
-			    (closing->shut && !tcp_in_flight(closing->watch.fd)))
-				finish(closing);
-		}
-		if (!adapl_list_empty(&dev->closing))
+	for (bool waiting = true; waiting && adapl_now() < deadline;) {
+		waiting = false;
+		adapl_list_for_each(node, &dev->closing)
+			waiting |= !is_delivered(adapl_container_of(node, struct closing, node));
+		if (waiting)
 			poll(NULL, 0, CLOSE_POLL_MS);
 	}
+	adapl_list_for_each(node, &dev->closing)
+		finish(adapl_container_of(node, struct closing, node));
 }

@@ -20,7 +20,7 @@ enum {
 	FOLD_RANGE = 32001,
 	/* The kernel gives what net.core.rmem_max allows of this. */
 	DATAGRAM_SPACE = 4 << 20,
-	/* The seconds that it allows between two retransmissions, or two probes of a shut window. */
+	/* The most seconds that it allows between two retransmissions or probes. */
 	MAX_RTO = 120,
 };
 

@@ -258,7 +258,7 @@ void tcp_drop_client(struct tcp_conn *conn);
 /* accept.c */
 int tcp_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_private_data data);
 void tcp_reject(struct adapl_conn *base, struct adapl_private_data data);
-/* Queues the answer to a Request that no consumer has answered. */
+/* Answers a Request that no consumer has answered. */
 void tcp_refuse(struct tcp_conn *conn);
 
 /* linger.c */
