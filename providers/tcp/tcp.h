@@ -3,6 +3,8 @@
 #ifndef TCP_H
 #define TCP_H
 
+#include <poll.h>
+
 #include "providers/soft/request.h"
 #include "providers/soft/target.h"
 #include "providers/tcp/wire.h"
@@ -51,6 +53,8 @@ struct tcp_device {
 	unsigned int burst;	 /* posts since the last poll */
 	struct adapl_watch set;	 /* an epoll set of `conns` */
 	struct adapl_watch bell; /* an eventfd, for the waiter */
+	/* Not on the stack, where a cancelled waiter would leave ASan's guards around it. */
+	struct pollfd slept_on[2];
 	enum adapl_sleeper sleeper;
 	bool rung;
 	struct adapl_list closing;
