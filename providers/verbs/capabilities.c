@@ -53,7 +53,7 @@ static void set_features(struct vrb_device *dev)
 	caps->offload = true;
 	caps->pins = true;
 	/* Soft-RoCE checks a shared receive against the queue pair's domain. */
-	caps->srq_same_pd = dev->limits.vendor_id == RXE_VENDOR_ID;
+	caps->srq_same_pd = dev->rxe;
 	caps->read_sink_is_remote = dev->iwarp && !dev->siw;
 	caps->send_waits = !dev->iwarp && dev->settings.rnr_retry == VRB_RETRY_FOREVER;
 	caps->passive_sends_first = !dev->iwarp;
@@ -123,8 +123,10 @@ int vrb_describe(struct vrb_device *dev)
 	dev->iwarp = dev->context->device->transport_type == IBV_TRANSPORT_IWARP;
 	dev->roce = !dev->iwarp && port.link_layer == IBV_LINK_LAYER_ETHERNET;
 	dev->siw = dev->iwarp && dev->limits.vendor_id == SIW_VENDOR_ID;
-	dev->plain_posts = dev->limits.vendor_id == MELLANOX_VENDOR_ID ||
-			   dev->limits.vendor_id == RXE_VENDOR_ID;
+	dev->rxe = dev->limits.vendor_id == RXE_VENDOR_ID;
+	/* Soft-RoCE passes on the kernel's flag, whose bit libibverbs uses for something else. */
+	dev->invalidated_flag = IBV_WC_WITH_INV | (dev->rxe ? IBV_WC_IP_CSUM_OK : 0);
+	dev->plain_posts = dev->rxe || dev->limits.vendor_id == MELLANOX_VENDOR_ID;
 	err = query_gid(dev, &gid);
 	if (err)
 		return vrb_failed(dev, "query the port's GID", err);

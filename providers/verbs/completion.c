@@ -157,7 +157,7 @@ static inline void deliver(struct vrb_conn *conn, const struct ibv_wc *wc)
 	}
 	if (wc->wc_flags & IBV_WC_WITH_IMM)
 		flags = ADAPL_RECV_IMMED;
-	else if (wc->wc_flags & IBV_WC_WITH_INV)
+	else if (wc->wc_flags & conn->dev->invalidated_flag)
 		flags = ADAPL_RECV_INVALIDATED;
 	/* The key shares its place with the immediate, which uDAPL has never byte-swapped. */
 	adapl_received(conn->queues, DAT_DTO_SUCCESS, wc->byte_len, flags, wc->invalidated_rkey);

@@ -57,6 +57,7 @@ void vrb_established(struct vrb_conn *conn, struct adapl_private_data data)
 	conn->state = VRB_ESTABLISHED;
 	adapl_conn_established(&conn->base, data);
 	vrb_replay_early(conn);
+	vrb_start_patrol(conn->dev);
 }
 
 void vrb_end(struct vrb_conn *conn, enum adapl_ending why)

@@ -61,6 +61,7 @@ int vrb_open(struct adapl_ia *ia, const struct adapl_config *config, struct adap
 	adapl_list_init(&dev->troubled);
 	adapl_list_init(&dev->lingering);
 	adapl_list_init(&dev->failed_srqs);
+	adapl_timer_init(&dev->patrol, vrb_patrol);
 
 	err = vrb_read_settings(dev);
 	if (!err)
@@ -87,6 +88,7 @@ void vrb_close(struct adapl_device *base)
 {
 	struct vrb_device *dev = vrb_device(base);
 
+	adapl_timer_stop(&dev->patrol);
 	vrb_end_lingering(dev);
 	vrb_unwatch(dev, &dev->async_watch);
 	vrb_unwatch(dev, &dev->cm_watch);

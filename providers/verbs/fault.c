@@ -7,6 +7,10 @@
 
 #include "providers/verbs/verbs.h"
 
+enum {
+	PATROL_MS = 500
+};
+
 static void unsettle(struct vrb_device *dev)
 {
 	dev->unsettled = true;
@@ -117,6 +121,26 @@ void vrb_async_ready(struct adapl_watch *watch, uint32_t events)
 	(void)events;
 	vrb_read_async(dev);
 	vrb_settle(dev);
+}
+
+/*
+ * Soft-RoCE tells the target nothing when it refuses a request. The target hears of it only from
+ * the initiator's disconnect, so the initiator must find the failure even if nobody polls there.
+ */
+void vrb_start_patrol(struct vrb_device *dev)
+{
+	if (dev->rxe && !adapl_list_linked(&dev->patrol.node))
+		adapl_timer_start(dev->base.ia, &dev->patrol, PATROL_MS * ADAPL_MS);
+}
+
+void vrb_patrol(struct adapl_timer *timer)
+{
+	struct vrb_device *dev = adapl_container_of(timer, struct vrb_device, patrol);
+
+	vrb_poll(&dev->base);
+	for (const struct vrb_cq *cq = dev->cqs; cq; cq = cq->next)
+		if (cq->reserved)
+			vrb_start_patrol(dev);
 }
 
 static void settle_conn(struct vrb_conn *conn)

@@ -63,12 +63,14 @@ struct vrb_device {
 	bool iwarp, roce;
 	/* Soft-iWARP breaks several rules of verbs; each is noted where it matters. */
 	bool siw;
+	bool rxe;
 	/* Its driver is known to post with no cancellation point, or to survive one. */
 	bool plain_posts;
 	atomic_bool gone; /* `sleep` reads it without the lock */
 	uint8_t port;
 	uint16_t pkey_index;
-	uint32_t inline_room; /* the most that a queue pair has not refused */
+	unsigned int invalidated_flag; /* in a work completion */
+	uint32_t inline_room;	       /* the most that a queue pair has not refused */
 	struct ibv_context *context;
 	struct ibv_device_attr limits;
 	struct vrb_settings settings;
@@ -83,6 +85,7 @@ struct vrb_device {
 	struct adapl_watch cm_watch, async_watch;
 	struct adapl_list troubled, lingering; /* of struct vrb_conn */
 	struct adapl_list failed_srqs;
+	struct adapl_timer patrol;
 	unsigned int faults; /* a bit for each enum adapl_fault that is yet to be reported */
 
 	DAT_NAMED_ATTR attrs[VRB_NUM_ATTRS];
@@ -261,6 +264,8 @@ int vrb_describe(struct vrb_device *dev);
 
 /* fault.c */
 void vrb_async_ready(struct adapl_watch *watch, uint32_t events);
+void vrb_patrol(struct adapl_timer *timer);
+void vrb_start_patrol(struct vrb_device *dev);
 void vrb_read_async(struct vrb_device *dev);
 /* These two only take note, so they are safe anywhere. vrb_settle() tells the core. */
 void vrb_break(struct vrb_conn *conn);
