@@ -18,6 +18,8 @@
 
 enum {
 	MAX_STEPS = 2000,
+	/* More than the freed handles that the core holds back before it reuses one. */
+	WARM_UPS = 66,
 };
 
 static atomic_long live_blocks;
@@ -190,8 +192,10 @@ static void fail_each_step(char *name)
 	int lowest_free;
 
 	/* What the libraries set up once and keep is no leak. */
-	check(open_adapter(name, &ia));
-	check(dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG));
+	for (int i = 0; i < WARM_UPS; i++) {
+		check(open_adapter(name, &ia));
+		check(dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG));
+	}
 	lowest_free = dup(STDERR_FILENO);
 	close(lowest_free);
 

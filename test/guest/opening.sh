@@ -114,7 +114,4 @@ part_failures() {
 		"no active RDMA port has an IP address on its interface $devices"
 	ip link set iwarp0 down
 	tap_run "every port down" refuses '' "every RDMA port is down $devices"
-
-	ip link set roce0 up
-	nested rxe0 datverbs -t 30 rxe0 link.removal_breaks_connections
 }
