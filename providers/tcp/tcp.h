@@ -3,6 +3,8 @@
 #ifndef TCP_H
 #define TCP_H
 
+#include <poll.h>
+
 #include "providers/soft/request.h"
 #include "providers/soft/target.h"
 #include "providers/tcp/wire.h"
@@ -51,6 +53,8 @@ struct tcp_device {
 	unsigned int burst;	 /* posts since the last poll */
 	struct adapl_watch set;	 /* an epoll set of `conns` */
 	struct adapl_watch bell; /* an eventfd, for the waiter */
+	/* Not on the stack, where a cancelled waiter would leave ASan's guards around it. */
+	struct pollfd slept_on[2];
 	enum adapl_sleeper sleeper;
 	bool rung;
 	struct adapl_list closing;
@@ -258,7 +262,7 @@ void tcp_drop_client(struct tcp_conn *conn);
 /* accept.c */
 int tcp_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_private_data data);
 void tcp_reject(struct adapl_conn *base, struct adapl_private_data data);
-/* Queues the answer to a Request that no consumer has answered. */
+/* Answers a Request that no consumer has answered. */
 void tcp_refuse(struct tcp_conn *conn);
 
 /* linger.c */
