@@ -16,12 +16,12 @@ const struct adapl_param shm_params[SHM_PARAMS + 1] = {
 				    "copy between processes directly, where the kernel allows it" },
 	[SHM_PARAM_PTRACER] = { "ptracer", "keep", "keep|any",
 				"any: let this user's processes attach to this one despite Yama" },
-	[SHM_PARAM_USERS] = { "users", "same", "same|any",
-			      "whose processes may be connected with" },
 	[SHM_PARAM_DIR] = { "dir", "", NULL,
 			    "meet in this directory instead of in the network namespace" },
 	[SHM_PARAM_IMMED] = { "immed", "native", "native|emulated",
 			      "emulated: behave as a device without immediate data" },
+	[SHM_PARAM_USERS] = { "users", "same", "same|any",
+			      "whose processes may be connected with" },
 };
 
 static bool is_set(const struct adapl_config *config, int param, const char *value)

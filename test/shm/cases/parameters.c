@@ -10,7 +10,7 @@ CASE(unknown_key_is_named)
 {
 	FAILS(try_open("unknown-key"), DAT_INVALID_PARAMETER);
 	expect_logged("anydapl: unknown-key: unknown parameter 'colour'; the shm provider takes "
-		      "single_copy, ptracer, users, dir, immed");
+		      "single_copy, ptracer, dir, immed, users");
 }
 
 CASE(bad_value_is_named)
