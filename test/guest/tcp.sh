@@ -8,6 +8,14 @@ tcp_conf() {
 		>"${tap_scratch:?}/$1.conf"
 }
 
+# tcp_with_debian CRC CASE: with each as the server.
+tcp_with_debian() {
+	tcp_conf tcp libdapltcp.so.2 "$(address_of siw0) crc=$1 immed=emulated"
+	tcp=DAT_OVERRIDE=$tap_scratch/tcp.conf siw=DAT_OVERRIDE=$tap_scratch/siw.conf
+	debian "tcp with Soft-iWARP, our server" siw0 -S "$tcp" -C "$siw" -C LD_LIBRARY_PATH= -- "$2"
+	debian "tcp with Soft-iWARP, our client" siw0 -C "$tcp" -S "$siw" -S LD_LIBRARY_PATH= -- "$2"
+}
+
 part_tcp() {
 	have_reference "tcp with Soft-iWARP" &&
 		have "tcp with Soft-iWARP" "${top_builddir:?}/.libs/libdapltcp.so.2" "ISA-L" &&
@@ -15,11 +23,9 @@ part_tcp() {
 	nested "tcp with Soft-iWARP" env PATIENCE=30 \
 		python3 -B "${top_srcdir:?}/test/tcp/siw.py"
 
-	# dtest changes a buffer that Soft-iWARP is still sending from, which would spoil its CRC.
-	tcp_conf tcp libdapltcp.so.2 "$(address_of siw0) crc=off immed=emulated"
 	tcp_conf siw libdaplofa.so.2 'iwarp0 0'
-	tcp=DAT_OVERRIDE=$tap_scratch/tcp.conf siw=DAT_OVERRIDE=$tap_scratch/siw.conf
-	set -- dtest dapltest-T-V
-	debian "tcp with Soft-iWARP, our server" siw0 -S "$tcp" -C "$siw" -C LD_LIBRARY_PATH= -- "$@"
-	debian "tcp with Soft-iWARP, our client" siw0 -C "$tcp" -S "$siw" -S LD_LIBRARY_PATH= -- "$@"
+	tcp_with_debian on dapltest-T-V
+	# Soft-iWARP reports completion while TCP still refers to the pages of an unsignalled write.
+	# dtest then fills them anew, at times after their CRC was taken and before they are read.
+	tcp_with_debian off dtest
 }
