@@ -14,13 +14,19 @@
 
 enum {
 	FIRST_SIZE = 1023,
+	/*
+	 * libsiw takes mapping offset 0x90000 for SIW_INVAL_UOBJ_KEY, and refuses any queue that
+	 * starts there. The first queue starts at 0 and lasts, so at this size none can.
+	 */
+	SIW_FIRST_SIZE = 16383,
 	GROWTH = 4,
 };
 
 static int size_for(const struct vrb_device *dev, uint32_t needed, uint32_t present)
 {
-	return (int)vrb_min(vrb_max(vrb_max(needed, FIRST_SIZE), present * GROWTH),
-			    dev->limits.max_cqe);
+	uint32_t least = dev->siw ? SIW_FIRST_SIZE : FIRST_SIZE;
+
+	return (int)vrb_min(vrb_max(vrb_max(needed, least), present * GROWTH), dev->limits.max_cqe);
 }
 
 int vrb_cq_extend(struct vrb_device *dev, struct vrb_cq *cq, uint32_t entries)
