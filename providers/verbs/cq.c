@@ -18,7 +18,7 @@ enum {
 	 * libsiw takes mapping offset 0x90000 for SIW_INVAL_UOBJ_KEY, and refuses any queue that
 	 * starts there. The first queue starts at 0 and lasts, so at this size none can.
 	 */
-	SIW_FIRST_SIZE = 16383,
+	SIW_FIRST_SIZE = 32767,
 	GROWTH = 4,
 };
 
