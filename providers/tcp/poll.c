@@ -88,9 +88,6 @@ void tcp_arm(struct tcp_device *dev, enum adapl_sleeper whom)
 
 int tcp_sleep(struct tcp_device *dev, const struct timespec *timeout)
 {
-	const struct pollfd fds[2] = { { dev->set.fd, POLLIN, 0 }, { dev->bell.fd, POLLIN, 0 } };
-
-	memcpy(dev->slept_on, fds, sizeof(fds));
 	return ppoll(dev->slept_on, 2, timeout, NULL) < 0 && errno == EINTR ? EINTR : 0;
 }
 
