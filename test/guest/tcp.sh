@@ -10,6 +10,7 @@ tcp_conf() {
 
 # tcp_with_debian CRC CASE: with each as the server.
 tcp_with_debian() {
+	tcp_conf siw libdaplofa.so.2 'iwarp0 0'
 	tcp_conf tcp libdapltcp.so.2 "$(address_of siw0) crc=$1 immed=emulated"
 	tcp=DAT_OVERRIDE=$tap_scratch/tcp.conf siw=DAT_OVERRIDE=$tap_scratch/siw.conf
 	debian "tcp with Soft-iWARP, our server" siw0 -S "$tcp" -C "$siw" -C LD_LIBRARY_PATH= -- "$2"
@@ -23,9 +24,12 @@ part_tcp() {
 	nested "tcp with Soft-iWARP" env PATIENCE=30 \
 		python3 -B "${top_srcdir:?}/test/tcp/siw.py"
 
-	tcp_conf siw libdaplofa.so.2 'iwarp0 0'
-	tcp_with_debian on dapltest-T-V
 	# Soft-iWARP reports completion while TCP still refers to the pages of an unsignalled write.
 	# dtest then fills them anew, at times after their CRC was taken and before they are read.
 	tcp_with_debian off dtest
+}
+
+# Not among the default parts: dapltest's sends can outrun its receives, which siw does not survive.
+part_tcp_dapltest() {
+	have_reference "dapltest on tcp with Soft-iWARP" && tcp_with_debian on dapltest-T-V
 }
