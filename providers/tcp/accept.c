@@ -92,6 +92,7 @@ int tcp_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_privat
 		return 0;
 	}
 	conn->phase = TCP_STARTING;
+	adapl_list_add(&conn->dev->starting, &conn->node);
 	if (reply.peer_to_peer) {
 		adapl_watch_modify(conn->dev->ia, &conn->watch, EPOLLIN);
 		adapl_timer_start(conn->dev->ia, &conn->timer, tcp_timeout(conn->dev) / 8 * 7);

@@ -107,6 +107,7 @@ void tcp_start(struct tcp_conn *conn, struct adapl_private_data data)
 	conn->phase = TCP_UP;
 	conn->events = event.events;
 	conn->max_ulpdu = tcp_max_ulpdu(conn->watch.fd);
+	adapl_list_del(&conn->node);
 	adapl_list_add(&dev->conns, &conn->node);
 	adapl_watch_modify(dev->ia, &conn->watch, EPOLLRDHUP);
 	adapl_timer_stop(&conn->timer);

@@ -116,6 +116,7 @@ int tcp_device_init(struct tcp_device *dev, struct soft_device *soft, bool wildc
 
 	*dev = (struct tcp_device){ .soft = soft, .ia = soft->dev.ia, .wildcard = wildcard };
 	adapl_list_init(&dev->conns);
+	adapl_list_init(&dev->starting);
 	adapl_list_init(&dev->held);
 	adapl_list_init(&dev->closing);
 	err = configure(dev, value);

@@ -97,6 +97,23 @@ static void end_of_stream(struct tcp_conn *conn, int err)
 	}
 }
 
+/*
+ * A peer that made many connections and then ended one is reported in that order: programs count
+ * their ESTABLISHED events before they expect any other.
+ */
+static void establish_others(struct tcp_device *dev)
+{
+	adapl_list_for_each(node, &dev->starting) {
+		struct tcp_conn *conn = adapl_container_of(node, struct tcp_conn, node);
+		ssize_t length = tcp_fill(&conn->in, conn->watch.fd, conn->appetite);
+
+		if (length > 0)
+			tcp_take_frames(conn);
+		else if (length != -EAGAIN)
+			end_of_stream(conn, (int)-length);
+	}
+}
+
 bool tcp_receive(struct tcp_conn *conn)
 {
 	ssize_t length = tcp_fill(&conn->in, conn->watch.fd, conn->appetite);
@@ -104,6 +121,8 @@ bool tcp_receive(struct tcp_conn *conn)
 	if (length == -EAGAIN)
 		return false;
 	if (adapl_unlikely(length <= 0)) {
+		if (conn->phase == TCP_UP)
+			establish_others(conn->dev);
 		end_of_stream(conn, (int)-length);
 		return true;
 	}

@@ -48,11 +48,12 @@ struct tcp_batch {
 struct tcp_device {
 	struct soft_device *soft;
 	struct adapl_ia *ia;
-	struct adapl_list conns; /* those that are up */
-	struct adapl_list held;	 /* those with requests that the next poll will transmit */
-	unsigned int burst;	 /* posts since the last poll */
-	struct adapl_watch set;	 /* an epoll set of `conns` */
-	struct adapl_watch bell; /* an eventfd, for the waiter */
+	struct adapl_list conns;    /* those that are up */
+	struct adapl_list starting; /* those that were accepted, and await their first frame */
+	struct adapl_list held;	    /* those with requests that the next poll will transmit */
+	unsigned int burst;	    /* posts since the last poll */
+	struct adapl_watch set;	    /* an epoll set of `conns` */
+	struct adapl_watch bell;    /* an eventfd, for the waiter */
 	/* Not on the stack, where a cancelled waiter would leave ASan's guards around it. */
 	struct pollfd slept_on[2];
 	enum adapl_sleeper sleeper;
