@@ -64,6 +64,8 @@ void add_test(struct test test);
 extern char *adapter_name;
 /* How long to wait for something that must happen, in microseconds. */
 extern DAT_TIMEOUT patience;
+/* Optional. Each process of a case calls it first. */
+extern void (*prepare_process)(bool active);
 
 /*
  * Failures, crashes and hangs are reported at the last line marked. The fixtures leave the mark
@@ -81,6 +83,8 @@ __attribute__((format(printf, 1, 2))) void trying(const char *format, ...);
 __attribute__((format(printf, 1, 2), noreturn)) void fail(const char *format, ...);
 /* Only for a feature that the provider's attributes say is absent. */
 __attribute__((format(printf, 1, 2), noreturn)) void skip(const char *format, ...);
+/* Starts the watchdog's time afresh, in a case that is meant to be long. */
+void still_going(void);
 /* Kills this process, as a crash would, and leaves the verdict to the other one. */
 __attribute__((noreturn)) void die(void);
 

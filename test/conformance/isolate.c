@@ -18,6 +18,7 @@ enum {
 };
 
 struct board *board;
+void (*prepare_process)(bool active);
 
 struct run {
 	const struct test *test;
@@ -82,6 +83,8 @@ static void start_process(struct run *run, bool active)
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	dup2(run->log, STDOUT_FILENO);
 	dup2(run->log, STDERR_FILENO);
+	if (prepare_process)
+		prepare_process(active);
 	run_process(run, active);
 	/* Not _exit(): destructors and the leak checker are part of the test. */
 	exit(PASSED);
@@ -129,15 +132,27 @@ static int reap(struct run *run, uint64_t deadline, int *status)
 	return -1;
 }
 
+void still_going(void)
+{
+	board->watched_since = now();
+}
+
+static uint64_t watchdog_due(void)
+{
+	return board->watched_since + (uint64_t)WATCHDOG_FACTOR * patience;
+}
+
 static enum verdict watch(struct run *run)
 {
-	uint64_t deadline = now() + (uint64_t)WATCHDOG_FACTOR * patience;
 	enum verdict verdict = PASSED;
 	int status;
 
+	still_going();
 	while (verdict == PASSED && (run->pid[0] || run->pid[1])) {
-		int which = reap(run, deadline, &status);
+		int which = reap(run, watchdog_due(), &status);
 
+		if (which < 0 && now() < watchdog_due())
+			continue;
 		if (which < 0) {
 			for (int i = 0; i < 2; i++)
 				if (board->place[i].file)

@@ -26,6 +26,7 @@ struct place {
 struct board {
 	struct place place[2];
 	char skip_reason[2][128];
+	_Atomic uint64_t watched_since;
 };
 
 extern struct board *board;

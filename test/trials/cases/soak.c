@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A server, a client that stays and clients that come and go: no error, and flat memory. */
+#include <inttypes.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "test/trials/traffic.h"
+
+enum {
+	EPOCHS = 10,
+	/* Pools and the allocator have grown to their working size by the end of this one. */
+	WARM = 2,
+	VISITORS = 3,
+	MAX_FLOWS = 4,
+	/* A client rests this many times as long as it has run: all take about a tenth of a core. */
+	REST = 60,
+	HEAP_SLACK = 256 << 10,
+	PSS_SLACK = 2 << 20,
+};
+
+static const size_t most = MIB;
+
+struct shared {
+	/* The last epoch whose time is up, and the last that each has measured itself after. */
+	atomic_uint expired, resident_gauged, server_gauged;
+	_Atomic uint64_t operations, bytes, connections;
+};
+
+static struct shared *shared;
+static unsigned int open_flows;
+
+/* Connections meanwhile depend on the provider's own progress. */
+static void rest(void)
+{
+	static uint64_t before;
+	uint64_t used = cpu_time() - before;
+
+	before += used;
+	if (full_size())
+		usleep(MIN(used * REST, patience / 4));
+}
+
+static void burst(struct flow **flows, unsigned int count)
+{
+	flows[0]->node->polls = !draw_below(4);
+	for (unsigned int i = 0; i < count; i++)
+		flow_run(flows[i], spread(draw(), 64));
+	for (unsigned int i = 0; i < count; i++) {
+		serve_until(flows[i], flow_rests);
+		EQ(flows[i]->ending, 0);
+	}
+	rest();
+}
+
+static void leave(struct flow *flow)
+{
+	flow_leave(flow, draw_below(2) ? DAT_CLOSE_GRACEFUL_FLAG : DAT_CLOSE_ABRUPT_FLAG);
+	serve_until(flow, flow_is_over);
+	EQ_NAMED(flow->ending, DAT_CONNECTION_EVENT_DISCONNECTED, event_name);
+	flow_free(flow);
+}
+
+static void visit_once(struct node *node, struct contact server)
+{
+	unsigned int count = 1 + draw_below(MAX_FLOWS);
+	struct flow *flows[MAX_FLOWS];
+
+	for (unsigned int i = 0; i < count; i++)
+		flows[i] = flow_connect(node, server);
+	for (uint64_t bursts = spread(draw(), 8); bursts; bursts--)
+		burst(flows, count);
+	for (unsigned int i = 0; i < count; i++)
+		leave(flows[i]);
+}
+
+static void finish(const struct node *node)
+{
+	shared->operations += node->operations;
+	shared->bytes += node->bytes;
+	close_side(node->side);
+	_exit(0);
+}
+
+static void visit(struct contact server)
+{
+	struct node *node = new_node(open_side(), most);
+
+	visit_once(node, server);
+	finish(node);
+}
+
+/* What is held once the epoch's connections have gone, against what was when warm. */
+static void gauge(const char *who, unsigned int epoch)
+{
+	static struct usage warm;
+	struct usage held;
+
+	if (epoch > WARM)
+		expect_nothing_left(warm);
+	else
+		usleep(trial_size(5 * MOMENT, SECOND));
+	held = usage();
+	if (epoch == WARM)
+		warm = held;
+	if (full_size() || epoch == EPOCHS)
+		report("%s after epoch %u: %ld descriptors, %ld KiB of heap, Pss %ld KiB", who,
+		       epoch, held.descriptors, held.heap / 1024, held.pss / 1024);
+	if (epoch > WARM && memory_is_measurable()) {
+		BETWEEN(held.heap, 0, warm.heap + HEAP_SLACK);
+		BETWEEN(held.pss, 0, warm.pss + PSS_SLACK);
+	}
+}
+
+/* One adapter throughout, and one connection for each epoch beside those that it makes in it. */
+static void reside(struct contact server)
+{
+	struct node *node = new_node(open_side(), most);
+
+	for (unsigned int epoch = 1; epoch <= EPOCHS; epoch++) {
+		struct flow *flow = flow_connect(node, server);
+
+		do {
+			burst(&flow, 1);
+			if (!draw_below(8))
+				visit_once(node, server);
+		} while (shared->expired < epoch);
+		leave(flow);
+		gauge("client", epoch);
+		shared->resident_gauged = epoch;
+		while (shared->server_gauged < epoch)
+			usleep(1000);
+	}
+	finish(node);
+}
+
+static void arrived(struct flow *flow)
+{
+	(void)flow;
+	open_flows++;
+	shared->connections++;
+}
+
+static void ended(struct flow *flow)
+{
+	EQ_NAMED(flow->ending, DAT_CONNECTION_EVENT_DISCONNECTED, event_name);
+	flow_free(flow);
+	open_flows--;
+}
+
+static unsigned int reap(void)
+{
+	int status;
+
+	if (waitpid(-1, &status, WNOHANG) <= 0)
+		return 0;
+	EQ(status, 0);
+	return 1;
+}
+
+static void run_epoch(struct node *node, struct contact own, unsigned int epoch)
+{
+	uint64_t end = now() + (uint64_t)trial_size(SECOND, 1800 * SECOND) / EPOCHS;
+	unsigned int visitors = 0;
+
+	trying("epoch %u", epoch);
+	while (now() < end || visitors || open_flows || shared->resident_gauged < epoch) {
+		if (now() < end)
+			still_going();
+		else
+			shared->expired = epoch;
+		if (now() < end && visitors < VISITORS) {
+			visitors++;
+			if (!spawn("a visitor: "))
+				visit(own);
+		}
+		if (!serve(node, MOMENT) || !draw_below(64))
+			visitors -= reap();
+	}
+	gauge("server", epoch);
+	shared->server_gauged = epoch;
+}
+
+CASE(clients_come_and_go)
+{
+	struct node *node = new_node(s, most);
+	struct contact own = node_listen(node);
+	pid_t resident;
+
+	shared = shared_memory(sizeof(*shared));
+	node->mirrors = true;
+	node->arrived = arrived;
+	node->ended = ended;
+	resident = spawn("the resident: ");
+	if (!resident)
+		reside(own);
+	for (unsigned int epoch = 1; epoch <= EPOCHS; epoch++)
+		run_epoch(node, own, epoch);
+	expect_child_success(resident);
+	expect_empty(s->async_evd);
+	report("%" PRIu64 " connections, %" PRIu64 " operations, %" PRIu64 " MiB",
+	       (uint64_t)shared->connections, shared->operations + node->operations,
+	       (shared->bytes + node->bytes) / MIB);
+}

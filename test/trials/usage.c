@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What this process holds of the system's resources. */
+#define FIXTURE_SOURCE
+#include <dirent.h>
+#include <malloc.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "test/trials/trial.h"
+
+static long count_entries(const char *path)
+{
+	DIR *dir = opendir(path);
+	long count = 0;
+
+	CHECK(dir);
+	for (const struct dirent *entry; (entry = readdir(dir));)
+		count += *entry->d_name != '.';
+	closedir(dir);
+	return count;
+}
+
+static long count_shared_mappings(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "r");
+	char rights[5];
+	long count = 0;
+
+	CHECK(maps);
+	while (fscanf(maps, "%*s %4s%*[^\n]", rights) == 1)
+		count += rights[3] == 's';
+	fclose(maps);
+	return count;
+}
+
+static long read_pss(void)
+{
+	FILE *rollup = fopen("/proc/self/smaps_rollup", "r");
+	char line[256];
+	long kib = 0;
+
+	CHECK(rollup);
+	while (fgets(line, sizeof(line), rollup))
+		if (strstr(line, "Pss_Anon:") || strstr(line, "Pss_Shmem:"))
+			kib += strtol(strchr(line, ':') + 1, NULL, 10);
+	fclose(rollup);
+	AT_LEAST(kib, 1);
+	return kib * 1024;
+}
+
+struct usage usage(void)
+{
+	struct mallinfo2 heap = mallinfo2();
+
+	return (struct usage){ .descriptors = count_entries("/proc/self/fd"),
+			       .threads = count_entries("/proc/self/task"),
+			       .shared_mappings = count_shared_mappings(),
+			       .heap = (long)(heap.uordblks + heap.hblkhd),
+			       .pss = read_pss() };
+}
+
+/* A socket is closed in the background, and a joined thread is listed for a moment longer. */
+void expect_nothing_left(struct usage before)
+{
+	uint64_t deadline = now() + patience;
+	struct usage after;
+
+	while ((after = usage()).descriptors > before.descriptors ||
+	       after.threads > before.threads || after.shared_mappings > before.shared_mappings) {
+		if (now() > deadline)
+			fail("left behind: %ld descriptors, %ld threads, %ld shared mappings",
+			     after.descriptors - before.descriptors, after.threads - before.threads,
+			     after.shared_mappings - before.shared_mappings);
+		usleep(1000);
+	}
+}
+
+uint64_t cpu_time(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec / 1000;
+}
+
+bool memory_is_measurable(void)
+{
+	return mallinfo2().uordblks > 0;
+}
