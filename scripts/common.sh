@@ -62,7 +62,8 @@ configure_in() {
 	mkdir -p "$1" && cd "$1" || exit
 	shift
 	say "Configuring in $PWD"
-	logged autoreconf.out autoreconf -i "$top"
+	# Other builds may be using these files, and make keeps them up to date.
+	[ -f "$top/Makefile.in" ] || logged autoreconf.out autoreconf -i "$top"
 	logged configure.out "$top/configure" "$@"
 }
 
