@@ -179,7 +179,6 @@ int shm_conn_create(struct shm_device *dev, int fd, struct shm_conn **out)
 		goto close_socket;
 	soft_conn_init(&conn->soft, &dev->soft, &shm_link);
 	adapl_list_init(&conn->node);
-	adapl_timer_init(&conn->timer, NULL);
 	conn->watch = (struct adapl_watch){ .fd = fd, .ready = ready };
 	err = identify(conn);
 	if (!err)
@@ -385,7 +384,6 @@ void shm_disconnect(struct adapl_conn *base)
 	shm_forget_hot(conn);
 	release_index(shm_dev(conn), conn);
 	adapl_list_del(&conn->node);
-	adapl_timer_stop(&conn->timer);
 	adapl_watch_remove(shm_ia(conn), &conn->watch);
 	/* A child that has not reached its exec yet holds the socket too. */
 	shutdown(conn->watch.fd, SHUT_RDWR);

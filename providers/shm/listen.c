@@ -1,56 +1,26 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Listening for connections, and opening datagram ports. */
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
-#include <sys/epoll.h>
 #include <unistd.h>
 
 #include "providers/shm/shm.h"
 
 enum {
-	ACCEPT_BATCH = 16,
-	/* Clients that have connected and not yet spoken. The oldest makes way for one more. */
-	MAX_SILENT = 256,
 	PORT_TRIES = 100,
 	MAX_QPN = 0xffffff,
 };
 
-static const uint64_t greeting_limit = 10000 * ADAPL_MS, shortage_pause = 20 * ADAPL_MS;
-
 struct shm_listener {
-	struct adapl_listener base;
+	struct soft_listener soft;
 	struct shm_device *dev;
 	DAT_CONN_QUAL qual;
 	struct shm_name name;
-	struct adapl_watch watch;
-	struct adapl_timer resume;
-	struct adapl_list silent;
-	unsigned int num_silent;
-	bool complained;
 };
 
-static void stop_waiting(struct shm_conn *conn)
+static struct shm_listener *listener_of(struct soft_listener *soft)
 {
-	adapl_timer_stop(&conn->timer);
-	adapl_list_del(&conn->node);
-	conn->listener->num_silent--;
-}
-
-static void drop(struct shm_conn *conn)
-{
-	stop_waiting(conn);
-	shm_conn_destroy(conn);
-}
-
-static void drop_oldest(struct shm_listener *listener)
-{
-	drop(adapl_container_of(listener->silent.next, struct shm_conn, node));
-}
-
-static void stayed_silent(struct adapl_timer *timer)
-{
-	drop(adapl_container_of(timer, struct shm_conn, timer));
+	return adapl_container_of(soft, struct shm_listener, soft);
 }
 
 static bool present(struct shm_conn *conn, struct shm_letter *letter)
@@ -71,12 +41,12 @@ static bool present(struct shm_conn *conn, struct shm_letter *letter)
 	}
 	shm_meet(conn, letter);
 	base->local = greeting->to;
-	base->local_port = conn->listener->qual;
+	base->local_port = listener_of(conn->client.listener)->qual;
 	base->remote = greeting->from;
 	base->remote_port = greeting->port;
 	conn->phase = SHM_PRESENTED;
 	return adapl_conn_request(
-		&conn->listener->base, base, conn->datagram,
+		&conn->client.listener->base, base, conn->datagram,
 		(struct adapl_private_data){ greeting->data, greeting->data_size });
 }
 
@@ -88,7 +58,7 @@ void shm_take_request(struct shm_conn *conn)
 
 	if (err == EAGAIN)
 		return;
-	stop_waiting(conn);
+	soft_client_heard(&conn->client);
 	if (!err) {
 		presented = present(conn, &letter);
 		shm_letter_discard(&letter);
@@ -100,60 +70,27 @@ void shm_take_request(struct shm_conn *conn)
 	shm_conn_destroy(conn);
 }
 
-static void admit(struct shm_listener *listener, int fd)
+static struct soft_client *admit(struct soft_listener *listener, int fd)
 {
 	struct shm_conn *conn;
 
-	if (shm_conn_create(listener->dev, fd, &conn))
-		return;
-	if (listener->num_silent == MAX_SILENT)
-		drop_oldest(listener);
+	if (shm_conn_create(listener_of(listener)->dev, fd, &conn))
+		return NULL;
 	conn->phase = SHM_GREETING;
-	conn->listener = listener;
-	adapl_list_add(&listener->silent, &conn->node);
-	listener->num_silent++;
-	adapl_timer_init(&conn->timer, stayed_silent);
-	adapl_timer_start(shm_ia(conn), &conn->timer, greeting_limit);
-	shm_take_request(conn);
+	return &conn->client;
 }
 
-static void resume(struct adapl_timer *timer)
+static void hear(struct soft_client *client)
 {
-	struct shm_listener *listener = adapl_container_of(timer, struct shm_listener, resume);
-
-	adapl_watch_modify(listener->dev->soft.dev.ia, &listener->watch, EPOLLIN);
+	shm_take_request(adapl_container_of(client, struct shm_conn, client));
 }
 
-/* The socket stays readable, so without a pause the thread would spin. */
-static void pause_for_shortage(struct shm_listener *listener, int err)
+static void destroy(struct soft_client *client)
 {
-	struct adapl_ia *ia = listener->dev->soft.dev.ia;
-
-	if (!listener->complained)
-		adapl_log(ia, ADAPL_LOG_WARN, "connection requests have to wait: %s",
-			  strerror(err));
-	listener->complained = true;
-	adapl_watch_modify(ia, &listener->watch, 0);
-	adapl_timer_start(ia, &listener->resume, shortage_pause);
+	shm_conn_destroy(adapl_container_of(client, struct shm_conn, client));
 }
 
-static void ready(struct adapl_watch *watch, uint32_t events)
-{
-	struct shm_listener *listener = adapl_container_of(watch, struct shm_listener, watch);
-
-	(void)events;
-	for (int i = 0; i < ACCEPT_BATCH; i++) {
-		int fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-
-		if (fd < 0) {
-			if (errno != EAGAIN)
-				pause_for_shortage(listener, errno);
-			return;
-		}
-		listener->complained = false;
-		admit(listener, fd);
-	}
-}
+static const struct soft_listener_ops listener_ops = { admit, hear, destroy };
 
 /* A listener on all addresses and one on the address that it reports would hide each other. */
 static bool is_shadowed(const struct shm_device *dev, const union adapl_addr *addr,
@@ -185,13 +122,11 @@ static int open_socket(struct shm_listener *listener, const union adapl_addr *ad
 	fd = shm_bind(dev, SOCK_SEQPACKET, &listener->name);
 	if (fd < 0)
 		return -fd;
-	listener->watch = (struct adapl_watch){ .fd = fd, .ready = ready };
-	if (listen(fd, INT_MAX))
-		err = errno;
-	else if (is_shadowed(dev, addr, listener->qual))
+	if (is_shadowed(dev, addr, listener->qual))
 		err = EADDRINUSE;
 	else
-		err = adapl_watch_add(dev->soft.dev.ia, &listener->watch, EPOLLIN);
+		err = soft_listener_start(&listener->soft, dev->soft.dev.ia, &listener_ops, fd,
+					  1000 * ADAPL_MS * SOFT_REQUEST_TIME);
 	if (err) {
 		shm_unbind(&listener->name);
 		close(fd);
@@ -215,14 +150,12 @@ int shm_listen(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN
 		return ENOMEM;
 	listener->dev = dev;
 	listener->qual = qual;
-	adapl_list_init(&listener->silent);
-	adapl_timer_init(&listener->resume, resume);
 	lock = shm_lock_names(dev);
 	err = open_socket(listener, addr);
 	if (lock >= 0)
 		close(lock);
 	if (!err) {
-		*out = &listener->base;
+		*out = &listener->soft.base;
 		return 0;
 	}
 	if (err != EADDRINUSE)
@@ -233,14 +166,11 @@ int shm_listen(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN
 
 void shm_unlisten(struct adapl_listener *base)
 {
-	struct shm_listener *listener = adapl_container_of(base, struct shm_listener, base);
+	struct shm_listener *listener = adapl_container_of(base, struct shm_listener, soft.base);
 
-	while (listener->num_silent)
-		drop_oldest(listener);
-	adapl_timer_stop(&listener->resume);
-	adapl_watch_remove(listener->dev->soft.dev.ia, &listener->watch);
+	soft_listener_stop(&listener->soft);
 	shm_unbind(&listener->name);
-	close(listener->watch.fd);
+	close(listener->soft.watch.fd);
 	free(listener);
 }
 

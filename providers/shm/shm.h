@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include "providers/shm/wire.h"
+#include "providers/soft/listen.h"
 #include "providers/soft/request.h"
 #include "providers/soft/target.h"
 
@@ -137,9 +138,8 @@ struct shm_conn {
 	bool datagram;
 	struct adapl_watch watch;
 	struct shm_segment *segment;
-	struct shm_listener *listener; /* while SHM_GREETING */
-	struct adapl_list node;	       /* on the listener's list then, and later among the bulky */
-	struct adapl_timer timer;
+	struct soft_client client; /* while SHM_GREETING */
+	struct adapl_list node;	   /* among the bulky */
 	uint32_t request_bulk[SHM_REQUEST_SLOTS], response_bulk[SHM_RESPONSE_SLOTS];
 };
 

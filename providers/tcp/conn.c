@@ -57,9 +57,7 @@ static void expired(struct adapl_timer *timer)
 {
 	struct tcp_conn *conn = adapl_container_of(timer, struct tcp_conn, timer);
 
-	if (conn->phase == TCP_GREETING)
-		tcp_drop_client(conn);
-	else if (conn->phase == TCP_DIALLING)
+	if (conn->phase == TCP_DIALLING)
 		tcp_end(conn, ADAPL_END_UNREACHABLE);
 	else if (conn->phase == TCP_STARTING ||
 		 tcp_is_silent(conn->watch.fd, tcp_timeout(conn->dev) / CHECKS * (CHECKS - 2)))

@@ -5,6 +5,7 @@
 
 #include <poll.h>
 
+#include "providers/soft/listen.h"
 #include "providers/soft/request.h"
 #include "providers/soft/target.h"
 #include "providers/tcp/wire.h"
@@ -154,8 +155,8 @@ struct tcp_conn {
 	struct tcp_greeting greeting; /* the Request, and then the Reply if we gave it */
 	struct adapl_watch watch;
 	struct adapl_timer timer;
-	struct tcp_listener *listener; /* while TCP_GREETING */
-	struct adapl_list node;	       /* on the listener's list then, and later on the device's */
+	struct soft_client client; /* while TCP_GREETING */
+	struct adapl_list node;	   /* on one of the device's lists */
 };
 
 /* In a request's scratch words. */
@@ -258,7 +259,6 @@ int tcp_listen(struct tcp_device *dev, const union adapl_addr *addr, DAT_CONN_QU
 	       struct adapl_listener **out);
 void tcp_unlisten(struct adapl_listener *base);
 void tcp_take_request(struct tcp_conn *conn);
-void tcp_drop_client(struct tcp_conn *conn);
 
 /* accept.c */
 int tcp_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_private_data data);

@@ -83,9 +83,10 @@ static void start(struct flow *flow, struct step step)
 
 static void ask(struct flow *flow, enum kind kind)
 {
-	start(flow, (struct step){ .kind = kind,
-				   .slot = flow->asked % FLOW_SLOTS,
-				   .shape = message(flow->node, flow->own.seed, flow->asked, true) });
+	start(flow,
+	      (struct step){ .kind = kind,
+			     .slot = flow->asked % FLOW_SLOTS,
+			     .shape = message(flow->node, flow->own.seed, flow->asked, true) });
 	flow->asked++;
 }
 
@@ -103,7 +104,8 @@ static bool try_step(struct flow *flow)
 	uint64_t chance = scramble(flow->own.seed - flow->budget);
 	struct step step = { .kind = chance % CMP_SWAP, .slot = chance / CMP_SWAP % FLOW_SLOTS };
 
-	if (!supports(s, step.kind) || (step.kind == WRITE_IMMED && !has(s, DAT_IB_ATTR_IMMED_DATA)))
+	if (!supports(s, step.kind) ||
+	    (step.kind == WRITE_IMMED && !has(s, DAT_IB_ATTR_IMMED_DATA)))
 		step.kind = SEND;
 	if (step.kind == SEND || step.kind == WRITE_IMMED) {
 		if (flow->asked - flow->answered == FLOW_SLOTS)
@@ -244,7 +246,8 @@ static struct buf flow_memory(struct flow *flow)
 	if (flow->allocated)
 		OK(dat_ext_mem_alloc(s->ia, size, &bytes));
 	else
-		bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+			     0);
 	CHECK(bytes != MAP_FAILED);
 	memset(bytes, 0, WORDS_SIZE);
 	return register_memory(s, bytes, size, all_rights(s));
@@ -343,7 +346,8 @@ struct contact node_listen(struct node *node)
 	struct contact contact = { .qual = listen_on(node->side) };
 
 	memcpy(&contact.address, address,
-	       address->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(contact.address));
+	       address->sa_family == AF_INET ? sizeof(struct sockaddr_in) :
+					       sizeof(contact.address));
 	return contact;
 }
 

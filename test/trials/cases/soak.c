@@ -12,7 +12,8 @@ enum {
 	WARM = 2,
 	VISITORS = 3,
 	MAX_FLOWS = 4,
-	/* A client rests this many times as long as it has run: all take about a tenth of a core. */
+	/* A client rests this many times as long as it has run: all take about a tenth of a core.
+	 */
 	REST = 60,
 	HEAP_SLACK = 256 << 10,
 	PSS_SLACK = 2 << 20,

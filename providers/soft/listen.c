@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Accepts clients, and bounds what those that say nothing can hold, and for how long. */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "providers/soft/listen.h"
+
+enum {
+	ACCEPT_BATCH = 16,
+	/* A request may bring this many descriptors, which older clients must leave room for. */
+	SPARE_DESCRIPTORS = 2,
+};
+
+static const uint64_t shortage_pause = 20 * ADAPL_MS;
+
+static struct soft_client *oldest(const struct soft_listener *listener)
+{
+	return adapl_container_of(listener->silent.next, struct soft_client, node);
+}
+
+void soft_client_heard(struct soft_client *client)
+{
+	adapl_list_del(&client->node);
+	client->listener->num_silent--;
+}
+
+static void drop_oldest(struct soft_listener *listener)
+{
+	struct soft_client *client = oldest(listener);
+
+	soft_client_heard(client);
+	listener->ops->destroy(client);
+}
+
+/* Its request may have come while we were busy, or stopped. */
+static void dismiss_oldest(struct soft_listener *listener, const char *cause)
+{
+	unsigned int before = listener->num_silent;
+
+	listener->ops->hear(oldest(listener));
+	if (listener->num_silent < before)
+		return;
+	adapl_log(listener->ia, ADAPL_LOG_CM, "dropping a client that has sent no request: %s",
+		  cause);
+	drop_oldest(listener);
+}
+
+static void expire(struct adapl_timer *timer)
+{
+	struct soft_listener *listener = adapl_container_of(timer, struct soft_listener, expiry);
+	uint64_t now = adapl_now();
+
+	while (listener->num_silent && oldest(listener)->due <= now)
+		dismiss_oldest(listener, "its time is up");
+	if (listener->num_silent)
+		adapl_timer_start(listener->ia, timer, oldest(listener)->due - now);
+}
+
+static bool has_spare_descriptors(int fd)
+{
+	int copies[SPARE_DESCRIPTORS], count = 0;
+
+	while (count < SPARE_DESCRIPTORS && (copies[count] = fcntl(fd, F_DUPFD_CLOEXEC, 0)) >= 0)
+		count++;
+	for (int i = 0; i < count; i++)
+		close(copies[i]);
+	return count == SPARE_DESCRIPTORS;
+}
+
+static void admit(struct soft_listener *listener, int fd)
+{
+	struct soft_client *client = listener->ops->admit(listener, fd);
+
+	if (!client)
+		return;
+	while (listener->num_silent && !has_spare_descriptors(fd))
+		dismiss_oldest(listener, "descriptors are short");
+	client->listener = listener;
+	client->due = adapl_now() + listener->request_time;
+	adapl_list_add(&listener->silent, &client->node);
+	listener->num_silent++;
+	listener->ops->hear(client);
+	if (listener->num_silent > SOFT_MAX_SILENT)
+		dismiss_oldest(listener, "there are too many");
+	if (listener->num_silent && !adapl_list_linked(&listener->expiry.node))
+		adapl_timer_start(listener->ia, &listener->expiry, listener->request_time);
+}
+
+static void resume(struct adapl_timer *timer)
+{
+	struct soft_listener *listener = adapl_container_of(timer, struct soft_listener, resume);
+
+	adapl_watch_modify(listener->ia, &listener->watch, EPOLLIN);
+}
+
+/* The socket stays readable, so without a pause the thread would spin. */
+static void pause_for_shortage(struct soft_listener *listener, int err)
+{
+	if (!listener->complained)
+		adapl_log(listener->ia, ADAPL_LOG_WARN, "connection requests have to wait: %s",
+			  strerror(err));
+	listener->complained = true;
+	adapl_watch_modify(listener->ia, &listener->watch, 0);
+	adapl_timer_start(listener->ia, &listener->resume, shortage_pause);
+}
+
+/* Only the first try is sure to have a client waiting; the others can lack a descriptor anyway. */
+static void ready(struct adapl_watch *watch, uint32_t events)
+{
+	struct soft_listener *listener = adapl_container_of(watch, struct soft_listener, watch);
+
+	(void)events;
+	for (int i = 0; i < ACCEPT_BATCH; i++) {
+		int fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+		if (fd >= 0) {
+			listener->complained = false;
+			admit(listener, fd);
+			continue;
+		}
+		if (i || errno == EAGAIN || errno == ECONNABORTED)
+			return;
+		if (listener->num_silent)
+			dismiss_oldest(listener, strerror(errno));
+		else
+			pause_for_shortage(listener, errno);
+		return;
+	}
+}
+
+int soft_listener_start(struct soft_listener *listener, struct adapl_ia *ia,
+			const struct soft_listener_ops *ops, int fd, uint64_t request_time)
+{
+	listener->ops = ops;
+	listener->ia = ia;
+	listener->request_time = request_time;
+	listener->watch = (struct adapl_watch){ .fd = fd, .ready = ready };
+	adapl_list_init(&listener->silent);
+	adapl_timer_init(&listener->resume, resume);
+	adapl_timer_init(&listener->expiry, expire);
+	return listen(fd, INT_MAX) ? errno : adapl_watch_add(ia, &listener->watch, EPOLLIN);
+}
+
+void soft_listener_stop(struct soft_listener *listener)
+{
+	while (listener->num_silent)
+		drop_oldest(listener);
+	adapl_timer_stop(&listener->resume);
+	adapl_timer_stop(&listener->expiry);
+	adapl_watch_remove(listener->ia, &listener->watch);
+}

@@ -1,0 +1,217 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Clients that reach a listener's socket and then send no request, on each link of the adapter. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "providers/soft/listen.h"
+#include "test/shm/support.h"
+#include "test/trials/trial.h"
+
+struct link {
+	const char *adapter; /* one with this link alone */
+	int (*dial)(struct side *to);
+};
+
+static int dial_shm(struct side *to)
+{
+	return mock_dial(to, geteuid());
+}
+
+/* Without a first byte, the kernel would keep the client to itself for a while. */
+static int dial_tcp(struct side *to)
+{
+	struct sockaddr_in address = { .sin_family = AF_INET,
+				       .sin_port = htons(listen_on(to)),
+				       .sin_addr = { htonl(INADDR_LOOPBACK) } };
+	int fd = socket(AF_INET, SOCK_STREAM, 0);
+
+	EQ(connect(fd, (struct sockaddr *)&address, sizeof(address)), 0);
+	EQ(write(fd, "M", 1), 1);
+	return fd;
+}
+
+static bool is_dropped(int fd, uint64_t within)
+{
+	return poll(&(struct pollfd){ .fd = fd, .events = POLLRDHUP }, 1, (int)(within / 1000)) > 0;
+}
+
+static const struct link links[] = { { "shm", dial_shm }, { "tcp", dial_tcp } };
+
+static bool has_link(const struct side *s, const struct link *link)
+{
+	const char *device = attribute(s, "DAT_IB_DEVICE_NAME");
+
+	return device && (!strcmp(device, link->adapter) || !strcmp(device, "auto"));
+}
+
+static void on_each_link(struct side *s, void (*check)(struct side *s, const struct link *link))
+{
+	if (!has_link(s, &links[0]) && !has_link(s, &links[1]))
+		skip("the adapter listens on no socket of its own");
+	for (size_t i = 0; i < COUNT(links); i++) {
+		struct side *listener = open_side();
+
+		trying("%s", links[i].adapter);
+		listen_on(listener);
+		if (has_link(s, &links[i]))
+			check(listener, &links[i]);
+		close_side(listener);
+	}
+}
+
+static void overfill(struct side *s, const struct link *link)
+{
+	const int extra = 100, count = SOFT_MAX_SILENT + extra;
+	int *clients = new_memory(count * sizeof(*clients));
+	struct side *honest = open_named(s, link->adapter);
+	long before = usage().descriptors;
+
+	for (int i = 0; i < count; i++)
+		clients[i] = link->dial(s);
+	for (int i = 0; i < count; i++)
+		EQ(is_dropped(clients[i], i < extra ? SOFT_REQUEST_TIME * SECOND / 2 : 0),
+		   i < extra);
+	connect_sides(honest, s);
+	expect_working(honest, s);
+	for (int i = 0; i < count; i++)
+		CHECK(i < extra || !is_dropped(clients[i], 0));
+	/* Both ends are in this process. */
+	BETWEEN(usage().descriptors - before, 0, count + SOFT_MAX_SILENT + 2);
+	for (int i = 0; i < count; i++)
+		close(clients[i]);
+	close_side(honest);
+}
+
+CASE(oldest_makes_way_at_the_limit)
+{
+	on_each_link(s, overfill);
+}
+
+/* Leaves this process so many descriptors, and returns the limit that it had. */
+static struct rlimit ration_descriptors(int count)
+{
+	int lowest_free = dup(STDERR_FILENO);
+	struct rlimit usual;
+
+	close(lowest_free);
+	EQ(getrlimit(RLIMIT_NOFILE, &usual), 0);
+	EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ lowest_free + count, usual.rlim_max }), 0);
+	return usual;
+}
+
+/* Once continued, the child opens so many silent connections and then a real one. */
+static pid_t spawn_client(struct side *s, const struct link *link, int silent)
+{
+	struct sockaddr_in to = *(struct sockaddr_in *)s->attr.ia_address_ptr;
+	pid_t child = spawn("the client: ");
+	struct side *own;
+
+	if (child) {
+		await_stop(child);
+		return child;
+	}
+	raise(SIGSTOP);
+	for (int i = 0; i < silent; i++)
+		link->dial(s);
+	own = open_named(s, link->adapter);
+	OK(dat_ep_connect(own->ep, (DAT_IA_ADDRESS_PTR)&to, s->qual, patience, 0, NULL,
+			  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
+	expect_connection(own->conn_evd, DAT_CONNECTION_EVENT_PEER_REJECTED, own->ep);
+	_exit(0);
+}
+
+static void crowd_out(struct side *s, const struct link *link)
+{
+	pid_t child = spawn_client(s, link, 50);
+	struct rlimit usual = ration_descriptors(20);
+	uint64_t start = now();
+
+	EQ(kill(child, SIGCONT), 0);
+	OK(dat_cr_reject(expect_request(s->cr_evd), 0, NULL));
+	BETWEEN(now() - start, 0, SOFT_REQUEST_TIME * SECOND / 2);
+	EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
+	expect_child_success(child);
+}
+
+CASE(silent_clients_make_way_when_descriptors_run_out)
+{
+	on_each_link(s, crowd_out);
+}
+
+static void starve(struct side *s, const struct link *link)
+{
+	const uint64_t shortage = SECOND / 5;
+	pid_t child = spawn_client(s, link, 0);
+	struct rlimit usual = ration_descriptors(0);
+	uint64_t before;
+
+	EQ(ftruncate(STDERR_FILENO, 0), 0);
+	EQ(kill(child, SIGCONT), 0);
+	expect_logged("connection requests have to wait: %s", strerror(EMFILE));
+	before = cpu_time();
+	usleep(shortage);
+	BETWEEN(cpu_time() - before, 0, shortage / 10);
+	EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
+	OK(dat_cr_reject(expect_request(s->cr_evd), 0, NULL));
+	expect_child_success(child);
+}
+
+CASE(requests_wait_for_a_descriptor)
+{
+	on_each_link(s, starve);
+}
+
+/* A listener that is stopped while a client's time runs out, with the request in its socket. */
+static pid_t spawn_sleeper(void)
+{
+	const struct shm_greeting request = mock_greeting(SHM_REQUEST);
+	struct side *s = shared_memory(sizeof(*s));
+	pid_t child = spawn("the stopped listener: ");
+	int fd;
+
+	if (!child) {
+		memcpy(s, open_side(), sizeof(*s));
+		listen_on(s);
+		raise(SIGSTOP);
+		patience += SOFT_REQUEST_TIME * SECOND;
+		expect_request(s->cr_evd);
+		_exit(0);
+	}
+	await_stop(child);
+	fd = dial_shm(s);
+	EQ(kill(child, SIGCONT), 0);
+	usleep(5 * MOMENT);
+	EQ(kill(child, SIGSTOP), 0);
+	await_stop(child);
+	mock_send(fd, &request, sizeof(request), mock_file(SHM_SEGMENT_SIZE, 0, F_SEAL_SHRINK));
+	return child;
+}
+
+/* All in one case, since the time has to pass. */
+CASE(time_runs_out_only_for_the_silent)
+{
+	const uint64_t time = (uint64_t)SOFT_REQUEST_TIME * SECOND;
+	pid_t sleeper = has_link(s, &links[0]) ? spawn_sleeper() : 0;
+	uint64_t start = now();
+	int clients[COUNT(links)], count = 0;
+
+	for (size_t i = 0; i < COUNT(links); i++)
+		if (has_link(s, &links[i]))
+			clients[count++] = links[i].dial(s);
+	if (!count)
+		skip("the adapter listens on no socket of its own");
+	usleep(time - SECOND / 2);
+	for (int i = 0; i < count; i++)
+		CHECK(!is_dropped(clients[i], 0) || now() - start >= time);
+	for (int i = 0; i < count; i++)
+		CHECK(is_dropped(clients[i], patience / 2));
+	expect_empty(s->cr_evd);
+	if (sleeper) {
+		EQ(kill(sleeper, SIGCONT), 0);
+		expect_child_success(sleeper);
+	}
+}
