@@ -132,7 +132,7 @@ struct stopwatch {
 
 PERF_INLINE void lap(struct stopwatch *watch)
 {
-	uint64_t now = perf_now();
+	uint64_t now = tool_now();
 
 	if (watch->start)
 		perf_record(watch->trips, now - watch->last);
@@ -275,7 +275,7 @@ uint64_t perf_run_batch(struct perf_end *end, const struct perf_batch *batch,
 	receive_control(end);
 
 	if (stream) {
-		watch.start = perf_now();
+		watch.start = tool_now();
 		feed_stream(end, &request, batch->count);
 	} else if (batch->op == PERF_WRITE) {
 		ping_writes(end, &request, batch->count, &watch);
@@ -289,7 +289,7 @@ uint64_t perf_run_batch(struct perf_end *end, const struct perf_batch *batch,
 	if (receive_control(end))
 		corrupted(batch, "server");
 	if (stream)
-		watch.last = perf_now();
+		watch.last = tool_now();
 	if (batch->seed && (!stream || batch->op == PERF_READ) &&
 	    !arrived_intact(end, batch, &last))
 		corrupted(batch, "client");

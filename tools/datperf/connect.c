@@ -8,7 +8,6 @@
 #include <string.h>
 
 #include "tools/datperf/end.h"
-#include "tools/datperf/timing.h"
 
 /* Raise it with any change to the greeting, the memory's layout or the exchange in batch.c. */
 enum {
@@ -113,7 +112,7 @@ static struct perf_setup requested_setup(const struct greeting *greeting)
 /* Returns false once `deadline` has passed. */
 static bool wait_until(DAT_EVD_HANDLE evd, uint64_t deadline, DAT_EVENT *event)
 {
-	for (uint64_t now = perf_now(); now < deadline; now = perf_now()) {
+	for (uint64_t now = tool_now(); now < deadline; now = tool_now()) {
 		DAT_COUNT more;
 		DAT_RETURN ret = dat_evd_wait(evd, (DAT_TIMEOUT)((deadline - now) / NS_PER_US), 1,
 					      event, &more);
@@ -131,7 +130,7 @@ static DAT_EVENT connection_event(const struct perf_end *end)
 {
 	DAT_EVENT event;
 
-	if (!wait_until(end->conn_evd, perf_now() + end->timeout_ns, &event))
+	if (!wait_until(end->conn_evd, tool_now() + end->timeout_ns, &event))
 		perf_peer_silent(end);
 	return event;
 }
@@ -156,7 +155,7 @@ static DAT_CR_HANDLE next_request(const struct perf_end *end, uint32_t kind, uin
 				  struct greeting *greeting)
 {
 	struct greeting refusal = make_greeting(end, 0);
-	uint64_t deadline = perf_now() + timeout_ns;
+	uint64_t deadline = tool_now() + timeout_ns;
 	DAT_EVENT event;
 
 	while (wait_until(end->cr_evd, deadline, &event)) {

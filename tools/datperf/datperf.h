@@ -8,8 +8,7 @@
 
 #include <dat2/dat_anydapl.h>
 
-#define NS_PER_US 1000
-#define NS_PER_S 1000000000
+#include "tools/common/clock.h"
 
 enum {
 	PERF_MAX_SIZE = 1 << 30,

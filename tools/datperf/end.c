@@ -3,27 +3,19 @@
 #include <err.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
+#include "tools/common/output.h"
+#include "tools/common/server.h"
 #include "tools/datperf/end.h"
 
 enum {
 	SPARE_EVENTS = 8
 };
 
-static _Noreturn void fail(const char *what, const char *name, DAT_RETURN ret)
-{
-	const char *type, *subtype;
-
-	if (dat_strerror(ret, &type, &subtype) != DAT_SUCCESS)
-		errx(EXIT_FAILURE, "%s%s: error %#x", what, name, ret);
-	errx(EXIT_FAILURE, "%s%s: %s%s%s", what, name, type, *subtype ? " " : "", subtype);
-}
-
 void perf_dat_failed(const char *call, DAT_RETURN ret)
 {
-	fail(call, "", ret);
+	errx(EXIT_FAILURE, "%s: %s", call, tool_status_name(ret).text);
 }
 
 void perf_peer_silent(const struct perf_end *end)
@@ -69,7 +61,8 @@ void perf_open(struct perf_end *end, const struct perf_options *options)
 	DAT_RETURN ret = dat_ia_open(options->adapter, SPARE_EVENTS, &async_evd, &end->ia);
 
 	if (ret != DAT_SUCCESS)
-		fail("cannot open adapter ", options->adapter, ret);
+		errx(EXIT_FAILURE, "cannot open adapter %s: %s", options->adapter,
+		     tool_status_name(ret).text);
 	end->timeout_ns = options->timeout_ns;
 	query(end);
 	perf_check("dat_pz_create", dat_pz_create(end->ia, &end->pz));
@@ -155,24 +148,13 @@ DAT_EP_HANDLE perf_create_idle_ep(const struct perf_end *end)
 	return create_ep(end, 1, 1);
 }
 
-/* A connection may cost a descriptor. If this fails, so will the connection that lacks one. */
-static void raise_descriptor_limit(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit))
-		return;
-	limit.rlim_cur = limit.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 void perf_equip(struct perf_end *end, const struct perf_setup *setup)
 {
 	uint32_t receives = perf_recv_depth(setup);
 
 	check_limits(&end->ia_attr, setup);
 	if (setup->idle)
-		raise_descriptor_limit();
+		tool_raise_descriptor_limit();
 	end->setup = *setup;
 	end->next_signal = 1;
 	create_memory(end);

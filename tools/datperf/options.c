@@ -2,19 +2,14 @@
 /* datperf's command line. */
 #include <ctype.h>
 #include <err.h>
-#include <errno.h>
 #include <getopt.h>
-#include <inttypes.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "tools/common/parse.h"
 #include "tools/datperf/datperf.h"
-
-enum {
-	EXIT_USAGE = 2
-};
 
 const char *const perf_op_names[PERF_OPS] = { "send", "write", "read", "immed" };
 static const char *const test_names[PERF_TESTS] = { "latency", "stream" };
@@ -69,59 +64,13 @@ static const struct option long_options[] = {
 	{ 0 },
 };
 
-/* Reads the digits that start `text`, and returns what follows them, or NULL. */
-static const char *scan_number(const char *text, uint64_t *value)
-{
-	char *end;
-
-	errno = 0;
-	*value = strtoull(text, &end, 10);
-	return isdigit((unsigned char)*text) && !errno ? end : NULL;
-}
-
-static uint64_t parse_number(const char *option, const char *text, uint64_t min, uint64_t max)
-{
-	uint64_t value;
-	const char *rest = scan_number(text, &value);
-
-	if (!rest || *rest || value < min || value > max)
-		errx(EXIT_USAGE, "--%s: '%s' is not a whole number from %" PRIu64 " to %" PRIu64,
-		     option, text, min, max);
-	return value;
-}
-
-/* An hour still fits a DAT_TIMEOUT. */
-static uint64_t parse_seconds(const char *option, const char *text)
-{
-	char *end;
-	double seconds = strtod(text, &end);
-
-	if (*end || !(seconds >= 0.001 && seconds <= 3600))
-		errx(EXIT_USAGE, "--%s: '%s' is not a number of seconds from 0.001 to 3600", option,
-		     text);
-	return (uint64_t)(seconds * NS_PER_S);
-}
-
-static unsigned int parse_name(const char *option, const char *text, const char *const *names,
-			       unsigned int count)
-{
-	for (unsigned int i = 0; i < count; i++)
-		if (!strcmp(text, names[i]))
-			return i;
-	fprintf(stderr, "%s: --%s: '%s' is not one of", program_invocation_short_name, option,
-		text);
-	for (unsigned int i = 0; i < count; i++)
-		fprintf(stderr, " %s%s", names[i], i + 1 < count ? "," : "\n");
-	exit(EXIT_USAGE);
-}
-
 static unsigned int parse_set(const char *option, char *list, const char *const *names,
 			      unsigned int count)
 {
 	unsigned int set = 0;
 
 	while (list)
-		set |= 1U << parse_name(option, strsep(&list, ","), names, count);
+		set |= 1U << tool_parse_name(option, strsep(&list, ","), names, count);
 	return set;
 }
 
@@ -129,7 +78,7 @@ static uint32_t parse_size(const char *text)
 {
 	static const char units[] = "KMG";
 	uint64_t size;
-	const char *rest = scan_number(text, &size);
+	const char *rest = tool_scan_number(text, &size);
 	const char *unit = rest && *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
 	long shift = unit ? 10 * (unit - units + 1) : 0;
 
@@ -166,14 +115,15 @@ static void parse_cpus(struct perf_options *options, char *list)
 		if (options->num_cpus == 2)
 			errx(EXIT_USAGE, "--cpus: more than two CPUs");
 		options->cpus[options->num_cpus] =
-			(int)parse_number("cpus", strsep(&list, ","), 0, CPU_SETSIZE - 1);
+			(int)tool_parse_number("--cpus", strsep(&list, ","), 0, CPU_SETSIZE - 1);
 	}
 }
 
 static void parse_option(struct perf_options *options, const struct option *option, char *arg)
 {
-	const char *name = option->name;
+	char name[32];
 
+	snprintf(name, sizeof(name), "--%s", option->name);
 	switch (option->val) {
 	case 'o':
 		options->ops = parse_set(name, arg, perf_op_names, PERF_OPS);
@@ -185,22 +135,22 @@ static void parse_option(struct perf_options *options, const struct option *opti
 		parse_sizes(options, arg);
 		break;
 	case 'd':
-		options->duration_ns = parse_seconds(name, arg);
+		options->duration_ns = tool_parse_seconds(name, arg, 0.001);
 		break;
 	case 'n':
-		options->iterations = parse_number(name, arg, 1, INT64_MAX);
+		options->iterations = tool_parse_number(name, arg, 1, INT64_MAX);
 		break;
 	case 'w':
-		options->setup.window = (uint32_t)parse_number(name, arg, 1, PERF_MAX_WINDOW);
+		options->setup.window = (uint32_t)tool_parse_number(name, arg, 1, PERF_MAX_WINDOW);
 		break;
 	case 'b':
 		options->setup.blocking = true;
 		break;
 	case 'm':
-		options->setup.adapter_memory = parse_name(name, arg, memory_names, 2);
+		options->setup.adapter_memory = tool_parse_name(name, arg, memory_names, 2);
 		break;
 	case 'i':
-		options->setup.idle = (uint32_t)parse_number(name, arg, 0, PERF_MAX_IDLE);
+		options->setup.idle = (uint32_t)tool_parse_number(name, arg, 0, PERF_MAX_IDLE);
 		break;
 	case 'j':
 		options->json = true;
@@ -212,13 +162,13 @@ static void parse_option(struct perf_options *options, const struct option *opti
 		parse_cpus(options, arg);
 		break;
 	case 'q':
-		options->qualifier = parse_number(name, arg, 1, UINT64_MAX);
+		options->qualifier = tool_parse_number(name, arg, 1, UINT64_MAX);
 		break;
 	case 'T':
-		options->timeout_ns = parse_seconds(name, arg);
+		options->timeout_ns = tool_parse_seconds(name, arg, 0.001);
 		break;
 	case 'A':
-		options->accept_timeout_ns = parse_seconds(name, arg);
+		options->accept_timeout_ns = tool_parse_seconds(name, arg, 0.001);
 		break;
 	case 'V':
 		puts("datperf (" PACKAGE_NAME ") " PACKAGE_VERSION);

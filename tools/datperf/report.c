@@ -1,19 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Prints results: a table a line at a time, or one JSON object at the end. */
-#include <err.h>
 #include <inttypes.h>
-#include <json-c/json.h>
 #include <stdio.h>
-#include <stdlib.h>
 
+#include "tools/common/output.h"
 #include "tools/datperf/report.h"
 #include "tools/datperf/timing.h"
-
-static void flush(void)
-{
-	if (fflush(stdout) || ferror(stdout))
-		err(EXIT_FAILURE, "cannot write the results");
-}
 
 static const char *wait_name(const struct perf_setup *setup)
 {
@@ -58,77 +50,34 @@ static void table_result(const struct perf_result *result)
 		printf(" %12s %10s\n", "-", "-");
 }
 
-static json_object *add(json_object *object, const char *key, json_object *value)
-{
-	if (!value || json_object_object_add(object, key, value))
-		errx(EXIT_FAILURE, "out of memory");
-	return value;
-}
-
-static void add_text(json_object *object, const char *key, const char *text)
-{
-	add(object, key, json_object_new_string(text));
-}
-
-static void add_count(json_object *object, const char *key, uint64_t count)
-{
-	add(object, key, json_object_new_int64((int64_t)count));
-}
-
-static void add_figure(json_object *object, const char *key, double figure)
-{
-	char text[32];
-
-	snprintf(text, sizeof(text), "%.6g", figure);
-	add(object, key, json_object_new_double_s(figure, text));
-}
-
 /* Appends an object for `op` to the array `key` of the report. */
 static json_object *add_entry(struct perf_report *report, const char *key, enum perf_op op)
 {
-	json_object *entry = json_object_new_object();
+	json_object *entry = tool_json_entry(report->json, key);
 
-	if (!entry || json_object_array_add(json_object_object_get(report->json, key), entry))
-		errx(EXIT_FAILURE, "out of memory");
-	add_text(entry, "op", perf_op_names[op]);
+	tool_json_text(entry, "op", perf_op_names[op]);
 	return entry;
-}
-
-/* json-c copies a string's bytes as they are, but JSON is UTF-8. */
-static void require_utf8(json_object *json)
-{
-	json_tokener *tokener = json_tokener_new();
-
-	if (!tokener)
-		errx(EXIT_FAILURE, "out of memory");
-	json_tokener_set_flags(tokener, JSON_TOKENER_VALIDATE_UTF8);
-	json_object_put(json_tokener_parse_ex(tokener, json_object_to_json_string(json), -1));
-	if (json_tokener_get_error(tokener) != json_tokener_success)
-		errx(EXIT_FAILURE, "JSON cannot hold an adapter or host name that is not UTF-8");
-	json_tokener_free(tokener);
 }
 
 static json_object *json_begin(const struct perf_options *options, const struct perf_end *end,
 			       const struct perf_clock *clock)
 {
-	json_object *json = json_object_new_object();
+	json_object *json = tool_json_object();
 
-	if (!json)
-		errx(EXIT_FAILURE, "out of memory");
-	add_text(json, "version", PACKAGE_VERSION);
-	add_text(json, "adapter", options->adapter);
+	tool_json_text(json, "version", PACKAGE_VERSION);
+	tool_json_text(json, "adapter", options->adapter);
 	if (options->host)
-		add_text(json, "host", options->host);
-	add_text(json, "wait", wait_name(&options->setup));
-	add_text(json, "memory", memory_name(&options->setup));
-	add_count(json, "window", options->setup.window);
-	add_count(json, "idle_connections", options->setup.idle);
-	add_text(json, "immediate_data", end->immed_mode);
-	add_count(json, "clock_resolution_ns", clock->resolution_ns);
-	add_figure(json, "clock_cost_ns", clock->cost_ns);
-	add(json, "results", json_object_new_array());
-	add(json, "skipped", json_object_new_array());
-	require_utf8(json);
+		tool_json_text(json, "host", options->host);
+	tool_json_text(json, "wait", wait_name(&options->setup));
+	tool_json_text(json, "memory", memory_name(&options->setup));
+	tool_json_count(json, "window", options->setup.window);
+	tool_json_count(json, "idle_connections", options->setup.idle);
+	tool_json_text(json, "immediate_data", end->immed_mode);
+	tool_json_count(json, "clock_resolution_ns", clock->resolution_ns);
+	tool_json_figure(json, "clock_cost_ns", clock->cost_ns);
+	tool_json_add(json, "results", json_object_new_array());
+	tool_json_add(json, "skipped", json_object_new_array());
+	tool_json_require_utf8(json);
 	return json;
 }
 
@@ -136,21 +85,22 @@ static void json_result(struct perf_report *report, const struct perf_result *re
 {
 	json_object *entry = add_entry(report, "results", result->op);
 
-	add_count(entry, "size", result->size);
+	tool_json_count(entry, "size", result->size);
 	if (result->latency.iterations) {
-		json_object *latency = add(entry, "latency", json_object_new_object());
+		json_object *latency = tool_json_add(entry, "latency", json_object_new_object());
 
-		add_count(latency, "iterations", result->latency.iterations);
-		add_figure(latency, "median_us", result->latency.median_us);
-		add_figure(latency, "p99_us", result->latency.p99_us);
-		add_figure(latency, "mean_us", result->latency.mean_us);
+		tool_json_count(latency, "iterations", result->latency.iterations);
+		tool_json_figure(latency, "median_us", result->latency.median_us);
+		tool_json_figure(latency, "p99_us", result->latency.p99_us);
+		tool_json_figure(latency, "mean_us", result->latency.mean_us);
 	}
 	if (result->stream.iterations) {
-		json_object *stream = add(entry, "stream", json_object_new_object());
+		json_object *stream = tool_json_add(entry, "stream", json_object_new_object());
 
-		add_count(stream, "iterations", result->stream.iterations);
-		add_figure(stream, "messages_per_s", result->stream.messages_per_s);
-		add_figure(stream, "bytes_per_s", result->stream.messages_per_s * result->size);
+		tool_json_count(stream, "iterations", result->stream.iterations);
+		tool_json_figure(stream, "messages_per_s", result->stream.messages_per_s);
+		tool_json_figure(stream, "bytes_per_s",
+				 result->stream.messages_per_s * result->size);
 	}
 }
 
@@ -162,7 +112,7 @@ void perf_report_begin(struct perf_report *report, const struct perf_options *op
 	report->json = options->json ? json_begin(options, end, &clock) : NULL;
 	if (!report->json)
 		table_begin(options, end, &clock);
-	flush();
+	tool_flush();
 }
 
 void perf_report_result(struct perf_report *report, const struct perf_result *result)
@@ -171,30 +121,20 @@ void perf_report_result(struct perf_report *report, const struct perf_result *re
 		json_result(report, result);
 	else
 		table_result(result);
-	flush();
+	tool_flush();
 }
 
 void perf_report_skip(struct perf_report *report, enum perf_op op, const char *reason)
 {
 	if (report->json)
-		add_text(add_entry(report, "skipped", op), "reason", reason);
+		tool_json_text(add_entry(report, "skipped", op), "reason", reason);
 	else
 		printf("%-5s skipped: %s\n", perf_op_names[op], reason);
-	flush();
+	tool_flush();
 }
 
 void perf_report_end(struct perf_report *report)
 {
-	const int style =
-		JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
-	const char *text;
-
-	if (!report->json)
-		return;
-	text = json_object_to_json_string_ext(report->json, style);
-	if (!text)
-		errx(EXIT_FAILURE, "out of memory");
-	puts(text);
-	flush();
-	json_object_put(report->json);
+	if (report->json)
+		tool_json_finish(report->json);
 }

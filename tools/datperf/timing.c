@@ -12,11 +12,11 @@ struct perf_clock perf_measure_clock(void)
 	struct perf_clock clock = { UINT64_MAX, NS_PER_S };
 
 	for (int round = 0; round < ROUNDS; round++) {
-		uint64_t start = perf_now(), last = start, readings;
+		uint64_t start = tool_now(), last = start, readings;
 		double cost;
 
 		for (readings = 0; readings < MIN_READINGS || last == start; readings++) {
-			uint64_t now = perf_now();
+			uint64_t now = tool_now();
 
 			if (now != last && now - last < clock.resolution_ns)
 				clock.resolution_ns = now - last;

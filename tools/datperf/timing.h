@@ -3,17 +3,7 @@
 #ifndef DATPERF_TIMING_H
 #define DATPERF_TIMING_H
 
-#include <time.h>
-
 #include "tools/datperf/datperf.h"
-
-static inline uint64_t perf_now(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
-}
 
 struct perf_clock {
 	uint64_t resolution_ns; /* the smallest step seen between two readings */

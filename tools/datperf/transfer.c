@@ -11,7 +11,7 @@ void perf_still_waiting(const struct perf_end *end, uint64_t *since)
 {
 	/* Any sooner, and looking for an event could move the data of a write being timed. */
 	const uint64_t suspicious_ns = NS_PER_S / 10;
-	uint64_t now = perf_now();
+	uint64_t now = tool_now();
 
 	if (!*since)
 		*since = now;

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Names DAT's results, and builds and prints JSON. */
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tools/common/output.h"
+
+struct tool_status_name tool_status_name(DAT_RETURN ret)
+{
+	struct tool_status_name name;
+	const char *type, *subtype;
+
+	if (dat_strerror(ret, &type, &subtype) == DAT_SUCCESS)
+		snprintf(name.text, sizeof(name.text), "%s%s%s", type, *subtype ? " " : "",
+			 subtype);
+	else
+		snprintf(name.text, sizeof(name.text), "error %#x", ret);
+	return name;
+}
+
+void tool_flush(void)
+{
+	if (fflush(stdout) || ferror(stdout))
+		err(EXIT_FAILURE, "cannot write the results");
+}
+
+json_object *tool_json_object(void)
+{
+	json_object *object = json_object_new_object();
+
+	if (!object)
+		errx(EXIT_FAILURE, "out of memory");
+	return object;
+}
+
+json_object *tool_json_add(json_object *object, const char *key, json_object *value)
+{
+	if (!value || json_object_object_add(object, key, value))
+		errx(EXIT_FAILURE, "out of memory");
+	return value;
+}
+
+void tool_json_text(json_object *object, const char *key, const char *text)
+{
+	tool_json_add(object, key, json_object_new_string(text));
+}
+
+void tool_json_count(json_object *object, const char *key, uint64_t count)
+{
+	tool_json_add(object, key, json_object_new_int64((int64_t)count));
+}
+
+void tool_json_figure(json_object *object, const char *key, double figure)
+{
+	char text[32];
+
+	snprintf(text, sizeof(text), "%.6g", figure);
+	tool_json_add(object, key, json_object_new_double_s(figure, text));
+}
+
+json_object *tool_json_entry(json_object *object, const char *key)
+{
+	json_object *entry = tool_json_object();
+
+	if (json_object_array_add(json_object_object_get(object, key), entry))
+		errx(EXIT_FAILURE, "out of memory");
+	return entry;
+}
+
+/* json-c copies a string's bytes as they are, but JSON is UTF-8. */
+void tool_json_require_utf8(json_object *json)
+{
+	json_tokener *tokener = json_tokener_new();
+
+	if (!tokener)
+		errx(EXIT_FAILURE, "out of memory");
+	json_tokener_set_flags(tokener, JSON_TOKENER_VALIDATE_UTF8);
+	json_object_put(json_tokener_parse_ex(tokener, json_object_to_json_string(json), -1));
+	if (json_tokener_get_error(tokener) != json_tokener_success)
+		errx(EXIT_FAILURE, "JSON cannot hold an adapter or host name that is not UTF-8");
+	json_tokener_free(tokener);
+}
+
+void tool_json_finish(json_object *json)
+{
+	const int style =
+		JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
+	const char *text = json_object_to_json_string_ext(json, style);
+
+	if (!text)
+		errx(EXIT_FAILURE, "out of memory");
+	puts(text);
+	tool_flush();
+	json_object_put(json);
+}
