@@ -37,6 +37,13 @@ void adapl_addr_set_port(union adapl_addr *addr, uint16_t port)
 		addr->in.sin_port = htons(port);
 }
 
+bool adapl_addr_is_loopback(const union adapl_addr *addr)
+{
+	if (addr->sa.sa_family == AF_INET6)
+		return IN6_IS_ADDR_LOOPBACK(&addr->in6.sin6_addr);
+	return ntohl(addr->in.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
 DAT_RETURN adapl_addr_import(union adapl_addr *addr, const struct sockaddr *from)
 {
 	sa_family_t family;

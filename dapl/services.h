@@ -107,6 +107,7 @@ ADAPL_API struct adapl_addr_text adapl_addr_text(const union adapl_addr *addr);
 ADAPL_API socklen_t adapl_addr_size(const union adapl_addr *addr);
 ADAPL_API uint16_t adapl_addr_port(const union adapl_addr *addr);
 ADAPL_API void adapl_addr_set_port(union adapl_addr *addr, uint16_t port);
+ADAPL_API bool adapl_addr_is_loopback(const union adapl_addr *addr);
 /*
  * The address of an interface, a number or a host name, IPv4 by preference. ENODEV: it is none of
  * those. EADDRNOTAVAIL: the interface has no address. Only a name with `dns` set is looked up.

@@ -105,20 +105,13 @@ bool shm_same_address(const union adapl_addr *a, const union adapl_addr *b)
 	       !strcmp(adapl_addr_text(a).text, adapl_addr_text(b).text);
 }
 
-static bool is_loopback(const union adapl_addr *addr)
-{
-	if (addr->sa.sa_family == AF_INET6)
-		return IN6_IS_ADDR_LOOPBACK(&addr->in6.sin6_addr);
-	return ntohl(addr->in.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-}
-
 /* Loopback counts even where its interface is down, as it is in a new network namespace. */
 bool shm_is_local(const union adapl_addr *addr)
 {
 	struct ifaddrs *list;
 	bool found = false;
 
-	if (is_loopback(addr) || soft_is_wildcard(addr))
+	if (adapl_addr_is_loopback(addr) || soft_is_wildcard(addr))
 		return true;
 	if (getifaddrs(&list))
 		return false;

@@ -12,13 +12,6 @@ enum {
 	SIDR_UNSUPPORTED = 1,
 };
 
-static bool means_this_host(const union adapl_addr *addr)
-{
-	if (addr->sa.sa_family == AF_INET6)
-		return IN6_IS_ADDR_LOOPBACK(&addr->in6.sin6_addr);
-	return ntohl(addr->in.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-}
-
 static int resolve_address(struct vrb_conn *conn)
 {
 	struct vrb_device *dev = conn->dev;
@@ -72,7 +65,7 @@ int vrb_connect(struct adapl_qp *queues, const union adapl_addr *addr, DAT_CONN_
 	conn->tries = dev->settings.arp_retries;
 	conn->base.local = dev->base.addr;
 	/* No RDMA device has a loopback address. */
-	conn->base.remote = means_this_host(addr) ? dev->base.addr : *addr;
+	conn->base.remote = adapl_addr_is_loopback(addr) ? dev->base.addr : *addr;
 	conn->base.remote_port = qual;
 	conn->data_size = data.size;
 	if (data.size)
