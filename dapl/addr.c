@@ -70,25 +70,40 @@ static void consider(union adapl_addr *best, const struct sockaddr *candidate)
 static int from_interface(const char *name, union adapl_addr *addr)
 {
 	struct ifaddrs *list;
+	int err = ENODEV;
 
 	if (getifaddrs(&list))
 		return errno;
-	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next)
-		if (!strcmp(entry->ifa_name, name))
-			consider(addr, entry->ifa_addr);
+	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
+		if (strcmp(entry->ifa_name, name) != 0)
+			continue;
+		err = EADDRNOTAVAIL;
+		consider(addr, entry->ifa_addr);
+	}
 	freeifaddrs(list);
-	return addr->sa.sa_family ? 0 : EADDRNOTAVAIL;
+	return addr->sa.sa_family ? 0 : err;
+}
+
+static bool is_shortage(int err)
+{
+	return err == ENOMEM || err == ENOBUFS || err == EMFILE || err == ENFILE;
 }
 
 int adapl_addr_resolve(const char *where, bool dns, union adapl_addr *addr)
 {
 	struct addrinfo hints = { .ai_flags = dns ? 0 : AI_NUMERICHOST }, *list;
+	int err;
 
 	memset(addr, 0, sizeof(*addr));
-	if (if_nametoindex(where))
-		return from_interface(where, addr);
-	if (getaddrinfo(where, NULL, &hints, &list))
-		return ENODEV;
+	/* Only ENODEV says that it is no interface; without a descriptor, errno says nothing. */
+	err = if_nametoindex(where) || errno != ENODEV ? from_interface(where, addr) : ENODEV;
+	if (!err || err == EADDRNOTAVAIL || is_shortage(err))
+		return err;
+	err = getaddrinfo(where, NULL, &hints, &list);
+	if (err == EAI_MEMORY)
+		return ENOMEM;
+	if (err)
+		return err == EAI_SYSTEM && is_shortage(errno) ? errno : ENODEV;
 	for (const struct addrinfo *entry = list; entry; entry = entry->ai_next)
 		consider(addr, entry->ai_addr);
 	freeaddrinfo(list);

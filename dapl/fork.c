@@ -63,17 +63,21 @@ static void install(void)
 	install_error = pthread_atfork(prepare, in_parent, in_child);
 }
 
+/* The first try is outside the mutex, which a child would otherwise inherit locked. */
 int adapl_fork_track(struct adapl_ia *ia)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	int err;
 
 	pthread_once(&once, install);
-	if (install_error)
-		return install_error;
 	pthread_mutex_lock(&mutex);
-	adapl_list_add(&adapters, &ia->open_node);
+	if (install_error)
+		install();
+	err = install_error;
+	if (!err)
+		adapl_list_add(&adapters, &ia->open_node);
 	pthread_mutex_unlock(&mutex);
-	return 0;
+	return err;
 }
 
 void adapl_fork_forget(struct adapl_ia *ia)

@@ -49,6 +49,10 @@ void adapl_log(const struct adapl_ia *ia, enum adapl_log_type type, const char *
 	va_start(args, format);
 	(void)vsnprintf(line, sizeof(line), format, args);
 	va_end(args);
+	/* Parameters are quoted in messages, and a message stays one plain line. */
+	for (char *c = line; *c; c++)
+		if ((unsigned char)*c < ' ' || *c == '\x7f')
+			*c = '?';
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	if (destinations & TO_STDERR)

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Finds and reads dat.conf, and lists its adapters. */
 #include <errno.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,13 +41,18 @@ static int read_stream(const char *path, FILE *file)
 		datr_log(DATR_LOG_ERROR, "%s: not read, as it is larger than %zu KiB", path,
 			 FILE_LIMIT / 1024);
 	else if (!error)
-		entries = datr_parse(path, text, size);
+		error = datr_parse(path, text, size, &entries);
 	free(text);
 	return error;
 }
 
-/* A file that exists ends the search even if it is unusable: the next may mean other devices. */
-static bool read_file(const char *path, bool required)
+static bool is_shortage(int error)
+{
+	return error == ENOMEM || error == EMFILE || error == ENFILE;
+}
+
+/* Returns an errno value, and ENOENT without a message for an optional file that is absent. */
+static int read_file(const char *path, bool required)
 {
 	FILE *file = fopen(path, "re");
 	int error = errno;
@@ -58,26 +62,31 @@ static bool read_file(const char *path, bool required)
 		error = read_stream(path, file);
 		fclose(file);
 	} else if (!required && (error == ENOENT || error == ENOTDIR)) {
-		return false;
+		return ENOENT;
 	}
 	if (error)
 		datr_log(DATR_LOG_ERROR, "%s: %s", path, strerror(error));
-	return true;
+	return error;
 }
 
-static void read_first_file(void)
+/* A file that exists ends the search even if it is unusable: the next may mean other devices. */
+static int read_first_file(void)
 {
 	const char *override = secure_getenv("DAT_OVERRIDE");
+	int error;
 
-	if (override && *override) {
-		read_file(override, true);
-		return;
-	}
-	if (read_file(DATR_SYSCONFDIR "/dat.conf", false) || read_file("/etc/dat.conf", false) ||
-	    read_file("/etc/rdma/dat.conf", false))
-		return;
+	if (override && *override)
+		return read_file(override, true);
+	error = read_file(DATR_SYSCONFDIR "/dat.conf", false);
+	if (error == ENOENT)
+		error = read_file("/etc/dat.conf", false);
+	if (error == ENOENT)
+		error = read_file("/etc/rdma/dat.conf", false);
+	if (error != ENOENT)
+		return error;
 	datr_log(DATR_LOG_GENERAL, "no dat.conf; using the default entries");
-	entries = datr_parse("default dat.conf", DATR_DEFAULT_CONF, strlen(DATR_DEFAULT_CONF));
+	return datr_parse("default dat.conf", DATR_DEFAULT_CONF, strlen(DATR_DEFAULT_CONF),
+			  &entries);
 }
 
 /* The entries of a fallback chain are listed as one. */
@@ -95,9 +104,10 @@ static void mark_listed(void)
 	}
 }
 
-static void add_implicit(void)
+static int add_implicit(void)
 {
-	struct datr_entry *next = datr_parse("implicit", implicit_conf, strlen(implicit_conf));
+	struct datr_entry *next;
+	int error = datr_parse("implicit", implicit_conf, strlen(implicit_conf), &next);
 
 	while (next) {
 		struct datr_entry *entry = next, **link = &entries;
@@ -111,25 +121,50 @@ static void add_implicit(void)
 		else
 			*link = entry;
 	}
+	return error;
 }
 
-static void read_entries(void)
+/* All of them or none: a name whose entry was lost could open another adapter than was meant. */
+static DAT_RETURN read_entries(void)
 {
-	int cancel_state;
+	int error;
 
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	read_first_file();
-	mark_listed();
-	add_implicit();
-	pthread_setcancelstate(cancel_state, NULL);
+	/* A thread of this process's parent may have been part of the way through. */
+	entries = NULL;
+	error = read_first_file();
+	if (!is_shortage(error)) {
+		mark_listed();
+		error = add_implicit();
+	}
+	if (!error)
+		return DAT_SUCCESS;
+	while (entries) {
+		struct datr_entry *entry = entries;
+
+		entries = entry->next;
+		free(entry);
+	}
+	return datr_error(DAT_INSUFFICIENT_RESOURCES,
+			  error == ENOMEM ? DAT_RESOURCE_MEMORY : DAT_RESOURCE_DEVICE);
+}
+
+DAT_RETURN datr_read_entries(void)
+{
+	static atomic_bool done;
+	DAT_RETURN ret;
+
+	if (done)
+		return DAT_SUCCESS;
+	datr_lock_loading();
+	ret = done ? DAT_SUCCESS : read_entries();
+	done = !ret;
+	datr_unlock_loading();
+	return ret;
 }
 
 const struct datr_entry *datr_entries(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, read_entries);
-	return entries;
+	return datr_read_entries() ? NULL : entries;
 }
 
 /* A short list is filled and succeeds: programs pass room for as many as they care to try. */
@@ -138,10 +173,14 @@ DAT_RETURN dat_registry_list_providers(DAT_COUNT capacity, DAT_COUNT *count,
 {
 	const struct datr_entry *entry;
 	DAT_COUNT filled = 0;
+	DAT_RETURN ret;
 
 	if (!count)
 		return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
 	*count = 0;
+	ret = datr_read_entries();
+	if (ret)
+		return ret;
 	for (entry = datr_entries(); entry; entry = entry->next)
 		*count += entry->listed;
 	if (capacity <= 0)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The syntax of dat.conf(5). */
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,7 +28,7 @@ enum field {
 /* One entry, which backslashes may spread over several lines. */
 struct line {
 	size_t length;
-	bool continued;
+	bool continued, lacks_memory;
 	unsigned int num_fields;
 	const char *field[NUM_FIELDS];
 	bool quoted[NUM_FIELDS];
@@ -268,7 +269,8 @@ static bool interpret(struct line *line, struct datr_entry **entry)
 	memcpy(info.ia_name, line->field[NAME], strlen(line->field[NAME]));
 	info.is_thread_safe = thread_safe ? DAT_TRUE : DAT_FALSE;
 	*entry = new_entry(line, &info);
-	return *entry || refuse(line, "out of memory");
+	line->lacks_memory = !*entry;
+	return true;
 }
 
 /* Takes a line that ends in LF, CR LF or CR. Joined files have byte order marks inside. */
@@ -294,16 +296,17 @@ static bool is_wide_text(struct span file)
 		((!file.at[0] && !file.at[2]) || (!file.at[1] && !file.at[3])));
 }
 
-struct datr_entry *datr_parse(const char *path, const char *text, size_t size)
+int datr_parse(const char *path, const char *text, size_t size, struct datr_entry **list)
 {
-	struct datr_entry *entries = NULL, **tail = &entries;
+	struct datr_entry **tail = list;
 	struct span file = { text, text + size };
 	unsigned int number = 0;
 	struct line line;
 
+	*list = NULL;
 	if (is_wide_text(file)) {
 		datr_log_bad_line(path, 1, "the file is UTF-16 or binary; save it as UTF-8");
-		return NULL;
+		return 0;
 	}
 	while (file.at < file.end) {
 		unsigned int first = number + 1;
@@ -317,8 +320,10 @@ struct datr_entry *datr_parse(const char *path, const char *text, size_t size)
 
 		if (!good || (line.num_fields && !interpret(&line, tail)))
 			datr_log_bad_line(path, first, line.cause);
+		if (line.lacks_memory)
+			return ENOMEM;
 		if (*tail)
 			tail = &(*tail)->next;
 	}
-	return entries;
+	return 0;
 }

@@ -203,8 +203,11 @@ DAT_RETURN datr_provider_get(const DAT_PROVIDER_INFO *request, struct datr_provi
 		[EXACT] = DAT_LIBRARY_NOT_LOADED,
 	};
 	struct search search = { .request = request };
+	DAT_RETURN ret = datr_read_entries();
 
 	*provider = NULL;
+	if (ret)
+		return ret;
 	datr_lock_loading();
 	for (enum fit wanted = EXACT; wanted >= COMPATIBLE && !*provider; wanted--) {
 		*provider = search_entries(&search, wanted);

@@ -51,9 +51,14 @@ struct datr_entry {
 	char library[];
 };
 
-/* The usable entries of a dat.conf, in order. Bad lines are reported under `path`. */
-struct datr_entry *datr_parse(const char *path, const char *text, size_t size);
-/* Read at the first call, and constant from then on. */
+/*
+ * Lists the usable entries of a dat.conf, in order. Bad lines are reported under `path`.
+ * Returns ENOMEM if some are missing, or 0.
+ */
+int datr_parse(const char *path, const char *text, size_t size, struct datr_entry **list);
+/* Reads dat.conf, unless that has been done. It fails only for a shortage, which may pass. */
+DAT_RETURN datr_read_entries(void);
+/* Constant once they have been read, and NULL until they can be. */
 const struct datr_entry *datr_entries(void);
 bool datr_same_info(const DAT_PROVIDER_INFO *a, const DAT_PROVIDER_INFO *b);
 

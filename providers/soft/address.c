@@ -16,14 +16,15 @@ int soft_choose_address(struct adapl_ia *ia, const char *where, union adapl_addr
 {
 	int err = where ? adapl_addr_resolve(where, true, addr) : 0;
 
-	if (err) {
+	if (err == EADDRNOTAVAIL)
+		adapl_log(ia, ADAPL_LOG_ERROR, "interface '%s' has no address", where);
+	else if (err == ENODEV)
 		adapl_log(ia, ADAPL_LOG_ERROR,
-			  err == EADDRNOTAVAIL ?
-				  "interface '%s' has no address" :
-				  "'%s' is not an interface, an address or a known host",
-			  where);
+			  "'%s' is not an interface, an address or a known host", where);
+	else if (err)
+		adapl_log(ia, ADAPL_LOG_ERROR, "cannot look up '%s': %s", where, strerror(err));
+	if (err)
 		return err;
-	}
 	*wildcard = !where || soft_is_wildcard(addr);
 	if (*wildcard)
 		addr->in = (struct sockaddr_in){ AF_INET, 0, { htonl(INADDR_LOOPBACK) }, { 0 } };
