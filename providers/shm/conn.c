@@ -137,6 +137,15 @@ static void take_doorbells(struct shm_conn *conn)
 	shm_again(conn);
 }
 
+/* Nothing follows a request. But the listener may have taken that since the thread was told. */
+static void mind_presented(struct shm_conn *conn)
+{
+	char byte;
+
+	if (recv(conn->watch.fd, &byte, 1, 0) >= 0 || errno != EAGAIN)
+		shm_disconnect(&conn->soft.conn);
+}
+
 static void ready(struct adapl_watch *watch, uint32_t events)
 {
 	struct shm_conn *conn = adapl_container_of(watch, struct shm_conn, watch);
@@ -146,7 +155,7 @@ static void ready(struct adapl_watch *watch, uint32_t events)
 	else if (conn->phase == SHM_GREETING)
 		shm_take_request(conn);
 	else if (conn->phase == SHM_PRESENTED)
-		shm_disconnect(&conn->soft.conn);
+		mind_presented(conn);
 	else if (events & ~EPOLLIN)
 		hang_up(conn);
 	else

@@ -8,7 +8,6 @@
 #include "providers/tcp/tcp.h"
 
 enum {
-	FIRST_APPETITE = 4096,
 	/* Looks at a peer that owes an acknowledgement, within the time that it is allowed. */
 	CHECKS = 8,
 };
@@ -20,23 +19,26 @@ void tcp_end(struct tcp_conn *conn, enum adapl_ending why)
 	adapl_conn_ended(&conn->soft.conn, why, (struct adapl_private_data){ 0 });
 }
 
-/* Once a connection is up, the thread hears here only of its end. */
+/*
+ * Once a connection is up, the thread hears here only of its end. Input may be old news: another
+ * handler can have taken it, and moved the connection on, since the thread was told.
+ */
 static void ready(struct adapl_watch *watch, uint32_t events)
 {
 	struct tcp_conn *conn = adapl_container_of(watch, struct tcp_conn, watch);
+	bool hung_up = events & ~EPOLLIN;
 
-	(void)events;
 	if (conn->phase == TCP_DIALLING)
 		tcp_send_request(conn);
 	else if (conn->phase == TCP_ASKING)
 		tcp_take_reply(conn);
 	else if (conn->phase == TCP_GREETING)
 		tcp_take_request(conn);
-	else if (conn->phase == TCP_PRESENTED)
-		tcp_disconnect(&conn->soft.conn);
 	else if (conn->phase == TCP_STARTING)
 		tcp_receive(conn);
-	else
+	else if (hung_up && conn->phase == TCP_PRESENTED)
+		tcp_disconnect(&conn->soft.conn);
+	else if (hung_up)
 		tcp_hang_up(conn);
 }
 
@@ -82,11 +84,12 @@ int tcp_conn_create(struct tcp_device *dev, int fd, uint32_t events, struct tcp_
 	}
 	soft_conn_init(&conn->soft, dev->soft, &tcp_link);
 	conn->dev = dev;
-	conn->appetite = FIRST_APPETITE;
+	conn->appetite = TCP_FIRST_APPETITE;
 	for (enum rdmap_queue queue = 0; queue < RDMAP_QUEUES; queue++)
 		conn->msn_in[queue] = conn->msn_out[queue] = 1;
 	adapl_list_init(&conn->node);
 	adapl_list_init(&conn->held_node);
+	adapl_list_init(&conn->bulky_node);
 	adapl_timer_init(&conn->timer, expired);
 	*out = conn;
 	return 0;
@@ -161,6 +164,7 @@ void tcp_disconnect(struct adapl_conn *base)
 	soft_conn_detach(&conn->soft);
 	adapl_list_del(&conn->node);
 	adapl_list_del(&conn->held_node);
+	adapl_list_del(&conn->bulky_node);
 	adapl_timer_stop(&conn->timer);
 	adapl_watch_remove(conn->dev->ia, &conn->watch);
 	/* Nothing follows a Request unanswered, so a client that is turned away keeps no socket. */

@@ -119,6 +119,8 @@ int tcp_device_init(struct tcp_device *dev, struct soft_device *soft, bool wildc
 	adapl_list_init(&dev->starting);
 	adapl_list_init(&dev->held);
 	adapl_list_init(&dev->closing);
+	adapl_list_init(&dev->bulky);
+	adapl_timer_init(&dev->trim, tcp_trim);
 	err = configure(dev, value);
 	if (!err && !wildcard)
 		err = check_address(dev);
@@ -147,6 +149,7 @@ close_set:
 void tcp_device_destroy(struct tcp_device *dev)
 {
 	tcp_finish_lingering(dev);
+	adapl_timer_stop(&dev->trim);
 	unwatch(dev, &dev->bell);
 	unwatch(dev, &dev->set);
 	free(dev->batch);

@@ -19,7 +19,11 @@ void tcp_mind(struct tcp_conn *conn)
 	bool sending = !conn->mute && (conn->unfinished || tcp_buffered(&conn->out));
 	uint32_t events = (tcp_is_stalled(conn) ? 0 : EPOLLIN) | (sending ? EPOLLOUT : 0);
 
-	if (adapl_likely(events == conn->events) || conn->phase != TCP_UP)
+	if (conn->phase != TCP_UP)
+		return;
+	if (!conn->bulk_used && conn->in.size + conn->parked.size + conn->out.size > TCP_IDLE_SPACE)
+		tcp_trim_later(conn);
+	if (adapl_likely(events == conn->events))
 		return;
 	conn->events = events;
 	epoll_ctl(conn->dev->set.fd, EPOLL_CTL_MOD, conn->watch.fd,

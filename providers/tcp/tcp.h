@@ -19,6 +19,10 @@ enum {
 	/* What one system call moves, give or take a frame. */
 	TCP_BATCH_BYTES = 256 << 10,
 	TCP_BATCH_PIECES = 256,
+	/* What a connection's first read asks for. */
+	TCP_FIRST_APPETITE = 4096,
+	/* The buffer space that an idle connection may keep. */
+	TCP_IDLE_SPACE = 16 << 10,
 	/* Stands for the segments of the oldest read. It opens nothing else. */
 	TCP_SINK_STAG = 1,
 };
@@ -60,6 +64,8 @@ struct tcp_device {
 	enum adapl_sleeper sleeper;
 	bool rung;
 	struct adapl_list closing;
+	struct adapl_list bulky; /* connections with more than TCP_IDLE_SPACE */
+	struct adapl_timer trim;
 	struct tcp_batch *batch;
 
 	bool wildcard, crc, direct_ports, enhanced;
@@ -147,6 +153,9 @@ struct tcp_conn {
 	int error;	    /* from sending */
 	unsigned int num_held;
 	struct adapl_list held_node;
+
+	bool bulk_used; /* since the last trim */
+	struct adapl_list bulky_node;
 
 	struct tcp_debt *debts; /* a ring of `ird` */
 	uint32_t ird, first_debt, num_debts;
@@ -271,8 +280,12 @@ void tcp_refuse(struct tcp_conn *conn);
 void tcp_linger(struct tcp_device *dev, int fd, struct tcp_buffer *out);
 void tcp_finish_lingering(struct tcp_device *dev);
 
+/* trim.c */
+void tcp_trim_later(struct tcp_conn *conn);
+void tcp_trim(struct adapl_timer *timer);
+
 /* poll.c */
-/* Brings the device's set in line with what the connection waits for. */
+/* Ends each turn: brings the device's set in line with what the connection waits for. */
 void tcp_mind(struct tcp_conn *conn);
 bool tcp_poll(struct tcp_device *dev);
 void tcp_arm(struct tcp_device *dev, enum adapl_sleeper whom);

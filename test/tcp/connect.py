@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """Making connections, against a raw peer: MPA, rejection, ports, and peers that keep silent."""
 
+import os
 import socket
 import struct
 import time
 from dataclasses import replace
 
-from cases import Skip, add, case, cleanup, holds, main, need_namespace, same
+from cases import MOMENT, Skip, add, case, cleanup, holds, main, need_namespace, same
 from iwarp import READ_REQUEST, REPLY_KEY, REQUEST_KEY, Flag, Greeting, Opcode, Ready, tagged
 from peer import (SOURCE, Listener, Peer, accepted, called, converse, peer_sends, puppet_sends,
                   request)
@@ -320,6 +321,29 @@ def silent_client() -> None:
     silent.expect_end(reset_will_do=True)
     slow.expect_end(reset_will_do=True)
     dat.quiet(dat.requests, 0)
+
+
+@case("a connection that starts just as another ends lives on")
+def start_beside_an_end() -> None:
+    """As a batch job on our processor, the adapter's thread learns of both at once."""
+    usual = os.sched_getaffinity(0)
+    cleanup.callback(os.sched_setaffinity, 0, usual)
+    os.sched_setaffinity(0, {min(usual)})
+    dat = Puppet()
+    port = dat.listen()
+    for thread in os.listdir(f"/proc/{dat.process.pid}/task"):
+        os.sched_setscheduler(int(thread), os.SCHED_BATCH, os.sched_param(0))
+    for _ in range(3):
+        old_peer, old = accepted(dat, port=port)
+        new_peer, new, _ = request(dat, port=port)
+        time.sleep(MOMENT)
+        old_peer.sock.close()
+        new_peer.send_ready(Ready.WRITE)
+        time.sleep(MOMENT)
+        events = [dat.wait(dat.connections), dat.wait(dat.connections)]
+        same({event.handle: event.kind for event in events},
+             {old.handle: Kind.DISCONNECTED, new.handle: Kind.ESTABLISHED})
+        converse(new_peer, new)
 
 
 def unready_client(hangs_up: bool) -> None:

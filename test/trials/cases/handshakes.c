@@ -165,40 +165,76 @@ CASE(requests_wait_for_a_descriptor)
 	on_each_link(s, starve);
 }
 
-/* A listener that is stopped while a client's time runs out, with the request in its socket. */
-static pid_t spawn_sleeper(void)
+/* A listener in a child, with so many silent shm clients. It is stopped, and expects a request. */
+static pid_t spawn_listener(struct side *shared, int *clients, int count)
 {
-	const struct shm_greeting request = mock_greeting(SHM_REQUEST);
-	struct side *s = shared_memory(sizeof(*s));
 	pid_t child = spawn("the stopped listener: ");
-	int fd;
+	int last;
 
 	if (!child) {
-		memcpy(s, open_side(), sizeof(*s));
-		listen_on(s);
+		memcpy(shared, open_side(), sizeof(*shared));
+		listen_on(shared);
 		raise(SIGSTOP);
 		patience += SOFT_REQUEST_TIME * SECOND;
-		expect_request(s->cr_evd);
+		OK(dat_cr_accept(expect_request(shared->cr_evd), shared->ep, 0, NULL));
+		expect_event(shared->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
 		_exit(0);
 	}
 	await_stop(child);
-	fd = dial_shm(s);
 	EQ(kill(child, SIGCONT), 0);
-	usleep(5 * MOMENT);
+	for (int i = 0; i < count; i++)
+		clients[i] = dial_shm(shared);
+	/* Once this one is refused, those before it have been admitted. */
+	last = dial_shm(shared);
+	mock_send(last, "", 1, -1);
+	CHECK(is_dropped(last, patience));
 	EQ(kill(child, SIGSTOP), 0);
 	await_stop(child);
-	mock_send(fd, &request, sizeof(request), mock_file(SHM_SEGMENT_SIZE, 0, F_SEAL_SHRINK));
 	return child;
 }
 
-/* All in one case, since the time has to pass. */
+static void send_request(int client)
+{
+	const struct shm_greeting request = mock_greeting(SHM_REQUEST);
+
+	mock_send(client, &request, sizeof(request), mock_file(SHM_SEGMENT_SIZE, 0, F_SEAL_SHRINK));
+}
+
+static void expect_accepted(pid_t listener)
+{
+	EQ(kill(listener, SIGCONT), 0);
+	expect_child_success(listener);
+}
+
+/* The listener learns at once of too many clients, and then that the oldest has spoken. */
+CASE(oldest_is_heard_before_it_makes_way)
+{
+	struct side *shared = shared_memory(sizeof(*shared));
+	int clients[SOFT_MAX_SILENT - 1];
+	pid_t listener;
+
+	if (!has_link(s, &links[0]))
+		skip("the adapter has no shm link");
+	listener = spawn_listener(shared, clients, COUNT(clients));
+	dial_shm(shared);
+	dial_shm(shared);
+	send_request(clients[0]);
+	expect_accepted(listener);
+}
+
+/* All in one case, since the time has to pass. The stopped listener has its request in time. */
 CASE(time_runs_out_only_for_the_silent)
 {
 	const uint64_t time = (uint64_t)SOFT_REQUEST_TIME * SECOND;
-	pid_t sleeper = has_link(s, &links[0]) ? spawn_sleeper() : 0;
-	uint64_t start = now();
-	int clients[COUNT(links)], count = 0;
+	int clients[COUNT(links)], count = 0, punctual;
+	pid_t stopped = 0;
+	uint64_t start;
 
+	if (has_link(s, &links[0])) {
+		stopped = spawn_listener(shared_memory(sizeof(*s)), &punctual, 1);
+		send_request(punctual);
+	}
+	start = now();
 	for (size_t i = 0; i < COUNT(links); i++)
 		if (has_link(s, &links[i]))
 			clients[count++] = links[i].dial(s);
@@ -210,8 +246,6 @@ CASE(time_runs_out_only_for_the_silent)
 	for (int i = 0; i < count; i++)
 		CHECK(is_dropped(clients[i], patience / 2));
 	expect_empty(s->cr_evd);
-	if (sleeper) {
-		EQ(kill(sleeper, SIGCONT), 0);
-		expect_child_success(sleeper);
-	}
+	if (stopped)
+		expect_accepted(stopped);
 }
