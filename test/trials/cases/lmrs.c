@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Many LMRs on one adapter. */
+#include "test/trials/costs.h"
+
+static struct costs measure_lmrs(struct side *s, unsigned int count)
+{
+	const unsigned int writes = trial_size(1000, 100000);
+	struct buf *regions = new_memory(count * sizeof(*regions));
+	uint64_t *words = new_memory(count * sizeof(*words));
+	struct side *peer = open_side();
+	struct buf from = filled_buf(peer, sizeof(*words), 1);
+	struct costs costs = { 0 };
+
+	renew_ep(s);
+	connect_sides(peer, s);
+	start_clock(&costs);
+	for (unsigned int i = 0; i < count; i++)
+		regions[i] = register_memory(s, &words[i], sizeof(*words), all_rights(s));
+	charge(&costs, "dat_lmr_create", count);
+	for (unsigned int i = 0; i < writes; i++) {
+		struct buf target = regions[draw_below(count)];
+
+		OK(post_write(peer->ep, whole(from), whole_remote(target), i));
+		expect_empty(s->recv_evd);
+		expect_done(peer->request_evd, i, from.size);
+		await_same(target.bytes, from.bytes, from.size);
+		memset(target.bytes, BLANK, target.size);
+	}
+	charge(&costs, "a write to any of them", writes);
+	for (unsigned int i = 0; i < count; i++)
+		OK(dat_lmr_free(regions[i].lmr));
+	charge(&costs, "dat_lmr_free", count);
+	close_side(peer);
+	expect_ending(s->conn_evd, s->ep);
+	return costs;
+}
+
+CASE(costs)
+{
+	const unsigned int count = trial_size(10000, 100000);
+
+	if (s->attr.max_lmrs <= (DAT_COUNT)count)
+		skip("max_lmrs is not above %u", count);
+	compare(s, "LMRs", count, measure_lmrs);
+}

@@ -1,0 +1,305 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Peers that are killed or stopped at random points. Each victim connects, transfers and
+ * disconnects, and sets a timer for its own signal as it enters one of those stages. The survivor
+ * shares its adapter and EVD between the victim and a bystander.
+ */
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "test/trials/traffic.h"
+
+enum {
+	STEPS = 100,
+	TICK = 1000,
+	DEATH_LIMIT = SECOND,
+	/* For some hundred transfers with the bystander. Waiting for a victim would take for ever.
+	 */
+	DELAY_LIMIT = 5 * SECOND,
+};
+
+static const size_t most = MIB;
+
+enum stage {
+	CONNECTING,
+	TRANSFERRING,
+	DISCONNECTING,
+	FINISHED,
+	STAGES
+};
+
+struct round {
+	int signal;
+	bool victim_connects;
+	enum stage aim;
+	/* From the victim. */
+	struct contact contact;
+	atomic_bool listening;
+	_Atomic enum stage stage;
+	_Atomic uint64_t due;
+	atomic_bool continued;
+};
+
+struct survivor {
+	struct node *node;
+	struct contact contact;
+	struct flow *bystander;
+	pid_t victim;
+	unsigned int struck[STAGES];
+	uint64_t slowest;
+};
+
+static struct round *this_round;
+/* This process's end of the round's connection, if it has come that far. */
+static struct flow *current;
+
+static void enter(enum stage stage)
+{
+	static const uint64_t longest[] = { 500, 8000, 250 };
+	uint64_t delay;
+
+	this_round->stage = stage;
+	if (stage != this_round->aim)
+		return;
+	delay = 1 + draw_below(spread(draw(), 16) * longest[stage] / 16);
+	this_round->due = now() + delay;
+	signal_self(this_round->signal, delay);
+}
+
+static void arrived(struct flow *flow)
+{
+	CHECK(!current);
+	current = flow;
+}
+
+static void arrived_at_victim(struct flow *flow)
+{
+	arrived(flow);
+	enter(CONNECTING);
+}
+
+static bool has_started(const struct flow *flow)
+{
+	return flow->up || flow->ending;
+}
+
+static void be_victim(struct contact survivor)
+{
+	struct node *node = new_node(open_side(), most);
+
+	node->polls = draw_below(2);
+	node->faults = true;
+	node->arrived = arrived_at_victim;
+	if (this_round->victim_connects) {
+		enter(CONNECTING);
+		current = flow_connect(node, survivor);
+	} else {
+		this_round->contact = node_listen(node);
+		this_round->listening = true;
+	}
+	while (!current)
+		CHECK(serve(node, patience));
+	serve_until(current, has_started);
+	enter(TRANSFERRING);
+	flow_run(current, STEPS);
+	serve_until(current, flow_rests);
+	enter(DISCONNECTING);
+	flow_leave(current, draw_below(2) ? DAT_CLOSE_GRACEFUL_FLAG : DAT_CLOSE_ABRUPT_FLAG);
+	serve_until(current, flow_is_over);
+	close_side(node->side);
+	enter(FINISHED);
+	while (!this_round->continued)
+		usleep(TICK);
+	_exit(0);
+}
+
+static void stand_by(struct contact survivor)
+{
+	struct node *node = new_node(open_side(), most);
+	struct flow *flow = flow_connect(node, survivor);
+
+	node->mirrors = true;
+	while (!flow_is_over(flow))
+		serve(node, patience);
+	_exit(0);
+}
+
+static void work_with_bystander(struct survivor *me)
+{
+	flow_run(me->bystander, STEPS / 4);
+	serve_until(me->bystander, flow_rests);
+	EQ(me->bystander->ending, 0);
+}
+
+/* Serves the victim until it has stopped or ended, and returns its wait status. */
+static int attend(struct survivor *me, int options)
+{
+	uint64_t deadline = now() + patience;
+	int status;
+
+	while (waitpid(me->victim, &status, WNOHANG | options) != me->victim) {
+		CHECK(now() < deadline);
+		if (this_round->listening && !current && options) {
+			current = flow_connect(me->node, this_round->contact);
+			flow_run(current, STEPS);
+		}
+		serve(me->node, TICK);
+	}
+	return status;
+}
+
+static void arrived_at_survivor(struct flow *flow)
+{
+	arrived(flow);
+	flow_run(flow, STEPS);
+}
+
+static void strike(struct survivor *me, int signal)
+{
+	int status;
+
+	*this_round = (struct round){ .signal = signal,
+				      .victim_connects = draw_below(2),
+				      .aim = draw_below(FINISHED) };
+	me->node->polls = draw_below(2);
+	me->victim = spawn("the victim: ");
+	if (!me->victim)
+		be_victim(me->contact);
+	status = attend(me, WUNTRACED);
+	if (signal == SIGKILL)
+		CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+	else
+		CHECK(WIFSTOPPED(status));
+	me->struck[this_round->stage]++;
+}
+
+/* A request that the victim made at the last moment is ahead of a newcomer's in the listener. */
+static void see_out(struct survivor *me)
+{
+	struct flow *flow;
+
+	while (!current && serve(me->node, MOMENT))
+		continue;
+	flow = current;
+	if (!flow)
+		return;
+	serve_until(flow, flow_is_over);
+	flow_free(flow);
+	current = NULL;
+}
+
+/* The limit runs from when the victim is seen to be dead, since dying takes a processor too. */
+static void expect_death_reported(void)
+{
+	uint64_t dead = now();
+
+	if (current) {
+		serve_until(current, flow_is_over);
+		BETWEEN(now() - dead, 0, DEATH_LIMIT);
+	}
+}
+
+static void kill_one(struct survivor *me)
+{
+	strike(me, SIGKILL);
+	expect_death_reported();
+	me->slowest = MAX(me->slowest, now() - this_round->due);
+}
+
+static void resume_victim(struct survivor *me)
+{
+	this_round->continued = true;
+	EQ(kill(me->victim, SIGCONT), 0);
+	EQ(attend(me, 0), 0);
+}
+
+static void stop_one(struct survivor *me)
+{
+	uint64_t fate = draw_below(3), start;
+
+	strike(me, SIGSTOP);
+	start = now();
+	if (current)
+		flow_run(current, STEPS);
+	work_with_bystander(me);
+	if (fate == 0 && current) {
+		flow_leave(current, DAT_CLOSE_ABRUPT_FLAG);
+		serve_until(current, flow_is_over);
+	}
+	BETWEEN(now() - start, 0, DELAY_LIMIT);
+	me->slowest = MAX(me->slowest, now() - start);
+	if (fate == 1) {
+		EQ(kill(me->victim, SIGKILL), 0);
+		EQ(waitpid(me->victim, NULL, 0), me->victim);
+		expect_death_reported();
+		return;
+	}
+	resume_victim(me);
+	if (fate == 2 && current) {
+		serve_until(current, flow_is_over);
+		EQ_NAMED(current->ending, DAT_CONNECTION_EVENT_DISCONNECTED, event_name);
+	}
+}
+
+static pid_t spawn_bystander(struct survivor *me)
+{
+	pid_t child = spawn("the bystander: ");
+
+	if (!child)
+		stand_by(me->contact);
+	me->node->arrived = arrived;
+	while (!current)
+		CHECK(serve(me->node, patience));
+	me->bystander = current;
+	current = NULL;
+	me->node->arrived = arrived_at_survivor;
+	return child;
+}
+
+static void run_rounds(void (*play)(struct survivor *me), const char *measure)
+{
+	struct usage unopened, between;
+	struct survivor me = { 0 };
+	pid_t bystander;
+
+	this_round = shared_memory(sizeof(*this_round));
+	unopened = usage();
+	me.node = new_node(open_side(), most);
+	me.node->faults = true;
+	me.contact = node_listen(me.node);
+	bystander = spawn_bystander(&me);
+	work_with_bystander(&me);
+	between = usage();
+	for (unsigned int i = 0; i < trial_size(24, 1000); i++) {
+		trying("round %u", i);
+		still_going();
+		play(&me);
+		work_with_bystander(&me);
+		see_out(&me);
+	}
+	/* The bystander's allocated memory may be mapped by now. */
+	between.shared_mappings++;
+	expect_nothing_left(between);
+	flow_leave(me.bystander, DAT_CLOSE_GRACEFUL_FLAG);
+	serve_until(me.bystander, flow_is_over);
+	flow_free(me.bystander);
+	expect_child_success(bystander);
+	close_side(me.node->side);
+	expect_nothing_left(unopened);
+	report("struck %u connecting, %u transferring, %u disconnecting and %u afterwards",
+	       me.struck[CONNECTING], me.struck[TRANSFERRING], me.struck[DISCONNECTING],
+	       me.struck[FINISHED]);
+	report("%s: at most %" PRIu64 " ms", measure, me.slowest / 1000);
+}
+
+CASE(killed)
+{
+	run_rounds(kill_one, "from the signal until all was flushed");
+}
+
+CASE(stopped)
+{
+	run_rounds(stop_one, "work with a bystander while the victim was stopped");
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Processor time for each of many things, at a tenth of a trial's size and at all of it. */
+#ifndef TRIALS_COSTS_H
+#define TRIALS_COSTS_H
+
+#include "test/trials/trial.h"
+
+enum {
+	MAX_COSTS = 6,
+	/* Thousandths of a core. */
+	IDLE_LOAD = 10,
+};
+
+struct costs {
+	int count;
+	const char *what[MAX_COSTS];
+	double each[MAX_COSTS];
+	uint64_t since;
+};
+
+void start_clock(struct costs *costs);
+/* Puts the time since the last call down to so many of `what`. */
+void charge(struct costs *costs, const char *what, uint64_t times);
+/* Reports both sets of costs as those of `who`. Only a trial of full size judges them. */
+void compare(struct side *s, const char *who, unsigned int size,
+	     struct costs (*measure)(struct side *s, unsigned int size));
+/* Sleeps, and returns the thousandths of a core that this process took meanwhile. */
+double idle_load(uint64_t time);
+
+#endif
