@@ -111,8 +111,7 @@ static inline void receive(struct adapl_ep *ep, struct adapl_work *work, DAT_EP_
 	/* Each count of receives is followed by that of their bytes. */
 	ep->counters[counter]++;
 	ep->counters[counter + 1] += length;
-	deliver(ep, ep->recv_evd, work,
-		notify && !(work->wr.flags & DAT_COMPLETION_UNSIGNALLED_FLAG));
+	deliver(ep, ep->recv_evd, work, notify);
 }
 
 static bool wants_solicited(const struct adapl_ep *ep)
@@ -128,7 +127,8 @@ static ADAPL_NOINLINE void receive_slowly(struct adapl_ep *ep, DAT_DTO_COMPLETIO
 
 	if (!status) {
 		receive(ep, work, classify(ep, work, flags, value), length,
-			solicited || !wants_solicited(ep));
+			(solicited || !wants_solicited(ep)) &&
+				!(work->wr.flags & DAT_COMPLETION_UNSIGNALLED_FLAG));
 		return;
 	}
 	fail(ep, work, status);
@@ -140,7 +140,8 @@ void adapl_received(struct adapl_qp *qp, DAT_DTO_COMPLETION_STATUS status, uint3
 {
 	struct adapl_ep *ep = adapl_ep_of(qp);
 
-	if (adapl_likely(!status && !flags && !qp->datagram && !wants_solicited(ep)))
+	if (adapl_likely(!status && !flags && !qp->datagram && !wants_solicited(ep) &&
+			 !qp->rq.head->flags))
 		receive(ep, adapl_wq_pop(&qp->rq), DCNT_EP_RECV, length, true);
 	else
 		receive_slowly(ep, status, length, flags, value);

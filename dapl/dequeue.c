@@ -22,7 +22,7 @@ static const struct {
 };
 
 /* Amends the plain completion in `event` for the rarer kinds of work. */
-static ADAPL_NOINLINE void elaborate(const struct adapl_work *work, DAT_EVENT *event)
+static void elaborate(const struct adapl_work *work, DAT_EVENT *event)
 {
 	DAT_EXT_IMMED_EVENT_DATA data = { reports[work->report].type, work->status, 0, 0, 0 };
 
@@ -45,19 +45,8 @@ static ADAPL_NOINLINE void elaborate(const struct adapl_work *work, DAT_EVENT *e
 	memcpy(event->event_extension_data, &data, sizeof(data));
 }
 
-static inline void take(struct adapl_ia *ia, struct adapl_evd *evd, DAT_EVENT *event)
+static inline void describe(struct adapl_evd *evd, const struct adapl_work *work, DAT_EVENT *event)
 {
-	struct adapl_work *work = adapl_wq_pop(&evd->events);
-
-	if (adapl_unlikely(evd->overflowed) && evd->events.count < evd->qlen)
-		evd->overflowed = false;
-	if (evd->cno)
-		evd->cno->served = true;
-	if (adapl_unlikely(work->report == ADAPL_REPORT_EVENT)) {
-		*event = work->event;
-		adapl_work_put(ia, work);
-		return;
-	}
 	event->event_number = DAT_DTO_COMPLETION_EVENT;
 	event->evd_handle = evd;
 	event->event_data.dto_completion_event_data = (DAT_DTO_COMPLETION_EVENT_DATA){
@@ -67,9 +56,36 @@ static inline void take(struct adapl_ia *ia, struct adapl_evd *evd, DAT_EVENT *e
 		.transfered_length = work->length,
 		.operation = reports[work->report].operation,
 	};
-	if (adapl_unlikely(work->report > ADAPL_REPORT_RECV))
+}
+
+static ADAPL_NOINLINE DAT_RETURN take_rare(struct adapl_ia *ia, struct adapl_evd *evd,
+					   struct adapl_work *work, DAT_EVENT *event)
+{
+	if (work->report == ADAPL_REPORT_EVENT) {
+		*event = work->event;
+		adapl_work_put(ia, work);
+	} else {
+		describe(evd, work, event);
 		elaborate(work, event);
+		adapl_work_retire(ia, work);
+	}
+	return adapl_leave(ia, DAT_SUCCESS);
+}
+
+/* Takes the oldest event, and leaves the adapter. */
+static inline DAT_RETURN take(struct adapl_ia *ia, struct adapl_evd *evd, DAT_EVENT *event)
+{
+	struct adapl_work *work = adapl_wq_pop(&evd->events);
+
+	if (adapl_unlikely(evd->overflowed) && evd->events.count < evd->qlen)
+		evd->overflowed = false;
+	if (evd->cno)
+		evd->cno->served = true;
+	if (adapl_unlikely(work->report > ADAPL_REPORT_RECV))
+		return take_rare(ia, evd, work, event);
+	describe(evd, work, event);
 	adapl_work_retire(ia, work);
+	return adapl_leave(ia, DAT_SUCCESS);
 }
 
 static bool has_completions(const struct adapl_evd *evd)
@@ -85,34 +101,49 @@ static inline void refill(struct adapl_ia *ia, struct adapl_evd *evd)
 		adapl_poll(ia);
 }
 
-DAT_RETURN adapl_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
+static ADAPL_NOINLINE DAT_RETURN poll_and_take(struct adapl_ia *ia, struct adapl_evd *evd,
+					       DAT_EVENT *event)
 {
-	struct adapl_ia *ia = adapl_enter(handle, ADAPL_EVD);
-	struct adapl_evd *evd = handle;
+	if (has_completions(evd)) {
+		evd->counters[DCNT_EVD_DEQUEUE_POLL]++;
+		refill(ia, evd);
+	}
+	if (!evd->events.head) {
+		evd->counters[DCNT_EVD_DEQUEUE_NOT_FOUND]++;
+		adapl_unlock_fairly(ia);
+		/* Without the error class: programs compare it with ==. */
+		return DAT_QUEUE_EMPTY;
+	}
+	evd->counters[DCNT_EVD_DEQUEUE_POLL_FOUND]++;
+	evd->counters[DCNT_EVD_DEQUEUE_FOUND]++;
+	return take(ia, evd, event);
+}
 
-	if (adapl_unlikely(!ia))
-		return adapl_bad_handle(DAT_INVALID_HANDLE_EVD_REQUEST);
+static inline DAT_RETURN dequeue(struct adapl_ia *ia, struct adapl_evd *evd, DAT_EVENT *event)
+{
 	if (adapl_unlikely(!event))
 		return adapl_leave(ia, adapl_bad_arg(2));
 	if (adapl_unlikely(evd->waiter))
 		return adapl_leave(ia, adapl_bad_state(DAT_INVALID_STATE_EVD_WAITER));
 	evd->counters[DCNT_EVD_DEQUEUE]++;
-	if (!evd->events.head) {
-		if (has_completions(evd)) {
-			evd->counters[DCNT_EVD_DEQUEUE_POLL]++;
-			refill(ia, evd);
-		}
-		if (!evd->events.head) {
-			evd->counters[DCNT_EVD_DEQUEUE_NOT_FOUND]++;
-			adapl_unlock_fairly(ia);
-			/* Without the error class: programs compare it with ==. */
-			return DAT_QUEUE_EMPTY;
-		}
-		evd->counters[DCNT_EVD_DEQUEUE_POLL_FOUND]++;
-	}
+	if (!evd->events.head)
+		return poll_and_take(ia, evd, event);
 	evd->counters[DCNT_EVD_DEQUEUE_FOUND]++;
-	take(ia, evd, event);
-	return adapl_leave(ia, DAT_SUCCESS);
+	return take(ia, evd, event);
+}
+
+static ADAPL_COLD DAT_RETURN enter_and_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
+{
+	struct adapl_ia *ia = adapl_enter(handle, ADAPL_EVD);
+
+	return ia ? dequeue(ia, handle, event) : adapl_bad_handle(DAT_INVALID_HANDLE_EVD_REQUEST);
+}
+
+DAT_RETURN adapl_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
+{
+	struct adapl_ia *ia = adapl_try_enter(handle, ADAPL_EVD);
+
+	return adapl_likely(ia) ? dequeue(ia, handle, event) : enter_and_dequeue(handle, event);
 }
 
 static void withdraw(struct adapl_waiter *waiter)
@@ -184,10 +215,12 @@ DAT_RETURN adapl_evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT 
 	evd->threshold = threshold;
 	if (evd->events.count < evd->threshold)
 		ret = await_events(ia, evd, timeout);
-	if (!ret)
-		take(ia, evd, event);
 	if (nmore)
-		*nmore = DAT_GET_TYPE(ret) == DAT_ABORT ? 0 : (DAT_COUNT)evd->events.count;
-	adapl_unlock_fairly(ia);
+		*nmore = DAT_GET_TYPE(ret) == DAT_ABORT ? 0 : (DAT_COUNT)evd->events.count - !ret;
+	if (ret)
+		adapl_unlock(ia);
+	else
+		take(ia, evd, event);
+	adapl_give_way(ia);
 	return ret;
 }

@@ -105,13 +105,16 @@ void *adapl_begin(DAT_HANDLE handle, enum adapl_kind kind);
 struct adapl_object *adapl_begin_any(DAT_HANDLE handle);
 DAT_RETURN adapl_end(struct adapl_ia *ia, DAT_RETURN ret);
 
+static inline bool adapl_try_lock(struct adapl_ia *ia)
+{
+	/* Pairs with the release in adapl_unlock(). */
+	return adapl_likely(!atomic_exchange_explicit(&ia->lock.held, true, memory_order_acquire));
+}
+
 /* Fails only in a forked child. */
 static inline bool adapl_lock(struct adapl_ia *ia)
 {
-	/* Pairs with the release in adapl_unlock(). */
-	return adapl_likely(
-		       !atomic_exchange_explicit(&ia->lock.held, true, memory_order_acquire)) ||
-	       adapl_lock_contended(ia);
+	return adapl_try_lock(ia) || adapl_lock_contended(ia);
 }
 
 static inline void adapl_unlock(struct adapl_ia *ia)
@@ -119,26 +122,42 @@ static inline void adapl_unlock(struct adapl_ia *ia)
 	atomic_store_explicit(&ia->lock.held, false, memory_order_release);
 }
 
-/* For a thread that will be back at once, and would otherwise starve the others. */
-static inline void adapl_unlock_fairly(struct adapl_ia *ia)
+/* Follows the unlock of a thread that will be back at once, and would starve the others. */
+static inline void adapl_give_way(struct adapl_ia *ia)
 {
-	adapl_unlock(ia);
 	if (adapl_unlikely(atomic_load_explicit(&ia->lock.contenders, memory_order_relaxed)))
 		sched_yield();
 }
 
-/* Locks the adapter of a call's first handle and returns it, if that is a live `kind`. */
-static inline struct adapl_ia *adapl_enter(DAT_HANDLE handle, enum adapl_kind kind)
+static inline void adapl_unlock_fairly(struct adapl_ia *ia)
 {
-	struct adapl_object *obj = handle;
+	adapl_unlock(ia);
+	adapl_give_way(ia);
+}
+
+static inline struct adapl_ia *adapl_enter_with(bool (*lock)(struct adapl_ia *ia),
+						struct adapl_object *obj, enum adapl_kind kind)
+{
 	struct adapl_ia *ia = atomic_load_explicit(&obj->ia, memory_order_relaxed);
 
-	if (!adapl_lock(ia))
+	if (!lock(ia))
 		return NULL;
 	if (adapl_likely(obj->kind == kind && obj->ia == ia))
 		return ia;
 	adapl_unlock(ia);
 	return NULL;
+}
+
+/* Locks the adapter of a call's first handle and returns it, if that is a live `kind`. */
+static inline struct adapl_ia *adapl_enter(DAT_HANDLE handle, enum adapl_kind kind)
+{
+	return adapl_enter_with(adapl_lock, handle, kind);
+}
+
+/* It also fails if the lock is taken, and so spares a fast path the saving of its registers. */
+static inline struct adapl_ia *adapl_try_enter(DAT_HANDLE handle, enum adapl_kind kind)
+{
+	return adapl_enter_with(adapl_try_lock, handle, kind);
 }
 
 static inline DAT_RETURN adapl_leave(struct adapl_ia *ia, DAT_RETURN ret)

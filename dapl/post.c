@@ -100,8 +100,25 @@ DAT_RETURN adapl_ep_post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT co
 	return post_send(handle, count, iov, cookie, flags, invalidate, key);
 }
 
-DAT_RETURN adapl_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
-			      DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+ADAPL_INLINE void queue_recv(struct adapl_ep *ep, struct adapl_work *work)
+{
+	ep->counters[DCNT_EP_POST_RECV]++;
+	ep->counters[DCNT_EP_POST_RECV_DATA] += work->length;
+	work->slots = &ep->recvs;
+	ep->recvs++;
+	adapl_wq_push(&ep->qp.rq, work);
+}
+
+static ADAPL_NOINLINE DAT_RETURN hand_over(struct adapl_ia *ia, struct adapl_conn *conn,
+					   struct adapl_wr *recv)
+{
+	ia->ops->post_recv(conn, recv);
+	return adapl_leave(ia, DAT_SUCCESS);
+}
+
+static ADAPL_NOINLINE DAT_RETURN post_any_recv(DAT_EP_HANDLE handle, DAT_COUNT count,
+					       DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
+					       DAT_COMPLETION_FLAGS flags)
 {
 	struct adapl_ia *ia = adapl_enter(handle, ADAPL_EP);
 	struct adapl_ep *ep = handle;
@@ -128,16 +145,38 @@ DAT_RETURN adapl_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRI
 	ret = adapl_work_prepare(ia, ep->pz, ep->qp.rq_sge, &post, &work);
 	if (adapl_unlikely(ret))
 		return adapl_leave(ia, ret);
-	ep->counters[DCNT_EP_POST_RECV]++;
-	ep->counters[DCNT_EP_POST_RECV_DATA] += work->length;
-	work->slots = &ep->recvs;
-	ep->recvs++;
-	adapl_wq_push(&ep->qp.rq, work);
+	queue_recv(ep, work);
 	if (adapl_unlikely(ep->qp.rq.count > ep->watermark))
 		adapl_watermarks_check(ep);
-	if (adapl_likely(ep->conn))
-		ia->ops->post_recv(ep->conn, &work->wr);
-	else if (ep->state == DAT_EP_STATE_DISCONNECTED)
+	if (ep->conn)
+		return hand_over(ia, ep->conn, &work->wr);
+	if (ep->state == DAT_EP_STATE_DISCONNECTED)
 		adapl_ep_flush(ep);
 	return adapl_leave(ia, DAT_SUCCESS);
+}
+
+DAT_RETURN adapl_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
+			      DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+{
+	struct adapl_ia *ia = flags ? NULL : adapl_try_enter(handle, ADAPL_EP);
+	struct adapl_ep *ep = handle;
+	struct adapl_work *work;
+
+	if (adapl_unlikely(!ia))
+		return post_any_recv(handle, count, iov, cookie, flags);
+	if (adapl_unlikely(ep->recvs >= ep->qp.rq_depth || ep->qp.rq.count >= ep->watermark ||
+			   !ep->conn || !ep->qp.rq_sge || !ia->spare ||
+			   !adapl_is_one_segment(ia, ep->pz, true, count, iov))) {
+		adapl_unlock(ia);
+		return post_any_recv(handle, count, iov, cookie, 0);
+	}
+	work = adapl_work_take_spare(ia);
+	work->wr.op = ADAPL_OP_RECV;
+	work->wr.flags = 0;
+	adapl_work_label(work, ep, ADAPL_REPORT_RECV, cookie, iov->segment_length);
+	adapl_take_one_segment(&work->wr, iov);
+	queue_recv(ep, work);
+	if (ep->qp.rq.count < ep->conn->mind_recvs_from)
+		return adapl_leave(ia, DAT_SUCCESS);
+	return hand_over(ia, ep->conn, &work->wr);
 }

@@ -34,8 +34,6 @@ DAT_RETURN adapl_post_atomic(DAT_EP_HANDLE handle, enum adapl_op op, uint64_t co
 			     uint64_t value, DAT_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
 			     const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags);
 
-#define ADAPL_INLINE static inline __attribute__((always_inline))
-
 ADAPL_INLINE bool adapl_segment_ok(const struct adapl_ia *ia, const struct adapl_pz *pz,
 				   bool writes, const DAT_LMR_TRIPLET *segment)
 {
@@ -47,17 +45,27 @@ ADAPL_INLINE bool adapl_segment_ok(const struct adapl_ia *ia, const struct adapl
 			    segment->segment_length);
 }
 
+/* The usual list: one segment, which is not empty and passes every check. */
+ADAPL_INLINE bool adapl_is_one_segment(const struct adapl_ia *ia, const struct adapl_pz *pz,
+				       bool writes, DAT_COUNT count, const DAT_LMR_TRIPLET *iov)
+{
+	return count == 1 && iov && iov->segment_length - 1 < ia->max_message &&
+	       adapl_segment_ok(ia, pz, writes, iov);
+}
+
+ADAPL_INLINE void adapl_take_one_segment(struct adapl_wr *wr, const DAT_LMR_TRIPLET *only)
+{
+	wr->length = only->segment_length;
+	wr->num_sge = 1;
+	wr->sge[0] = *only;
+}
+
 ADAPL_INLINE DAT_RETURN adapl_take_segments(const struct adapl_ia *ia, const struct adapl_pz *pz,
 					    const struct adapl_post *post, struct adapl_wr *wr)
 {
-	const DAT_LMR_TRIPLET *only = post->iov;
-
-	if (adapl_unlikely(post->count != 1 || only->segment_length - 1 >= ia->max_message ||
-			   !adapl_segment_ok(ia, pz, post->writes, only)))
+	if (adapl_unlikely(!adapl_is_one_segment(ia, pz, post->writes, post->count, post->iov)))
 		return adapl_copy_segments(ia, pz, post->iov, post->count, post->writes, wr);
-	wr->sge[0] = *only;
-	wr->num_sge = 1;
-	wr->length = only->segment_length;
+	adapl_take_one_segment(wr, post->iov);
 	return DAT_SUCCESS;
 }
 
@@ -83,11 +91,7 @@ ADAPL_INLINE DAT_RETURN adapl_work_prepare(struct adapl_ia *ia, const struct ada
 	}
 	work->wr.op = post->op;
 	work->wr.flags = post->flags;
-	work->report = post->report;
-	work->status = DAT_DTO_SUCCESS;
-	work->length = work->wr.length;
-	work->ep = post->ep;
-	work->cookie = post->cookie;
+	adapl_work_label(work, post->ep, post->report, post->cookie, work->wr.length);
 	*out = work;
 	return DAT_SUCCESS;
 }

@@ -139,6 +139,11 @@ void adapl_register(const struct adapl_transport *transport, const DAT_PROVIDER_
 		return;
 	instance->info = *info;
 	instance->transport = transport;
+	instance->provider.ep_post_send_func =
+		transport->send_at_once ? adapl_ep_post_send_at_once : adapl_ep_post_send;
+	instance->provider.ep_post_rdma_write_func = transport->write_at_once ?
+							     adapl_ep_post_rdma_write_at_once :
+							     adapl_ep_post_rdma_write;
 	instance->params = strdup(instance_data ? instance_data : "");
 	instance->live = instance->params &&
 			 dat_registry_add_provider(&instance->provider, info) == DAT_SUCCESS;

@@ -11,6 +11,7 @@
 #include "dapl/list.h"
 
 #define ADAPL_API __attribute__((visibility("default")))
+#define ADAPL_INLINE static inline __attribute__((always_inline))
 /* Slow paths, kept out of the functions that a small message goes through. */
 #define ADAPL_NOINLINE __attribute__((noinline))
 #define ADAPL_COLD __attribute__((cold, noinline))

@@ -5,7 +5,7 @@
  *
  * One lock for each adapter covers the core and the transport alike. It is held in every operation
  * but `sleep`, and in every watch and timer handler, so a transport needs no lock of its own and
- * must not wait for a peer. `post`, `post_recv`, `post_srq`, `poll` and `wake` can run in a thread
+ * must not wait for a peer. Posts, their shortcuts, `poll` and `wake` can run in a thread
  * that may be cancelled: they must reach no cancellation point.
  *
  * An operation that can fail returns 0 or an errno value, and logs any cause that the value alone
@@ -180,6 +180,8 @@ struct adapl_qp {
 struct adapl_conn {
 	struct adapl_cm *cm; /* set by the core */
 	bool faulted;	     /* set by the core before `disconnect`: it is ending as BROKEN */
+	/* `post_recv` may be left out while fewer receives than this are queued. */
+	uint32_t mind_recvs_from;
 	union adapl_addr local, remote;
 	DAT_PORT_QUAL local_port, remote_port;
 };
@@ -282,6 +284,14 @@ struct adapl_transport {
 	 */
 	int (*sleep)(struct adapl_device *dev, const struct timespec *timeout);
 	void (*wake)(struct adapl_device *dev);
+
+	/*
+	 * Optional shortcuts, for a request of one segment and no flag with none outstanding before
+	 * it. True: it has succeeded, and the core completes it. False: `post` gets it next.
+	 */
+	bool (*send_at_once)(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local);
+	bool (*write_at_once)(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local,
+			      const DAT_RMR_TRIPLET *remote);
 };
 
 /* For dat_provider_init() and dat_provider_fini(). */

@@ -66,14 +66,31 @@ static inline struct adapl_work *adapl_work_of(struct adapl_wr *wr)
 ADAPL_COLD struct adapl_work *adapl_work_alloc(struct adapl_ia *ia, unsigned int num_sge);
 void adapl_work_release(struct adapl_ia *ia);
 
+/* There must be one. */
+static inline struct adapl_work *adapl_work_take_spare(struct adapl_ia *ia)
+{
+	struct adapl_wr *wr = ia->spare;
+
+	ia->spare = wr->next;
+	return adapl_work_of(wr);
+}
+
 static inline struct adapl_work *adapl_work_get(struct adapl_ia *ia, unsigned int num_sge)
 {
-	struct adapl_work *work = adapl_work_of(ia->spare);
-
-	if (adapl_unlikely(!work || work->room < num_sge))
+	if (adapl_unlikely(!ia->spare || adapl_work_of(ia->spare)->room < num_sge))
 		return adapl_work_alloc(ia, num_sge);
-	ia->spare = work->wr.next;
-	return work;
+	return adapl_work_take_spare(ia);
+}
+
+/* What its event will say, unless it fails. */
+static inline void adapl_work_label(struct adapl_work *work, struct adapl_ep *ep,
+				    enum adapl_report report, DAT_CONTEXT cookie, uint32_t length)
+{
+	work->report = report;
+	work->status = DAT_DTO_SUCCESS;
+	work->length = length;
+	work->ep = ep;
+	work->cookie = cookie;
 }
 
 /* Any adapter's spares may take any work. */

@@ -166,6 +166,17 @@ static int open_datagram(struct adapl_qp *qp, struct adapl_conn **conn)
 	return tcp_open_datagram(&adapter_of(qp->pd->dev)->tcp, qp, conn);
 }
 
+static bool send_at_once(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local)
+{
+	return soft_conn_of(conn)->link != &tcp_link && shm_send_at_once(conn, local);
+}
+
+static bool write_at_once(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local,
+			  const DAT_RMR_TRIPLET *remote)
+{
+	return soft_conn_of(conn)->link != &tcp_link && shm_write_at_once(conn, local, remote);
+}
+
 static bool poll_device(struct adapl_device *dev)
 {
 	struct adapter *adapter = adapter_of(dev);
@@ -244,6 +255,8 @@ static const struct adapl_transport transport = {
 	.arm = arm,
 	.sleep = sleep_on,
 	.wake = wake,
+	.send_at_once = send_at_once,
+	.write_at_once = write_at_once,
 };
 
 __attribute__((constructor)) static void join_params(void)

@@ -5,7 +5,15 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "providers/shm/shm.h"
+#include "providers/shm/push.h"
+
+bool shm_has_hung_up(const struct shm_conn *conn)
+{
+	struct pollfd hangup = { .fd = conn->watch.fd, .events = POLLRDHUP };
+
+	/* poll() is a cancellation point. */
+	return syscall(SYS_ppoll, &hangup, 1, &(struct timespec){ 0 }, NULL, 0) > 0;
+}
 
 /*
  * After a death or an exec the pid means other memory. Either closes the socket, but this thread
@@ -13,14 +21,12 @@
  */
 static bool is_alive(struct shm_conn *conn)
 {
-	struct pollfd hangup = { .fd = conn->watch.fd, .events = POLLRDHUP };
-	struct timespec now, at_once = { 0 };
+	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
 	if (now.tv_nsec == conn->seen_alive.tv_nsec && now.tv_sec == conn->seen_alive.tv_sec)
 		return true;
-	/* poll() is a cancellation point. */
-	if (syscall(SYS_ppoll, &hangup, 1, &at_once, NULL, 0) > 0)
+	if (shm_has_hung_up(conn))
 		return false;
 	conn->seen_alive = now;
 	return true;
@@ -74,7 +80,8 @@ ssize_t shm_attach_write(struct shm_conn *conn, const struct iovec *local, unsig
 	/* The kernel copies each piece in turn, which puts the tail last. */
 	remote[0] = (struct iovec){ soft_pointer(to.virtual_address), body };
 	remote[1] = (struct iovec){ soft_pointer(to.virtual_address + body), tail };
-	if (shm_push_begin(conn, to.rmr_context))
+	shm_push_begin(conn, to.rmr_context);
+	if (shm_still_granted(conn, to.rmr_context))
 		copied = outcome(
 			conn, process_vm_writev(conn->pid, local, count, remote, tail ? 2 : 1, 0),
 			&conn->can_push);

@@ -51,12 +51,9 @@ static void release_index(struct shm_device *dev, const struct shm_conn *conn)
 
 static void start(struct shm_conn *conn, struct adapl_private_data data)
 {
-	struct adapl_qp *qp = conn->soft.qp;
-
 	conn->phase = SHM_CONNECTED;
 	conn->up = true;
-	conn->credits = conn->credits_published = qp->srq ? 0 : qp->rq.count;
-	atomic_store_explicit(&conn->own->credits, conn->credits, memory_order_relaxed);
+	atomic_store_explicit(&conn->own->credits, shm_credits(conn), memory_order_relaxed);
 	adapl_conn_established(&conn->soft.conn, data);
 	/* The peer may have rung before there was a connection to ring for. */
 	shm_rearm(conn);
@@ -339,8 +336,8 @@ int shm_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_privat
 		return ECONNRESET;
 	soft_conn_attach(&conn->soft, qp);
 	/* Before the answer, so that the peer's first sends complete at once. */
-	if (conn->own && !qp->srq)
-		atomic_store_explicit(&conn->own->credits, qp->rq.count, memory_order_relaxed);
+	if (conn->own)
+		atomic_store_explicit(&conn->own->credits, shm_credits(conn), memory_order_relaxed);
 	err = shm_greet(conn, SHM_ACCEPT, -1, data);
 	if (err || conn->datagram)
 		return err ? err : resolve(conn, no_data);

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <sys/param.h>
 
+#include "providers/shm/guard.h"
 #include "providers/shm/ring.h"
 
 enum {
@@ -54,34 +55,25 @@ static enum shm_step refuse(struct shm_conn *conn, struct adapl_wr *wr)
 	return SHM_BLOCKED;
 }
 
-static bool still_granted(const struct shm_conn *conn, const struct adapl_wr *wr)
-{
-	return soft_key_live(conn->peer->board->keys, wr->rkey) && !shm_far_closed(conn);
-}
-
 /* Each of these moves `length` bytes from `at`, and returns as the functions of attach.c do. */
 
 static ssize_t store(struct shm_conn *conn, const struct adapl_wr *wr, struct soft_cursor at,
 		     char *to, uint32_t length, bool last)
 {
-	uint32_t tail = last ? MIN(length, SOFT_TAIL) : 0;
-	bool allowed = shm_push_begin(conn, wr->rkey);
+	uint32_t tail = last ? MIN(length, SOFT_TAIL) : 0, body = length - tail;
 	char bytes[SOFT_TAIL];
 
-	if (allowed && soft_has_response(wr)) {
-		uint64_t old = soft_atomic(wr->op, to, wr->value, wr->compare);
+	if (soft_has_response(wr))
+		return shm_store_atomic(conn, wr, to) ? (ssize_t)length : -1;
+	while (body) {
+		struct iovec piece = soft_next_piece(&at, &body);
 
-		soft_scatter(at, &old, sizeof(old), true);
-	} else if (allowed && last && wr->num_sge == 1) {
-		soft_place_last(to, soft_pointer(wr->sge[0].virtual_address) + at.offset, length);
-	} else if (allowed) {
-		soft_gather(to, at, length - tail);
-		at.offset += length - tail;
-		soft_gather(bytes, at, tail);
-		soft_place_last(to + length - tail, bytes, tail);
+		if (!shm_store(conn, wr->rkey, to, piece.iov_base, piece.iov_len, false))
+			return -1;
+		to += piece.iov_len;
 	}
-	shm_push_end(conn);
-	return allowed ? (ssize_t)length : -1;
+	soft_gather(bytes, at, tail);
+	return shm_store(conn, wr->rkey, to, bytes, tail, true) ? (ssize_t)length : -1;
 }
 
 /* The tail is held back until the key is known to have lasted through the copy. */
@@ -106,7 +98,7 @@ static ssize_t load(struct shm_conn *conn, const struct adapl_wr *wr, struct sof
 		if (copied != length)
 			return copied ? -1 : 0;
 	}
-	if (!still_granted(conn, wr))
+	if (!shm_still_granted(conn, wr->rkey))
 		return -1;
 	at.offset += body;
 	soft_scatter(at, bytes, tail, true);
@@ -120,7 +112,7 @@ static ssize_t push(struct shm_conn *conn, const struct adapl_wr *wr, struct sof
 	struct iovec local[ADAPL_MAX_SGE];
 	ssize_t copied = shm_attach_write(conn, local, soft_to_iovec(at, length, local), to, last);
 
-	return copied == length || (!copied && still_granted(conn, wr)) ? copied : -1;
+	return copied == length || (!copied && shm_still_granted(conn, wr->rkey)) ? copied : -1;
 }
 
 static enum shm_step move(struct shm_conn *conn, struct adapl_wr *wr, char *mapped)
@@ -154,7 +146,7 @@ static enum shm_step try_direct(struct shm_conn *conn, struct adapl_wr *wr)
 	if (!soft_key_allows(conn->peer->board->keys, wr->rkey, conn->far_identity, access_of(wr),
 			     wr->remote_addr, wr->length, &place))
 		return is_drained(conn) ? refuse(conn, wr) : SHM_DECLINED;
-	if (place)
+	if (place && (wr->op == ADAPL_OP_READ || shm_can_guard()))
 		mapped = shm_peer_map(conn->peer, place, wr->length);
 	if (!mapped && !prefers_attach(conn, wr))
 		return SHM_DECLINED;
@@ -172,6 +164,40 @@ enum shm_step shm_try_direct(struct shm_conn *conn, struct adapl_wr *wr)
 	if (step == SHM_DECLINED && wr->op == ADAPL_OP_READ)
 		conn->offset = 0;
 	return step;
+}
+
+static ADAPL_NOINLINE bool push_at_once(struct shm_conn *conn, const DAT_LMR_TRIPLET *local,
+					const DAT_RMR_TRIPLET *remote)
+{
+	struct iovec from = { soft_pointer(local->virtual_address), local->segment_length };
+	DAT_RMR_TRIPLET to = { remote->virtual_address, local->segment_length,
+			       remote->rmr_context };
+
+	return conn->can_push && !is_attended(conn) &&
+	       shm_attach_write(conn, &from, 1, to, true) == local->segment_length;
+}
+
+/* A write that gets only part of the way is made again, or refused, by the ordinary post. */
+bool shm_write_at_once(struct adapl_conn *base, const DAT_LMR_TRIPLET *local,
+		       const DAT_RMR_TRIPLET *remote)
+{
+	struct shm_conn *conn = shm_conn_of(base);
+	uint32_t length = local->segment_length;
+	uint64_t place;
+	char *mapped;
+
+	if (adapl_unlikely(!conn->peer || length > SHM_TURN || !is_drained(conn) ||
+			   !soft_key_allows(conn->peer->board->keys, remote->rmr_context,
+					    conn->far_identity, DAT_MEM_PRIV_REMOTE_WRITE_FLAG,
+					    remote->virtual_address, length, &place)))
+		return false;
+	mapped = place && shm_can_guard() ? shm_peer_map(conn->peer, place, length) : NULL;
+	if (!mapped)
+		return push_at_once(conn, local, remote);
+	/* The line is on its way while the write is announced. */
+	shm_prefetch_for_write(mapped);
+	return shm_store(conn, remote->rmr_context, mapped, soft_pointer(local->virtual_address),
+			 length, true);
 }
 
 int shm_direct_pointer(struct adapl_conn *base, const DAT_RMR_TRIPLET *remote,

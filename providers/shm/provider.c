@@ -57,6 +57,8 @@ static const struct adapl_transport transport = {
 	.arm = shm_arm,
 	.sleep = shm_sleep,
 	.wake = shm_wake,
+	.send_at_once = shm_send_at_once,
+	.write_at_once = shm_write_at_once,
 };
 
 void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *instance_data)

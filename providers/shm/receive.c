@@ -1,12 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What arrives in the two lanes: the peer's requests, and the responses to ours. */
+#include <sys/param.h>
+
 #include "providers/shm/ring.h"
 
 enum {
-	/* A peer with more credits than this hears of new ones when its messages are taken. */
-	FEW_CREDITS = 8,
+	/* New credits are published when they double the peer's, or come to this many. */
+	CREDIT_STEP = 16,
+	/* How far ahead of a stream its slots are fetched. */
+	READ_AHEAD = 4,
 	/* What one connection gets before the others, and the consumer, have their turn. */
-	TURN_SLOTS = SHM_REQUEST_SLOTS / 4,
+	TURN_SLOTS = SHM_REQUEST_SLOTS / 8,
 	TURN_BYTES = 256 << 10,
 };
 
@@ -17,12 +21,10 @@ void shm_protocol_error(struct shm_conn *conn)
 
 static void publish_credits(struct shm_conn *conn)
 {
-	/* Shared receives count once they are filled, so that the peer's count cannot lap this one.
-	 */
-	if (conn->soft.qp->srq)
-		conn->credits = conn->received;
-	conn->credits_published = conn->credits;
-	atomic_store_explicit(&conn->own->credits, conn->credits, memory_order_relaxed);
+	uint32_t queued = conn->soft.qp->rq.count;
+
+	atomic_store_explicit(&conn->own->credits, shm_credits(conn), memory_order_relaxed);
+	conn->soft.conn.mind_recvs_from = queued + MIN(queued, CREDIT_STEP);
 }
 
 static void publish_taken(struct shm_conn *conn, enum shm_lane_id id)
@@ -38,30 +40,35 @@ static void publish_taken(struct shm_conn *conn, enum shm_lane_id id)
 		shm_ring(conn);
 }
 
-/* Copies a slot's head, and takes the news that rides along in it. */
-static inline struct shm_head read_head(struct shm_conn *conn, const struct shm_slot *slot)
+static inline struct shm_head read_head(const struct shm_slot *slot)
+{
+	struct shm_head head = slot->head;
+
+	/* Keeps the compiler from reading the slot again in place of the copy. */
+	atomic_signal_fence(memory_order_seq_cst);
+	return head;
+}
+
+/* The counts that ride along in a slot. */
+static inline void take_news(struct shm_conn *conn, struct shm_head head)
 {
 	struct shm_writer *lane = &conn->out[SHM_REQUESTS];
-	struct shm_head head = slot->head;
-	uint16_t gain;
+	uint16_t gain = head.taken - (uint16_t)lane->taken;
 
-	atomic_signal_fence(memory_order_seq_cst);
 	/* Counts wrap, so those of a slot that has lain for long could pass for recent ones. */
 	if (adapl_unlikely(lane->position - conn->position_when_empty > INT16_MAX))
-		return head;
-	gain = head.taken - (uint16_t)lane->taken;
+		return;
 	if (gain <= lane->position - lane->taken)
 		lane->taken += gain;
 	if (shm_reached(head.credits, conn->far_credits))
 		conn->far_credits = head.credits;
-	return head;
 }
 
 static struct shm_detail read_detail(const struct shm_slot *slot)
 {
 	struct shm_detail detail = slot->detail;
 
-	/* Keeps the compiler from reading the slot again in place of the copy. */
+	/* As in read_head(). */
 	atomic_signal_fence(memory_order_seq_cst);
 	return detail;
 }
@@ -158,12 +165,29 @@ static ADAPL_NOINLINE enum shm_step take_slowly(struct shm_conn *conn, const str
 	return SHM_FINISHED;
 }
 
-static inline bool take_quickly(struct shm_conn *conn, const struct shm_slot *slot,
-				const struct shm_head *head)
+/* The payload of a plain send that is all in this slot or its piece, else NULL. */
+ADAPL_INLINE const void *whole_send(const struct shm_conn *conn, const struct shm_slot *slot,
+				    const struct shm_head *head)
 {
-	if (adapl_unlikely(head->op != SHM_OP_SHORT_SEND || head->length > sizeof(slot->bytes) ||
-			   !soft_deliver_quickly(&conn->soft, slot->bytes, head->length,
-						 head->flags & SHM_SOLICITED)))
+	struct shm_detail detail;
+
+	if (adapl_likely(head->op == SHM_OP_SHORT_SEND))
+		return head->length <= SHM_SHORT ? slot->bytes : NULL;
+	if (head->op != ADAPL_OP_SEND || (head->flags & ~SHM_SOLICITED) != SHM_IN_BULK)
+		return NULL;
+	detail = read_detail(slot);
+	if (detail.offset || detail.total != head->length)
+		return NULL;
+	return shm_bulk_payload(&conn->in[SHM_REQUESTS], detail.source, head->length);
+}
+
+ADAPL_INLINE bool take_quickly(struct shm_conn *conn, const struct shm_slot *slot,
+			       const struct shm_head *head)
+{
+	const void *data = whole_send(conn, slot, head);
+
+	if (adapl_unlikely(!data || !soft_deliver_quickly(&conn->soft, data, head->length,
+							  head->flags & SHM_SOLICITED)))
 		return false;
 	conn->received++;
 	return true;
@@ -171,8 +195,13 @@ static inline bool take_quickly(struct shm_conn *conn, const struct shm_slot *sl
 
 bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot)
 {
-	struct shm_head head = read_head(conn, slot);
+	struct shm_writer *out = &conn->out[SHM_REQUESTS];
+	struct shm_head head;
 
+	/* An answer is likely, and its line takes longer to get here than it takes to write. */
+	shm_prefetch_for_write(&out->slots[out->position % SHM_REQUEST_SLOTS]);
+	head = read_head(slot);
+	take_news(conn, head);
 	if (!take_quickly(conn, slot, &head)) {
 		enum shm_step step = take_slowly(conn, slot, &head);
 
@@ -186,6 +215,26 @@ bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot)
 	return true;
 }
 
+/* A stream of small sends, with nothing in the loop that can wait until its end. */
+static ADAPL_NOINLINE void take_small_sends(struct shm_conn *conn)
+{
+	struct shm_reader *lane = &conn->in[SHM_REQUESTS];
+	const struct shm_slot *slots = lane->slots;
+	uint32_t at = lane->position, end = at + TURN_SLOTS - 1;
+
+	for (; at != end && shm_is_ready(&slots[at % SHM_REQUEST_SLOTS], at); at++) {
+		const struct shm_slot *slot = &slots[at % SHM_REQUEST_SLOTS];
+		struct shm_head head = read_head(slot);
+
+		__builtin_prefetch(&slots[(at + READ_AHEAD) % SHM_REQUEST_SLOTS]);
+		if (head.length >= SHM_LONG || !take_quickly(conn, slot, &head))
+			break;
+	}
+	if (at != lane->position)
+		take_news(conn, read_head(&slots[(at - 1) % SHM_REQUEST_SLOTS]));
+	lane->position = at;
+}
+
 bool shm_take_requests(struct shm_conn *conn)
 {
 	struct shm_reader *lane = &conn->in[SHM_REQUESTS];
@@ -195,9 +244,11 @@ bool shm_take_requests(struct shm_conn *conn)
 	uint64_t bytes = 0;
 
 	conn->soft.starved = false;
+	take_small_sends(conn);
 	while (step == SHM_FINISHED && (slot = shm_peek(lane))) {
-		struct shm_head head = read_head(conn, slot);
+		struct shm_head head = read_head(slot);
 
+		take_news(conn, head);
 		if (!take_quickly(conn, slot, &head)) {
 			step = take_slowly(conn, slot, &head);
 			if (step != SHM_FINISHED)
@@ -205,7 +256,7 @@ bool shm_take_requests(struct shm_conn *conn)
 		}
 		lane->position++;
 		/* The writer can go on with the next piece, or complete the request, meanwhile. */
-		if (head.length >= SHM_PIECE / 4)
+		if (head.length >= SHM_LONG)
 			publish_taken(conn, SHM_REQUESTS);
 		bytes += head.length;
 		if (!conn->ending &&
@@ -234,12 +285,10 @@ void shm_post_recv(struct soft_conn *soft)
 
 	if (!conn->up)
 		return;
-	/* Any connection may take a shared receive, so none of those can be promised. */
-	conn->credits += !soft->qp->srq;
 	if (adapl_unlikely(soft->starved)) {
 		shm_take_requests(conn);
 		shm_mind_stall(conn);
-	} else if (conn->credits_published - conn->received < FEW_CREDITS) {
+	} else {
 		publish_credits(conn);
 	}
 }

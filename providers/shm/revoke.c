@@ -6,16 +6,16 @@
  * The writer announces its push and only then checks; we withdraw and only then look for a push.
  * If there is one we wait for it to end. A stopped writer may never end it, so the system call
  * takes its ranges from the segment, where we zero their lengths: a thread that is stopped is not
- * inside the call, and will copy nothing when it gets there.
+ * inside the call, and will copy nothing when it gets there. Plain stores check again by
+ * themselves (guard.h). test/model/revoke.pml is a model of all this.
  */
 #include <fcntl.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "providers/shm/shm.h"
+#include "providers/shm/push.h"
 
 enum {
 	SPINS = 1000
@@ -25,32 +25,11 @@ enum {
 static const uint64_t sleep_limit = 200 * ADAPL_MS;
 static const uint64_t wait_limit = 10000 * ADAPL_MS;
 
-static uint32_t thread_id(pid_t process)
-{
-	static _Thread_local struct {
-		pid_t process, thread;
-	} cached;
+_Thread_local struct shm_thread shm_self __attribute__((tls_model("initial-exec")));
 
-	if (cached.process != process) {
-		cached.process = process;
-		cached.thread = gettid();
-	}
-	return cached.thread;
-}
-
-bool shm_push_begin(struct shm_conn *conn, uint32_t key)
+void shm_identify_thread(pid_t process)
 {
-	atomic_store_explicit(&conn->own->push_key, key, memory_order_release);
-	/* Sequentially consistent, like the two checks; pairs with shm_stop_push(). */
-	atomic_store(&conn->own->push,
-		     (uint64_t)++conn->push_serial << 32 | thread_id(shm_dev(conn)->pid));
-	return soft_key_live(conn->peer->board->keys, key) && !shm_far_closed(conn);
-}
-
-void shm_push_end(struct shm_conn *conn)
-{
-	/* Pairs with the loads in shm_stop_push(): the bytes have landed. */
-	atomic_store_explicit(&conn->own->push, 0, memory_order_release);
+	shm_self = (struct shm_thread){ process, gettid() };
 }
 
 static void cancel(struct shm_side *far, uint64_t push)
@@ -85,22 +64,16 @@ static char thread_state(pid_t process, uint32_t thread)
 	return end[2];
 }
 
-static bool has_hung_up(const struct shm_conn *conn)
-{
-	struct pollfd hangup = { .fd = conn->watch.fd, .events = POLLRDHUP };
-
-	return poll(&hangup, 1, 0) > 0;
-}
-
 static void wait_out(struct shm_conn *conn, uint64_t push)
 {
 	uint64_t start = adapl_now(), last_awake = start;
 
-	while (atomic_load(&conn->far->push) == push && !has_hung_up(conn)) {
+	while (atomic_load(&conn->far->push) == push && !shm_has_hung_up(conn)) {
 		char state = thread_state(conn->pid, (uint32_t)push);
 		uint64_t now = adapl_now();
 
-		if (state != 'S')
+		/* Plain stores that take this long have been interrupted, whatever the state. */
+		if (state != 'S' && conn->single_copy)
 			last_awake = now;
 		if (strchr("TtZX", state) || now - last_awake > sleep_limit)
 			return;
@@ -133,11 +106,28 @@ void shm_stop_push(struct shm_conn *conn, uint32_t key)
 	pthread_setcancelstate(cancel_state, NULL);
 }
 
+/* Returns whether that connection is still in a write. */
+static bool stop_pusher(struct shm_device *dev, uint32_t index, uint32_t key)
+{
+	struct shm_conn *conn = dev->conns[index];
+
+	if (!conn || !conn->far)
+		return false;
+	shm_stop_push(conn, key);
+	return conn->far->push;
+}
+
+/* A writer that finds its bit cleared sets it before it checks, so quiet peers cost nothing. */
 void shm_revoke(struct soft_device *soft, uint32_t key)
 {
 	struct shm_device *dev = shm_device_of(&soft->dev);
 
-	for (uint32_t i = 0; i < dev->conns_size; i++)
-		if (dev->conns[i] && dev->conns[i]->far)
-			shm_stop_push(dev->conns[i], key);
+	for (uint32_t word = 0; word < dev->conns_size / 64; word++) {
+		_Atomic uint64_t *pushers = &dev->board->pushers[word];
+
+		for (uint64_t bits = *pushers ? atomic_exchange(pushers, 0) : 0; bits;
+		     bits &= bits - 1)
+			if (stop_pusher(dev, word * 64 + __builtin_ctzll(bits), key))
+				atomic_fetch_or(pushers, bits & -bits);
+	}
 }

@@ -36,9 +36,11 @@ static void note_bulky(struct shm_conn *conn)
 	adapl_list_add(&dev->bulky, &conn->node);
 }
 
-static char *claim_bulk(struct shm_conn *conn, struct shm_writer *lane, uint32_t length)
+char *shm_claim_bulk(struct shm_conn *conn, struct shm_writer *lane, uint32_t length)
 {
-	uint32_t start = lane->bulk_position, size = roundup(length, 64);
+	/* Some processors copy very slowly between like offsets in a page, so ours keep changing.
+	 */
+	uint32_t start = lane->bulk_position, size = roundup(length + (length >= SHM_LONG), 64);
 
 	if (start % SHM_BULK_SIZE + size > SHM_BULK_SIZE)
 		start = roundup(start, SHM_BULK_SIZE);
@@ -57,6 +59,7 @@ bool shm_load(struct shm_conn *conn, struct shm_writer *lane, struct shm_slot *s
 	      struct shm_head *head, struct soft_cursor from, uint32_t left)
 {
 	uint32_t length = left < SHM_PIECE + SOFT_TAIL ? left : SHM_PIECE;
+	DAT_LMR_TRIPLET run;
 	char *bulk;
 
 	head->length = length;
@@ -64,10 +67,14 @@ bool shm_load(struct shm_conn *conn, struct shm_writer *lane, struct shm_slot *s
 		soft_gather(slot->detail.bytes, from, length);
 		return true;
 	}
-	bulk = claim_bulk(conn, lane, length);
+	bulk = shm_claim_bulk(conn, lane, length);
 	if (!bulk)
 		return false;
-	soft_gather(bulk, from, length);
+	run = soft_span(&from);
+	if (run.segment_length >= length)
+		shm_load_run(lane, bulk, soft_pointer(run.virtual_address), length);
+	else
+		soft_gather(bulk, from, length);
 	head->flags |= SHM_IN_BULK;
 	slot->detail.source = bulk - lane->bulk;
 	return true;
@@ -78,9 +85,7 @@ const void *shm_payload(const struct shm_reader *lane, const struct shm_head *he
 {
 	if (!(head->flags & SHM_IN_BULK))
 		return head->length <= sizeof(detail->bytes) ? detail->bytes : NULL;
-	if (detail->source > SHM_BULK_SIZE || head->length > SHM_BULK_SIZE - detail->source)
-		return NULL;
-	return lane->bulk + detail->source;
+	return shm_bulk_payload(lane, detail->source, head->length);
 }
 
 static bool is_idle(struct shm_conn *conn, struct shm_writer *lane)

@@ -3,17 +3,25 @@
 #ifndef SHM_RING_H
 #define SHM_RING_H
 
+#include <sys/param.h>
+
 #include "providers/shm/shm.h"
 
 enum {
 	/* Small enough that the reader copies one piece while the writer copies the next. */
 	SHM_PIECE = 16 << 10,
+	SHM_LONG = 4 << 10,
 	SHM_PREFETCH = 4,
 };
+
+/* load.c */
+void shm_load_long(struct shm_loader *loader, char *to, const char *from, uint32_t length);
 
 /* ring.c */
 /* Reads how far the peer has got; that line is its own, so only when the last news will not do. */
 void shm_refresh(struct shm_conn *conn, struct shm_writer *lane);
+/* Room for a piece, after shm_next_slot(), or NULL. */
+char *shm_claim_bulk(struct shm_conn *conn, struct shm_writer *lane, uint32_t length);
 /*
  * Copies the next piece of a message, of which `left` bytes remain, into the slot or the bulk
  * space, and notes that in `head`. A piece that ends a message holds all of its tail. Returns
@@ -26,16 +34,43 @@ const void *shm_payload(const struct shm_reader *lane, const struct shm_head *he
 			const struct shm_detail *detail);
 void shm_sweep(struct adapl_timer *timer);
 
-/* The slot to fill next, or NULL if the lane is full. */
+static inline void shm_load_run(struct shm_writer *lane, char *to, const char *from,
+				uint32_t length)
+{
+	if (length <= 64)
+		soft_copy_short(to, from, length);
+	else if (length < SHM_LONG)
+		memcpy(to, from, length);
+	else
+		shm_load_long(&lane->loader, to, from, length);
+}
+
+static inline const void *shm_bulk_payload(const struct shm_reader *lane, uint32_t offset,
+					   uint32_t length)
+{
+	return (uint64_t)offset + length <= SHM_BULK_SIZE ? lane->bulk + offset : NULL;
+}
+
+static inline bool shm_is_full(const struct shm_writer *lane)
+{
+	return lane->position - lane->taken >= lane->size;
+}
+
+/* The slot to fill next, in a lane that is not full. */
+static inline struct shm_slot *shm_next_slot(struct shm_writer *lane)
+{
+	uint32_t index = lane->position & (lane->size - 1);
+
+	lane->bulk_before[index] = lane->bulk_position;
+	return &lane->slots[index];
+}
+
+/* The same in any lane, or NULL. */
 static inline struct shm_slot *shm_claim(struct shm_conn *conn, struct shm_writer *lane)
 {
-	if (adapl_unlikely(lane->position - lane->taken >= lane->size)) {
+	if (adapl_unlikely(shm_is_full(lane)))
 		shm_refresh(conn, lane);
-		if (lane->position - lane->taken >= lane->size)
-			return NULL;
-	}
-	lane->bulk_before[lane->position & (lane->size - 1)] = lane->bulk_position;
-	return &lane->slots[lane->position & (lane->size - 1)];
+	return shm_is_full(lane) ? NULL : shm_next_slot(lane);
 }
 
 static inline void shm_prefetch_for_write(const void *line)
@@ -51,14 +86,35 @@ static inline void shm_prefetch_for_write(const void *line)
 static inline void shm_publish(struct shm_conn *conn, struct shm_writer *lane,
 			       struct shm_slot *slot, struct shm_head head)
 {
-	head.credits = conn->credits;
+	head.credits = shm_credits(conn);
 	head.taken = (uint16_t)conn->in[SHM_REQUESTS].position;
 	slot->head = head;
-	/* Pairs with the acquire in shm_peek(). */
+	/* Pairs with the acquire in shm_is_ready(). */
 	atomic_store_explicit(&slot->mark, ++lane->position, memory_order_release);
 	/* The next lock would wait for this miss. Not the very next line: the reader spins on it.
 	 */
 	shm_prefetch_for_write(&lane->slots[(lane->position + SHM_PREFETCH) & (lane->size - 1)]);
+}
+
+/*
+ * Fetches the bulk space for another message like the last, and some lines more. It does so each
+ * time, since the reader's own prefetching takes them back.
+ */
+static inline void shm_prepare_bulk(const struct shm_writer *lane, uint32_t length)
+{
+	uint32_t start = lane->bulk_position % SHM_BULK_SIZE;
+	uint32_t end = MIN(start + MIN(length + 64 * SHM_PREFETCH, SHM_LONG), SHM_BULK_SIZE);
+
+	if (length >= SHM_LONG && !lane->loader.prepares)
+		return;
+	for (uint32_t at = start; at < end; at += 64)
+		shm_prefetch_for_write(lane->bulk + at);
+}
+
+static inline bool shm_is_ready(const struct shm_slot *slot, uint32_t position)
+{
+	/* Pairs with the release in shm_publish(). */
+	return atomic_load_explicit(&slot->mark, memory_order_acquire) == position + 1;
 }
 
 /* The slot to read next, if it is ready. */
@@ -66,10 +122,7 @@ static inline const struct shm_slot *shm_peek(const struct shm_reader *lane)
 {
 	const struct shm_slot *slot = &lane->slots[lane->position & (lane->size - 1)];
 
-	/* Pairs with the release in shm_publish(). */
-	if (atomic_load_explicit(&slot->mark, memory_order_acquire) != lane->position + 1)
-		return NULL;
-	return slot;
+	return shm_is_ready(slot, lane->position) ? slot : NULL;
 }
 
 /* Whether the peer has to be told of what was just published. */

@@ -10,7 +10,7 @@
 
 enum {
 	/* From this length on, a contiguous run is copied once by the two ends together. */
-	MIN_REFERENCE = 32 << 10,
+	MIN_REFERENCE = 96 << 10,
 	/* In a request's scratch words. */
 	END = 1,    /* the position after its last slot */
 	CREDIT = 2, /* the count of credits that completes it, if it is a copy */
@@ -42,26 +42,16 @@ static void finish(struct shm_conn *conn, struct adapl_wr *wr, enum soft_state s
 	soft_sent(&conn->soft, state);
 }
 
-static inline void put_short_send(struct shm_conn *conn, struct shm_slot *slot,
-				  const struct adapl_wr *wr)
+static inline void publish_short_send(struct shm_conn *conn, struct shm_slot *slot, uint32_t length,
+				      uint8_t flags)
 {
-	if (wr->num_sge == 1 && wr->length >= 8 && wr->length <= 16) {
-		const char *from = soft_pointer(wr->sge[0].virtual_address);
-
-		memcpy(slot->bytes, from, 8);
-		memcpy(slot->bytes + wr->length - 8, from + wr->length - 8, 8);
-	} else {
-		soft_gather(slot->bytes, (struct soft_cursor){ wr->sge, 0 }, wr->length);
-	}
 	shm_publish(conn, &conn->out[SHM_REQUESTS], slot,
-		    (struct shm_head){ .length = wr->length,
-				       .op = SHM_OP_SHORT_SEND,
-				       .flags = slot_flags(wr) });
+		    (struct shm_head){ .length = length, .op = SHM_OP_SHORT_SEND, .flags = flags });
 }
 
 static bool is_short_send(const struct adapl_wr *wr)
 {
-	return wr->op == ADAPL_OP_SEND && wr->length <= sizeof(((struct shm_slot *)0)->bytes);
+	return wr->op == ADAPL_OP_SEND && wr->length <= SHM_SHORT;
 }
 
 /* Describes the next fragment by reference or loads it. The tail always travels in the ring. */
@@ -100,7 +90,8 @@ static bool put_fragment(struct shm_conn *conn, struct adapl_wr *wr)
 	if (!slot)
 		return false;
 	if (is_short_send(wr)) {
-		put_short_send(conn, slot, wr);
+		soft_gather(slot->bytes, (struct soft_cursor){ wr->sge, 0 }, wr->length);
+		publish_short_send(conn, slot, wr->length, slot_flags(wr));
 		finish(conn, wr, SOFT_DONE);
 		return true;
 	}
@@ -117,6 +108,8 @@ static bool put_fragment(struct shm_conn *conn, struct adapl_wr *wr)
 	slot->detail.total = wr->length;
 	slot->detail.offset = conn->offset;
 	shm_publish(conn, lane, slot, head);
+	if (head.flags & SHM_IN_BULK)
+		shm_prepare_bulk(lane, head.length);
 	conn->offset += head.length;
 	if (soft_has_response(wr))
 		finish(conn, wr, SOFT_ASKED);
@@ -218,35 +211,82 @@ bool shm_advance(struct shm_conn *conn)
 	return worked || spent;
 }
 
-static ADAPL_NOINLINE void post_slowly(struct shm_conn *conn, struct adapl_wr *wr)
-{
-	soft_enqueue(&conn->soft, wr);
-	shm_advance(conn);
-	shm_mind_stall(conn);
-}
-
 void shm_post(struct soft_conn *soft, struct adapl_wr *wr)
 {
 	struct shm_conn *conn = shm_conn_of(&soft->conn);
-	struct shm_writer *lane = &conn->out[SHM_REQUESTS];
-	struct shm_slot *slot;
 
-	/* The usual case: a short send with a credit, and nothing before it. */
-	if (adapl_unlikely(!is_short_send(wr) || wr != soft->qp->sq.head ||
-			   !shm_reached(conn->far_credits, conn->credits_used + 1))) {
-		post_slowly(conn, wr);
-		return;
+	soft_enqueue(soft, wr);
+	/* A stream that has run out of credits is worth its own path. */
+	if (is_short_send(wr) && soft->next == wr && !soft->halted && !soft->reads &&
+	    put_fragment(conn, wr)) {
+		shm_notify(conn);
+		retire(conn);
+	} else {
+		shm_advance(conn);
 	}
-	slot = shm_claim(conn, lane);
-	if (adapl_unlikely(!slot)) {
-		post_slowly(conn, wr);
-		return;
-	}
-	put_short_send(conn, slot, wr);
-	shm_notify(conn);
+	shm_mind_stall(conn);
+}
+
+static inline bool can_send_at_once(const struct shm_conn *conn)
+{
+	return shm_reached(conn->far_credits, conn->credits_used + 1) &&
+	       !shm_is_full(&conn->out[SHM_REQUESTS]);
+}
+
+static inline bool sent_at_once(struct shm_conn *conn)
+{
 	conn->credits_used++;
-	conn->retired_end = lane->position;
-	adapl_complete(soft->qp, wr, DAT_DTO_SUCCESS);
+	conn->retired_end = conn->out[SHM_REQUESTS].position;
+	shm_notify(conn);
+	return true;
+}
+
+static inline bool send_short(struct shm_conn *conn, const DAT_LMR_TRIPLET *local)
+{
+	struct shm_slot *slot = shm_next_slot(&conn->out[SHM_REQUESTS]);
+	uint32_t length = local->segment_length;
+
+	soft_copy_short((char *)slot->bytes, soft_pointer(local->virtual_address), length);
+	publish_short_send(conn, slot, length, 0);
+	return sent_at_once(conn);
+}
+
+static ADAPL_NOINLINE bool send_piece(struct shm_conn *conn, const DAT_LMR_TRIPLET *local)
+{
+	struct shm_writer *lane = &conn->out[SHM_REQUESTS];
+	uint32_t length = local->segment_length;
+	struct shm_slot *slot;
+	char *bulk;
+
+	if (length > SHM_PIECE)
+		return false;
+	if (!can_send_at_once(conn))
+		shm_refresh(conn, lane);
+	if (!can_send_at_once(conn))
+		return false;
+	if (length <= SHM_SHORT)
+		return send_short(conn, local);
+	slot = shm_next_slot(lane);
+	bulk = shm_claim_bulk(conn, lane, length);
+	if (!bulk)
+		return false;
+	shm_load_run(lane, bulk, soft_pointer(local->virtual_address), length);
+	slot->detail = (struct shm_detail){ .total = length, .source = bulk - lane->bulk };
+	shm_publish(
+		conn, lane, slot,
+		(struct shm_head){ .length = length, .op = ADAPL_OP_SEND, .flags = SHM_IN_BULK });
+	shm_prepare_bulk(lane, length);
+	return sent_at_once(conn);
+}
+
+/* A send that has a credit, and fits one piece. */
+bool shm_send_at_once(struct adapl_conn *base, const DAT_LMR_TRIPLET *local)
+{
+	struct shm_conn *conn = shm_conn_of(base);
+
+	if (adapl_likely(local->segment_length <= SHM_SHORT && can_send_at_once(conn)))
+		return send_short(conn, local);
+	return send_piece(conn, local);
 }
 
 /* The peer has stopped at a request of ours. It gets the status, unless it has completed. */

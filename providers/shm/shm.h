@@ -65,6 +65,14 @@ struct shm_peer {
 	bool unmappable;
 };
 
+/* How long pieces are copied into bulk space; see load.c. */
+struct shm_loader {
+	uint32_t pieces;
+	uint32_t latest[2], cost[2]; /* cycles for each KiB, through the cache and past it */
+	bool bypasses;
+	bool prepares; /* the next will go through the cache, and not as a trial */
+};
+
 struct shm_writer {
 	struct shm_slot *slots;
 	uint32_t size;
@@ -73,6 +81,7 @@ struct shm_writer {
 	char *bulk;
 	const _Atomic uint32_t *peer_taken;
 	uint32_t *bulk_before; /* for each slot, bulk_position before it was written */
+	struct shm_loader loader;
 };
 
 struct shm_reader {
@@ -107,7 +116,7 @@ struct shm_conn {
 	bool responding;	 /* the response lane is full */
 	bool single_copy;	 /* both ends agreed to try it */
 	bool ending, hung_up;
-	uint32_t credits, credits_published, received; /* receives ever posted here, and filled */
+	uint32_t received; /* receives ever filled here */
 	uint32_t far_credits, credits_used;
 	uint32_t position_when_empty; /* of our requests, when the peer's last ran out */
 	uint32_t offset;	      /* into the request being transmitted */
@@ -169,9 +178,20 @@ static inline bool shm_reached(uint32_t a, uint32_t b)
 	return a - b <= INT32_MAX;
 }
 
+/* Any connection may take a shared receive, so one of those counts only once it is taken. */
+static inline uint32_t shm_credits(const struct shm_conn *conn)
+{
+	return conn->received + conn->soft.qp->rq.count;
+}
+
 static inline bool shm_far_closed(const struct shm_conn *conn)
 {
 	return atomic_load(&conn->far->closed) != SHM_OPEN;
+}
+
+static inline bool shm_still_granted(const struct shm_conn *conn, uint32_t key)
+{
+	return soft_key_live(conn->peer->board->keys, key) && !shm_far_closed(conn);
 }
 
 /* device.c */
@@ -263,6 +283,7 @@ void shm_wake(struct adapl_device *base);
 
 /* send.c */
 void shm_post(struct soft_conn *soft, struct adapl_wr *wr);
+bool shm_send_at_once(struct adapl_conn *base, const DAT_LMR_TRIPLET *local);
 /* Transmits and completes what it can, and returns whether there was any. */
 bool shm_advance(struct shm_conn *conn);
 /* Completes the requests that finished before the connection ended. */
@@ -286,10 +307,20 @@ enum shm_step {
 
 /* direct.c */
 enum shm_step shm_try_direct(struct shm_conn *conn, struct adapl_wr *wr);
+bool shm_write_at_once(struct adapl_conn *base, const DAT_LMR_TRIPLET *local,
+		       const DAT_RMR_TRIPLET *remote);
 int shm_direct_pointer(struct adapl_conn *base, const DAT_RMR_TRIPLET *remote,
 		       DAT_MEM_PRIV_FLAGS access, void **pointer);
 
-/* attach.c: these return the bytes copied, or -1 for memory that is not there. */
+/* store.c: these return false if the key has been withdrawn or the peer has closed. */
+/* With `last`, the range ends a message. The key must have been checked for the range. */
+bool shm_store(struct shm_conn *conn, uint32_t key, char *to, const char *from, uint32_t length,
+	       bool last);
+bool shm_store_atomic(struct shm_conn *conn, const struct adapl_wr *wr, void *word);
+
+/* attach.c */
+bool shm_has_hung_up(const struct shm_conn *conn);
+/* These two return the bytes copied, or -1 for memory that is not there. */
 ssize_t shm_attach_read(struct shm_conn *conn, const struct iovec *local, unsigned int count,
 			uint64_t from, uint32_t length);
 /* With `last`, the range ends a message. The key must have been checked for the range. */
@@ -303,9 +334,6 @@ bool shm_take_fill(struct shm_conn *conn, const void *data, uint32_t length);
 bool shm_help(struct shm_conn *conn);
 
 /* revoke.c */
-/* Announces a write through `key`, and returns whether it may go ahead. */
-bool shm_push_begin(struct shm_conn *conn, uint32_t key);
-void shm_push_end(struct shm_conn *conn);
 /* Waits out the peer's write through `key`, or through any key if that is 0. */
 void shm_stop_push(struct shm_conn *conn, uint32_t key);
 void shm_revoke(struct soft_device *soft, uint32_t key);

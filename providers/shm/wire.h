@@ -12,11 +12,12 @@
 
 enum {
 	SHM_MAGIC = 0x6d687364,
-	SHM_VERSION = 1,
+	SHM_VERSION = 2,
 	SHM_MAX_CONNS = 1 << 16,
 	SHM_PRIVATE_DATA = 256,
 	/* Processors fetch lines in pairs. */
 	SHM_APART = 128,
+	SHM_SHORT = 48, /* the longest send that fits a slot */
 	SHM_REQUEST_SLOTS = 256,
 	SHM_RESPONSE_SLOTS = 32,
 	SHM_BULK_SIZE = 256 << 10,
@@ -69,6 +70,8 @@ struct shm_board {
 	_Atomic uint32_t sleeper;		    /* enum adapl_sleeper */
 	_Alignas(SHM_APART) _Atomic uint8_t polled; /* a hint: the ring beats a system call */
 	_Alignas(SHM_APART) _Atomic uint64_t rung[SHM_MAX_CONNS / 64];
+	/* Connections that may have announced a write since a key was last withdrawn. */
+	_Alignas(SHM_APART) _Atomic uint64_t pushers[SHM_MAX_CONNS / 64];
 	_Alignas(SHM_APART) struct soft_key keys[SOFT_KEYS];
 };
 
@@ -113,7 +116,7 @@ struct shm_slot {
 	_Atomic uint32_t mark;
 	struct shm_head head;
 	union {
-		uint8_t bytes[48];
+		uint8_t bytes[SHM_SHORT];
 		struct shm_detail detail;
 	};
 };

@@ -121,18 +121,22 @@ void soft_datagram_free(struct adapl_conn *conn);
 struct adapl_ah *soft_create_ah(uint32_t qpn, const struct sockaddr *addr, socklen_t size);
 void soft_free_ah(struct adapl_ah *ah);
 
-/* Whether the regions of posted work are still registered, and in that zone. */
+/* Whether a segment's region is still registered, and in that zone. */
+static inline bool soft_segment_live(const struct soft_device *dev, const DAT_LMR_TRIPLET *segment,
+				     uint32_t pd)
+{
+	const struct soft_key *entry = soft_key_entry(dev->keys, segment->lmr_context);
+
+	return atomic_load_explicit(&entry->key, memory_order_relaxed) == segment->lmr_context &&
+	       atomic_load_explicit(&entry->pd, memory_order_relaxed) == pd;
+}
+
 static inline bool soft_segments_live(const struct soft_device *dev, const struct adapl_wr *wr,
 				      uint32_t pd)
 {
-	for (unsigned int i = 0; i < wr->num_sge; i++) {
-		uint32_t key = wr->sge[i].lmr_context;
-		const struct soft_key *entry = soft_key_entry(dev->keys, key);
-
-		if (adapl_unlikely(atomic_load_explicit(&entry->key, memory_order_relaxed) != key ||
-				   atomic_load_explicit(&entry->pd, memory_order_relaxed) != pd))
+	for (unsigned int i = 0; i < wr->num_sge; i++)
+		if (adapl_unlikely(!soft_segment_live(dev, &wr->sge[i], pd)))
 			return wr->flags & ADAPL_WR_INLINE;
-	}
 	return true;
 }
 

@@ -80,7 +80,8 @@ bool soft_may_read(struct soft_conn *conn, const struct soft_fragment *fragment)
 	return allowed(conn, fragment, DAT_MEM_PRIV_REMOTE_READ_FLAG);
 }
 
-uint64_t soft_atomic(enum adapl_op op, void *word, uint64_t value, uint64_t compare)
+/* The operation itself, on an aligned word. Returns the old value. */
+static uint64_t apply(enum adapl_op op, void *word, uint64_t value, uint64_t compare)
 {
 	_Atomic uint64_t *target = word;
 
@@ -98,7 +99,7 @@ bool soft_do_atomic(struct soft_conn *conn, const struct soft_fragment *fragment
 	}
 	if (!allowed(conn, fragment, DAT_IB_MEM_PRIV_REMOTE_ATOMIC))
 		return false;
-	*old = soft_atomic(fragment->op, soft_pointer(fragment->addr), fragment->value,
-			   fragment->compare);
+	*old = apply(fragment->op, soft_pointer(fragment->addr), fragment->value,
+		     fragment->compare);
 	return true;
 }

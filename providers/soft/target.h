@@ -34,17 +34,14 @@ bool soft_deliver(struct soft_conn *conn, const struct soft_fragment *fragment, 
 bool soft_may_read(struct soft_conn *conn, const struct soft_fragment *fragment);
 bool soft_do_atomic(struct soft_conn *conn, const struct soft_fragment *fragment, uint64_t *old);
 
-/* The operation itself, on an aligned word. Returns the old value. */
-uint64_t soft_atomic(enum adapl_op op, void *word, uint64_t value, uint64_t compare);
-
-/* A whole plain send into a receive's first segment; false leaves it to soft_deliver(). */
-static inline bool soft_deliver_quickly(struct soft_conn *conn, const void *data, uint32_t length,
-					bool solicited)
+/* A whole plain send into a receive of one segment; false leaves it to soft_deliver(). */
+ADAPL_INLINE bool soft_deliver_quickly(struct soft_conn *conn, const void *data, uint32_t length,
+				       bool solicited)
 {
 	const struct adapl_wr *recv = conn->qp->rq.head;
 
-	if (adapl_unlikely(!recv || !recv->num_sge || length > recv->sge[0].segment_length ||
-			   !soft_segments_live(conn->dev, recv, conn->recv_pd)))
+	if (adapl_unlikely(!recv || recv->num_sge != 1 || length > recv->length ||
+			   !soft_segment_live(conn->dev, recv->sge, conn->recv_pd)))
 		return false;
 	soft_place_last(soft_pointer(recv->sge[0].virtual_address), data, length);
 	adapl_received(conn->qp, DAT_DTO_SUCCESS, length, solicited ? ADAPL_RECV_SOLICITED : 0, 0);

@@ -95,11 +95,10 @@ static void pass_time(struct side *s, uint64_t time, bool polls)
 		expect_empty(s->recv_evd);
 }
 
-PROCESS_PAIR(no_byte_lands_wherever_the_writer_stops)
+static void stop_anywhere(struct side *s, uint8_t *memory)
 {
-	static const size_t sizes[] = { 8, 200, 20 * KIB, 100 * KIB, MIB };
+	static const size_t sizes[] = { 8, 3, 200, 20 * KIB, 100 * KIB, MIB, MIB - 1 };
 	struct buf from = filled_buf(s, MIB, 1);
-	uint8_t *memory = new_memory(MIB);
 	pid_t other = exchange_pid(s);
 
 	for (unsigned int round = 0; round < 120; round++) {
@@ -120,6 +119,16 @@ PROCESS_PAIR(no_byte_lands_wherever_the_writer_stops)
 		}
 		expect_untouched(s, target);
 	}
+}
+
+PROCESS_PAIR(no_byte_lands_wherever_the_writer_stops)
+{
+	stop_anywhere(s, new_memory(MIB));
+}
+
+PROCESS_PAIR(no_plain_store_lands_wherever_the_writer_stops)
+{
+	stop_anywhere(s, shareable_buf(s, MIB).bytes);
 }
 
 /* Enough to fill the ring and the bulk space, and to leave transfers by reference hanging. */

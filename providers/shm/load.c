@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Copying a long piece into bulk space. Where the two ends share a cache, ordinary stores are
+ * best. Where they do not, each line has first to be taken from the reader, and stores that bypass
+ * the cache are several times quicker. Threads move, so both ways are timed now and then.
+ */
+#include "providers/shm/ring.h"
+
+#ifdef __x86_64__
+#include <x86intrin.h>
+
+enum {
+	PIECES_PER_TRIAL = 32
+};
+
+static void bypass(char *to, const char *from, uint32_t length)
+{
+	uint32_t at;
+
+	for (at = 0; at + 64 <= length; at += 64) {
+		const __m128i *in = (const __m128i *)(from + at);
+		__m128i a = _mm_loadu_si128(in), b = _mm_loadu_si128(in + 1);
+		__m128i c = _mm_loadu_si128(in + 2), d = _mm_loadu_si128(in + 3);
+		__m128i *out = (__m128i *)(to + at);
+
+		_mm_stream_si128(out, a);
+		_mm_stream_si128(out + 1, b);
+		_mm_stream_si128(out + 2, c);
+		_mm_stream_si128(out + 3, d);
+	}
+	soft_copy_short(to + at, from + at, length - at);
+	/* Such stores would otherwise pass the slot's mark. */
+	_mm_sfence();
+}
+
+static void copy(char *to, const char *from, uint32_t length, bool bypasses)
+{
+	if (bypasses)
+		bypass(to, from, length);
+	else
+		memcpy(to, from, length);
+}
+
+/* An interrupt or a page fault spoils one trial, so the better of the last two counts. */
+static void run_trial(struct shm_loader *loader, char *to, const char *from, uint32_t length,
+		      bool bypasses)
+{
+	uint64_t start = __rdtsc();
+	uint32_t cost;
+
+	copy(to, from, length, bypasses);
+	_mm_mfence();
+	cost = MIN((__rdtsc() - start) * 1024 / length, UINT32_MAX / 4);
+	loader->cost[bypasses] = MIN(cost, loader->latest[bypasses]);
+	loader->latest[bypasses] = cost;
+	/* The reader loses by it, so the writer has to gain clearly. */
+	loader->bypasses = loader->cost[true] && 2 * loader->cost[false] > 3 * loader->cost[true];
+}
+
+void shm_load_long(struct shm_loader *loader, char *to, const char *from, uint32_t length)
+{
+	uint32_t number = ++loader->pieces;
+
+	if (number % PIECES_PER_TRIAL)
+		copy(to, from, length, loader->bypasses);
+	else
+		run_trial(loader, to, from, length, number / PIECES_PER_TRIAL % 2);
+	loader->prepares = !loader->bypasses && (number + 1) % PIECES_PER_TRIAL;
+}
+
+#else
+
+void shm_load_long(struct shm_loader *loader, char *to, const char *from, uint32_t length)
+{
+	memcpy(to, from, length);
+	loader->prepares = true;
+}
+
+#endif
