@@ -63,6 +63,8 @@ bool tcp_poll(struct tcp_device *dev)
 	struct tcp_conn *only;
 	bool worked = false;
 
+	if (dev->burst)
+		dev->streaming = dev->burst > TCP_BURST;
 	dev->burst = 0;
 	/* Found by the thread, these show a consumer that posts and then spins on memory. */
 	dev->soft->dev.one_sided += !adapl_list_empty(&dev->held);

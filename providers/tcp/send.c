@@ -7,8 +7,6 @@
 enum {
 	/* What one connection gets before the others, and the consumer, have their turn. */
 	TURN_BATCHES = 4,
-	/* Short requests are gathered once a poller has posted this many without polling. */
-	BURST = 8,
 	MAX_HELD = 64,
 	MAX_HELD_LENGTH = 8192,
 };
@@ -194,6 +192,12 @@ bool tcp_transmit(struct tcp_conn *conn)
 	return worked || conn->sent != sent;
 }
 
+/* A poller's stream is gathered until its next poll. The first post after a poll never waits. */
+static bool is_in_stream(struct tcp_device *dev)
+{
+	return dev->soft->dev.polled && ++dev->burst > (dev->streaming ? 1 : TCP_BURST);
+}
+
 void tcp_post(struct soft_conn *soft, struct adapl_wr *wr)
 {
 	struct tcp_conn *conn = tcp_conn_of(&soft->conn);
@@ -203,8 +207,7 @@ void tcp_post(struct soft_conn *soft, struct adapl_wr *wr)
 	/* The socket is full, and will say when it has room. */
 	if (tcp_buffered(&conn->out))
 		return;
-	if (!dev->soft->dev.polled || ++dev->burst <= BURST || wr->length > MAX_HELD_LENGTH ||
-	    conn->num_held == MAX_HELD) {
+	if (!is_in_stream(dev) || wr->length > MAX_HELD_LENGTH || conn->num_held == MAX_HELD) {
 		tcp_transmit(conn);
 	} else if (!conn->num_held++) {
 		adapl_list_add(&dev->held, &conn->held_node);
