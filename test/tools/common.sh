@@ -23,6 +23,15 @@ has() {
 	return 1
 }
 
+# appears FILE TEXT
+appears() {
+	for _ in $(seq 1200); do
+		! grep -qsF -- "$2" "$1" || return 0
+		sleep 0.05
+	done
+	has "$1" "$2"
+}
+
 # exits STATUS COMMAND...: leaves the output in $out and $err.
 exits() {
 	expected=$1

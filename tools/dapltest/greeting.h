@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Makes connections. The two ends of each greet each other in its private data. */
+#ifndef DAPLTEST_GREETING_H
+#define DAPLTEST_GREETING_H
+
+#include "tools/common/server.h"
+#include "tools/dapltest/scope.h"
+#include "tools/dapltest/wait.h"
+
+/* Raise it with any change to what the ends send each other, or to the buffers' layout. */
+enum {
+	DT_PROTOCOL_VERSION = 1
+};
+
+enum dt_purpose {
+	DT_FOR_CONTROL,
+	DT_FOR_DATA,
+	/* In a refusal. */
+	DT_UNEXPECTED,
+	DT_BUSY,
+	DT_QUITTING,
+};
+
+struct dt_greeting {
+	uint32_t purpose;
+	uint32_t reads; /* how many RDMA reads its sender can have under way, each way */
+	uint32_t token; /* for data: of the session */
+	DAT_RMR_CONTEXT context;
+	DAT_VADDR address;
+};
+
+struct dt_request {
+	DAT_CR_HANDLE cr;
+	struct tool_host host;
+	struct dt_greeting greeting;
+};
+
+/* `greeting` comes back as the server's. */
+bool dt_connect(const struct dt_waiter *waiter, DAT_EP_HANDLE ep, DAT_EVD_HANDLE evd, DAT_QOS qos,
+		struct tool_location *server, struct dt_greeting *greeting);
+/* If this fails, as it does for any other program or version, it has refused the request. */
+bool dt_read_request(struct dt_status *status, const DAT_EVENT *event, struct dt_request *request);
+/* Both consume the request. */
+bool dt_accept(const struct dt_waiter *waiter, const struct dt_request *request, DAT_EP_HANDLE ep,
+	       DAT_EVD_HANDLE evd, const struct dt_greeting *greeting);
+void dt_refuse(const struct dt_request *request, enum dt_purpose why);
+
+#endif

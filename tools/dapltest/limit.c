@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Makes objects of one kind until the adapter refuses, or until there are enough. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/dapltest/limit.h"
+#include "tools/dapltest/report.h"
+#include "tools/dapltest/scope.h"
+
+enum {
+	PAGE = 4096,
+	DOUBLINGS = 19, /* from a page to 1 GiB */
+};
+
+const char *const dt_limit_names[DT_LIMITS] = {
+	"limit_ia",  "limit_pz",  "limit_cno", "limit_evd",   "limit_ep",
+	"limit_rsp", "limit_psp", "limit_lmr", "limit_rpost", "limit_size_lmr",
+};
+
+/* An opening of the adapter, with all that the objects under test depend on. -w makes several. */
+struct set {
+	struct dt_scope scope;
+	struct dt_adapter adapter;
+	DAT_CNO_HANDLE cno;
+	struct dt_evds evds;
+	DAT_EVD_HANDLE cr_evd;
+	DAT_EP_HANDLE ep;
+	struct dt_memory memory;
+};
+
+struct trial {
+	const struct dt_options *options;
+	enum dt_limit limit;
+	struct dt_status status;
+	struct dt_qualifiers qualifiers;
+	struct set *sets;
+	uint64_t made;
+};
+
+static bool equip(struct trial *trial, struct set *set)
+{
+	struct dt_scope *scope = &set->scope;
+	const DAT_IA_ATTR *limits = &set->adapter.attr;
+	uint32_t receives = 1;
+	DAT_EP_ATTR attr;
+
+	scope->status = &trial->status;
+	if (trial->limit == DT_LIMIT_IA)
+		return true;
+	if (!dt_open(scope, trial->options, &set->adapter))
+		return false;
+	if (trial->limit == DT_LIMIT_RPOST)
+		receives = dt_min(trial->options->maximum, dt_min((uint32_t)limits->max_dto_per_ep,
+								  (uint32_t)limits->max_evd_qlen));
+	attr = dt_ep_attr(scope, 1, receives);
+	return dt_create_pz(scope) && dt_create_cno(scope, &set->cno) &&
+	       dt_create_evds(scope, &attr, 1, set->cno, &set->evds) &&
+	       dt_create_evd(scope, DT_SPARE_EVENTS, DAT_EVD_CR_FLAG, set->cno, &set->cr_evd) &&
+	       dt_create_memory(scope, PAGE, &set->memory) &&
+	       dt_create_ep(scope, &set->evds, &attr, &set->ep);
+}
+
+static bool post_receive(struct set *set)
+{
+	DAT_LMR_TRIPLET page = dt_segment(&set->memory, 0, PAGE);
+
+	return dt_call(set->scope.status, dat_ep_post_recv, set->ep, 1, &page,
+		       (DAT_DTO_COOKIE){ 0 }, DAT_COMPLETION_DEFAULT_FLAG);
+}
+
+/* Each size goes before the next comes, since an adapter may pin it. */
+static bool register_once(struct trial *trial, const struct set *set, size_t size)
+{
+	struct dt_scope scope = { &set->adapter, set->scope.status, set->scope.pz, NULL };
+	struct dt_memory memory;
+
+	if (!dt_create_memory(&scope, size, &memory))
+		return false;
+	scope.status = &trial->status;
+	return dt_close(&scope);
+}
+
+static bool make_one(struct trial *trial, struct set *set)
+{
+	struct dt_scope *scope = &set->scope;
+	DAT_CONN_QUAL qualifier;
+	struct dt_memory memory;
+	DAT_HANDLE handle;
+	DAT_EP_ATTR attr;
+
+	switch (trial->limit) {
+	case DT_LIMIT_IA:
+		return dt_open(scope, trial->options, &set->adapter);
+	case DT_LIMIT_PZ:
+		return dt_create_pz(scope);
+	case DT_LIMIT_CNO:
+		return dt_create_cno(scope, &handle);
+	case DT_LIMIT_EVD:
+		return dt_create_evd(scope, DT_SPARE_EVENTS, DAT_EVD_DTO_FLAG, set->cno, &handle);
+	case DT_LIMIT_EP:
+	case DT_LIMIT_RSP:
+		attr = dt_ep_attr(scope, 1, 1);
+		return dt_create_ep(scope, &set->evds, &attr, &handle) &&
+		       (trial->limit == DT_LIMIT_EP ||
+			dt_listen(scope, &trial->qualifiers, set->cr_evd, handle, &qualifier));
+	case DT_LIMIT_PSP:
+		return dt_listen(scope, &trial->qualifiers, set->cr_evd, DAT_HANDLE_NULL,
+				 &qualifier);
+	case DT_LIMIT_LMR:
+		return dt_create_memory(scope, PAGE, &memory);
+	case DT_LIMIT_RPOST:
+		return post_receive(set);
+	default:
+		return register_once(trial, set, (size_t)PAGE << trial->made);
+	}
+}
+
+/* The sets take turns. A refusal is what the test looks for, so it has a status of its own. */
+static void exhaust(struct trial *trial, struct dt_status *refusal)
+{
+	uint32_t width = trial->options->plan.endpoints;
+	uint64_t goal = trial->options->maximum;
+
+	if (trial->limit == DT_LIMIT_RPOST)
+		goal *= width;
+	if (trial->limit == DT_LIMIT_SIZE_LMR && goal > DOUBLINGS)
+		goal = DOUBLINGS;
+	for (; trial->made < goal && !dt_failed(&trial->status); trial->made++) {
+		struct set *set = &trial->sets[trial->made % width];
+		bool made;
+
+		dt_progress(dt_limit_names[trial->limit], trial->made, goal);
+		set->scope.status = refusal;
+		made = make_one(trial, set);
+		set->scope.status = &trial->status;
+		if (!made)
+			break;
+	}
+	if (!trial->made && refusal->reason)
+		dt_record(&trial->status, "%s", refusal->reason);
+}
+
+static void add_figure(const struct trial *trial, struct dt_result *result)
+{
+	if (trial->limit == DT_LIMIT_SIZE_LMR)
+		dt_add_count(result, "bytes", (uint64_t)PAGE << (trial->made - 1));
+	else if (trial->limit == DT_LIMIT_RPOST)
+		dt_add_count(result, "count", trial->made / trial->options->plan.endpoints);
+	else
+		dt_add_count(result, "count", trial->made);
+}
+
+static void run_limit(const struct dt_options *options, enum dt_limit limit)
+{
+	uint32_t width = options->plan.endpoints, equipped = 0;
+	struct dt_result result = { .name = dt_limit_names[limit] };
+	struct dt_status refusal = { 0 };
+	struct trial trial = {
+		.options = options,
+		.limit = limit,
+		.qualifiers = { .base = options->qualifier, .span = UINT32_MAX },
+		.sets = dt_calloc(width, sizeof(struct set)),
+	};
+	char detail[256];
+
+	dt_trace(1, "%s: opening %u sets of objects", result.name, width);
+	while (equipped < width && equip(&trial, &trial.sets[equipped]))
+		equipped++;
+	if (equipped == width)
+		exhaust(&trial, &refusal);
+	for (uint32_t i = 0; i < width; i++)
+		dt_close(&trial.sets[i].scope);
+	if (trial.made)
+		add_figure(&trial, &result);
+	if (trial.made && refusal.reason) {
+		/* The call's result, without any name from the user. */
+		snprintf(detail, sizeof(detail), "ended by %s", strrchr(refusal.reason, ':') + 2);
+		result.detail = detail;
+	}
+	dt_report(&result, &trial.status);
+	dt_clear(&refusal);
+	free(trial.sets);
+}
+
+void dt_run_limits(const struct dt_options *options)
+{
+	for (enum dt_limit limit = 0; limit < DT_LIMITS; limit++)
+		if (dt_chosen(options, limit))
+			run_limit(options, limit);
+}
