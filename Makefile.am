@@ -33,6 +33,7 @@ if HAVE_VERBS
 include providers/verbs/Makefile.include
 endif
 include tools/Makefile.include
+include tools/datinfo/Makefile.include
 include examples/Makefile.include
 include bench/Makefile.include
 include man/Makefile.include

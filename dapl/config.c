@@ -108,3 +108,19 @@ int adapl_config_parse(struct adapl_ia *ia)
 			ia->config.value[i] = ia->ops->params[i].fallback;
 	return 0;
 }
+
+/* The registry finds this through any provider that is linked to the core. */
+DAT_RETURN dat_provider_params(const DAT_PROVIDER *provider, DAT_COUNT capacity, DAT_COUNT *count,
+			       DAT_EXT_PARAM *params)
+{
+	const struct adapl_instance *instance = adapl_instance_find(provider->device_name);
+	const struct adapl_param *param;
+
+	if (!instance)
+		return adapl_error(DAT_NOT_IMPLEMENTED, DAT_NO_SUBTYPE);
+	for (*count = 0, param = instance->transport->params; param->key; param++, ++*count)
+		if (*count < capacity)
+			params[*count] = (DAT_EXT_PARAM){ param->key, param->fallback,
+							  param->choices, param->help };
+	return DAT_SUCCESS;
+}

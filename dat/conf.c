@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Finds and reads dat.conf, and lists its adapters. */
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +17,7 @@ static const char implicit_conf[] =
 	"tcp u2.0 nonthreadsafe default libdapltcp.so.2 anydapl.0.1 \"\"\n"
 	"auto u2.0 nonthreadsafe default libdaplauto.so.2 anydapl.0.1 \"\"\n";
 
-static struct datr_entry *entries;
+static DAT_EXT_CONF conf;
 
 bool datr_same_info(const DAT_PROVIDER_INFO *a, const DAT_PROVIDER_INFO *b)
 {
@@ -27,7 +28,7 @@ bool datr_same_info(const DAT_PROVIDER_INFO *a, const DAT_PROVIDER_INFO *b)
 }
 
 /* Returns an errno value. It never asks for the size, so that a pipe serves too. */
-static int read_stream(const char *path, FILE *file)
+static int read_stream(FILE *file)
 {
 	char *text = malloc(FILE_LIMIT + 1);
 	size_t size;
@@ -38,10 +39,9 @@ static int read_stream(const char *path, FILE *file)
 	size = fread(text, 1, FILE_LIMIT + 1, file);
 	error = ferror(file) ? errno : 0;
 	if (size > FILE_LIMIT)
-		datr_log(DATR_LOG_ERROR, "%s: not read, as it is larger than %zu KiB", path,
-			 FILE_LIMIT / 1024);
+		error = datr_add_fault(&conf, 0, "not read, as it is larger than 256 KiB");
 	else if (!error)
-		error = datr_parse(path, text, size, &entries);
+		error = datr_parse(&conf, text, size);
 	free(text);
 	return error;
 }
@@ -51,21 +51,27 @@ static bool is_shortage(int error)
 	return error == ENOMEM || error == EMFILE || error == ENFILE;
 }
 
-/* Returns an errno value, and ENOENT without a message for an optional file that is absent. */
+/* Returns the errno value of a shortage, ENOENT for an optional file that is absent, or 0. */
 static int read_file(const char *path, bool required)
 {
+	static char own_path[PATH_MAX];
 	FILE *file = fopen(path, "re");
 	int error = errno;
 
-	if (file) {
-		datr_log(DATR_LOG_GENERAL, "reading %s", path);
-		error = read_stream(path, file);
-		fclose(file);
-	} else if (!required && (error == ENOENT || error == ENOTDIR)) {
+	if (!file && !required && (error == ENOENT || error == ENOTDIR)) {
+		datr_log(DATR_LOG_GENERAL, "there is no %s", path);
 		return ENOENT;
 	}
-	if (error)
-		datr_log(DATR_LOG_ERROR, "%s: %s", path, strerror(error));
+	snprintf(own_path, sizeof(own_path), "%s", path);
+	conf.path = own_path;
+	if (file) {
+		datr_log(DATR_LOG_GENERAL, "reading %s", path);
+		error = read_stream(file);
+		fclose(file);
+	}
+	if (!is_shortage(error))
+		return error ? datr_add_fault(&conf, 0, strerror(error)) : 0;
+	datr_log_fault(path, 0, strerror(error));
 	return error;
 }
 
@@ -85,36 +91,44 @@ static int read_first_file(void)
 	if (error != ENOENT)
 		return error;
 	datr_log(DATR_LOG_GENERAL, "no dat.conf; using the default entries");
-	return datr_parse("default dat.conf", DATR_DEFAULT_CONF, strlen(DATR_DEFAULT_CONF),
-			  &entries);
+	return datr_parse(&conf, DATR_DEFAULT_CONF, strlen(DATR_DEFAULT_CONF));
 }
 
-/* The entries of a fallback chain are listed as one. */
-static void mark_listed(void)
+/* Entries that differ only in their library or parameters are listed as one. */
+static void mark_spares(void)
 {
-	for (struct datr_entry *entry = entries; entry; entry = entry->next) {
-		const struct datr_entry *first = entries;
+	for (DAT_EXT_ENTRY *entry = conf.entries; entry; entry = entry->next) {
+		const DAT_EXT_ENTRY *first = conf.entries;
 
-		while (!datr_same_info(&first->info, &entry->info))
+		if (datr_is_passed_over(entry)) {
+			datr_log(DATR_LOG_CONF, "%s: passed over, as %s", entry->info.ia_name,
+				 entry->use == DAT_EXT_ENTRY_KERNEL ? "a kernel entry" :
+								      "nondefault");
+			continue;
+		}
+		while (datr_is_passed_over(first) || !datr_same_info(&first->info, &entry->info))
 			first = first->next;
-		entry->listed = first == entry;
+		if (first != entry)
+			entry->use = DAT_EXT_ENTRY_SPARE;
 		datr_log(DATR_LOG_CONF, "%s: u%u.%u, library %s, parameters \"%s\"",
 			 entry->info.ia_name, entry->info.dapl_version_major,
-			 entry->info.dapl_version_minor, entry->library, entry->instance_data);
+			 entry->info.dapl_version_minor, entry->library, entry->parameters);
 	}
 }
 
 static int add_implicit(void)
 {
-	struct datr_entry *next;
-	int error = datr_parse("implicit", implicit_conf, strlen(implicit_conf), &next);
+	DAT_EXT_CONF implicit = { 0 };
+	int error = datr_parse(&implicit, implicit_conf, strlen(implicit_conf));
 
-	while (next) {
-		struct datr_entry *entry = next, **link = &entries;
+	while (implicit.entries) {
+		DAT_EXT_ENTRY *entry = implicit.entries, **link = &conf.entries;
 
-		next = entry->next;
+		implicit.entries = entry->next;
 		entry->next = NULL;
-		while (*link && strcmp((*link)->info.ia_name, entry->info.ia_name) != 0)
+		entry->use = DAT_EXT_ENTRY_IMPLICIT;
+		while (*link && (datr_is_passed_over(*link) ||
+				 strcmp((*link)->info.ia_name, entry->info.ia_name) != 0))
 			link = &(*link)->next;
 		if (*link)
 			free(entry);
@@ -124,35 +138,49 @@ static int add_implicit(void)
 	return error;
 }
 
+static void discard(void)
+{
+	while (conf.entries) {
+		DAT_EXT_ENTRY *entry = conf.entries;
+
+		conf.entries = entry->next;
+		free(entry);
+	}
+	while (conf.faults) {
+		DAT_EXT_FAULT *fault = conf.faults;
+
+		conf.faults = fault->next;
+		free(fault);
+	}
+}
+
 /* All of them or none: a name whose entry was lost could open another adapter than was meant. */
 static DAT_RETURN read_entries(void)
 {
 	int error;
 
 	/* A thread of this process's parent may have been part of the way through. */
-	entries = NULL;
+	conf = (DAT_EXT_CONF){ 0 };
 	error = read_first_file();
-	if (!is_shortage(error)) {
-		mark_listed();
+	if (!error) {
+		mark_spares();
 		error = add_implicit();
 	}
 	if (!error)
 		return DAT_SUCCESS;
-	while (entries) {
-		struct datr_entry *entry = entries;
-
-		entries = entry->next;
-		free(entry);
-	}
+	discard();
 	return datr_error(DAT_INSUFFICIENT_RESOURCES,
 			  error == ENOMEM ? DAT_RESOURCE_MEMORY : DAT_RESOURCE_DEVICE);
 }
 
-DAT_RETURN datr_read_entries(void)
+DAT_RETURN dat_ext_conf(const DAT_EXT_CONF **found)
 {
 	static atomic_bool done;
 	DAT_RETURN ret;
 
+	if (!found)
+		return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1);
+	*found = &conf;
 	if (done)
 		return DAT_SUCCESS;
 	datr_lock_loading();
@@ -162,34 +190,30 @@ DAT_RETURN datr_read_entries(void)
 	return ret;
 }
 
-const struct datr_entry *datr_entries(void)
-{
-	return datr_read_entries() ? NULL : entries;
-}
-
 /* A short list is filled and succeeds: programs pass room for as many as they care to try. */
 DAT_RETURN dat_registry_list_providers(DAT_COUNT capacity, DAT_COUNT *count,
 				       DAT_PROVIDER_INFO **list)
 {
-	const struct datr_entry *entry;
+	const DAT_EXT_ENTRY *entry;
+	const DAT_EXT_CONF *found;
 	DAT_COUNT filled = 0;
 	DAT_RETURN ret;
 
 	if (!count)
 		return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
 	*count = 0;
-	ret = datr_read_entries();
+	ret = dat_ext_conf(&found);
 	if (ret)
 		return ret;
-	for (entry = datr_entries(); entry; entry = entry->next)
-		*count += entry->listed;
+	for (entry = found->entries; entry; entry = entry->next)
+		*count += entry->use == DAT_EXT_ENTRY_LISTED;
 	if (capacity <= 0)
 		return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1);
 	if (!list)
 		return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
 
-	for (entry = datr_entries(); entry && filled < capacity; entry = entry->next) {
-		if (!entry->listed)
+	for (entry = found->entries; entry && filled < capacity; entry = entry->next) {
+		if (entry->use != DAT_EXT_ENTRY_LISTED)
 			continue;
 		if (!list[filled])
 			return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);

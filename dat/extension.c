@@ -44,22 +44,33 @@ static inline DAT_RETURN call(const DAT_PROVIDER *table, DAT_HANDLE handle, DAT_
 	return table->handle_extendedop_func(handle, op, args);
 }
 
-/* The provider gets its name as the handle, and the arguments that follow the name. */
-static DAT_RETURN run_query(struct query *query, DAT_EXTENDED_OP op, va_list args)
+/* The arguments of an open query. */
+struct opening {
+	struct datr_opener opener;
+	struct query *query;
+	DAT_EXTENDED_OP op;
+	va_list args; /* those that follow the name */
+};
+
+/* The provider gets its name as the handle. */
+static DAT_RETURN run_query(struct datr_opener *opener, struct datr_provider *provider)
 {
-	const DAT_PROVIDER *table = query->provider->table;
+	struct opening *opening = (struct opening *)opener;
+	const DAT_PROVIDER *table = provider->table;
 	DAT_HANDLE *handle;
 	DAT_RETURN ret;
-	va_list peek;
+	va_list args;
 
-	va_copy(peek, args);
-	handle = va_arg(peek, DAT_HANDLE *);
-	va_end(peek);
+	va_copy(args, opening->args);
+	handle = va_arg(args, DAT_HANDLE *);
+	va_end(args);
 	if (!handle)
 		return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
-	ret = call(table, (DAT_HANDLE)table->device_name, op, args);
+	va_copy(args, opening->args);
+	ret = call(table, (DAT_HANDLE)table->device_name, opening->op, args);
+	va_end(args);
 	if (!ret)
-		query->handle = *handle;
+		*opening->query = (struct query){ .handle = *handle, .provider = provider };
 	return ret;
 }
 
@@ -67,28 +78,22 @@ static DAT_RETURN run_query(struct query *query, DAT_EXTENDED_OP op, va_list arg
 __attribute__((noinline)) static DAT_RETURN open_query(const char *name, DAT_EXTENDED_OP op,
 						       va_list args)
 {
+	struct opening opening = { .opener.open = run_query, .op = op };
 	DAT_PROVIDER_INFO request;
-	struct query *query;
 	DAT_RETURN ret;
 
 	if (!datr_make_request(&request, name, DAT_VERSION_MAJOR, DAT_VERSION_MINOR, DAT_FALSE))
 		return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1);
-	query = calloc(1, sizeof(*query));
-	if (!query)
+	opening.query = malloc(sizeof(*opening.query));
+	if (!opening.query)
 		return datr_error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY);
-	ret = datr_provider_get(&request, &query->provider);
+	va_copy(opening.args, args);
+	ret = datr_open(&opening.opener, &request);
+	va_end(opening.args);
 	if (ret)
-		goto free_query;
-	ret = run_query(query, op, args);
-	if (ret)
-		goto put_provider;
-	remember(query);
-	return DAT_SUCCESS;
-
-put_provider:
-	datr_provider_put(query->provider);
-free_query:
-	free(query);
+		free(opening.query);
+	else
+		remember(opening.query);
 	return ret;
 }
 

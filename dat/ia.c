@@ -4,42 +4,47 @@
 
 #include "dat/registry.h"
 
-bool datr_make_request(DAT_PROVIDER_INFO *request, const char *name, DAT_UINT32 major,
-		       DAT_UINT32 minor, DAT_BOOLEAN thread_safe)
-{
-	if (!name || strnlen(name, DAT_NAME_MAX_LENGTH) == DAT_NAME_MAX_LENGTH)
-		return false;
-	*request = (DAT_PROVIDER_INFO){
-		.dapl_version_major = major,
-		.dapl_version_minor = minor,
-		.is_thread_safe = thread_safe ? DAT_TRUE : DAT_FALSE,
-	};
-	memcpy(request->ia_name, name, strlen(name));
-	return true;
-}
+/* The arguments of an open. */
+struct opening {
+	struct datr_opener opener;
+	DAT_COUNT async_evd_qlen;
+	DAT_EVD_HANDLE *async_evd;
+	DAT_IA_HANDLE *ia;
+};
 
-static DAT_RETURN open_ia(struct datr_provider *provider, DAT_COUNT async_evd_qlen,
-			  DAT_EVD_HANDLE *async_evd, DAT_IA_HANDLE *ia)
+static DAT_RETURN open_ia(struct datr_opener *opener, struct datr_provider *provider)
 {
+	const struct opening *opening = (struct opening *)opener;
 	const DAT_PROVIDER *table = provider->table;
-	DAT_EVD_HANDLE given_evd = *async_evd;
+	DAT_EVD_HANDLE async_evd = *opening->async_evd;
 	DAT_IA_HANDLE object, handle;
 	DAT_RETURN ret;
 
 	if (!table->ia_open_func || !table->ia_close_func)
 		return datr_error(DAT_NOT_IMPLEMENTED, DAT_NO_SUBTYPE);
 	/* The name's address tells a provider which of its tables of one name is meant. */
-	ret = table->ia_open_func((DAT_NAME_PTR)table->device_name, async_evd_qlen, async_evd,
-				  &object);
+	ret = table->ia_open_func((DAT_NAME_PTR)table->device_name, opening->async_evd_qlen,
+				  &async_evd, &object);
 	if (ret)
 		return ret;
 	handle = datr_handle_add(object, provider);
 	if (!handle) {
 		table->ia_close_func(object, DAT_CLOSE_ABRUPT_FLAG);
-		*async_evd = given_evd;
 		return datr_error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_DEVICE);
 	}
-	*ia = handle;
+	*opening->async_evd = async_evd;
+	*opening->ia = handle;
+	return DAT_SUCCESS;
+}
+
+static DAT_RETURN check_outputs(const DAT_EVD_HANDLE *async_evd, const DAT_IA_HANDLE *ia)
+{
+	if (!ia)
+		return datr_error(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_IA);
+	if (!async_evd)
+		return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
+	if (*async_evd && *async_evd != DAT_EVD_ASYNC_EXISTS && datr_is_number(*async_evd))
+		return datr_error(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_EVD_ASYNC);
 	return DAT_SUCCESS;
 }
 
@@ -47,28 +52,22 @@ DAT_RETURN dat_ia_openv(DAT_NAME_PTR name, DAT_COUNT async_evd_qlen, DAT_EVD_HAN
 			DAT_IA_HANDLE *ia, DAT_UINT32 major, DAT_UINT32 minor,
 			DAT_BOOLEAN thread_safe)
 {
-	struct datr_provider *provider;
+	struct opening opening = { { open_ia }, async_evd_qlen, async_evd, ia };
+	DAT_RETURN ret = check_outputs(async_evd, ia);
 	DAT_PROVIDER_INFO request;
-	DAT_RETURN ret;
 
 	if (!datr_make_request(&request, name, major, minor, thread_safe))
 		return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1);
-	if (!ia)
-		return datr_error(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_IA);
-	if (!async_evd)
-		return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
-	if (*async_evd && *async_evd != DAT_EVD_ASYNC_EXISTS && datr_is_number(*async_evd))
-		return datr_error(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_EVD_ASYNC);
+	return ret ? ret : datr_open(&opening.opener, &request);
+}
 
-	ret = datr_provider_get(&request, &provider);
-	if (!ret) {
-		ret = open_ia(provider, async_evd_qlen, async_evd, ia);
-		if (ret)
-			datr_provider_put(provider);
-	}
-	datr_log(DATR_LOG_CONSUMER, "%s: open as u%u.%u %sthreadsafe: %#x", name, major, minor,
-		 thread_safe ? "" : "non", ret);
-	return ret;
+DAT_RETURN dat_ext_entry_open(const DAT_EXT_ENTRY *entry, DAT_COUNT async_evd_qlen,
+			      DAT_EVD_HANDLE *async_evd, DAT_IA_HANDLE *ia)
+{
+	struct opening opening = { { open_ia }, async_evd_qlen, async_evd, ia };
+	DAT_RETURN ret = check_outputs(async_evd, ia);
+
+	return ret ? ret : datr_open_entry(&opening.opener, entry);
 }
 
 DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia, DAT_CLOSE_FLAGS flags)
@@ -79,7 +78,8 @@ DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia, DAT_CLOSE_FLAGS flags)
 	if (!provider)
 		return datr_error(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_IA);
 	ret = provider->table->ia_close_func(datr_ia(ia), flags);
-	datr_log(DATR_LOG_CONSUMER, "%s: close: %#x", provider->info.ia_name, ret);
+	datr_log(DATR_LOG_CONSUMER, "%s: close: %s", provider->info.ia_name,
+		 datr_return_text(ret).text);
 	datr_handle_end_close(ia, !ret);
 	if (!ret)
 		datr_provider_put(provider);
@@ -94,11 +94,14 @@ static DAT_RETURN ask_related(DAT_NAME_PTR name, DAT_NAME_PTR other, DAT_HA_RELA
 {
 	DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
 	DAT_IA_HANDLE ia, object;
+	struct opening opening = { { open_ia }, 1, &async_evd, &ia };
+	DAT_PROVIDER_INFO request;
 	DAT_BOOLEAN related;
 	DAT_RETURN ret;
 
 	*opinion = DAT_HA_UNKNOWN;
-	ret = dat_ia_open(name, 1, &async_evd, &ia);
+	datr_make_request(&request, name, DAT_VERSION_MAJOR, DAT_VERSION_MINOR, DAT_FALSE);
+	ret = datr_open_exactly(&opening.opener, &request);
 	if (ret)
 		return DAT_GET_TYPE(ret) == DAT_PROVIDER_NOT_FOUND ? ret : DAT_SUCCESS;
 	object = datr_ia(ia);

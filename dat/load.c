@@ -16,7 +16,7 @@ static const char *const ofa_libraries[] = {
 	"libdaplomcm.so.2",
 };
 
-static bool is_ofa_library(const char *path)
+bool datr_is_ofa_library(const char *path)
 {
 	for (size_t i = 0; i < sizeof(ofa_libraries) / sizeof(*ofa_libraries); i++)
 		if (!strcmp(basename(path), ofa_libraries[i]))
@@ -37,32 +37,43 @@ static void make_registry_global(void)
 		dlclose(handle);
 }
 
+static void trace_loaded(const char *path, const struct datr_library *library,
+			 const struct datr_text *failure)
+{
+	Dl_info found;
+
+	if (dladdr(library->init, &found))
+		datr_log(DATR_LOG_LOADING, "loaded %s from %s%s%s", path, found.dli_fname,
+			 *failure->text ? ", in place of " : "", failure->text);
+}
+
 /*
  * A provider stays mapped for good. When its last adapter closes, threads that the close woke may
  * still be on their way out of its code.
  */
-static bool open_library(const char *path, struct datr_library *library)
+static bool open_library(const char *path, struct datr_library *library, struct datr_text *failure)
 {
 	void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-	size_t used = strlen(library->failure);
+	size_t used = strlen(failure->text);
 
 	library->init = handle ? dlsym(handle, DAT_PROVIDER_INIT_FUNC_STR) : NULL;
 	if (library->init) {
 		library->fini = dlsym(handle, DAT_PROVIDER_FINI_FUNC_STR);
-		datr_log(DATR_LOG_LOADING, "loaded %s", path);
+		library->params = dlsym(handle, DAT_PROVIDER_PARAMS_FUNC_STR);
+		trace_loaded(path, library, failure);
 		return true;
 	}
-	snprintf(library->failure + used, sizeof(library->failure) - used, "%s%s",
+	snprintf(failure->text + used, sizeof(failure->text) - used, "%s%s",
 		 used ? "; in its place, " : "", dlerror());
 	if (handle)
 		dlclose(handle);
 	return false;
 }
 
-bool datr_load(const char *path, struct datr_library *library)
+bool datr_load(const char *path, struct datr_library *library, struct datr_text *failure)
 {
-	library->failure[0] = '\0';
+	failure->text[0] = '\0';
 	make_registry_global();
-	return open_library(path, library) ||
-	       (is_ofa_library(path) && open_library(VERBS_LIBRARY, library));
+	return open_library(path, library, failure) ||
+	       (datr_is_ofa_library(path) && open_library(VERBS_LIBRARY, library, failure));
 }

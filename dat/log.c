@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The registry's messages, as DAT_DBG_TYPE and DAT_DBG_DEST direct. */
+#include <errno.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <syslog.h>
+#include <unistd.h>
 
 #include "dat/registry.h"
 
@@ -36,20 +39,24 @@ static bool wanted(enum datr_log_type type)
 static void emit(enum datr_log_type type, const char *prefix, char *message)
 {
 	unsigned long dest = setting("DAT_DBG_DEST", DEST_STDERR);
+	int cancel_state;
 
 	/* Names come from files and callers; a message stays one plain line. */
 	for (char *c = message; *c; c++)
 		if ((unsigned char)*c < ' ' || *c == '\x7f')
 			*c = '?';
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	if (dest & DEST_STDERR)
 		fprintf(stderr, "%s%s\n", prefix, message);
 	if (dest & DEST_SYSLOG)
 		syslog(type == DATR_LOG_ERROR ? LOG_ERR : LOG_DEBUG, "%s%s", prefix, message);
+	pthread_setcancelstate(cancel_state, NULL);
 }
 
 void datr_log(enum datr_log_type type, const char *format, ...)
 {
-	char message[MESSAGE_MAX];
+	char message[MESSAGE_MAX], prefix[32] = "libdat2: ";
+	int saved_errno = errno;
 	va_list args;
 
 	if (!wanted(type))
@@ -57,15 +64,34 @@ void datr_log(enum datr_log_type type, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(message, sizeof(message), format, args);
 	va_end(args);
-	emit(type, "libdat2: ", message);
+	/* The traces of a job's processes often share one terminal. */
+	if (type != DATR_LOG_ERROR)
+		snprintf(prefix, sizeof(prefix), "libdat2[%d]: ", getpid());
+	emit(type, prefix, message);
+	errno = saved_errno;
 }
 
-void datr_log_bad_line(const char *path, unsigned int line, const char *cause)
+void datr_log_fault(const char *path, unsigned int line, const char *cause)
 {
 	char message[MESSAGE_MAX];
 
-	if (!wanted(DATR_LOG_ERROR))
-		return;
-	snprintf(message, sizeof(message), "%s:%u: %s", path, line, cause);
-	emit(DATR_LOG_ERROR, "", message);
+	if (!path)
+		path = "default dat.conf";
+	if (!line) {
+		datr_log(DATR_LOG_ERROR, "%s: %s", path, cause);
+	} else if (wanted(DATR_LOG_ERROR)) {
+		snprintf(message, sizeof(message), "%s:%u: %s", path, line, cause);
+		emit(DATR_LOG_ERROR, "", message);
+	}
+}
+
+struct datr_text datr_return_text(DAT_RETURN ret)
+{
+	const char *type, *subtype;
+	struct datr_text out;
+
+	dat_strerror(ret, &type, &subtype);
+	snprintf(out.text, sizeof(out.text), "%s%s%s", type, DAT_GET_SUBTYPE(ret) ? " " : "",
+		 DAT_GET_SUBTYPE(ret) ? subtype : "");
+	return out;
 }

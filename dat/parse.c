@@ -10,8 +10,9 @@
 #include "dat/registry.h"
 
 #define LINE_LIMIT 16384
+/* Some other file, read by mistake, must not flood the terminal. */
+#define FAULT_LIMIT 100
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define OWN_PROVIDER_ID "anydapl."
 
 enum field {
 	NAME,
@@ -224,25 +225,22 @@ static bool check_shape(struct line *line)
 	return true;
 }
 
-static struct datr_entry *new_entry(const struct line *line, const DAT_PROVIDER_INFO *info)
+static DAT_EXT_ENTRY *new_entry(const struct line *line, const DAT_PROVIDER_INFO *info)
 {
-	size_t library_size = strlen(line->field[LIBRARY]) + 1;
-	size_t instance_size = strlen(line->field[INSTANCE]) + 1;
-	struct datr_entry *entry = calloc(1, sizeof(*entry) + library_size + instance_size);
+	DAT_EXT_ENTRY *entry = calloc(1, sizeof(*entry) + line->used);
+	const char *text;
 
 	if (!entry)
 		return NULL;
+	text = memcpy(entry + 1, line->text, line->used);
 	entry->info = *info;
-	entry->always_thread_safe =
-		!strncmp(line->field[PROVIDER_ID], OWN_PROVIDER_ID, strlen(OWN_PROVIDER_ID));
-	memcpy(entry->library, line->field[LIBRARY], library_size);
-	entry->instance_data =
-		memcpy(entry->library + library_size, line->field[INSTANCE], instance_size);
+	entry->library = text + (line->field[LIBRARY] - line->text);
+	entry->provider_version = text + (line->field[PROVIDER_ID] - line->text);
+	entry->parameters = text + (line->field[INSTANCE] - line->text);
 	return entry;
 }
 
-/* Leaves `entry` alone for a good line that is not for user programs. */
-static bool interpret(struct line *line, struct datr_entry **entry)
+static bool interpret(struct line *line, DAT_EXT_ENTRY **entry)
 {
 	DAT_PROVIDER_INFO info = { 0 };
 	bool thread_safe, is_default;
@@ -260,16 +258,16 @@ static bool interpret(struct line *line, struct datr_entry **entry)
 	if (!is_provider_id(line->field[PROVIDER_ID]))
 		return refuse(line, "field 6 is \"%.64s\", not of the form vendor.major.minor",
 			      line->field[PROVIDER_ID]);
-	if (!is_default || strspn(api, "kK")) {
-		datr_log(DATR_LOG_CONF, "%s: passed over, as %s", line->field[NAME],
-			 is_default ? "a kernel entry" : "nondefault");
-		return true;
-	}
 
 	memcpy(info.ia_name, line->field[NAME], strlen(line->field[NAME]));
 	info.is_thread_safe = thread_safe ? DAT_TRUE : DAT_FALSE;
 	*entry = new_entry(line, &info);
-	line->lacks_memory = !*entry;
+	if (!*entry)
+		line->lacks_memory = true;
+	else if (strspn(api, "kK"))
+		(*entry)->use = DAT_EXT_ENTRY_KERNEL;
+	else if (!is_default)
+		(*entry)->use = DAT_EXT_ENTRY_NONDEFAULT;
 	return true;
 }
 
@@ -296,18 +294,36 @@ static bool is_wide_text(struct span file)
 		((!file.at[0] && !file.at[2]) || (!file.at[1] && !file.at[3])));
 }
 
-int datr_parse(const char *path, const char *text, size_t size, struct datr_entry **list)
+int datr_add_fault(DAT_EXT_CONF *conf, unsigned int line, const char *cause)
 {
-	struct datr_entry **tail = list;
+	DAT_EXT_FAULT **link = &conf->faults;
+	unsigned int count = 0;
+	size_t size;
+
+	for (; *link; link = &(*link)->next)
+		count++;
+	if (count > FAULT_LIMIT)
+		return 0;
+	if (count == FAULT_LIMIT)
+		cause = "too many bad lines; this one and any later ones are not explained";
+	datr_log_fault(conf->path, line, cause);
+	size = strlen(cause) + 1;
+	*link = malloc(sizeof(**link) + size);
+	if (!*link)
+		return ENOMEM;
+	**link = (DAT_EXT_FAULT){ .line = line, .cause = memcpy(*link + 1, cause, size) };
+	return 0;
+}
+
+int datr_parse(DAT_EXT_CONF *conf, const char *text, size_t size)
+{
 	struct span file = { text, text + size };
+	DAT_EXT_ENTRY **tail = &conf->entries;
 	unsigned int number = 0;
 	struct line line;
 
-	*list = NULL;
-	if (is_wide_text(file)) {
-		datr_log_bad_line(path, 1, "the file is UTF-16 or binary; save it as UTF-8");
-		return 0;
-	}
+	if (is_wide_text(file))
+		return datr_add_fault(conf, 1, "the file is UTF-16 or binary; save it as UTF-8");
 	while (file.at < file.end) {
 		unsigned int first = number + 1;
 		bool good;
@@ -318,12 +334,14 @@ int datr_parse(const char *path, const char *text, size_t size, struct datr_entr
 			good = split(&line, next_line(&file));
 		} while (good && line.continued && file.at < file.end);
 
-		if (!good || (line.num_fields && !interpret(&line, tail)))
-			datr_log_bad_line(path, first, line.cause);
-		if (line.lacks_memory)
+		if (good && line.num_fields)
+			good = interpret(&line, tail);
+		if (line.lacks_memory || (!good && datr_add_fault(conf, first, line.cause)))
 			return ENOMEM;
-		if (*tail)
+		if (*tail) {
+			(*tail)->line = conf->path ? first : 0;
 			tail = &(*tail)->next;
+		}
 	}
 	return 0;
 }

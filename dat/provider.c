@@ -6,6 +6,8 @@
 
 #include "dat/registry.h"
 
+#define OWN_PROVIDER_ID "anydapl."
+
 /* How well an adapter fits a request, from worst to best. */
 enum fit {
 	WRONG_NAME,
@@ -17,10 +19,12 @@ enum fit {
 };
 
 struct search {
+	const DAT_EXT_CONF *conf;
 	const DAT_PROVIDER_INFO *request;
 	enum fit best;
+	DAT_PROVIDER_INFO nearest;
 	/* Why the first entry that fitted did not start. */
-	char failure[sizeof(((struct datr_library *)NULL)->failure)];
+	struct datr_text *failure;
 };
 
 static struct datr_provider *providers;
@@ -65,7 +69,8 @@ DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER *provider, const DAT_PRO
 		*link = added;
 	}
 	datr_unlock();
-	datr_log(DATR_LOG_PROVIDER, "%s: add provider: %#x", info->ia_name, ret);
+	datr_log(DATR_LOG_PROVIDER, "%s: add provider: %s", info->ia_name,
+		 datr_return_text(ret).text);
 	return ret;
 }
 
@@ -96,7 +101,8 @@ DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER *provider, const DAT_
 	if (ret)
 		return ret;
 	ret = remove_provider(provider, info);
-	datr_log(DATR_LOG_PROVIDER, "%s: remove provider: %#x", info->ia_name, ret);
+	datr_log(DATR_LOG_PROVIDER, "%s: remove provider: %s", info->ia_name,
+		 datr_return_text(ret).text);
 	return ret;
 }
 
@@ -117,8 +123,10 @@ static enum fit consider(struct search *search, const DAT_PROVIDER_INFO *offer)
 {
 	enum fit fit = fit_of(offer, search->request);
 
-	if (fit > search->best)
+	if (fit > search->best) {
 		search->best = fit;
+		search->nearest = *offer;
+	}
 	return fit;
 }
 
@@ -135,42 +143,50 @@ static struct datr_provider *use(const DAT_PROVIDER_INFO *info)
 	return provider;
 }
 
-static struct datr_provider *start(struct search *search, const struct datr_entry *entry,
-				   const DAT_PROVIDER_INFO *info)
+static struct datr_provider *start(const DAT_EXT_ENTRY *entry, const DAT_PROVIDER_INFO *info,
+				   struct datr_text *first_failure)
 {
 	struct datr_provider *provider;
 	struct datr_library library;
+	struct datr_text failure;
 
-	if (datr_load(entry->library, &library)) {
-		library.init(info, entry->instance_data);
+	if (datr_load(entry->library, &library, &failure)) {
+		library.init(info, entry->parameters);
 		provider = use(info);
 		if (provider) {
-			provider->fini = library.fini;
+			provider->entry = entry;
+			provider->library = library;
 			return provider;
 		}
-		snprintf(library.failure, sizeof(library.failure),
+		snprintf(failure.text, sizeof(failure.text),
 			 "%s did not register the adapter, given \"%s\"", entry->library,
-			 entry->instance_data);
+			 entry->parameters);
 	}
-	datr_log(DATR_LOG_LOADING, "%s: %s", info->ia_name, library.failure);
-	if (!search->failure[0])
-		memcpy(search->failure, library.failure, strlen(library.failure) + 1);
+	datr_log(DATR_LOG_LOADING, "%s: %s", info->ia_name, failure.text);
+	if (!first_failure->text[0])
+		*first_failure = failure;
 	return NULL;
+}
+
+/* Our own providers are thread-safe whatever their entry says. */
+static bool is_own(const DAT_EXT_ENTRY *entry)
+{
+	return !strncmp(entry->provider_version, OWN_PROVIDER_ID, strlen(OWN_PROVIDER_ID));
 }
 
 static struct datr_provider *search_entries(struct search *search, enum fit wanted)
 {
-	for (const struct datr_entry *entry = datr_entries(); entry; entry = entry->next) {
+	for (const DAT_EXT_ENTRY *entry = search->conf->entries; entry; entry = entry->next) {
 		DAT_PROVIDER_INFO info = entry->info;
 		struct datr_provider *provider;
 
-		if (entry->always_thread_safe && search->request->is_thread_safe)
+		if (is_own(entry) && search->request->is_thread_safe)
 			info.is_thread_safe = DAT_TRUE;
-		if (consider(search, &info) != wanted)
+		if (datr_is_passed_over(entry) || consider(search, &info) != wanted)
 			continue;
 		provider = use(&info);
 		if (!provider)
-			provider = start(search, entry, &info);
+			provider = start(entry, &info, search->failure);
 		if (provider)
 			return provider;
 	}
@@ -192,7 +208,29 @@ static struct datr_provider *search_registered(struct search *search, enum fit w
 	return provider;
 }
 
-DAT_RETURN datr_provider_get(const DAT_PROVIDER_INFO *request, struct datr_provider **provider)
+/* Says why no entry fitted. */
+static void explain(const struct search *search)
+{
+	const DAT_PROVIDER_INFO *request = search->request, *nearest = &search->nearest;
+	const char *path = search->conf->path;
+	char *text = search->failure->text;
+	size_t size = sizeof(search->failure->text);
+
+	if (search->best == WRONG_NAME && path)
+		snprintf(text, size, "%s has no usable entry of that name", path);
+	else if (search->best == WRONG_NAME)
+		snprintf(text, size, "there is no dat.conf, and no default entry has that name");
+	else if (search->best == WRONG_THREAD_SAFETY)
+		snprintf(text, size,
+			 "its entry is nonthreadsafe, and the program asks for threadsafe");
+	else
+		snprintf(text, size, "its entry is for DAT %u.%u, and the program asks for %u.%u",
+			 nearest->dapl_version_major, nearest->dapl_version_minor,
+			 request->dapl_version_major, request->dapl_version_minor);
+}
+
+DAT_RETURN datr_provider_get(const DAT_PROVIDER_INFO *request, struct datr_provider **provider,
+			     struct datr_text *failure)
 {
 	static const DAT_RETURN_SUBTYPE subtypes[] = {
 		[WRONG_NAME] = DAT_NAME_NOT_REGISTERED,
@@ -202,9 +240,10 @@ DAT_RETURN datr_provider_get(const DAT_PROVIDER_INFO *request, struct datr_provi
 		[COMPATIBLE] = DAT_LIBRARY_NOT_LOADED,
 		[EXACT] = DAT_LIBRARY_NOT_LOADED,
 	};
-	struct search search = { .request = request };
-	DAT_RETURN ret = datr_read_entries();
+	struct search search = { .request = request, .failure = failure };
+	DAT_RETURN ret = dat_ext_conf(&search.conf);
 
+	failure->text[0] = '\0';
 	*provider = NULL;
 	if (ret)
 		return ret;
@@ -218,9 +257,31 @@ DAT_RETURN datr_provider_get(const DAT_PROVIDER_INFO *request, struct datr_provi
 
 	if (*provider)
 		return DAT_SUCCESS;
-	if (search.failure[0])
-		datr_log(DATR_LOG_ERROR, "cannot open %s: %s", request->ia_name, search.failure);
+	if (!failure->text[0])
+		explain(&search);
 	return datr_error(DAT_PROVIDER_NOT_FOUND, subtypes[search.best]);
+}
+
+DAT_RETURN datr_provider_get_entry(const DAT_EXT_ENTRY *entry, struct datr_provider **provider)
+{
+	struct datr_text failure = { "" };
+
+	if (!entry || datr_is_passed_over(entry))
+		return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1);
+	datr_lock_loading();
+	*provider = use(&entry->info);
+	if (!*provider)
+		*provider = start(entry, &entry->info, &failure);
+	datr_unlock_loading();
+
+	if (!*provider) {
+		datr_log(DATR_LOG_ERROR, "cannot open %s: %s", entry->info.ia_name, failure.text);
+		return datr_error(DAT_PROVIDER_NOT_FOUND, DAT_LIBRARY_NOT_LOADED);
+	}
+	if ((*provider)->entry == entry)
+		return DAT_SUCCESS;
+	datr_provider_put(*provider);
+	return datr_error(DAT_PROVIDER_IN_USE, DAT_NO_SUBTYPE);
 }
 
 void datr_provider_put(struct datr_provider *provider)
@@ -232,7 +293,7 @@ void datr_provider_put(struct datr_provider *provider)
 
 	datr_lock_loading();
 	datr_lock();
-	fini = --provider->users ? NULL : provider->fini;
+	fini = --provider->users ? NULL : provider->library.fini;
 	datr_unlock();
 	if (fini) {
 		fini(&info);
@@ -240,4 +301,27 @@ void datr_provider_put(struct datr_provider *provider)
 		remove_provider(table, &info);
 	}
 	datr_unlock_loading();
+}
+
+DAT_RETURN dat_ext_entry_params(const DAT_EXT_ENTRY *entry, DAT_COUNT capacity, DAT_COUNT *count,
+				DAT_EXT_PARAM *params)
+{
+	struct datr_provider *provider;
+	DAT_RETURN ret;
+
+	if (capacity < 0)
+		return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
+	if (!count)
+		return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
+	if (capacity && !params)
+		return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG4);
+	ret = datr_provider_get_entry(entry, &provider);
+	if (ret)
+		return ret;
+	if (provider->library.params)
+		ret = provider->library.params(provider->table, capacity, count, params);
+	else
+		ret = datr_error(DAT_NOT_IMPLEMENTED, DAT_NO_SUBTYPE);
+	datr_provider_put(provider);
+	return ret;
 }

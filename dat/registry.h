@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include <dat2/dat_anydapl.h>
 #include <dat2/dat_registry.h>
 
 static inline DAT_RETURN datr_error(DAT_RETURN_TYPE type, DAT_RETURN_SUBTYPE subtype)
@@ -28,7 +29,14 @@ enum datr_log_type {
 
 void datr_log(enum datr_log_type type, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
-void datr_log_bad_line(const char *path, unsigned int line, const char *cause);
+void datr_log_fault(const char *path, unsigned int line, const char *cause);
+
+struct datr_text {
+	char text[1024];
+};
+
+/* The names of a return value's type and subtype. */
+struct datr_text datr_return_text(DAT_RETURN ret);
 
 /* lock.c */
 
@@ -41,25 +49,16 @@ void datr_unlock_loading(void);
 
 /* parse.c and conf.c */
 
-struct datr_entry {
-	struct datr_entry *next;
-	DAT_PROVIDER_INFO info;
-	/* Thread-safe whatever `info` says: our own providers always are. */
-	bool always_thread_safe;
-	bool listed;
-	const char *instance_data;
-	char library[];
-};
+/* Gives `conf`, which has none yet, a text's entries and faults. ENOMEM: some are missing. */
+int datr_parse(DAT_EXT_CONF *conf, const char *text, size_t size);
+/* Reports a fault, and keeps it. Returns ENOMEM or 0. */
+int datr_add_fault(DAT_EXT_CONF *conf, unsigned int line, const char *cause);
 
-/*
- * Lists the usable entries of a dat.conf, in order. Bad lines are reported under `path`.
- * Returns ENOMEM if some are missing, or 0.
- */
-int datr_parse(const char *path, const char *text, size_t size, struct datr_entry **list);
-/* Reads dat.conf, unless that has been done. It fails only for a shortage, which may pass. */
-DAT_RETURN datr_read_entries(void);
-/* Constant once they have been read, and NULL until they can be. */
-const struct datr_entry *datr_entries(void);
+static inline bool datr_is_passed_over(const DAT_EXT_ENTRY *entry)
+{
+	return entry->use == DAT_EXT_ENTRY_NONDEFAULT || entry->use == DAT_EXT_ENTRY_KERNEL;
+}
+
 bool datr_same_info(const DAT_PROVIDER_INFO *a, const DAT_PROVIDER_INFO *b);
 
 /* load.c */
@@ -67,10 +66,11 @@ bool datr_same_info(const DAT_PROVIDER_INFO *a, const DAT_PROVIDER_INFO *b);
 struct datr_library {
 	DAT_PROVIDER_INIT_FUNC init;
 	DAT_PROVIDER_FINI_FUNC fini;
-	char failure[1024];
+	DAT_PROVIDER_PARAMS_FUNC params;
 };
 
-bool datr_load(const char *path, struct datr_library *library);
+bool datr_load(const char *path, struct datr_library *library, struct datr_text *failure);
+bool datr_is_ofa_library(const char *path);
 
 /* provider.c */
 
@@ -78,13 +78,17 @@ struct datr_provider {
 	struct datr_provider *next;
 	DAT_PROVIDER_INFO info;
 	const DAT_PROVIDER *table;
-	/* NULL for a provider that the registry did not start. */
-	DAT_PROVIDER_FINI_FUNC fini;
+	/* Both are empty for a provider that the registry did not start. */
+	const DAT_EXT_ENTRY *entry;
+	struct datr_library library;
 	unsigned int users;
 };
 
 /* Finds or starts the provider that serves `request`, and keeps it until the matching put. */
-DAT_RETURN datr_provider_get(const DAT_PROVIDER_INFO *request, struct datr_provider **provider);
+DAT_RETURN datr_provider_get(const DAT_PROVIDER_INFO *request, struct datr_provider **provider,
+			     struct datr_text *failure);
+/* Likewise for one entry. It reports a failure itself. */
+DAT_RETURN datr_provider_get_entry(const DAT_EXT_ENTRY *entry, struct datr_provider **provider);
 void datr_provider_put(struct datr_provider *provider);
 
 /* handle.c */
@@ -124,7 +128,19 @@ DAT_IA_HANDLE datr_handle_add(DAT_IA_HANDLE object, struct datr_provider *provid
 struct datr_provider *datr_handle_begin_close(DAT_IA_HANDLE handle);
 void datr_handle_end_close(DAT_IA_HANDLE handle, bool closed);
 
-/* ia.c */
+/* open.c */
+
+/* One way to open an adapter, which its caller embeds. */
+struct datr_opener {
+	/* On success it keeps the use of `provider`. */
+	DAT_RETURN (*open)(struct datr_opener *opener, struct datr_provider *provider);
+};
+
+/* Opens the adapter that serves `request`, or else that of DAT_FALLBACK. */
+DAT_RETURN datr_open(struct datr_opener *opener, const DAT_PROVIDER_INFO *request);
+/* These two never substitute another. */
+DAT_RETURN datr_open_exactly(struct datr_opener *opener, const DAT_PROVIDER_INFO *request);
+DAT_RETURN datr_open_entry(struct datr_opener *opener, const DAT_EXT_ENTRY *entry);
 
 /* Returns false if `name` cannot be an adapter's. */
 bool datr_make_request(DAT_PROVIDER_INFO *request, const char *name, DAT_UINT32 major,

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include <cmocka.h>
-#include <dat2/dat_ib_extensions.h>
+#include <dat2/dat_anydapl.h>
 
 #include "test/registry/mock.h"
 
@@ -405,6 +405,82 @@ TEST(every_result_has_a_name)
 	assert_string_equal(type, "DAT_IB_COLL_COMP_ERR");
 }
 
+static const DAT_EXT_CONF *the_file(void)
+{
+	const DAT_EXT_CONF *conf;
+
+	assert_ok(dat_ext_conf(&conf));
+	return conf;
+}
+
+static const DAT_EXT_ENTRY *entry_given(const char *parameters)
+{
+	const DAT_EXT_ENTRY *entry = the_file()->entries;
+
+	while (strcmp(entry->parameters, parameters) != 0)
+		entry = entry->next;
+	return entry;
+}
+
+TEST(the_file_can_be_examined)
+{
+	const DAT_EXT_ENTRY *spare = entry_given("nodevice");
+
+	assert_string_equal(the_file()->path, getenv("DAT_OVERRIDE"));
+	assert_null(the_file()->faults);
+	assert_bad_arg(dat_ext_conf(NULL), 1);
+	assert_int_equal(entry_given("plain")->use, DAT_EXT_ENTRY_LISTED);
+	assert_int_equal(entry_given("off")->use, DAT_EXT_ENTRY_NONDEFAULT);
+	assert_int_equal(entry_given("")->use, DAT_EXT_ENTRY_IMPLICIT);
+	assert_int_equal(entry_given("")->line, 0);
+	assert_int_equal(spare->use, DAT_EXT_ENTRY_SPARE);
+	assert_int_equal(spare->line, 18);
+	assert_string_equal(spare->info.ia_name, "plain");
+	assert_string_equal(spare->library, "libmockprov.so.2");
+	assert_string_equal(spare->provider_version, "acme.2.5");
+}
+
+TEST(one_entry_can_be_tried)
+{
+	const DAT_EXT_ENTRY *first = entry_given("plain"), *spare = entry_given("nodevice");
+	DAT_EVD_HANDLE evd = DAT_HANDLE_NULL;
+	DAT_IA_HANDLE ia, other;
+	DAT_COUNT count;
+
+	assert_error(dat_ext_entry_open(spare, 8, &evd, &ia), DAT_INVALID_ADDRESS,
+		     DAT_INVALID_ADDRESS_UNREACHABLE);
+	assert_ok(dat_ext_entry_open(first, 8, &evd, &ia));
+	assert_error(dat_ext_entry_open(spare, 8, &evd, &other), DAT_PROVIDER_IN_USE, 0);
+	assert_ok(close_ia(ia));
+	assert_error(dat_ext_entry_params(first, 0, &count, NULL), DAT_NOT_IMPLEMENTED, 0);
+
+	assert_bad_arg(dat_ext_entry_open(NULL, 8, &evd, &ia), 1);
+	assert_bad_arg(dat_ext_entry_open(entry_given("off"), 8, &evd, &ia), 1);
+	assert_bad_arg(dat_ext_entry_open(first, 8, NULL, &ia), 3);
+	assert_bad_arg(dat_ext_entry_params(first, -1, &count, NULL), 2);
+	assert_bad_arg(dat_ext_entry_params(first, 0, NULL, NULL), 3);
+	assert_bad_arg(dat_ext_entry_params(first, 1, &count, NULL), 4);
+}
+
+TEST(the_fallback_serves_opens_and_queries_only)
+{
+	DAT_PROVIDER_ATTR attr = { 0 };
+	DAT_HA_RELATIONSHIP relationship;
+	DAT_EVD_HANDLE evd = DAT_HANDLE_NULL;
+	DAT_IA_HANDLE ia;
+
+	setenv("DAT_FALLBACK", "safe", 1);
+	assert_ok(dat_ib_open_query("elsewhere", &ia, 0, NULL, DAT_PROVIDER_FIELD_ALL, &attr));
+	assert_string_equal(attr.provider_specific_attr->value, "safe");
+	assert_ok(dat_ib_close_query(ia));
+	assert_not_found(
+		dat_registry_providers_related((char *)"elsewhere", (char *)"plain", &relationship),
+		DAT_NAME_NOT_REGISTERED);
+	assert_int_not_equal(dat_ext_entry_open(entry_given("nodevice"), 8, &evd, &ia), 0);
+	unsetenv("DAT_FALLBACK");
+	assert_not_found(open_as("elsewhere", 2, 0, false, &ia), DAT_NAME_NOT_REGISTERED);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -428,12 +504,17 @@ int main(void)
 		cmocka_unit_test_teardown(both_adapters_are_asked_whether_they_are_related,
 					  check_balance),
 		cmocka_unit_test_teardown(every_result_has_a_name, check_balance),
+		cmocka_unit_test_teardown(the_file_can_be_examined, check_balance),
+		cmocka_unit_test_teardown(one_entry_can_be_tried, check_balance),
+		cmocka_unit_test_teardown(the_fallback_serves_opens_and_queries_only,
+					  check_balance),
 	};
 	const char *top = getenv("top_srcdir");
 	char conf[PATH_MAX];
 
 	snprintf(conf, sizeof(conf), "%s/test/registry/mock.conf", top ? top : ".");
 	setenv("DAT_OVERRIDE", conf, 1);
+	unsetenv("DAT_FALLBACK");
 	alarm(DEADLINE_SECONDS);
 	return cmocka_run_group_tests_name("registry", tests, NULL, NULL);
 }

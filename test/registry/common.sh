@@ -11,7 +11,7 @@ libs=$top_builddir/.libs
 probe=$top_builddir/test/registry/probe
 
 cd "$tap_scratch" || exit
-unset DAT_DBG_TYPE DAT_DBG_DEST
+unset DAT_DBG_TYPE DAT_DBG_DEST DAPL_DBG_TYPE DAPL_DBG_DEST DAT_FALLBACK
 export DAT_OVERRIDE=dat.conf LC_ALL=C PYTHONDONTWRITEBYTECODE=1
 
 # entry NAME [PARAMETERS [LIBRARY]]

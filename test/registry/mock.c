@@ -39,6 +39,10 @@ static DAT_RETURN ia_open(DAT_NAME_PTR name, DAT_COUNT qlen, DAT_EVD_HANDLE *evd
 	(void)evd;
 	if (adapter->table.device_name != name)
 		abort();
+	if (is(adapter, "nodevice"))
+		return DAT_CLASS_ERROR | DAT_INVALID_ADDRESS;
+	if (is(adapter, "internal"))
+		return DAT_CLASS_ERROR | DAT_INTERNAL_ERROR;
 	ia = is(adapter, "noopen") ? NULL : malloc(sizeof(*ia));
 	if (!ia)
 		return DAT_CLASS_ERROR | DAT_INSUFFICIENT_RESOURCES | DAT_RESOURCE_TEVD;

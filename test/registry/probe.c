@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* For scripts: "list" prints the registry's names, "open NAME" the parameters or the error. */
+/* For scripts: "list" prints the registry's names, and an open the parameters or the error. */
 #include <stdio.h>
 #include <string.h>
 
@@ -55,6 +55,13 @@ int main(int argc, char **argv)
 		return list_adapters();
 	if (argc >= 3 && !strcmp(argv[1], "open"))
 		return open_adapter(argv[2], argc > 3 ? DAT_TRUE : DAT_FALSE);
-	fputs("usage: probe list | probe open NAME [threadsafe]\n", stderr);
+	if (argc >= 3 && !strcmp(argv[1], "each")) {
+		int status = 0;
+
+		for (int i = 2; i < argc; i++)
+			status |= open_adapter(argv[i], DAT_FALSE);
+		return status;
+	}
+	fputs("usage: probe list | open NAME [threadsafe] | each NAME...\n", stderr);
 	return 2;
 }

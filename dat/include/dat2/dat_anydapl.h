@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What anydapl's providers offer beyond DAT 2.0 and its InfiniBand extensions.
- * Everything here is inline over dat_extension_op(), so it needs no new symbol.
+ * What anydapl offers beyond DAT 2.0 and its InfiniBand extensions. The providers' part is inline
+ * over dat_extension_op(), and works with any registry. The last part needs anydapl's libdat2.
  */
 #ifndef DAT_ANYDAPL_H
 #define DAT_ANYDAPL_H
@@ -130,6 +130,69 @@ static inline DAT_RETURN dat_ext_direct_pointer(DAT_EP_HANDLE ep, const DAT_RMR_
 {
 	return dat_extension_op(ep, DAT_EXT_DIRECT_POINTER_OP, remote, access, pointer);
 }
+
+/* The registry's view of dat.conf. The library owns these structures, and may add to their ends. */
+
+typedef enum dat_ext_entry_use {
+	DAT_EXT_ENTRY_LISTED,
+	DAT_EXT_ENTRY_SPARE,	/* an earlier one has its name, version and thread safety */
+	DAT_EXT_ENTRY_IMPLICIT, /* built in: it opens by name, and is not listed */
+	DAT_EXT_ENTRY_NONDEFAULT,
+	DAT_EXT_ENTRY_KERNEL
+} DAT_EXT_ENTRY_USE;
+
+typedef struct dat_ext_entry {
+	struct dat_ext_entry *next;
+	DAT_UINT32 line; /* 0 if it comes from no file */
+	DAT_EXT_ENTRY_USE use;
+	DAT_PROVIDER_INFO info;
+	const char *library;
+	const char *provider_version;
+	const char *parameters;
+} DAT_EXT_ENTRY;
+
+typedef struct dat_ext_fault {
+	struct dat_ext_fault *next;
+	DAT_UINT32 line; /* 0 for the file as a whole */
+	const char *cause;
+} DAT_EXT_FAULT;
+
+typedef struct dat_ext_conf {
+	const char *path; /* NULL if there is no file, and the entries are the default ones */
+	DAT_EXT_ENTRY *entries;
+	DAT_EXT_FAULT *faults;
+} DAT_EXT_CONF;
+
+/* One `key=value` that a provider takes. The caller owns this structure, but not its strings. */
+typedef struct dat_ext_param {
+	const char *key;
+	const char *default_value;
+	const char *choices; /* separated by '|', or NULL for any text */
+	const char *help;
+} DAT_EXT_PARAM;
+
+#pragma GCC visibility push(default)
+
+/* Constant for the life of the process. It fails only for a shortage, which may pass. */
+DAT_RETURN dat_ext_conf(const DAT_EXT_CONF **found);
+/* As dat_ia_open(), but of this entry and no other. DAT_INVALID_ADDRESS means no device. */
+DAT_RETURN dat_ext_entry_open(const DAT_EXT_ENTRY *entry, DAT_COUNT async_evd_qlen,
+			      DAT_EVD_HANDLE *async_evd, DAT_IA_HANDLE *ia);
+/* Opens no adapter. `count` is how many there are, even if that is more than `capacity`. */
+DAT_RETURN dat_ext_entry_params(const DAT_EXT_ENTRY *entry, DAT_COUNT capacity, DAT_COUNT *count,
+				DAT_EXT_PARAM *params);
+
+struct dat_provider;
+
+/* A provider's optional third entry point, which answers that call for a table that it added. */
+DAT_RETURN dat_provider_params(const struct dat_provider *provider, DAT_COUNT capacity,
+			       DAT_COUNT *count, DAT_EXT_PARAM *params);
+typedef DAT_RETURN (*DAT_PROVIDER_PARAMS_FUNC)(const struct dat_provider *provider,
+					       DAT_COUNT capacity, DAT_COUNT *count,
+					       DAT_EXT_PARAM *params);
+#define DAT_PROVIDER_PARAMS_FUNC_STR "dat_provider_params"
+
+#pragma GCC visibility pop
 
 #ifdef __cplusplus
 }
