@@ -109,3 +109,25 @@ int adapl_addr_resolve(const char *where, bool dns, union adapl_addr *addr)
 	freeaddrinfo(list);
 	return addr->sa.sa_family ? 0 : ENODEV;
 }
+
+int adapl_addr_lookup(const struct adapl_ia *ia, const char *where, union adapl_addr *addr)
+{
+	int err = adapl_addr_resolve(where, true, addr);
+
+	if (err == EADDRNOTAVAIL)
+		adapl_log(ia, ADAPL_LOG_ERROR, "interface '%s' has no address", where);
+	else if (err == ENODEV)
+		adapl_log(ia, ADAPL_LOG_ERROR,
+			  "'%s' is not an interface, an address or a known host", where);
+	else if (err)
+		adapl_log(ia, ADAPL_LOG_ERROR, "cannot look up '%s': %s", where, strerror(err));
+	return err;
+}
+
+uint16_t adapl_port_of(uint64_t qual, uint16_t lowest)
+{
+	/* As libdaplofa has them, so that the two find each other. */
+	const unsigned int fold_base = 33534, fold_range = 32001;
+
+	return qual >= lowest && qual <= UINT16_MAX ? qual : fold_base + qual % fold_range;
+}

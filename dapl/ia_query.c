@@ -136,7 +136,7 @@ static void describe_provider(struct adapl_ia *ia, DAT_PROVIDER_ATTR *out)
 		.ep_recv_info_supported = 0x11,
 		.srq_ep_pz_difference_supported = caps->srq_same_pd ? DAT_FALSE : has_srq,
 		.rdma_write_for_rdma_read_req = caps->read_sink_is_remote ? DAT_TRUE : DAT_FALSE,
-		.rmr_scope_supported = DAT_RMR_SCOPE_ANY,
+		.rmr_scope_supported = caps->pd_windows_only ? DAT_RMR_SCOPE_PZ : DAT_RMR_SCOPE_ANY,
 		.num_provider_specific_attr = count(ia->num_attrs),
 		.provider_specific_attr = ia->attrs,
 	};

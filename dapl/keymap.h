@@ -3,7 +3,7 @@
 #ifndef ADAPL_KEYMAP_H
 #define ADAPL_KEYMAP_H
 
-#include <stdint.h>
+#include "dapl/services.h"
 
 struct adapl_key {
 	struct adapl_key *next;
@@ -16,10 +16,10 @@ struct adapl_keymap {
 	uint32_t count;
 };
 
-int adapl_keymap_init(struct adapl_keymap *map);
-void adapl_keymap_destroy(struct adapl_keymap *map);
-void adapl_keymap_add(struct adapl_keymap *map, struct adapl_key *key);
-void adapl_keymap_remove(struct adapl_keymap *map, struct adapl_key *key);
+ADAPL_API int adapl_keymap_init(struct adapl_keymap *map);
+ADAPL_API void adapl_keymap_destroy(struct adapl_keymap *map);
+ADAPL_API void adapl_keymap_add(struct adapl_keymap *map, struct adapl_key *key);
+ADAPL_API void adapl_keymap_remove(struct adapl_keymap *map, struct adapl_key *key);
 
 /* Fibonacci hashing: devices put their index in any part of a key. */
 static inline struct adapl_key **adapl_keymap_bucket(const struct adapl_keymap *map, uint32_t value)

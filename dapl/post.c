@@ -73,7 +73,7 @@ ADAPL_INLINE DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR
 
 	if (adapl_unlikely(!ia))
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
-	if (invalidate && !ia->dev->caps.max_mws)
+	if (invalidate && (!ia->dev->caps.max_mws || ia->dev->caps.pd_windows_only))
 		return adapl_leave(ia, adapl_unsupported());
 	ret = adapl_request_prepare(ia, &post, &work);
 	if (adapl_unlikely(ret))

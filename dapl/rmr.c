@@ -15,7 +15,7 @@ static DAT_RETURN create(DAT_PZ_HANDLE handle, DAT_RMR_SCOPE scope, DAT_RMR_HAND
 	ia = pz->obj.ia;
 	if (!out)
 		return adapl_end(ia, adapl_bad_arg(2));
-	if (!ia->dev->caps.max_mws)
+	if (!ia->dev->caps.max_mws || (scope == DAT_RMR_SCOPE_EP && ia->dev->caps.pd_windows_only))
 		return adapl_end(ia, adapl_unsupported());
 	if (ia->count[ADAPL_RMR] >= ia->dev->caps.max_mws)
 		return adapl_end(ia, adapl_lacking(DAT_RESOURCE_MEMORY_REGION));

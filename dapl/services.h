@@ -114,5 +114,10 @@ ADAPL_API bool adapl_addr_is_loopback(const union adapl_addr *addr);
  * those. EADDRNOTAVAIL: the interface has no address. Only a name with `dns` set is looked up.
  */
 ADAPL_API int adapl_addr_resolve(const char *where, bool dns, union adapl_addr *addr);
+/* The same for an adapter's own address, with names looked up and any failure logged. */
+ADAPL_API int adapl_addr_lookup(const struct adapl_ia *ia, const char *where,
+				union adapl_addr *addr);
+/* The port for a qualifier: itself from `lowest`, which is not 0, to 65535, and else folded. */
+ADAPL_API uint16_t adapl_port_of(uint64_t qual, uint16_t lowest);
 
 #endif

@@ -67,6 +67,8 @@ struct adapl_caps {
 	bool pins;		  /* registering memory locks it in */
 	/* These four are reported as the attributes of the same names in <dat2/dat_anydapl.h>. */
 	bool send_waits, passive_sends_first, tail_last, private_data_exact;
+	/* No window can be `for_conn`, and so no send can invalidate one. */
+	bool pd_windows_only;
 };
 
 struct adapl_device {

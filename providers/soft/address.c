@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The address that an adapter is given. */
-#include <errno.h>
-
 #include "providers/soft/soft.h"
 
 bool soft_is_wildcard(const union adapl_addr *addr)
@@ -14,15 +12,8 @@ bool soft_is_wildcard(const union adapl_addr *addr)
 int soft_choose_address(struct adapl_ia *ia, const char *where, union adapl_addr *addr,
 			bool *wildcard)
 {
-	int err = where ? adapl_addr_resolve(where, true, addr) : 0;
+	int err = where ? adapl_addr_lookup(ia, where, addr) : 0;
 
-	if (err == EADDRNOTAVAIL)
-		adapl_log(ia, ADAPL_LOG_ERROR, "interface '%s' has no address", where);
-	else if (err == ENODEV)
-		adapl_log(ia, ADAPL_LOG_ERROR,
-			  "'%s' is not an interface, an address or a known host", where);
-	else if (err)
-		adapl_log(ia, ADAPL_LOG_ERROR, "cannot look up '%s': %s", where, strerror(err));
 	if (err)
 		return err;
 	*wildcard = !where || soft_is_wildcard(addr);

@@ -15,9 +15,6 @@
 #endif
 
 enum {
-	/* As libdaplofa has them, so that the two find each other. */
-	FOLD_BASE = 33534,
-	FOLD_RANGE = 32001,
 	/* The kernel gives what net.core.rmem_max allows of this. */
 	DATAGRAM_SPACE = 4 << 20,
 	/* The most seconds that it allows between two retransmissions or probes. */
@@ -27,9 +24,7 @@ enum {
 uint16_t tcp_port_of(const struct tcp_device *dev, DAT_CONN_QUAL qual)
 {
 	/* Port 0 would mean any port. */
-	DAT_CONN_QUAL lowest = dev->direct_ports ? 1 : IPPORT_RESERVED;
-
-	return qual >= lowest && qual <= UINT16_MAX ? qual : FOLD_BASE + qual % FOLD_RANGE;
+	return adapl_port_of(qual, dev->direct_ports ? 1 : IPPORT_RESERVED);
 }
 
 static void set_option(int fd, int level, int name, unsigned int value)

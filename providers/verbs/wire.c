@@ -5,8 +5,6 @@
 #include "providers/verbs/verbs.h"
 
 enum {
-	FOLD_BASE = 33534,
-	FOLD_RANGE = 32001,
 	DAT_VERSION_SIZE = 2,
 };
 
@@ -16,7 +14,7 @@ static const uint8_t rejection_header[] = { 2, 0, 2, 0 };
 uint16_t vrb_port_of(DAT_CONN_QUAL qual)
 {
 	/* Port 0 would mean any port. */
-	return qual && qual <= UINT16_MAX ? qual : FOLD_BASE + qual % FOLD_RANGE;
+	return adapl_port_of(qual, 1);
 }
 
 int vrb_send_rejection(struct vrb_conn *conn, struct adapl_private_data data)

@@ -127,7 +127,7 @@ CASE(is_checked_like_any_send)
 {
 	struct buf buf = new_buf(s, 8);
 
-	if (!s->attr.max_rmrs) {
+	if (!has_scope(s, DAT_RMR_SCOPE_EP)) {
 		connected_peer(s);
 		FAILS(invalidate(s, whole(buf), DAT_TRUE, 1), DAT_MODEL_NOT_SUPPORTED);
 		return;
