@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * shm's withdrawal of keys (providers/shm/revoke.c, push.h, attach.c and guard.h). No byte lands
+ * through a key once it is withdrawn, no tail lands without its body, no write through another key
+ * is cut short, and the owner never waits for a writer that is stopped, perhaps for good.
+ *
+ * Each NO_ option leaves out one step, to show that the model needs it.
+ */
+#define KEYS 2
+#define WRITES 3
+
+bool live[KEYS] = true, freed[KEYS];
+bool pusher, cancelling, body_length, tail_length;
+byte push, push_key;
+bool stopped, in_call, interrupted, owner_done;
+
+/* A signal takes effect only outside a system call. */
+active proctype signals() {
+end:	do
+	:: d_step { !stopped && !in_call -> stopped = true; interrupted = true };
+	   if
+	   :: stopped = false
+	   :: break
+	   fi
+	od
+}
+
+/* shm_push_begin() */
+inline announce() {
+	push_key = key;
+	push = serial;
+	if
+	:: !pusher -> pusher = true
+	:: else
+	fi
+}
+
+/* shm_attach_write(). The kernel reads the lengths one by one. */
+inline attach() {
+	body_length = true;
+	tail_length = true;
+	announce();
+	if
+	:: live[key] ->
+		in_call = true;
+		body = body_length;
+		tail = tail_length;
+		assert(body || !tail);
+		assert(!(body || tail) || !freed[key]);
+		assert(body && tail || !live[key]);
+		in_call = false
+	:: else
+	fi;
+	push = 0
+}
+
+/* shm_store() */
+inline store() {
+	announce();
+restart:
+	interrupted = false;
+	if
+	:: live[key] ->
+		atomic {
+			if
+#ifndef NO_RESTART
+			:: interrupted -> goto restart
+#endif
+			:: else -> assert(!freed[key])
+			fi
+		}
+	:: else
+	fi;
+	push = 0
+}
+
+active proctype writer() provided (!stopped) {
+	byte serial, key;
+	bool body, tail;
+
+	for (serial : 1 .. WRITES) {
+		select (key : 0 .. KEYS - 1);
+		if
+#ifdef NO_CANCELLING
+		:: attach()
+#else
+		:: !cancelling -> attach()
+#endif
+		:: store()
+		fi
+	}
+}
+
+/* shm_stop_push() */
+inline stop_push() {
+	seen = push;
+	if
+	:: seen && push_key == key ->
+		cancelling = true;
+		if
+#ifndef NO_ZEROING
+		:: push == seen -> tail_length = false; body_length = false
+#endif
+		:: else
+		fi;
+		cancelling = false;
+		push != seen || stopped
+	:: else
+	fi
+}
+
+/* withdraw() and shm_revoke() */
+active proctype owner() {
+	byte key, seen;
+	bool was_pusher;
+
+	for (key : 0 .. KEYS - 1) {
+		live[key] = false;
+		d_step { was_pusher = pusher; pusher = false };
+		if
+		:: was_pusher ->
+			stop_push();
+#ifndef NO_RENEWED_BIT
+			if
+			:: push -> pusher = true
+			:: else
+			fi
+#endif
+		:: else
+		fi;
+		freed[key] = true
+	}
+	owner_done = true
+}
+
+active proctype never_waits_for_ever() {
+	timeout -> assert(owner_done)
+}

@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * shm's sleep and wake protocol (providers/shm/bell.c), for one connection: a receiver never sleeps
+ * on work that nobody will wake it for. The sender's store may wait in its processor's buffer.
+ *
+ * With STALL the work is the sender's count of slots taken, which it rings for only when asked.
+ * Each NO_ option leaves out one step, to show that the model needs it.
+ */
+#define MESSAGES 3
+
+mtype = { POLLED, ARMED, RUNG, NOBODY, WAITER, THREAD };
+
+byte buffered, published, taken;
+mtype bell = ARMED, sleeper = NOBODY, asleep = NOBODY;
+bool rung, summary, stalled, futex_woken, doorbell, sender_done;
+
+inline fence() {
+	d_step { published = published + buffered; buffered = 0 }
+}
+
+active proctype store_buffer() {
+end:	do
+	:: d_step { buffered > 0 -> buffered--; published++ }
+	od
+}
+
+inline mark() {
+	rung = true;
+	summary = true
+}
+
+/* shm_ring(), whose first atomic operation is a fence. */
+inline ring() {
+	fence();
+	mark();
+	if
+	:: sleeper == NOBODY
+	:: else ->
+		d_step { first = (bell == ARMED); bell = (first -> RUNG : bell) };
+		if
+		:: first ->
+#ifndef NO_SECOND_MARK
+			mark();
+#endif
+			if
+			:: sleeper == WAITER -> futex_woken = (asleep == WAITER)
+			:: sleeper == THREAD -> doorbell = true
+			:: sleeper == NOBODY
+			fi
+		:: else
+		fi
+	fi
+}
+
+active proctype sender() {
+	bool first;
+	byte i;
+
+	for (i : 1 .. MESSAGES) {
+		buffered++;
+		if
+		:: bell == POLLED
+		:: else ->
+#ifdef STALL
+#ifndef NO_STALL_FENCE
+			fence();
+#endif
+			if
+			:: stalled -> ring()
+			:: else
+			fi
+#else
+			ring()
+#endif
+		fi
+	}
+	fence();
+	sender_done = true
+}
+
+/* shm_mind_stall() */
+inline mind_stall() {
+#ifdef STALL
+	if
+	:: !hot && !stalled -> stalled = true; taken = published
+	:: else
+	fi
+#else
+	skip
+#endif
+}
+
+/* shm_poll() */
+inline poll() {
+	if
+	:: hot -> taken = published
+	:: else
+	fi;
+	d_step { seen = summary; summary = false };
+	d_step { seen = seen && rung; rung = rung && !seen };
+	if
+	:: seen ->
+#ifndef NO_REARM
+		if
+		:: !hot -> bell = ARMED
+		:: else
+		fi;
+#endif
+		taken = published;
+		mind_stall()
+	:: else
+	fi
+}
+
+/* shm_arm(), and the poll that the core follows it with. */
+inline arm(whom) {
+	if
+	:: hot ->
+		bell = ARMED;
+#ifndef NO_BARRIER
+		fence();
+#endif
+		hot = false;
+		mark()
+	:: else
+	fi;
+	sleeper = whom;
+	poll()
+}
+
+/* A sleep may also end for reasons of the receiver's own, so its end is never held up here. */
+active proctype receiver() {
+	bool hot, seen;
+
+	mind_stall();
+	do
+	:: true -> poll()
+	:: sleeper = NOBODY
+	:: sleeper == NOBODY -> hot = true; bell = POLLED
+	:: !hot && stalled -> stalled = false; mind_stall()
+	:: true -> arm(WAITER);
+	   asleep = (summary -> NOBODY : WAITER);
+	   d_step { asleep = NOBODY; futex_woken = false }
+	:: true -> arm(THREAD);
+	   asleep = THREAD;
+	   asleep = NOBODY;
+	   if
+	   :: doorbell -> doorbell = false; mark()
+	   :: else
+	   fi
+	od
+}
+
+active proctype no_lost_wake_up() {
+end:	atomic {
+		sender_done && (asleep == WAITER && !futex_woken || asleep == THREAD && !doorbell) ->
+		assert(taken == MESSAGES)
+	}
+}
