@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What must need no system call. */
+/* What must need no system call, and what cost.test counts the instructions of. */
 #include "test/shm/support.h"
 
 enum {
@@ -45,10 +45,8 @@ static void poll_done(DAT_EVD_HANDLE evd, uint64_t id)
 }
 
 static void pass(struct side *from, struct buf source, struct side *to, struct buf sink,
-		 uint64_t number)
+		 uint64_t number, size_t size)
 {
-	size_t size = number % 2 ? 8 : KIB;
-
 	memcpy(source.bytes, &number, sizeof(number));
 	OK(post_recv(to->ep, whole(sink), number));
 	OK(post_send(from->ep, local(source, 0, size), number));
@@ -59,8 +57,10 @@ static void pass(struct side *from, struct buf source, struct side *to, struct b
 
 static void ping_pong(struct side *s, uint64_t number)
 {
-	pass(s, mine, peer, theirs, number);
-	pass(peer, theirs, s, mine, number);
+	size_t size = number % 2 ? 8 : KIB;
+
+	pass(s, mine, peer, theirs, number, size);
+	pass(peer, theirs, s, mine, number, size);
 }
 
 static void keep_ping_pong(struct side *s)
@@ -75,6 +75,26 @@ CASE(polled_ping_pong)
 	mine = filled_buf(s, KIB, 1);
 	theirs = new_buf(peer, KIB);
 	watch_calls(keep_ping_pong, s, count_call);
+}
+
+static void hundred_messages(struct side *s)
+{
+	for (uint64_t number = 0; number < 50; number++) {
+		pass(s, mine, peer, theirs, number, 8);
+		pass(peer, theirs, s, mine, number, 8);
+	}
+}
+
+CASE(counted_ping_pong)
+{
+	/* Callgrind finds it by name, so it must be neither inlined nor cloned. */
+	void (*volatile sample)(struct side *) = hundred_messages;
+
+	peer = connected_peer(s);
+	mine = filled_buf(s, 8, 1);
+	theirs = new_buf(peer, 8);
+	for (int i = 0; i < 100; i++)
+		sample(s);
 }
 
 static uint64_t apply(struct side *s, enum kind kind, uint64_t operand)
