@@ -8,9 +8,10 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Optional, Protocol
+from typing import Iterator, Optional, Protocol
 
 TIME_LIMIT_S = 90
 WINDOW = 32
@@ -27,6 +28,7 @@ class Machine:
     build: Path
     peers: Optional[Path]
     cpus: tuple[int, int]  # the client's and the server's
+    seconds: float = 0.3  # about how long a contender that can be told runs
 
     def peer_environment(self, **settings: str) -> Environment:
         environment = {**os.environ, **settings}
@@ -105,6 +107,16 @@ def figure(output: str, first_field: str, column: int) -> float:
     raise Failed(f"no figure in: {output.strip()[-200:]!r}")
 
 
+@contextmanager
+def adapter(machine: Machine, provider: str, parameters: str) -> Iterator[Environment]:
+    """An environment in which the adapter "bench" is that provider, on loopback."""
+    with tempfile.NamedTemporaryFile("w", suffix=".conf") as conf:
+        print(f"bench u2.0 threadsafe default libdapl{provider}.so.2 anydapl.2.0",
+              f'"127.0.0.1 {parameters}" ""', file=conf, flush=True)
+        yield {**os.environ, "DAT_OVERRIDE": conf.name,
+               "LD_LIBRARY_PATH": str(machine.build / ".libs")}
+
+
 @dataclass(frozen=True)
 class Datperf:
     op: str
@@ -115,20 +127,33 @@ class Datperf:
     label: str = "anydapl"
 
     def measure(self, machine: Machine, size: int) -> float:
-        with tempfile.NamedTemporaryFile("w", suffix=".conf") as conf:
-            print(f"bench u2.0 threadsafe default libdapl{self.provider}.so.2 anydapl.2.0",
-                  f'"127.0.0.1 {self.parameters}" ""', file=conf, flush=True)
+        with adapter(machine, self.provider, self.parameters) as environment:
             output = output_of(
-                [str(machine.build / "datperf"), "bench", "--json", "--duration=0.3",
-                 f"--ops={self.op}", f"--tests={self.test}", f"--sizes={size}",
+                [str(machine.build / "datperf"), "bench", "--json", f"--ops={self.op}",
+                 f"--tests={self.test}", f"--sizes={size}", f"--duration={machine.seconds}",
                  f"--window={WINDOW}", "--cpus={},{}".format(*machine.cpus),
-                 *self.options.split()],
-                {**os.environ, "DAT_OVERRIDE": conf.name,
-                 "LD_LIBRARY_PATH": str(machine.build / ".libs")})
+                 *self.options.split()], environment)
         result = json.loads(output)["results"][0][self.test]
         if self.test == "latency":
             return float(result["mean_us"])
         return 1e6 / float(result["messages_per_s"])
+
+
+@dataclass(frozen=True)
+class Dtestcm:
+    """Debian's program, which makes connections one after another."""
+
+    provider: str
+    label: str = "anydapl"
+
+    def measure(self, machine: Machine, size: int) -> float:
+        with adapter(machine, self.provider, "") as environment:
+            require("dtestcm", environment)
+            common = ["dtestcm", "-P", "bench", "-c", "500"]
+            output = output_of_pair(common, [*common, "-h", "127.0.0.1"], 15828, environment)
+        if "ALL 500 CONNECTED" not in output:
+            raise Failed(f"dtestcm did not connect: {output.strip()[-200:]!r}")
+        return figure(output, "Connections:", 1)
 
 
 @dataclass(frozen=True)
@@ -140,18 +165,17 @@ class Ucx:
     def label(self) -> str:
         return f"UCX {self.test} ({self.transports})"
 
-    def count(self, size: int) -> int:
-        """Enough for a few tenths of a second."""
-        latency = self.test.endswith("_lat")
-        if self.transports == "tcp":
-            return min(30_000, (512 << 20) // size)
-        return min(1_000_000 if latency else 4_000_000, (3 << 30) // size)
+    def count(self, machine: Machine, size: int) -> int:
+        """It takes no duration, so this is a guess at what fills one."""
+        each, bandwidth = (1e-5, 1.5e9) if self.transports == "tcp" else (1e-7, 7e9)
+        trips = 3 if self.test.endswith("_lat") else 1
+        return max(20, int(machine.seconds / trips / (each + size / bandwidth)))
 
     def measure(self, machine: Machine, size: int) -> float:
         environment = machine.peer_environment(UCX_TLS=self.transports, UCX_NET_DEVICES="lo",
                                                UCX_WARN_UNUSED_ENV_VARS="n")
         require("ucx_perftest", environment)
-        port, count = free_port(), self.count(size)
+        port, count = free_port(), self.count(machine, size)
         common = ["ucx_perftest", "-p", str(port), "-c"]
         window = ["-O", str(WINDOW)] if self.test.endswith("_bw") else []
         output = output_of_pair(

@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """What is compared with what."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
-from contenders import Contender, Datperf, Libfabric, Limit, Ucx
+from contenders import Contender, Datperf, Dtestcm, Libfabric, Limit, Ucx
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -13,6 +13,7 @@ MIB = 1 << 20
 class Unit(Enum):
     LATENCY = "us"
     RATE = "M/s"
+    CONNECTIONS = "k/s"
     BANDWIDTH = "GB/s"
 
 
@@ -22,14 +23,19 @@ class Row:
     title: str
     unit: Unit
     size: int
-    ours: Datperf
+    ours: Contender
     others: list[Contender]
     one_cpu: bool = False
+    plot: str = ""  # a key of PLOTS, for the rows of a sweep
 
     def in_unit(self, microseconds: float) -> float:
         return {Unit.LATENCY: microseconds, Unit.RATE: 1 / microseconds,
+                Unit.CONNECTIONS: 1e3 / microseconds,
                 Unit.BANDWIDTH: self.size / microseconds / 1e3}[self.unit]
 
+
+PLOTS = {"latency": "Latency of a send on shm (lower is better)",
+         "bandwidth": "Bandwidth of sends on shm (higher is better)"}
 
 CACHE_LINE = Limit("cacheline_latency", "one cache line")
 FUTEX = Limit("futex_latency", "futex hand-off")
@@ -41,6 +47,7 @@ def tcp_rows(suffix: str, crc: str) -> list[Row]:
     """No other contender checksums its data. libfabric's program only plays ping-pong."""
     latency, stream = (Datperf("send", test, provider="tcp", parameters=f"crc={crc}")
                        for test in ("latency", "stream"))
+    without_crc = [replace(stream, parameters="crc=off", label="anydapl, CRC off")] * (crc == "on")
     return [
         Row(f"tcp-latency{suffix}", f"8-byte send, CRC {crc}", Unit.LATENCY, 8, latency,
             [Ucx("tag_lat", "tcp"), Libfabric("tcp", "msg", 30_000),
@@ -48,7 +55,7 @@ def tcp_rows(suffix: str, crc: str) -> list[Row]:
         Row(f"tcp-rate{suffix}", f"8-byte sends, CRC {crc}", Unit.RATE, 8, stream,
             [Ucx("tag_bw", "tcp"), Limit("tcp_8", "a bare socket, one send each")]),
         Row(f"tcp-1m{suffix}", f"1 MiB sends, CRC {crc}", Unit.BANDWIDTH, MIB, stream,
-            [Ucx("tag_bw", "tcp"), Limit("tcp_1m", "a bare socket")]),
+            [Ucx("tag_bw", "tcp"), Limit("tcp_1m", "a bare socket"), *without_crc]),
         Row(f"tcp-1m-latency{suffix}", f"1 MiB send, CRC {crc}", Unit.LATENCY, MIB, latency,
             [Ucx("tag_lat", "tcp"), Libfabric("tcp", "msg", 500)]),
     ]
@@ -79,11 +86,13 @@ ROWS = [
     Row("shm-idle", "8-byte send among 1,000 idle connections", Unit.LATENCY, 8,
         Datperf("send", "latency", "--idle=1000"),
         [Datperf("send", "latency", label="anydapl, one connection")]),
+    Row("shm-connect", "connections made by dtestcm", Unit.CONNECTIONS, 0, Dtestcm("shm"), []),
 
     *(Row(f"sweep-latency-{1 << power}", f"{1 << power}-byte send on shm", Unit.LATENCY,
-          1 << power, Datperf("send", "latency"), [Ucx("tag_lat")]) for power in range(25)),
+          1 << power, Datperf("send", "latency"), [Ucx("tag_lat")], plot="latency")
+      for power in range(25)),
     *(Row(f"sweep-stream-{1 << power}", f"{1 << power}-byte sends on shm", Unit.BANDWIDTH,
-          1 << power, SEND_STREAM, [Ucx("tag_bw")]) for power in range(25)),
+          1 << power, SEND_STREAM, [Ucx("tag_bw")], plot="bandwidth") for power in range(25)),
 
     *tcp_rows("", "off"),
     *tcp_rows("-crc", "on"),
