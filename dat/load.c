@@ -14,6 +14,8 @@ static const char *const ofa_libraries[] = {
 	"libdaploscm.so.2",
 	"libdaploucm.so.2",
 	"libdaplomcm.so.2",
+	"libdaplcma.so.1",
+	"libdaplscm.so.1",
 };
 
 bool datr_is_ofa_library(const char *path)
@@ -60,6 +62,7 @@ static bool open_library(const char *path, struct datr_library *library, struct 
 	if (library->init) {
 		library->fini = dlsym(handle, DAT_PROVIDER_FINI_FUNC_STR);
 		library->params = dlsym(handle, DAT_PROVIDER_PARAMS_FUNC_STR);
+		library->uses_core = dlsym(handle, "adapl_register");
 		trace_loaded(path, library, failure);
 		return true;
 	}

@@ -143,6 +143,21 @@ static struct datr_provider *use(const DAT_PROVIDER_INFO *info)
 	return provider;
 }
 
+/* Our core's table of calls is that of 2.0 whatever the entry says. Another 1.2 table is not. */
+static bool load(const DAT_EXT_ENTRY *entry, struct datr_library *library,
+		 struct datr_text *failure)
+{
+	if (!datr_load(entry->library, library, failure))
+		return false;
+	if (entry->info.dapl_version_major != 1 || library->uses_core)
+		return true;
+	snprintf(failure->text, sizeof(failure->text),
+		 "%s is another vendor's DAT 1.2 provider, which this registry cannot call; "
+		 "name a 2.0 provider in its place",
+		 entry->library);
+	return false;
+}
+
 static struct datr_provider *start(const DAT_EXT_ENTRY *entry, const DAT_PROVIDER_INFO *info,
 				   struct datr_text *first_failure)
 {
@@ -150,7 +165,7 @@ static struct datr_provider *start(const DAT_EXT_ENTRY *entry, const DAT_PROVIDE
 	struct datr_library library;
 	struct datr_text failure;
 
-	if (datr_load(entry->library, &library, &failure)) {
+	if (load(entry, &library, &failure)) {
 		library.init(info, entry->parameters);
 		provider = use(info);
 		if (provider) {
@@ -174,6 +189,21 @@ static bool is_own(const DAT_EXT_ENTRY *entry)
 	return !strncmp(entry->provider_version, OWN_PROVIDER_ID, strlen(OWN_PROVIDER_ID));
 }
 
+/* A 1.x entry is offered as 2.0 too, after those that say 2.0. Then `offer` is changed. */
+static bool fits(struct search *search, DAT_PROVIDER_INFO *offer, enum fit wanted)
+{
+	enum fit fit = consider(search, offer);
+
+	if (fit != WRONG_MAJOR || offer->dapl_version_major != 1)
+		return fit == wanted;
+	offer->dapl_version_major = DAT_VERSION_MAJOR;
+	offer->dapl_version_minor = DAT_VERSION_MINOR;
+	if (fit_of(offer, search->request) >= COMPATIBLE)
+		return wanted == COMPATIBLE;
+	consider(search, offer);
+	return false;
+}
+
 static struct datr_provider *search_entries(struct search *search, enum fit wanted)
 {
 	for (const DAT_EXT_ENTRY *entry = search->conf->entries; entry; entry = entry->next) {
@@ -182,7 +212,7 @@ static struct datr_provider *search_entries(struct search *search, enum fit want
 
 		if (is_own(entry) && search->request->is_thread_safe)
 			info.is_thread_safe = DAT_TRUE;
-		if (datr_is_passed_over(entry) || consider(search, &info) != wanted)
+		if (datr_is_passed_over(entry) || !fits(search, &info, wanted))
 			continue;
 		provider = use(&info);
 		if (!provider)

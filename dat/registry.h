@@ -67,6 +67,7 @@ struct datr_library {
 	DAT_PROVIDER_INIT_FUNC init;
 	DAT_PROVIDER_FINI_FUNC fini;
 	DAT_PROVIDER_PARAMS_FUNC params;
+	bool uses_core;
 };
 
 bool datr_load(const char *path, struct datr_library *library, struct datr_text *failure);

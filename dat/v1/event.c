@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Events, and the objects that announce them. */
+#include "dat/v1/layer.h"
+
+#include <dat2/dat_ib_extensions.h>
+
+/* Every kind of data but a completion's starts as in 2.0. */
+static void old_event(DAT1_EVENT *old, const DAT_EVENT *event)
+{
+	old->event_number = (DAT1_EVENT_NUMBER)event->event_number;
+	old->evd_handle = event->evd_handle;
+	memcpy(&old->event_data, &event->event_data, sizeof(old->event_data));
+	/* A 2.0 peer can spend a receive on immediate data. */
+	if (event->event_number == DAT_DTO_COMPLETION_EVENT ||
+	    (int)event->event_number == (int)DAT_IB_DTO_EVENT)
+		old->event_data.dto_completion_event_data.transfered_length =
+			event->event_data.dto_completion_event_data.transfered_length;
+}
+
+DAT1_RETURN dat1_evd_dequeue(DAT1_EVD_HANDLE evd, DAT1_EVENT *event)
+{
+	DAT_EVENT seen;
+	DAT_RETURN ret = dat2.evd_dequeue(evd, event ? &seen : NULL);
+
+	if (!ret && event)
+		old_event(event, &seen);
+	return dat1_old_result(ret);
+}
+DAT1_PUBLISH(evd_dequeue);
+
+DAT1_RETURN dat1_evd_wait(DAT1_EVD_HANDLE evd, DAT1_TIMEOUT timeout, DAT1_COUNT threshold,
+			  DAT1_EVENT *event, DAT1_COUNT *remaining)
+{
+	DAT_EVENT seen;
+	DAT_RETURN ret = dat2.evd_wait(evd, timeout, threshold, event ? &seen : NULL, remaining);
+
+	if (!ret && event)
+		old_event(event, &seen);
+	return dat1_old_result(ret);
+}
+DAT1_PUBLISH(evd_wait);
+
+DAT1_RETURN dat1_evd_post_se(DAT1_EVD_HANDLE evd, const DAT1_EVENT *event)
+{
+	DAT_EVENT posted = { 0 };
+
+	if (event) {
+		posted.event_number = (DAT_EVENT_NUMBER)event->event_number;
+		posted.event_data.software_event_data.pointer =
+			event->event_data.software_event_data.pointer;
+	}
+	return dat1_old_result(dat2.evd_post_se(evd, event ? &posted : NULL));
+}
+DAT1_PUBLISH(evd_post_se);
+
+DAT1_RETURN dat1_cno_query(DAT1_CNO_HANDLE cno, DAT1_CNO_PARAM_MASK mask, DAT1_CNO_PARAM *param)
+{
+	DAT_CNO_PARAM seen = { 0 };
+	DAT_RETURN ret = dat2.cno_query(cno, mask ? DAT_CNO_FIELD_ALL : 0, param ? &seen : NULL);
+
+	if (ret || !param)
+		return dat1_old_result(ret);
+	*param = (DAT1_CNO_PARAM){ .ia_handle = seen.ia_handle };
+	if (seen.proxy_type == DAT_PROXY_TYPE_AGENT)
+		DAT1_COPY(&param->agent, &seen.proxy.agent, instance_data, proxy_agent_func);
+	return DAT1_SUCCESS;
+}
+DAT1_PUBLISH(cno_query);
