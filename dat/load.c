@@ -10,12 +10,8 @@
 
 /* Sites' files name these, and our verbs provider takes the same parameters. */
 static const char *const ofa_libraries[] = {
-	"libdaplofa.so.2",
-	"libdaploscm.so.2",
-	"libdaploucm.so.2",
-	"libdaplomcm.so.2",
-	"libdaplcma.so.1",
-	"libdaplscm.so.1",
+	"libdaplofa.so.2",  "libdaploscm.so.2", "libdaploucm.so.2",
+	"libdaplomcm.so.2", "libdaplcma.so.1",	"libdaplscm.so.1",
 };
 
 bool datr_is_ofa_library(const char *path)
