@@ -99,6 +99,16 @@ static bool check_lookalikes(struct line *line, const char *field)
 	return true;
 }
 
+/* They cannot be seen, and would make a name that no program asks for. */
+static bool check_controls(struct line *line, const char *field)
+{
+	for (const char *c = field; *c; c++)
+		if (((unsigned char)*c < ' ' && *c != '\t') || *c == '\x7f')
+			return refuse(line, "control character %#04x, as of a terminal's colours",
+				      *c);
+	return true;
+}
+
 static bool at_continuation(struct span s)
 {
 	return s.end - s.at == 1 && *s.at == '\\';
@@ -162,6 +172,8 @@ static bool split(struct line *line, struct span s)
 		}
 		quoted = *s.at == '"';
 		if (!(quoted ? read_quoted(line, &s) : read_bare(line, &s)))
+			return false;
+		if (!check_controls(line, field))
 			return false;
 		if (line->num_fields == NUM_FIELDS)
 			return refuse(line, "more than 8 fields; quote any that holds a space");
