@@ -39,6 +39,13 @@ DAT_RETURN adapl_private_data_check(const struct adapl_ia *ia, DAT_COUNT size, c
 	return DAT_SUCCESS;
 }
 
+void adapl_cm_trace(const struct adapl_cm *cm, const char *what)
+{
+	adapl_log(cm->ep->obj.ia, ADAPL_LOG_CM, "endpoint %p, peer %s qualifier %" PRIu64 ": %s",
+		  (void *)cm->ep, adapl_addr_text(&cm->remote).text, (uint64_t)cm->remote_port,
+		  what);
+}
+
 static void keep_data(struct adapl_cm *cm, struct adapl_private_data data)
 {
 	cm->data_size = MIN(data.size, sizeof(cm->data));
@@ -136,9 +143,7 @@ static void end(struct adapl_cm *cm, enum adapl_ending why, struct adapl_private
 {
 	DAT_EVENT_NUMBER number = endings[why].number;
 
-	adapl_log(cm->ep->obj.ia, ADAPL_LOG_CM, "endpoint %p, peer %s qualifier %" PRIu64 ": %s",
-		  (void *)cm->ep, adapl_addr_text(&cm->remote).text, (uint64_t)cm->remote_port,
-		  endings[why].text);
+	adapl_cm_trace(cm, endings[why].text);
 	if (cm->phase == ADAPL_CM_PENDING && cm->passive)
 		number = DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR;
 	else if (cm->phase == ADAPL_CM_PENDING && why <= ADAPL_END_BROKEN)
@@ -237,6 +242,7 @@ DAT_RETURN adapl_cm_connect(struct adapl_cm *cm, const union adapl_addr *addr, D
 							 adapl_now() + (uint64_t)timeout * 1000;
 	cm->remote = *addr;
 	cm->remote_port = qual;
+	adapl_cm_trace(cm, "connecting");
 	keep_data(cm, data);
 	return adapl_from_errno(try_connect(cm), DAT_RESOURCE_TEP);
 }
@@ -250,6 +256,7 @@ void adapl_cm_accept(struct adapl_cm *cm, struct adapl_conn *conn, struct adapl_
 	cm->local_port = conn->local_port;
 	cm->remote = conn->remote;
 	cm->remote_port = conn->remote_port;
+	adapl_cm_trace(cm, "accepting");
 	attach(cm, conn);
 	ia->counters[DCNT_IA_CM_REP_TX]++;
 	if (ia->ops->accept(conn, &cm->ep->qp, data))
@@ -261,6 +268,7 @@ static void succeed(struct adapl_cm *cm, struct adapl_private_data data)
 	DAT_UINT64 *counters = cm->ep->obj.ia->counters;
 
 	adapl_timer_stop(&cm->timer);
+	adapl_cm_trace(cm, "established");
 	counters[cm->passive ? DCNT_IA_CM_PASSIVE_EST : DCNT_IA_CM_ACTIVE_EST]++;
 	if (cm->passive)
 		return;

@@ -47,6 +47,7 @@ DAT_RETURN adapl_addr_import(union adapl_addr *addr, const struct sockaddr *from
 /* cm.c */
 DAT_RETURN adapl_private_data_check(const struct adapl_ia *ia, DAT_COUNT size, const void *bytes,
 				    unsigned int size_arg, struct adapl_private_data *data);
+void adapl_cm_trace(const struct adapl_cm *cm, const char *what);
 void adapl_cm_init(struct adapl_cm *cm, struct adapl_ep *ep);
 DAT_RETURN adapl_cm_reserve(struct adapl_cm *cm);
 /* These two follow adapl_cm_reserve(). Unless they fail, an event will tell the outcome. */

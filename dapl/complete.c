@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Completions, on their way from a transport to an EVD. */
 #include "dapl/cm.h"
+#include "dapl/trace.h"
 
 static inline void deliver(struct adapl_ep *ep, struct adapl_evd *evd, struct adapl_work *work,
 			   bool notify)
@@ -15,9 +16,7 @@ static ADAPL_COLD void fail(struct adapl_ep *ep, struct adapl_work *work,
 			    DAT_DTO_COMPLETION_STATUS status)
 {
 	if (status != DAT_DTO_ERR_FLUSHED)
-		adapl_log(ep->obj.ia, ADAPL_LOG_DTO_ERROR,
-			  "endpoint %p: a %s failed with status %d", (void *)ep,
-			  work->wr.op == ADAPL_OP_RECV ? "receive" : "request", status);
+		adapl_trace_failure(ep, work, status);
 	work->status = status;
 	work->length = 0;
 }

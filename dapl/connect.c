@@ -187,6 +187,7 @@ static DAT_RETURN disconnect(struct adapl_ep *ep, bool graceful)
 	if (ep->cm.phase == ADAPL_CM_IDLE)
 		return adapl_ep_refuse(ep);
 	if (ep->state != DAT_EP_STATE_DISCONNECT_PENDING) {
+		adapl_cm_trace(&ep->cm, "the program disconnects");
 		ep->counters[DCNT_EP_DISCONNECT]++;
 		ep->obj.ia->counters[DCNT_IA_CM_DREQ_TX]++;
 	}

@@ -88,6 +88,9 @@ bool adapl_conn_request(struct adapl_listener *listener, struct adapl_conn *conn
 	struct adapl_ia *ia = sp->obj.ia;
 	struct adapl_cr *cr = adapl_object_alloc(ADAPL_CR);
 
+	adapl_log(ia, ADAPL_LOG_CM,
+		  "qualifier %" PRIu64 ": a request from %s, with %u bytes of private data",
+		  (uint64_t)sp->qual, adapl_addr_text(&conn->remote).text, data.size);
 	ia->counters[DCNT_IA_CM_REQ_RX]++;
 	conn->cm = NULL;
 	if (!cr)
@@ -200,6 +203,8 @@ DAT_RETURN adapl_cr_reject(DAT_CR_HANDLE handle, DAT_COUNT size, DAT_PVOID bytes
 	ret = adapl_private_data_check(ia, size, bytes, 2, &data);
 	if (ret)
 		return adapl_end(ia, ret);
+	adapl_log(ia, ADAPL_LOG_CM, "qualifier %" PRIu64 ": the program rejects %s",
+		  (uint64_t)cr->conn->local_port, adapl_addr_text(&cr->remote).text);
 	ia->ops->reject(cr->conn, data);
 	ia->counters[DCNT_IA_SP_CR_REJECTED]++;
 	ia->counters[DCNT_IA_CM_USER_REJ_TX]++;

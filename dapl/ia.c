@@ -4,6 +4,7 @@
 
 #include "dapl/calls.h"
 #include "dapl/cm.h"
+#include "dapl/trace.h"
 
 DAT_IA_HANDLE adapl_ia_handle(struct adapl_ia *ia)
 {
@@ -51,6 +52,7 @@ static int start(struct adapl_ia *ia)
 		goto destroy_loop;
 	ia->dev->ia = ia;
 	adapl_ia_describe(ia);
+	adapl_trace_open(ia);
 	err = adapl_loop_start(ia);
 	if (!err)
 		return 0;

@@ -2,6 +2,7 @@
 /* Local memory regions. */
 #include "dapl/calls.h"
 #include "dapl/memory.h"
+#include "dapl/trace.h"
 
 static const unsigned int remote_privileges = DAT_MEM_PRIV_REMOTE_READ_FLAG |
 					      DAT_MEM_PRIV_REMOTE_WRITE_FLAG |
@@ -98,6 +99,7 @@ DAT_RETURN adapl_lmr_create(DAT_IA_HANDLE handle, DAT_MEM_TYPE type,
 	lmr->length = length;
 	lmr->privileges = privileges;
 	ret = register_region(ia, lmr);
+	adapl_trace_lmr(ia, lmr, ret);
 	if (ret) {
 		adapl_object_recycle(&lmr->obj, ADAPL_LMR);
 		return adapl_end(ia, ret);
@@ -119,6 +121,7 @@ void adapl_lmr_destroy(struct adapl_object *obj)
 	struct adapl_lmr *lmr = (struct adapl_lmr *)obj;
 	struct adapl_ia *ia = obj->ia;
 
+	adapl_log(ia, ADAPL_LOG_UTIL, "LMR %p: freed", (void *)lmr);
 	ia->ops->dereg_mr(lmr->pz->pd, lmr->mr);
 	adapl_keymap_remove(&ia->lmrs, &lmr->key);
 	lmr->pz->users--;

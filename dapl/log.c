@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <syslog.h>
+#include <unistd.h>
 
 #include "dapl/ia.h"
 
@@ -15,11 +16,17 @@ enum {
 
 static unsigned long types, destinations;
 
+/* A value that is no number leaves the default, so that a slip does not hide errors. */
 static unsigned long setting(const char *name, unsigned long fallback)
 {
 	const char *text = secure_getenv(name);
+	unsigned long value;
+	char *end;
 
-	return text && *text ? strtoul(text, NULL, 0) : fallback;
+	if (!text)
+		return fallback;
+	value = strtoul(text, &end, 0);
+	return end == text || *end ? fallback : value;
 }
 
 static void read_settings(void)
@@ -40,7 +47,7 @@ void adapl_log(const struct adapl_ia *ia, enum adapl_log_type type, const char *
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	const char *name = ia->instance->info.ia_name;
 	int saved_errno = errno, cancel_state;
-	char line[1024];
+	char line[1024], pid[16] = "";
 	va_list args;
 
 	pthread_once(&once, read_settings);
@@ -53,12 +60,15 @@ void adapl_log(const struct adapl_ia *ia, enum adapl_log_type type, const char *
 	for (char *c = line; *c; c++)
 		if ((unsigned char)*c < ' ' || *c == '\x7f')
 			*c = '?';
+	/* The traces of a job's processes often share one terminal. */
+	if (type > ADAPL_LOG_WARN)
+		(void)snprintf(pid, sizeof(pid), "[%d]", getpid());
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	if (destinations & TO_STDERR)
-		(void)fprintf(stderr, "anydapl: %s: %s\n", name, line);
+		(void)fprintf(stderr, "anydapl%s: %s: %s\n", pid, name, line);
 	if (destinations & TO_SYSLOG)
-		syslog(LOG_USER | priority(type), "anydapl: %s: %s", name, line);
+		syslog(LOG_USER | priority(type), "anydapl%s: %s: %s", pid, name, line);
 	pthread_setcancelstate(cancel_state, NULL);
 	errno = saved_errno;
 }

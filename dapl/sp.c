@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Service points: public, reserved and common. */
+#include <inttypes.h>
+
 #include "dapl/calls.h"
 #include "dapl/cm.h"
+#include "dapl/trace.h"
 
 /* Generated qualifiers fit 16 bits, and stay clear of the ports that services are known by. */
 enum {
@@ -56,6 +59,8 @@ static DAT_RETURN create(struct adapl_ia *ia, enum adapl_kind kind, const struct
 	sp->addr = model->addr;
 	sp->evd = evd;
 	ret = any ? listen_anywhere(ia, sp, kind) : listen_at(ia, sp, kind);
+	adapl_log(ia, ADAPL_LOG_CM, "qualifier %" PRIu64 ": %s%s", (uint64_t)sp->qual,
+		  ret ? "cannot listen: " : "listening", ret ? adapl_return_name(ret) : "");
 	if (ret) {
 		adapl_evd_put(evd);
 		adapl_object_recycle(&sp->obj, kind);

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Traces that take more than one line of code. None is on the path of a transfer that succeeds. */
+#ifndef ADAPL_TRACE_H
+#define ADAPL_TRACE_H
+
+#include "dapl/ep.h"
+#include "dapl/memory.h"
+
+const char *adapl_return_name(DAT_RETURN ret);
+void adapl_trace_open(const struct adapl_ia *ia);
+void adapl_trace_lmr(const struct adapl_ia *ia, const struct adapl_lmr *lmr, DAT_RETURN ret);
+/* For any status but success and a flush. */
+void adapl_trace_failure(const struct adapl_ep *ep, const struct adapl_work *work,
+			 DAT_DTO_COMPLETION_STATUS status);
+
+#endif
