@@ -19,7 +19,6 @@ static void init(struct adapl_ia *ia, struct adapl_instance *instance)
 	ia->ops = instance->transport;
 	for (size_t kind = 0; kind < ADAPL_KINDS; kind++)
 		adapl_list_init(&ia->objects[kind]);
-	adapl_list_init(&ia->allocations);
 	adapl_list_init(&ia->open_node);
 	adapl_wq_init(&ia->outbox);
 	adapl_progress_init(ia);
@@ -148,7 +147,7 @@ static bool in_use(struct adapl_ia *ia)
 			DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING;
 	for (size_t kind = ADAPL_PSP; kind < ADAPL_IA; kind++)
 		all += ia->count[kind];
-	return all > ours || !adapl_list_empty(&ia->allocations);
+	return all > ours || ia->allocations.root;
 }
 
 static void destroy_objects(struct adapl_ia *ia)

@@ -9,6 +9,7 @@
 
 #include "dapl/keymap.h"
 #include "dapl/object.h"
+#include "dapl/span.h"
 
 enum {
 	ADAPL_MAX_EVDS = 1 << 20,
@@ -88,7 +89,8 @@ struct adapl_ia {
 	struct adapl_wq outbox; /* what the thread has to deliver without the lock */
 	struct adapl_list objects[ADAPL_KINDS];
 	uint32_t count[ADAPL_KINDS];
-	struct adapl_list allocations;
+	struct adapl_spans allocations;
+	uint64_t allocations_made;
 	struct adapl_list open_node;
 	struct adapl_loop loop;
 

@@ -57,6 +57,8 @@ static DAT_RETURN register_region(struct adapl_ia *ia, struct adapl_lmr *lmr)
 	adapl_keymap_add(&ia->lmrs, &lmr->key);
 	lmr->pz->users++;
 	adapl_object_add(ia, &lmr->obj, ADAPL_LMR);
+	lmr->allocations_before = ia->allocations_made;
+	adapl_mem_hold(lmr, 1);
 	ia->counters[DCNT_IA_LMR_CREATE]++;
 	return DAT_SUCCESS;
 }
@@ -124,6 +126,7 @@ void adapl_lmr_destroy(struct adapl_object *obj)
 	adapl_log(ia, ADAPL_LOG_UTIL, "LMR %p: freed", (void *)lmr);
 	ia->ops->dereg_mr(lmr->pz->pd, lmr->mr);
 	adapl_keymap_remove(&ia->lmrs, &lmr->key);
+	adapl_mem_hold(lmr, -1);
 	lmr->pz->users--;
 	ia->counters[DCNT_IA_LMR_FREE]++;
 	adapl_object_free(obj);

@@ -17,7 +17,8 @@ struct adapl_lmr {
 	struct adapl_pz *pz;
 	uint64_t addr, length;
 	DAT_MEM_PRIV_FLAGS privileges;
-	unsigned int windows; /* RMRs that are bound to it, or about to be */
+	unsigned int windows;	     /* RMRs that are bound to it, or about to be */
+	uint64_t allocations_before; /* it holds none that was made later */
 	struct adapl_mr *mr;
 	DAT_MEM_TYPE type;
 	DAT_REGION_DESCRIPTION description;
@@ -68,6 +69,8 @@ void adapl_rmr_bind_done(struct adapl_work *work);
 /* alloc.c */
 DAT_RETURN adapl_mem_alloc(DAT_IA_HANDLE handle, DAT_VLEN length, DAT_PVOID *addr);
 DAT_RETURN adapl_mem_free(DAT_IA_HANDLE handle, DAT_PVOID addr);
+/* Keeps the allocations under the LMR from being freed, or with -1 lets them go. */
+void adapl_mem_hold(const struct adapl_lmr *lmr, int change);
 void adapl_mem_free_all(struct adapl_ia *ia);
 DAT_RETURN adapl_direct_pointer(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET *remote,
 				DAT_MEM_PRIV_FLAGS access, DAT_PVOID *pointer);

@@ -21,9 +21,7 @@
 static const uint64_t max_board_size = sizeof(void *) == 8 ? UINT64_C(1) << 40 : 1 << 29;
 
 struct extent {
-	struct adapl_list node;
-	char *addr;
-	size_t length;
+	struct adapl_span span;
 	uint64_t place;
 };
 
@@ -168,41 +166,41 @@ int shm_alloc_mem(struct adapl_device *base, size_t length, void **addr)
 	if (length > max_board_size - dev->board_size || !could_exist(length) ||
 	    grow(dev->board_fd, dev->board_size + length))
 		return ENOMEM;
-	extent = malloc(sizeof(*extent));
-	if (extent)
-		extent->addr = map(dev->board_fd, length, dev->board_size);
 	/* Even after a failure: the file cannot shrink. */
 	dev->board_size += length;
-	if (!extent || !extent->addr) {
-		free(extent);
+	extent = malloc(sizeof(*extent));
+	if (!extent)
 		return ENOMEM;
-	}
-	extent->length = length;
 	extent->place = dev->board_size - length;
-	adapl_list_add(&dev->extents, &extent->node);
-	*addr = extent->addr;
-	return 0;
+	extent->span = (struct adapl_span){ map(dev->board_fd, length, extent->place), length };
+	if (extent->span.addr && adapl_span_add(&dev->extents, &extent->span)) {
+		*addr = extent->span.addr;
+		return 0;
+	}
+	if (extent->span.addr)
+		munmap(extent->span.addr, length);
+	free(extent);
+	return ENOMEM;
 }
 
-static struct extent *find_extent(struct shm_device *dev, const void *addr, size_t length)
+/* The one that holds all of the range. */
+static struct extent *find_extent(struct shm_device *dev, void *addr, size_t length)
 {
-	adapl_list_for_each(node, &dev->extents) {
-		struct extent *extent = adapl_container_of(node, struct extent, node);
-		size_t offset = (uintptr_t)addr - (uintptr_t)extent->addr;
+	struct adapl_span *span = adapl_span_find(&dev->extents, addr, 1);
 
-		if (offset < extent->length && length <= extent->length - offset)
-			return extent;
-	}
-	return NULL;
+	if (!span || length > span->length - ((uintptr_t)addr - (uintptr_t)span->addr))
+		return NULL;
+	return adapl_container_of(span, struct extent, span);
 }
 
 void shm_free_mem(struct adapl_device *base, void *addr, size_t length)
 {
-	struct extent *extent = find_extent(shm_device_of(base), addr, length);
+	struct shm_device *dev = shm_device_of(base);
+	struct extent *extent = find_extent(dev, addr, length);
 
 	madvise(addr, length, MADV_REMOVE);
 	munmap(addr, length);
-	adapl_list_del(&extent->node);
+	adapl_span_remove(&dev->extents, &extent->span);
 	free(extent);
 }
 
@@ -210,7 +208,7 @@ int shm_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAG
 	       struct adapl_mr **mr)
 {
 	const struct extent *extent = find_extent(shm_device_of(pd->dev), addr, length);
-	uint64_t place = extent ? extent->place + ((char *)addr - extent->addr) : 0;
+	uint64_t place = extent ? extent->place + ((char *)addr - (char *)extent->span.addr) : 0;
 
 	return soft_reg_mr(pd, addr, length, access, place, mr);
 }

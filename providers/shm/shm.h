@@ -5,6 +5,7 @@
 
 #include <sys/un.h>
 
+#include "dapl/span.h"
 #include "providers/shm/wire.h"
 #include "providers/soft/listen.h"
 #include "providers/soft/request.h"
@@ -40,7 +41,7 @@ struct shm_device {
 	uint32_t conns_size, lowest_free;
 	int board_fd;
 	uint64_t board_size;
-	struct adapl_list extents;
+	struct adapl_spans extents;
 	struct adapl_list peers;
 	struct adapl_list bulky; /* connections that have bulk space in use */
 	struct adapl_timer sweep;

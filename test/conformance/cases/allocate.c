@@ -64,6 +64,30 @@ CASE(held_by_an_lmr_on_any_part)
 	OK(dat_ext_mem_free(s->ia, memory));
 }
 
+CASE(held_by_an_lmr_across_neighbours)
+{
+	uint8_t *blocks[8], *low, *high;
+	struct buf across;
+
+	for (size_t i = 0; i < COUNT(blocks); i++)
+		blocks[i] = allocate(s, 64 * KIB);
+	low = MIN(blocks[COUNT(blocks) - 3], blocks[COUNT(blocks) - 1]);
+	high = MAX(blocks[COUNT(blocks) - 3], blocks[COUNT(blocks) - 1]);
+	if (has(s, DAT_ATTR_REGISTRATION_PINS) && (size_t)(high - low) != 128 * KIB)
+		skip("registration pins, and the blocks are not side by side");
+	across = register_memory(s, low + 1, high - low, all_rights(s));
+	for (size_t i = 0; i < COUNT(blocks); i++) {
+		if (blocks[i] >= low && blocks[i] <= high)
+			FAILS(dat_ext_mem_free(s->ia, blocks[i]), DAT_INVALID_STATE);
+		else
+			OK(dat_ext_mem_free(s->ia, blocks[i]));
+	}
+	OK(dat_lmr_free(across.lmr));
+	for (size_t i = 0; i < COUNT(blocks); i++)
+		if (blocks[i] >= low && blocks[i] <= high)
+			OK(dat_ext_mem_free(s->ia, blocks[i]));
+}
+
 /* Each block is likely to get the last one's address, and a peer must not confuse the two. */
 PAIR(comes_and_goes_on_one_connection)
 {

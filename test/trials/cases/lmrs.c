@@ -43,3 +43,33 @@ CASE(costs)
 		skip("max_lmrs is not above %u", count);
 	compare(s, "LMRs", count, measure_lmrs);
 }
+
+static struct costs measure_allocations(struct side *s, unsigned int count)
+{
+	struct buf *regions = new_memory(count * sizeof(*regions));
+	struct costs costs = { 0 };
+	void *memory;
+
+	start_clock(&costs);
+	for (unsigned int i = 0; i < count; i++) {
+		OK(dat_ext_mem_alloc(s->ia, 1, &memory));
+		regions[i].bytes = memory;
+	}
+	charge(&costs, "dat_ext_mem_alloc", count);
+	for (unsigned int i = 0; i < count; i++)
+		regions[i] = register_memory(s, regions[i].bytes, 1, all_rights(s));
+	charge(&costs, "dat_lmr_create", count);
+	for (unsigned int i = count; i--;) {
+		OK(dat_lmr_free(regions[i].lmr));
+		OK(dat_ext_mem_free(s->ia, regions[i].bytes));
+	}
+	charge(&costs, "freeing both", count);
+	return costs;
+}
+
+/* Each is a mapping, and a process may have some 65,000 of those. */
+CASE(costs_with_an_allocation_each)
+{
+	use_allocated_memory(s);
+	compare(s, "allocations", trial_size(1000, 30000), measure_allocations);
+}
