@@ -167,7 +167,7 @@ static void run_limit(const struct dt_options *options, enum dt_limit limit)
 	dt_trace(1, "%s: opening %u sets of objects", result.name, width);
 	while (equipped < width && equip(&trial, &trial.sets[equipped]))
 		equipped++;
-	if (equipped == width)
+	if (equipped && equipped == width)
 		exhaust(&trial, &refusal);
 	for (uint32_t i = 0; i < width; i++)
 		dt_close(&trial.sets[i].scope);

@@ -14,7 +14,7 @@
 
 unsigned int dt_debug;
 
-static enum dt_format format;
+static enum dt_format style;
 static json_object *json;
 static unsigned int results, failures;
 static bool shows_progress, progress_visible;
@@ -48,23 +48,23 @@ static void erase_progress(void)
 	progress_visible = false;
 }
 
-void dt_print_trace(const char *text, ...)
+void dt_print_trace(const char *format, ...)
 {
 	va_list args;
 
-	va_start(args, text);
+	va_start(args, format);
 	flockfile(stderr);
-	vwarnx(text, args);
+	vwarnx(format, args);
 	funlockfile(stderr);
 	va_end(args);
 }
 
 void dt_report_begin(const struct dt_options *options)
 {
-	format = options->format;
+	style = options->format;
 	shows_progress = isatty(STDERR_FILENO) && !dt_debug;
 	progress_ns = tool_now();
-	if (format != DT_JSON)
+	if (style != DT_JSON)
 		return;
 	json = tool_json_object();
 	tool_json_text(json, "version", PACKAGE_VERSION);
@@ -86,34 +86,34 @@ static void print_line(FILE *file, const char *indent, const char *text)
 	putc('\n', file);
 }
 
-void dt_log(const char *text, ...)
+void dt_log(const char *format, ...)
 {
 	va_list args;
 	char *line;
 
-	va_start(args, text);
-	if (vasprintf(&line, text, args) < 0)
+	va_start(args, format);
+	if (vasprintf(&line, format, args) < 0)
 		errx(EXIT_FAILURE, "out of memory");
 	va_end(args);
-	print_line(format == DT_JSON ? stderr : stdout, format == DT_TAP ? "# " : "", line);
+	print_line(style == DT_JSON ? stderr : stdout, style == DT_TAP ? "# " : "", line);
 	free(line);
 	tool_flush();
 }
 
 static void print_result(const struct dt_result *result, const char *reason)
 {
-	const char *indent = format == DT_TAP ? "#   " : "    ";
+	const char *indent = style == DT_TAP ? "#   " : "    ";
 
-	if (format == DT_TAP)
+	if (style == DT_TAP)
 		printf("%sok %u - ", reason ? "not " : "", results);
 	else
 		fputs(reason ? "FAIL " : result->skip ? "SKIP " : "PASS ", stdout);
 	printf("%s%s%s", result->name, result->detail ? ": " : "",
 	       result->detail ? result->detail : "");
 	if (result->skip && !reason)
-		printf("%s %s", format == DT_TAP ? " # SKIP" : ";", result->skip);
+		printf("%s %s", style == DT_TAP ? " # SKIP" : ";", result->skip);
 	putchar('\n');
-	if (reason && format == DT_TAP)
+	if (reason && style == DT_TAP)
 		print_line(stdout, indent, reason);
 	for (unsigned int i = 0; i < result->num_figures; i++) {
 		const struct dt_figure *figure = &result->figures[i];
@@ -168,7 +168,7 @@ int dt_report_end(void)
 	if (json) {
 		tool_json_add(json, "passed", json_object_new_boolean(!failures));
 		tool_json_finish(json);
-	} else if (format == DT_TAP) {
+	} else if (style == DT_TAP) {
 		printf("1..%u\n", results);
 		tool_flush();
 	}
