@@ -65,15 +65,14 @@ void shm_load_long(struct shm_loader *loader, char *to, const char *from, uint32
 		copy(to, from, length, loader->bypasses);
 	else
 		run_trial(loader, to, from, length, number / PIECES_PER_TRIAL % 2);
-	loader->prepares = !loader->bypasses && (number + 1) % PIECES_PER_TRIAL;
 }
 
 #else
 
 void shm_load_long(struct shm_loader *loader, char *to, const char *from, uint32_t length)
 {
+	(void)loader;
 	memcpy(to, from, length);
-	loader->prepares = true;
 }
 
 #endif

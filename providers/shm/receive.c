@@ -227,7 +227,7 @@ static ADAPL_NOINLINE void take_small_sends(struct shm_conn *conn)
 		struct shm_head head = read_head(slot);
 
 		__builtin_prefetch(&slots[(at + READ_AHEAD) % SHM_REQUEST_SLOTS]);
-		if (head.length >= SHM_LONG || !take_quickly(conn, slot, &head))
+		if (head.length >= SHM_PIECE / 4 || !take_quickly(conn, slot, &head))
 			break;
 	}
 	if (at != lane->position)
@@ -256,7 +256,7 @@ bool shm_take_requests(struct shm_conn *conn)
 		}
 		lane->position++;
 		/* The writer can go on with the next piece, or complete the request, meanwhile. */
-		if (head.length >= SHM_LONG)
+		if (head.length >= SHM_PIECE / 4)
 			publish_taken(conn, SHM_REQUESTS);
 		bytes += head.length;
 		if (!conn->ending &&

@@ -10,7 +10,7 @@
 enum {
 	/* Small enough that the reader copies one piece while the writer copies the next. */
 	SHM_PIECE = 16 << 10,
-	SHM_LONG = 4 << 10,
+	SHM_LONG = 2 << 10,
 	SHM_PREFETCH = 4,
 };
 
@@ -97,15 +97,15 @@ static inline void shm_publish(struct shm_conn *conn, struct shm_writer *lane,
 }
 
 /*
- * Fetches the bulk space for another message like the last, and some lines more. It does so each
- * time, since the reader's own prefetching takes them back.
+ * Fetches the bulk space for another short piece like the last, and some lines more. It does so
+ * each time, since the reader's own prefetching takes them back.
  */
 static inline void shm_prepare_bulk(const struct shm_writer *lane, uint32_t length)
 {
 	uint32_t start = lane->bulk_position % SHM_BULK_SIZE;
-	uint32_t end = MIN(start + MIN(length + 64 * SHM_PREFETCH, SHM_LONG), SHM_BULK_SIZE);
+	uint32_t end = MIN(start + length + 64 * SHM_PREFETCH, SHM_BULK_SIZE);
 
-	if (length >= SHM_LONG && !lane->loader.prepares)
+	if (length >= SHM_LONG)
 		return;
 	for (uint32_t at = start; at < end; at += 64)
 		shm_prefetch_for_write(lane->bulk + at);

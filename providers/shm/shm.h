@@ -71,7 +71,6 @@ struct shm_loader {
 	uint32_t pieces;
 	uint32_t latest[2], cost[2]; /* cycles for each KiB, through the cache and past it */
 	bool bypasses;
-	bool prepares; /* the next will go through the cache, and not as a trial */
 };
 
 struct shm_writer {
