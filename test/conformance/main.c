@@ -156,7 +156,7 @@ static bool adapter_works(void)
 	const struct test probe = { .file = __FILE__, .line = __LINE__, .body = do_nothing };
 	FILE *log = open_log();
 
-	if (run_isolated(&probe, fileno(log)) == PASSED) {
+	if (run_isolated(&probe, fileno(log)) != FAILED) {
 		fclose(log);
 		return true;
 	}

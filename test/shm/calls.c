@@ -12,12 +12,13 @@
 
 #include "test/shm/support.h"
 
-atomic_size_t attach_calls, attached_bytes;
+atomic_size_t attach_calls, attached_bytes, refuse_after_calls;
 atomic_bool stop_before_push;
 
 static ssize_t count_attach(ssize_t copied)
 {
-	attach_calls++;
+	if (++attach_calls == refuse_after_calls)
+		refuse_attach();
 	attached_bytes += MAX(copied, 0);
 	return copied;
 }

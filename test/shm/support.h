@@ -48,6 +48,8 @@ void transfer_all(const struct side *s);
 
 /* This process's calls of cross-memory attach, and the bytes that they have moved. */
 extern atomic_size_t attach_calls, attached_bytes;
+/* Unless it is 0, refuse_attach() follows the call that brings the count to this. */
+extern atomic_size_t refuse_after_calls;
 /* The next process_vm_writev() stops the process first, after the provider's last check. */
 extern atomic_bool stop_before_push;
 /* Both ends of a PAIR: skips unless the kernel lets them attach to each other. */

@@ -398,14 +398,12 @@ bool serve(struct node *node, uint64_t time)
 
 void serve_until(struct flow *flow, bool (*done)(const struct flow *flow))
 {
-	uint64_t deadline = now() + patience;
-
 	while (!done(flow)) {
-		if (now() > deadline)
+		still_going();
+		if (!serve(flow->node, patience))
 			fail("a flow is stuck: up %d, ending %#x, %" PRIu64 " steps, %" PRIu64
 			     " requests, %" PRIu64 " receives and %" PRIu64 " answers to go",
 			     flow->up, flow->ending, flow->budget, outstanding(&flow->requests),
 			     outstanding(&flow->receives), flow->asked - flow->answered);
-		serve(flow->node, patience);
 	}
 }

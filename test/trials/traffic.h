@@ -78,7 +78,7 @@ struct node *new_node(struct side *s, size_t most);
 struct contact node_listen(struct node *node);
 /* Handles one event, or returns false after so many microseconds. */
 bool serve(struct node *node, uint64_t time);
-/* Handles events until `done` holds, and fails if that takes too long. */
+/* Handles events until `done` holds, and fails if they cease first. */
 void serve_until(struct flow *flow, bool (*done)(const struct flow *flow));
 
 struct flow *flow_connect(struct node *node, struct contact to);

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "test/conformance/runner.h"
 #include "test/trials/trial.h"
@@ -60,6 +61,7 @@ uint64_t spread(uint64_t chance, uint64_t most)
 pid_t spawn(const char *role)
 {
 	static struct board own_board;
+	struct board *watched = board;
 	uint64_t seed = draw();
 	pid_t child = fork_child();
 
@@ -67,6 +69,7 @@ pid_t spawn(const char *role)
 		sequence = seed;
 		board = &own_board;
 		take_place(false, role);
+		board = watched;
 	}
 	return child;
 }
@@ -99,6 +102,11 @@ void report(const char *format, ...)
 	va_end(args);
 	putchar('\n');
 	fflush(stdout);
+}
+
+void forget_messages(void)
+{
+	EQ(ftruncate(STDERR_FILENO, 0), 0);
 }
 
 void need_descriptors(unsigned int count)

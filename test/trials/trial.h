@@ -29,6 +29,8 @@ void *shared_memory(size_t size);
 void signal_self(int signal, uint64_t delay);
 /* A line of the trial's results. */
 __attribute__((format(printf, 1, 2))) void report(const char *format, ...);
+/* Empties the case's log of the warnings that it meant to draw. */
+void forget_messages(void);
 /* Raises the limit on descriptors, or skips. */
 void need_descriptors(unsigned int count);
 
@@ -44,6 +46,9 @@ struct usage {
 struct usage usage(void);
 /* Descriptors, threads and shared mappings soon are no more than `before`. */
 void expect_nothing_left(struct usage before);
+/* If it may, gives this thread and its children an empty /dev/shm, which is also their TMPDIR. */
+bool watch_files(void);
+void expect_no_files(void);
 /* Microseconds that this process has run, on all its threads. */
 uint64_t cpu_time(void);
 /* A sanitizer's allocator and shadow memory would be measured with the provider. */

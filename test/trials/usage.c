@@ -3,8 +3,10 @@
 #define FIXTURE_SOURCE
 #include <dirent.h>
 #include <malloc.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mount.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -17,7 +19,7 @@ static long count_entries(const char *path)
 
 	CHECK(dir);
 	for (const struct dirent *entry; (entry = readdir(dir));)
-		count += *entry->d_name != '.';
+		count += strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
 	closedir(dir);
 	return count;
 }
@@ -75,6 +77,18 @@ void expect_nothing_left(struct usage before)
 			     after.shared_mappings - before.shared_mappings);
 		usleep(1000);
 	}
+}
+
+bool watch_files(void)
+{
+	return !unshare(CLONE_NEWNS) && !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) &&
+	       !mount("tmpfs", "/dev/shm", "tmpfs", 0, NULL) && !chdir("/dev/shm") &&
+	       !setenv("TMPDIR", "/dev/shm", true);
+}
+
+void expect_no_files(void)
+{
+	EQ(count_entries("/dev/shm"), 0);
 }
 
 uint64_t cpu_time(void)

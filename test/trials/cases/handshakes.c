@@ -149,7 +149,7 @@ static void starve(struct side *s, const struct link *link)
 	struct rlimit usual = ration_descriptors(0);
 	uint64_t before;
 
-	EQ(ftruncate(STDERR_FILENO, 0), 0);
+	forget_messages();
 	EQ(kill(child, SIGCONT), 0);
 	expect_logged("connection requests have to wait: %s", strerror(EMFILE));
 	before = cpu_time();

@@ -8,7 +8,6 @@
 enum {
 	MAX_RANKS = 64,
 	MOST = 4096,
-	STEPS = 100,
 };
 
 enum phase {
@@ -79,7 +78,7 @@ static void take_part(unsigned int rank)
 	serve_all(node, flow_rests, 0);
 	finish(node, CONNECTING);
 	for (unsigned int i = 0; i < num_flows; i++)
-		flow_run(flows[i], STEPS);
+		flow_run(flows[i], trial_size(20, 100));
 	serve_all(node, flow_rests, 0);
 	finish(node, WORKING);
 	mesh->operations += node->operations;

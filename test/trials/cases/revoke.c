@@ -175,8 +175,10 @@ static void run_races(struct side *s, bool stops)
 			time = own(s, &race, buf.bytes);
 		slowest = MAX(slowest, time);
 		meet(s);
-		if (!s->active)
-			expect_blank(buf.bytes, buf.size);
+		if (s->active)
+			continue;
+		forget_messages();
+		expect_blank(buf.bytes, buf.size);
 	}
 	if (!s->active)
 		report("taking back took at most %" PRIu64 " ms", slowest / 1000);

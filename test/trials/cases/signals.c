@@ -175,7 +175,7 @@ static void strike(struct survivor *me, int signal)
 	me->struck[this_round->stage]++;
 }
 
-/* A request that the victim made at the last moment is ahead of a newcomer's in the listener. */
+/* A request that the victim made at the last moment may come only now. */
 static void see_out(struct survivor *me)
 {
 	struct flow *flow;
@@ -262,6 +262,7 @@ static void run_rounds(void (*play)(struct survivor *me), const char *measure)
 {
 	struct usage unopened, between;
 	struct survivor me = { 0 };
+	bool sees_files = watch_files();
 	pid_t bystander;
 
 	this_round = shared_memory(sizeof(*this_round));
@@ -288,6 +289,10 @@ static void run_rounds(void (*play)(struct survivor *me), const char *measure)
 	expect_child_success(bystander);
 	close_side(me.node->side);
 	expect_nothing_left(unopened);
+	if (sees_files)
+		expect_no_files();
+	else
+		report("no mount namespace, so files left behind would go unseen");
 	report("struck %u connecting, %u transferring, %u disconnecting and %u afterwards",
 	       me.struck[CONNECTING], me.struck[TRANSFERRING], me.struck[DISCONNECTING],
 	       me.struck[FINISHED]);

@@ -65,6 +65,7 @@ CASE(caller_is_told_nothing)
 	before = usage();
 	for (unsigned int i = 0; i < trial_size(3, 1000); i++)
 		expect_told_nothing(mock_dial(s, STRANGER));
+	forget_messages();
 	expect_empty(s->cr_evd);
 	expect_nothing_left(before);
 	expect_working(s, connected_peer(s));
@@ -281,8 +282,7 @@ CASE(scribbler_breaks_only_its_own_connection)
 			renew_ep(ends[end].side);
 		}
 		munmap(segment, SHM_SEGMENT_SIZE);
-		/* Each break draws a warning. */
-		EQ(ftruncate(STDERR_FILENO, 0), 0);
+		forget_messages();
 	}
 	expect_nothing_left(before);
 	report("%u of %u connections were broken, in %u turns", broken, rounds, turns);
