@@ -27,7 +27,7 @@ static void set_limits(struct vrb_device *dev, const struct ibv_port_attr *port)
 	caps->max_pds = limits->max_pd;
 	caps->max_mrs = limits->max_mr;
 	caps->max_srqs = limits->max_srq;
-	caps->max_mws = limits->max_mw;
+	caps->max_mws = limits->device_cap_flags & IBV_DEVICE_MEM_WINDOW ? limits->max_mw : 0;
 	/* All the work of a queue must fit one completion queue. */
 	caps->max_depth = vrb_min(limits->max_qp_wr, limits->max_cqe) - VRB_SPARE_SLOTS;
 	caps->max_srq_depth = vrb_min(limits->max_srq_wr, limits->max_cqe);
@@ -101,8 +101,10 @@ static int query_gid(const struct vrb_device *dev, union ibv_gid *gid)
 {
 	const union adapl_addr *addr = &dev->base.addr;
 
-	if (!dev->roce)
-		return ibv_query_gid(dev->context, dev->port, 0, gid) ? errno : 0;
+	if (!dev->roce) {
+		errno = 0;
+		return ibv_query_gid(dev->context, dev->port, 0, gid) ? vrb_errno() : 0;
+	}
 	if (addr->sa.sa_family == AF_INET6) {
 		memcpy(gid->raw, &addr->in6.sin6_addr, sizeof(gid->raw));
 	} else {
@@ -122,6 +124,7 @@ int vrb_describe(struct vrb_device *dev)
 		return vrb_failed(dev, "query the port", err);
 	dev->iwarp = dev->context->device->transport_type == IBV_TRANSPORT_IWARP;
 	dev->roce = !dev->iwarp && port.link_layer == IBV_LINK_LAYER_ETHERNET;
+	dev->grh_required = dev->roce || port.flags & IBV_QPF_GRH_REQUIRED;
 	dev->siw = dev->iwarp && dev->limits.vendor_id == SIW_VENDOR_ID;
 	dev->rxe = dev->limits.vendor_id == RXE_VENDOR_ID;
 	/* Soft-RoCE passes on the kernel's flag, whose bit libibverbs uses for something else. */

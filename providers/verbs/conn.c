@@ -202,6 +202,30 @@ static void conn_event(struct vrb_conn *conn, const struct rdma_cm_event *event)
 	}
 }
 
+/* Each identifier hears of it, and must then be destroyed. A route may have led to another device.
+ */
+static void device_removed(struct vrb_device *dev, struct rdma_cm_id *id)
+{
+	struct vrb_conn *conn;
+
+	if (vrb_owns(dev, id))
+		vrb_fault(dev, ADAPL_FAULT_FATAL);
+	if (id == dev->lookout) {
+		rdma_destroy_id(id);
+		dev->lookout = NULL;
+		return;
+	}
+	if (vrb_drop_listening_id(dev, id))
+		return;
+	conn = id->context;
+	conn->peer_left = true;
+	/* A request keeps its identifier until it is answered. */
+	if (conn->state == VRB_CLOSED)
+		stop_lingering(conn);
+	else if (conn->state != VRB_REQUESTED)
+		vrb_end(conn, ADAPL_END_BROKEN);
+}
+
 static void handle_event(struct vrb_device *dev, const struct rdma_cm_event *event)
 {
 	vrb_log(dev, CM, "%s, status %d", rdma_event_str(event->event), event->status);
@@ -210,9 +234,13 @@ static void handle_event(struct vrb_device *dev, const struct rdma_cm_event *eve
 		vrb_request_event(dev, event);
 		break;
 	case RDMA_CM_EVENT_DEVICE_REMOVAL:
-		vrb_fault(dev, ADAPL_FAULT_FATAL);
+		device_removed(dev, event->id);
 		break;
 	case RDMA_CM_EVENT_ADDR_CHANGE:
+		if (event->id != dev->lookout)
+			break;
+		vrb_log(dev, WARN, "%s has moved to another port",
+			adapl_addr_text(&dev->base.addr).text);
 		vrb_fault(dev, ADAPL_FAULT_PORT);
 		break;
 	case RDMA_CM_EVENT_TIMEWAIT_EXIT:

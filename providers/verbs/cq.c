@@ -62,9 +62,10 @@ int vrb_cq_reserve(struct vrb_device *dev, uint32_t entries, struct vrb_cq **out
 	cq = calloc(1, sizeof(*cq));
 	if (!cq)
 		return ENOMEM;
+	errno = 0;
 	cq->ibv = ibv_create_cq(dev->context, size_for(dev, entries, largest), cq, dev->channel, 0);
 	if (!cq->ibv) {
-		err = errno;
+		err = vrb_errno();
 		free(cq);
 		return vrb_pin_failed(dev, "create a completion queue", err);
 	}
@@ -98,9 +99,10 @@ static void channel_ready(struct adapl_watch *watch, uint32_t events)
 
 int vrb_open_channel(struct vrb_device *dev)
 {
+	errno = 0;
 	dev->channel = ibv_create_comp_channel(dev->context);
 	if (!dev->channel)
-		return vrb_failed(dev, "create a completion channel", errno);
+		return vrb_failed(dev, "create a completion channel", vrb_errno());
 	dev->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (dev->wake_fd < 0)
 		return vrb_failed(dev, "create an event descriptor", errno);
@@ -115,19 +117,21 @@ void vrb_close_channel(struct vrb_device *dev)
 		struct vrb_cq *cq = dev->cqs;
 
 		dev->cqs = cq->next;
-		ibv_destroy_cq(cq->ibv);
+		vrb_released(dev, "destroy a completion queue", ibv_destroy_cq(cq->ibv));
 		free(cq);
 	}
 	if (dev->wake_fd >= 0)
 		close(dev->wake_fd);
-	if (dev->channel)
-		ibv_destroy_comp_channel(dev->channel);
+	/* It counts as in use by any queue that a removed device would not destroy. */
+	if (dev->channel && ibv_destroy_comp_channel(dev->channel))
+		close(dev->channel->fd);
 }
 
 void vrb_arm(struct adapl_device *base, enum adapl_sleeper whom)
 {
 	struct vrb_device *dev = vrb_device(base);
 	bool thread_listens = whom == ADAPL_WAKE_THREAD;
+	int cancel;
 
 	if (dev->gone)
 		return;
@@ -137,12 +141,15 @@ void vrb_arm(struct adapl_device *base, enum adapl_sleeper whom)
 	}
 	if (whom == ADAPL_WAKE_NOBODY)
 		return;
+	/* A waiter comes here with the lock held, and may have been cancelled. */
+	cancel = vrb_cancel_off();
 	/* Set by vrb_sleep(). Only a hint: missing it costs one needless wake-up. */
 	if (atomic_exchange_explicit(&dev->notified, false, memory_order_relaxed))
 		take_notification(dev);
 	for (struct vrb_cq *cq = dev->cqs; cq; cq = cq->next)
 		if (cq->reserved)
 			ibv_req_notify_cq(cq->ibv, 0);
+	vrb_cancel_restore(cancel);
 }
 
 /* It can be cancelled anywhere, so it leaves the channel's event for vrb_arm() to take. */

@@ -63,6 +63,19 @@ int vrb_open_datagram(struct adapl_qp *queues, struct adapl_conn **out)
 	return 0;
 }
 
+/* With no connection to end, the core would never flush these. */
+static void abandon_work(struct vrb_conn *conn)
+{
+	struct adapl_qp *queues = conn->queues;
+
+	conn->qp.sq_stopped = conn->qp.rq_stopped = true;
+	conn->qp.unposted = NULL;
+	while (queues->sq.head)
+		adapl_complete(queues, queues->sq.head, DAT_DTO_ERR_FLUSHED);
+	while (queues->rq.head)
+		adapl_received(queues, DAT_DTO_ERR_FLUSHED, 0, 0, 0);
+}
+
 /* An error stops the queue pair but not the endpoint. A reset keeps the number that peers know. */
 void vrb_restart_datagram(struct vrb_conn *conn)
 {
@@ -71,6 +84,10 @@ void vrb_restart_datagram(struct vrb_conn *conn)
 	struct vrb_qp *qp = &conn->qp;
 
 	vrb_qp_stop(conn);
+	if (conn->dev->gone) {
+		abandon_work(conn);
+		return;
+	}
 	if (ibv_modify_qp(qp->ibv, &attr, IBV_QP_STATE))
 		goto fail;
 	vrb_reap(conn);
@@ -99,9 +116,10 @@ static int create_ah(struct vrb_conn *conn, struct ibv_ah_attr *attr, uint32_t q
 
 	if (!ah)
 		return ENOMEM;
+	errno = 0;
 	ah->ibv = ibv_create_ah(vrb_pd(conn->queues->pd)->ibv, attr);
 	if (!ah->ibv) {
-		int err = errno;
+		int err = vrb_errno();
 
 		free(ah);
 		return vrb_failed(conn->dev, "create an address handle", err);
@@ -116,7 +134,8 @@ void vrb_free_ah(struct adapl_ah *base)
 {
 	struct vrb_ah *ah = vrb_ah(base);
 
-	ibv_destroy_ah(ah->ibv);
+	vrb_released(vrb_device(ah->pd->base.dev), "destroy an address handle",
+		     ibv_destroy_ah(ah->ibv));
 	vrb_free_pd(&ah->pd->base);
 	free(ah);
 }
@@ -214,7 +233,7 @@ static int create_return_ah(struct vrb_conn *conn, struct adapl_ah **ah)
 	attr.dlid = ntohs(header.lid);
 	attr.sl = header.sl;
 	attr.static_rate = header.rate;
-	attr.is_global = conn->dev->roce || header.hop_limit > 1;
+	attr.is_global = conn->dev->grh_required || header.hop_limit > 1;
 	attr.grh.hop_limit = header.hop_limit;
 	attr.grh.traffic_class = header.traffic_class;
 	memcpy(attr.grh.dgid.raw, header.gid, sizeof(header.gid));

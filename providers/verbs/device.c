@@ -28,6 +28,13 @@ int vrb_pin_failed(const struct vrb_device *dev, const char *what, int err)
 	return ENOMEM;
 }
 
+void vrb_released(const struct vrb_device *dev, const char *what, int err)
+{
+	/* EIO: the kernel destroyed everything when the device was removed. */
+	if (err && err != EIO)
+		vrb_failed(dev, what, err);
+}
+
 int vrb_watch(struct vrb_device *dev, struct adapl_watch *watch, int fd,
 	      void (*ready)(struct adapl_watch *, uint32_t))
 {
@@ -49,6 +56,15 @@ void vrb_unwatch(struct vrb_device *dev, struct adapl_watch *watch)
 	watch->ready = NULL;
 }
 
+/* In a port space that DAT does not use, so that it takes up no qualifier. */
+static int post_lookout(struct vrb_device *dev)
+{
+	if (rdma_create_id(dev->cm_channel, &dev->lookout, NULL, RDMA_PS_IB) ||
+	    rdma_bind_addr(dev->lookout, &dev->base.addr.sa))
+		return vrb_failed(dev, "bind the adapter's address", errno);
+	return 0;
+}
+
 int vrb_open(struct adapl_ia *ia, const struct adapl_config *config, struct adapl_device **out)
 {
 	struct vrb_device *dev = calloc(1, sizeof(*dev));
@@ -60,6 +76,7 @@ int vrb_open(struct adapl_ia *ia, const struct adapl_config *config, struct adap
 	dev->wake_fd = -1;
 	adapl_list_init(&dev->troubled);
 	adapl_list_init(&dev->lingering);
+	adapl_list_init(&dev->listeners);
 	adapl_list_init(&dev->failed_srqs);
 	adapl_timer_init(&dev->patrol, vrb_patrol);
 
@@ -68,6 +85,8 @@ int vrb_open(struct adapl_ia *ia, const struct adapl_config *config, struct adap
 		err = vrb_locate(dev, config);
 	if (!err)
 		err = vrb_describe(dev);
+	if (!err)
+		err = post_lookout(dev);
 	if (!err)
 		err = vrb_open_channel(dev);
 	if (!err)
@@ -88,11 +107,13 @@ void vrb_close(struct adapl_device *base)
 {
 	struct vrb_device *dev = vrb_device(base);
 
-	adapl_timer_stop(&dev->patrol);
 	vrb_end_lingering(dev);
+	adapl_timer_stop(&dev->patrol);
 	vrb_unwatch(dev, &dev->async_watch);
 	vrb_unwatch(dev, &dev->cm_watch);
 	vrb_close_channel(dev);
+	if (dev->lookout)
+		rdma_destroy_id(dev->lookout);
 	if (dev->cm_channel)
 		rdma_destroy_event_channel(dev->cm_channel);
 	if (dev->context)

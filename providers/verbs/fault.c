@@ -29,7 +29,7 @@ static void break_all(struct vrb_device *dev)
 {
 	for (size_t i = 0; i < VRB_QP_BUCKETS; i++)
 		for (struct vrb_conn *conn = dev->by_qpn[i]; conn; conn = conn->next_by_qpn)
-			if (!conn->datagram)
+			if (!conn->datagram || conn->queues->sq.head || conn->queues->rq.head)
 				vrb_break(conn);
 }
 
@@ -44,6 +44,7 @@ void vrb_fault(struct vrb_device *dev, enum adapl_fault fault)
 		vrb_unwatch(dev, &dev->async_watch);
 		vrb_unwatch(dev, &dev->channel_watch);
 		break_all(dev);
+		vrb_start_patrol(dev);
 	}
 	dev->faults |= 1U << fault;
 	unsettle(dev);
@@ -86,6 +87,8 @@ static void note_event(struct vrb_device *dev, const struct ibv_async_event *eve
 	case IBV_EVENT_CQ_ERR:
 		vrb_log(dev, ERROR, "%s", name);
 		vrb_fault(dev, ADAPL_FAULT_INTERNAL);
+		/* The queue can never be used again, and connections share it. */
+		vrb_fault(dev, ADAPL_FAULT_FATAL);
 		break;
 	case IBV_EVENT_PORT_ERR:
 		if (event->element.port_num != dev->port)
@@ -106,7 +109,8 @@ void vrb_read_async(struct vrb_device *dev)
 {
 	struct ibv_async_event event;
 
-	while (!ibv_get_async_event(dev->context, &event)) {
+	/* A device that is gone may refuse to destroy a queue pair, whose context is freed. */
+	while (!dev->gone && !ibv_get_async_event(dev->context, &event)) {
 		note_event(dev, &event);
 		ibv_ack_async_event(&event);
 	}
@@ -126,10 +130,11 @@ void vrb_async_ready(struct adapl_watch *watch, uint32_t events)
 /*
  * Soft-RoCE tells the target nothing when it refuses a request. The target hears of it only from
  * the initiator's disconnect, so the initiator must find the failure even if nobody polls there.
+ * And a device that is gone completes nothing, though its datagram endpoints still take posts.
  */
 void vrb_start_patrol(struct vrb_device *dev)
 {
-	if (dev->rxe && !adapl_list_linked(&dev->patrol.node))
+	if ((dev->rxe || dev->gone) && !adapl_list_linked(&dev->patrol.node))
 		adapl_timer_start(dev->base.ia, &dev->patrol, PATROL_MS * ADAPL_MS);
 }
 
@@ -137,6 +142,8 @@ void vrb_patrol(struct adapl_timer *timer)
 {
 	struct vrb_device *dev = adapl_container_of(timer, struct vrb_device, patrol);
 
+	if (dev->gone)
+		break_all(dev);
 	vrb_poll(&dev->base);
 	for (const struct vrb_cq *cq = dev->cqs; cq; cq = cq->next)
 		if (cq->reserved)

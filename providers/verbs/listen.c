@@ -51,6 +51,7 @@ int vrb_listen(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN
 	if (!listener)
 		return ENOMEM;
 	listener->qual = qual;
+	adapl_list_add(&dev->listeners, &listener->node);
 	if (!addr)
 		addr = &base->addr;
 	err = listen_in(dev, listener, addr, RDMA_PS_TCP);
@@ -75,7 +76,25 @@ void vrb_unlisten(struct adapl_listener *base)
 		rdma_destroy_id(listener->datagram_id);
 	if (listener->id)
 		rdma_destroy_id(listener->id);
+	adapl_list_del(&listener->node);
 	free(listener);
+}
+
+bool vrb_drop_listening_id(struct vrb_device *dev, struct rdma_cm_id *id)
+{
+	adapl_list_for_each(node, &dev->listeners) {
+		struct vrb_listener *listener = adapl_container_of(node, struct vrb_listener, node);
+
+		if (listener != id->context)
+			continue;
+		if (id == listener->id)
+			listener->id = NULL;
+		else
+			listener->datagram_id = NULL;
+		rdma_destroy_id(id);
+		return true;
+	}
+	return false;
 }
 
 static bool offer(struct vrb_listener *listener, struct vrb_conn *conn,
@@ -146,7 +165,9 @@ int vrb_accept(struct adapl_conn *base, struct adapl_qp *queues, struct adapl_pr
 	sigpipe = vrb_sigpipe_off(conn->dev);
 	err = rdma_accept(conn->id, &param) ? errno : 0;
 	vrb_sigpipe_restore(sigpipe);
-	if (!err)
+	if (err)
+		vrb_log(conn->dev, CM, "cannot accept: %s", strerror(err));
+	else
 		conn->state = VRB_ACCEPTING;
 	return err;
 }

@@ -91,8 +91,9 @@ static int open_device(struct vrb_device *dev, struct ibv_device *device)
 {
 	int err;
 
+	errno = 0;
 	dev->context = ibv_open_device(device);
-	err = dev->context ? ibv_query_device(dev->context, &dev->limits) : errno;
+	err = dev->context ? ibv_query_device(dev->context, &dev->limits) : vrb_errno();
 	if (err)
 		vrb_log(dev, ERROR, "cannot open %s: %s", device->name, strerror(err));
 	return err;

@@ -13,9 +13,10 @@ int vrb_alloc_pd(struct adapl_device *base, struct adapl_pd **out)
 
 	if (!pd)
 		return ENOMEM;
+	errno = 0;
 	*pd = (struct vrb_pd){ .base.dev = base, .ibv = ibv_alloc_pd(dev->context), .refs = 1 };
 	if (!pd->ibv) {
-		int err = errno;
+		int err = vrb_errno();
 
 		free(pd);
 		return vrb_failed(dev, "allocate a protection domain", err);
@@ -33,13 +34,10 @@ struct vrb_pd *vrb_hold_pd(struct adapl_pd *base)
 void vrb_free_pd(struct adapl_pd *base)
 {
 	struct vrb_pd *pd = vrb_pd(base);
-	int err;
 
 	if (--pd->refs)
 		return;
-	err = ibv_dealloc_pd(pd->ibv);
-	if (err)
-		vrb_failed(vrb_device(base->dev), "free a protection domain", err);
+	vrb_released(vrb_device(base->dev), "free a protection domain", ibv_dealloc_pd(pd->ibv));
 	free(pd);
 }
 
@@ -83,9 +81,10 @@ int vrb_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAG
 
 	if (!mr)
 		return ENOMEM;
+	errno = 0;
 	mr->ibv = register_range(pd, addr, length, access);
 	if (!mr->ibv) {
-		int err = errno;
+		int err = vrb_errno();
 		char what[64];
 
 		free(mr);
@@ -100,9 +99,7 @@ int vrb_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAG
 void vrb_dereg_mr(struct adapl_pd *pd, struct adapl_mr *base)
 {
 	struct vrb_mr *mr = vrb_mr(base);
-	int err = ibv_dereg_mr(mr->ibv);
 
-	if (err)
-		vrb_failed(vrb_device(pd->dev), "deregister memory", err);
+	vrb_released(vrb_device(pd->dev), "deregister memory", ibv_dereg_mr(mr->ibv));
 	free(mr);
 }

@@ -149,9 +149,10 @@ static int post_transfer(struct vrb_conn *conn, struct adapl_wr *wr)
 
 	describe(&conn->qp, wr, &send);
 	add_operands(wr, &send);
-	if (wr->flags & ADAPL_WR_SOLICITED)
+	/* DAT allows these two on any request; verbs only where they mean something. */
+	if (wr->flags & ADAPL_WR_SOLICITED && wr->op < ADAPL_OP_READ && wr->op != ADAPL_OP_WRITE)
 		send.send_flags |= IBV_SEND_SOLICITED;
-	if (wr->flags & ADAPL_WR_FENCE)
+	if (wr->flags & ADAPL_WR_FENCE && !conn->datagram)
 		send.send_flags |= IBV_SEND_FENCE;
 	if (conn->qp.fenced)
 		send.send_flags &= ~IBV_SEND_INLINE;

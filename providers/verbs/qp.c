@@ -39,6 +39,7 @@ static struct ibv_qp *create_with_inline(struct vrb_conn *conn, const struct ibv
 		struct ibv_qp *qp;
 
 		init.cap.max_inline_data = room;
+		errno = 0;
 		qp = ibv_create_qp(conn->qp.pd->ibv, &init);
 		if (qp) {
 			conn->qp.max_inline = vrb_min(room, conn->dev->settings.max_inline);
@@ -63,6 +64,8 @@ int vrb_qp_create(struct vrb_conn *conn, enum ibv_qp_type type)
 	struct vrb_conn **bucket;
 	int err;
 
+	if (conn->dev->gone)
+		return vrb_failed(conn->dev, "create a queue pair", EIO);
 	qp->pd = vrb_hold_pd(queues->pd);
 	if (queues->srq) {
 		qp->srq = vrb_srq(queues->srq);
@@ -79,7 +82,7 @@ int vrb_qp_create(struct vrb_conn *conn, enum ibv_qp_type type)
 	init.recv_cq = qp->recv_cq->ibv;
 	qp->ibv = create_with_inline(conn, &init);
 	if (!qp->ibv)
-		return vrb_pin_failed(conn->dev, "create a queue pair", errno);
+		return vrb_pin_failed(conn->dev, "create a queue pair", vrb_errno());
 
 	/* Only a marker can tell how quiet requests ended, and these two cannot carry one. */
 	if (type == IBV_QPT_RC && !conn->dev->siw)
@@ -120,8 +123,11 @@ static int advance(struct vrb_conn *conn, enum ibv_qp_state state,
 	struct ibv_qp_attr attr = { .qp_state = state };
 	int mask, err;
 
-	if (rdma_init_qp_attr(conn->id, &attr, &mask))
-		return errno;
+	if (rdma_init_qp_attr(conn->id, &attr, &mask)) {
+		err = errno;
+		vrb_log(conn->dev, CM, "the handshake has ended: %s", strerror(err));
+		return err;
+	}
 	/* The mask picks, from these too, what belongs to the state and the fabric. */
 	attr.min_rnr_timer = settings->rnr_timer;
 	attr.rnr_retry = settings->rnr_retry;
@@ -203,10 +209,8 @@ void vrb_qp_stop(struct vrb_conn *conn)
 static void destroy_queue_pair(struct vrb_conn *conn)
 {
 	struct vrb_conn **link = &conn->dev->by_qpn[conn->qpn % VRB_QP_BUCKETS];
-	int err = ibv_destroy_qp(conn->qp.ibv);
 
-	if (err)
-		vrb_failed(conn->dev, "destroy a queue pair", err);
+	vrb_released(conn->dev, "destroy a queue pair", ibv_destroy_qp(conn->qp.ibv));
 	/* Software devices leave its flushes behind, where its number's next owner would get them.
 	 */
 	vrb_reap(conn);

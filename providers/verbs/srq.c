@@ -26,11 +26,12 @@ static int create_queue(struct vrb_device *dev, struct vrb_srq *srq, uint32_t ma
 
 	if (err)
 		return err;
+	errno = 0;
 	srq->ibv = ibv_create_srq(vrb_pd(srq->base.pd)->ibv, &init);
 	if (srq->ibv)
 		return 0;
 	srq->cq->reserved -= srq->depth;
-	return vrb_pin_failed(dev, "create a shared receive queue", errno);
+	return vrb_pin_failed(dev, "create a shared receive queue", vrb_errno());
 }
 
 int vrb_create_srq(struct adapl_pd *pd, uint32_t depth, uint32_t max_sge, struct adapl_srq **out)
@@ -85,13 +86,11 @@ int vrb_resize_srq(struct adapl_srq *base, uint32_t depth)
 void vrb_destroy_srq(struct adapl_srq *base)
 {
 	struct vrb_srq *srq = vrb_srq(base);
-	int err;
 
 	if (--srq->refs)
 		return;
-	err = ibv_destroy_srq(srq->ibv);
-	if (err)
-		vrb_failed(vrb_device(base->pd->dev), "destroy a shared receive queue", err);
+	vrb_released(vrb_device(base->pd->dev), "destroy a shared receive queue",
+		     ibv_destroy_srq(srq->ibv));
 	srq->cq->reserved -= srq->depth;
 	adapl_list_del(&srq->node);
 	vrb_free_pd(base->pd);

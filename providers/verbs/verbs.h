@@ -8,6 +8,7 @@
 #ifndef VRB_VERBS_H
 #define VRB_VERBS_H
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -61,6 +62,7 @@ struct vrb_device {
 	struct vrb_cq *only_cq; /* NULL unless there is exactly one */
 	bool unsettled;		/* vrb_settle() has work */
 	bool iwarp, roce;
+	bool grh_required; /* every address handle needs a global route */
 	/* Soft-iWARP breaks several rules of verbs; each is noted where it matters. */
 	bool siw;
 	bool rxe;
@@ -82,9 +84,12 @@ struct vrb_device {
 	int wake_fd;
 
 	struct rdma_event_channel *cm_channel;
+	/* Bound to the address and otherwise idle: some drivers tell only identifiers of removal.
+	 */
+	struct rdma_cm_id *lookout;
 	struct adapl_watch cm_watch, async_watch;
 	struct adapl_list troubled, lingering; /* of struct vrb_conn */
-	struct adapl_list failed_srqs;
+	struct adapl_list listeners, failed_srqs;
 	struct adapl_timer patrol;
 	unsigned int faults; /* a bit for each enum adapl_fault that is yet to be reported */
 
@@ -125,6 +130,7 @@ struct vrb_listener {
 	struct adapl_listener base;
 	struct rdma_cm_id *id, *datagram_id;
 	DAT_CONN_QUAL qual;
+	struct adapl_list node;
 };
 
 enum vrb_state {
@@ -221,6 +227,14 @@ static inline uint32_t vrb_max(uint32_t a, uint32_t b)
 	return a > b ? a : b;
 }
 
+/* Verbs that return a pointer do not promise to set errno. Clear it first, and then ask this. */
+static inline int vrb_errno(void)
+{
+	int err = errno;
+
+	return err ? err : EIO;
+}
+
 /* rdma-core talks to the kernel through write(), which is a cancellation point. */
 static inline int vrb_cancel_off(void)
 {
@@ -258,6 +272,8 @@ void vrb_unwatch(struct vrb_device *dev, struct adapl_watch *watch);
 int vrb_failed(const struct vrb_device *dev, const char *what, int err);
 /* The same, for what takes locked memory. */
 int vrb_pin_failed(const struct vrb_device *dev, const char *what, int err);
+/* Takes the result of destroying something, which nobody could act on, and logs a surprise. */
+void vrb_released(const struct vrb_device *dev, const char *what, int err);
 
 /* capabilities.c */
 int vrb_describe(struct vrb_device *dev);
@@ -347,6 +363,8 @@ void vrb_connect_event(struct vrb_conn *conn, const struct rdma_cm_event *event)
 int vrb_listen(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN_QUAL qual,
 	       struct adapl_listener **out);
 void vrb_unlisten(struct adapl_listener *base);
+/* Destroys `id` if it is a listener's, and says whether it was. */
+bool vrb_drop_listening_id(struct vrb_device *dev, struct rdma_cm_id *id);
 void vrb_request_event(struct vrb_device *dev, const struct rdma_cm_event *event);
 int vrb_accept(struct adapl_conn *base, struct adapl_qp *queues, struct adapl_private_data data);
 void vrb_reject(struct adapl_conn *base, struct adapl_private_data data);

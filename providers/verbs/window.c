@@ -17,12 +17,14 @@ struct window {
 	struct vrb_mw *owner; /* NULL once it is retired */
 	unsigned int binds;   /* posted; freeing the window under one would break the connection */
 	struct adapl_list node; /* of type 2: among its queue pair's windows */
+	struct adapl_list open_node;
 };
 
 struct vrb_mw {
 	struct adapl_mw base;
 	enum ibv_mw_type type;
 	struct window *window;
+	struct adapl_list open; /* that one, and those retired with a bind still posted */
 };
 
 static struct vrb_mw *vrb_mw(struct adapl_mw *mw)
@@ -36,9 +38,10 @@ static int new_window(struct vrb_mw *mw)
 
 	if (!window)
 		return ENOMEM;
+	errno = 0;
 	window->ibv = ibv_alloc_mw(vrb_pd(mw->base.pd)->ibv, mw->type);
 	if (!window->ibv) {
-		int err = errno;
+		int err = vrb_errno();
 
 		free(window);
 		return vrb_failed(vrb_device(mw->base.pd->dev), "allocate a memory window", err);
@@ -46,6 +49,7 @@ static int new_window(struct vrb_mw *mw)
 	window->pd = vrb_hold_pd(mw->base.pd);
 	window->owner = mw;
 	adapl_list_init(&window->node);
+	adapl_list_add(&mw->open, &window->open_node);
 	mw->window = window;
 	return 0;
 }
@@ -53,10 +57,10 @@ static int new_window(struct vrb_mw *mw)
 static void close_window(struct window *window)
 {
 	int cancel = vrb_cancel_off();
-	int err = ibv_dealloc_mw(window->ibv);
 
-	if (err)
-		vrb_failed(vrb_device(window->pd->base.dev), "free a memory window", err);
+	vrb_released(vrb_device(window->pd->base.dev), "free a memory window",
+		     ibv_dealloc_mw(window->ibv));
+	adapl_list_del(&window->open_node);
 	window->ibv = NULL;
 	vrb_free_pd(&window->pd->base);
 	vrb_cancel_restore(cancel);
@@ -84,6 +88,7 @@ int vrb_alloc_mw(struct adapl_pd *pd, bool for_conn, struct adapl_mw **out)
 		return ENOMEM;
 	mw->base.pd = pd;
 	mw->type = for_conn ? IBV_MW_TYPE_2 : IBV_MW_TYPE_1;
+	adapl_list_init(&mw->open);
 	err = new_window(mw);
 	if (err) {
 		free(mw);
@@ -97,11 +102,12 @@ void vrb_free_mw(struct adapl_mw *base)
 {
 	struct vrb_mw *mw = vrb_mw(base);
 
-	/* Its memory may be freed next, so it cannot wait for a bind that has yet to run. */
-	if (mw->window) {
-		close_window(mw->window);
+	/* Its memory may be freed next, which fails under any window, so none can wait for its
+	 * bind. */
+	adapl_list_for_each(node, &mw->open)
+		close_window(adapl_container_of(node, struct window, open_node));
+	if (mw->window)
 		retire(mw->window);
-	}
 	free(mw);
 }
 

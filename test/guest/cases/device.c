@@ -146,6 +146,33 @@ CASE(a_cancelled_post_loses_nothing)
 	send_one(s, s->ep, peer, peer->ep, 8);
 }
 
+static void *wait_while_cancelled(void *evd)
+{
+	DAT_EVENT event;
+
+	pthread_cancel(pthread_self());
+	dat_evd_wait(evd, DAT_TIMEOUT_INFINITE, 1, &event, NULL);
+	return NULL;
+}
+
+/* The second wait reads the notification that woke the first, and read() is such a point too. */
+CASE(a_cancelled_wait_leaves_the_adapter_usable)
+{
+	struct side *peer = connected_peer(s);
+	struct buf out = filled_buf(peer, 8, 1), in = new_buf(s, 8);
+	struct waiter *waiter;
+	void *result;
+
+	send_one(s, s->ep, peer, peer->ep, 8);
+	OK(post_recv(s->ep, whole(in), 1));
+	waiter = wait_on_evd(s->recv_evd, 1);
+	OK(post_send(peer->ep, whole(out), 2));
+	OK(wait_result(waiter));
+	EQ(pthread_join(start_thread(wait_while_cancelled, s->recv_evd), &result), 0);
+	EQ(result, PTHREAD_CANCELED);
+	send_one(s, s->ep, peer, peer->ep, 8);
+}
+
 CASE(constants_can_be_sent)
 {
 	uint8_t *page =
@@ -267,6 +294,32 @@ CASE(windows_outlast_keys_and_connections)
 		expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_DISCONNECTED, s->ep);
 		OK(dat_ep_reset(s->ep));
 	}
+}
+
+/* Nothing polls here, so the first window has been replaced but still awaits its completion. */
+CASE(a_freed_rmr_leaves_no_window_on_its_lmr)
+{
+	struct side *peer = connected_peer(s);
+	struct buf target = new_buf(s, 64), out = filled_buf(peer, 64, 1), in = new_buf(peer, 8);
+	struct buf note = filled_buf(s, 8, 2);
+	DAT_LMR_TRIPLET range = whole(target);
+	DAT_RMR_HANDLE rmr;
+
+	if (is_iwarp(s))
+		skip("Soft-iWARP has no windows");
+	OK(dat_rmr_create_for_ep(s->pz, &rmr));
+	OK(post_recv(peer->ep, whole(in), 1));
+	for (int i = 0; i < 2; i++)
+		OK(dat_rmr_bind(rmr, target.lmr, &range, DAT_MEM_PRIV_REMOTE_WRITE_FLAG,
+				DAT_VA_TYPE_VA, s->ep, cookie(i), DAT_COMPLETION_DEFAULT_FLAG,
+				NULL));
+	OK(post_send(s->ep, whole(note), 2));
+	expect_done(peer->recv_evd, 1, 8);
+	OK(dat_rmr_free(rmr));
+	OK(dat_lmr_free(target.lmr));
+	OK(post_write(peer->ep, whole(out), whole_remote(target), 3));
+	expect_status(peer->request_evd, 3, DAT_DTO_ERR_REMOTE_ACCESS);
+	expect_blank(target.bytes, target.size);
 }
 
 static DAT_IB_ADDR_HANDLE find_datagram_peer(struct side *s, struct side *peer)
