@@ -118,7 +118,7 @@ DAT_RETURN dat_provider_params(const DAT_PROVIDER *provider, DAT_COUNT capacity,
 
 	if (!instance)
 		return adapl_error(DAT_NOT_IMPLEMENTED, DAT_NO_SUBTYPE);
-	for (*count = 0, param = instance->transport->params; param->key; param++, ++*count)
+	for (*count = 0, param = instance->transport.params; param->key; param++, ++*count)
 		if (*count < capacity)
 			params[*count] = (DAT_EXT_PARAM){ param->key, param->fallback,
 							  param->choices, param->help };

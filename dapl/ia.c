@@ -16,7 +16,7 @@ DAT_IA_HANDLE adapl_ia_handle(struct adapl_ia *ia)
 static void init(struct adapl_ia *ia, struct adapl_instance *instance)
 {
 	ia->instance = instance;
-	ia->ops = instance->transport;
+	ia->ops = &instance->transport;
 	for (size_t kind = 0; kind < ADAPL_KINDS; kind++)
 		adapl_list_init(&ia->objects[kind]);
 	adapl_list_init(&ia->open_node);
@@ -50,6 +50,7 @@ static int start(struct adapl_ia *ia)
 	if (err)
 		goto destroy_loop;
 	ia->dev->ia = ia;
+	adapl_check_caps(ia);
 	adapl_ia_describe(ia);
 	adapl_trace_open(ia);
 	err = adapl_loop_start(ia);

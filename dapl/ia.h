@@ -22,7 +22,7 @@ enum {
 struct adapl_instance {
 	DAT_PROVIDER provider;
 	DAT_PROVIDER_INFO info;
-	const struct adapl_transport *transport;
+	struct adapl_transport transport;
 	char *params;
 	atomic_bool live;
 	struct adapl_instance *next;
@@ -180,6 +180,12 @@ static inline uint32_t adapl_immed_size(const struct adapl_caps *caps)
 {
 	return caps->immed_size ? caps->immed_size : sizeof(uint32_t);
 }
+
+/* transport.c */
+/* An operation that is NULL although every transport needs it, or else NULL. */
+const char *adapl_missing_op(const struct adapl_transport *ops);
+/* Clears the capabilities whose operations are missing, and says so. */
+void adapl_check_caps(struct adapl_ia *ia);
 
 /* provider.c */
 struct adapl_instance *adapl_instance_find(const char *name);

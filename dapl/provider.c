@@ -2,6 +2,7 @@
 /* The table of calls, and the dat.conf entries that it is registered for. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "dapl/calls.h"
 #include "dapl/ia.h"
@@ -122,28 +123,45 @@ static struct adapl_instance *unused_instance(void)
 	return instance;
 }
 
-void adapl_register(const struct adapl_transport *transport, const DAT_PROVIDER_INFO *info,
-		    const char *instance_data)
+/* There is no adapter yet to log for. */
+static bool adopt(struct adapl_transport *ops, const struct adapl_transport *transport, size_t size,
+		  const char *name)
 {
-	struct adapl_instance *instance;
+	const char *missing;
 
 	if (transport->abi != ADAPL_TRANSPORT_ABI) {
 		(void)fprintf(
 			stderr,
 			"anydapl: %s: the provider is for transport interface %u, the core for %d\n",
-			info->ia_name, transport->abi, ADAPL_TRANSPORT_ABI);
-		return;
+			name, transport->abi, ADAPL_TRANSPORT_ABI);
+		return false;
 	}
+	*ops = (struct adapl_transport){ 0 };
+	memcpy(ops, transport, MIN(size, sizeof(*ops)));
+	missing = adapl_missing_op(ops);
+	if (missing)
+		(void)fprintf(stderr, "anydapl: %s: the provider's table has no '%s'\n", name,
+			      missing);
+	return !missing;
+}
+
+void adapl_register_sized(const struct adapl_transport *transport, size_t size,
+			  const DAT_PROVIDER_INFO *info, const char *instance_data)
+{
+	struct adapl_instance *instance;
+	struct adapl_transport ops;
+
+	if (!adopt(&ops, transport, size, info->ia_name))
+		return;
 	instance = unused_instance();
 	if (!instance)
 		return;
 	instance->info = *info;
-	instance->transport = transport;
+	instance->transport = ops;
 	instance->provider.ep_post_send_func =
-		transport->send_at_once ? adapl_ep_post_send_at_once : adapl_ep_post_send;
-	instance->provider.ep_post_rdma_write_func = transport->write_at_once ?
-							     adapl_ep_post_rdma_write_at_once :
-							     adapl_ep_post_rdma_write;
+		ops.send_at_once ? adapl_ep_post_send_at_once : adapl_ep_post_send;
+	instance->provider.ep_post_rdma_write_func =
+		ops.write_at_once ? adapl_ep_post_rdma_write_at_once : adapl_ep_post_rdma_write;
 	instance->params = strdup(instance_data ? instance_data : "");
 	instance->live = instance->params &&
 			 dat_registry_add_provider(&instance->provider, info) == DAT_SUCCESS;

@@ -8,7 +8,7 @@
 #include <stdint.h>
 #include <time.h>
 
-#include "dapl/list.h"
+#include "list.h"
 
 #define ADAPL_API __attribute__((visibility("default")))
 #define ADAPL_INLINE static inline __attribute__((always_inline))

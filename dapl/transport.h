@@ -10,6 +10,12 @@
  *
  * An operation that can fail returns 0 or an errno value, and logs any cause that the value alone
  * would not explain. Objects are the transport's own, with the structure given here embedded.
+ *
+ * Within one ADAPL_TRANSPORT_ABI a built transport keeps working, because this interface grows only
+ * so: optional operations go at the end of the table, and fields at the end of what the core
+ * allocates. What a transport embeds keeps its size: a new field takes `reserved` space, which the
+ * transport has zeroed, and zero means what its absence did. The core asks for nothing new unless a
+ * new capability is set.
  */
 #ifndef ADAPL_TRANSPORT_H
 #define ADAPL_TRANSPORT_H
@@ -17,7 +23,7 @@
 #include <dat2/dat_anydapl.h>
 #include <dat2/dat_registry.h>
 
-#include "dapl/services.h"
+#include "services.h"
 
 enum {
 	ADAPL_VERSION_MAJOR = 0,
@@ -69,6 +75,7 @@ struct adapl_caps {
 	bool send_waits, passive_sends_first, tail_last, private_data_exact;
 	/* No window can be `for_conn`, and so no send can invalidate one. */
 	bool pd_windows_only;
+	uint64_t reserved[8];
 };
 
 struct adapl_device {
@@ -80,6 +87,7 @@ struct adapl_device {
 	unsigned int num_attrs;
 	bool polled; /* set by the core before `arm`: a consumer is believed to be polling */
 	unsigned int one_sided; /* counts what `poll` has done that a peer's RDMA asked for */
+	uint64_t reserved[8];
 };
 
 struct adapl_pd {
@@ -186,6 +194,7 @@ struct adapl_conn {
 	uint32_t mind_recvs_from;
 	union adapl_addr local, remote;
 	DAT_PORT_QUAL local_port, remote_port;
+	uint64_t reserved[2];
 };
 
 struct adapl_private_data {
@@ -216,6 +225,7 @@ struct adapl_transport {
 		      struct adapl_mr **mr);
 	/* No byte lands after this. Posted work that still names the region fails when it runs. */
 	void (*dereg_mr)(struct adapl_pd *pd, struct adapl_mr *mr);
+	/* These two are needed only with `max_mws`. */
 	/* A window `for_conn` serves only the connection that binds it. Freeing one unbinds it. */
 	int (*alloc_mw)(struct adapl_pd *pd, bool for_conn, struct adapl_mw **mw);
 	void (*free_mw)(struct adapl_mw *mw);
@@ -227,6 +237,7 @@ struct adapl_transport {
 	int (*direct_pointer)(struct adapl_conn *conn, const DAT_RMR_TRIPLET *remote,
 			      DAT_MEM_PRIV_FLAGS access, void **pointer);
 
+	/* These and `post_srq` are needed only with `max_srqs`. */
 	int (*create_srq)(struct adapl_pd *pd, uint32_t depth, uint32_t max_sge,
 			  struct adapl_srq **srq);
 	/* Optional. Makes room for `depth` receives; there may be room for more. */
@@ -261,6 +272,7 @@ struct adapl_transport {
 	/* Follows `disconnect`, but never from within a report. */
 	void (*free_conn)(struct adapl_conn *conn);
 
+	/* These two are needed only with `datagrams`. */
 	/* Returns what `post`, `post_recv`, `disconnect` and `free_conn` take for that endpoint. */
 	int (*open_datagram)(struct adapl_qp *qp, struct adapl_conn **conn);
 	void (*free_ah)(struct adapl_ah *ah);
@@ -296,9 +308,17 @@ struct adapl_transport {
 			      const DAT_RMR_TRIPLET *remote);
 };
 
+/* The core copies the table, which is `size` bytes long, and takes what it lacks for NULL. */
+ADAPL_API void adapl_register_sized(const struct adapl_transport *transport, size_t size,
+				    const DAT_PROVIDER_INFO *info, const char *instance_data);
+
 /* For dat_provider_init() and dat_provider_fini(). */
-ADAPL_API void adapl_register(const struct adapl_transport *transport,
-			      const DAT_PROVIDER_INFO *info, const char *instance_data);
+static inline void adapl_register(const struct adapl_transport *transport,
+				  const DAT_PROVIDER_INFO *info, const char *instance_data)
+{
+	adapl_register_sized(transport, sizeof(*transport), info, instance_data);
+}
+
 ADAPL_API void adapl_unregister(const DAT_PROVIDER_INFO *info);
 
 /*
