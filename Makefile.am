@@ -33,6 +33,9 @@ endif
 if HAVE_VERBS
 include providers/verbs/Makefile.include
 endif
+if HAVE_FABRIC
+include providers/ofi/Makefile.include
+endif
 include tools/Makefile.include
 include tools/datinfo/Makefile.include
 include examples/Makefile.include

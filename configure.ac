@@ -32,6 +32,9 @@ AM_CONDITIONAL([HAVE_JSON_C], [test "$have_json_c" = yes])
 PKG_CHECK_MODULES([VERBS], [libibverbs librdmacm], [have_verbs=yes], [have_verbs=no])
 AM_CONDITIONAL([HAVE_VERBS], [test "$have_verbs" = yes])
 
+PKG_CHECK_MODULES([FABRIC], [libfabric >= 1.17], [have_fabric=yes], [have_fabric=no])
+AM_CONDITIONAL([HAVE_FABRIC], [test "$have_fabric" = yes])
+
 PKG_CHECK_MODULES([ISAL], [libisal], [have_isal=yes], [have_isal=no])
 AM_CONDITIONAL([HAVE_ISAL], [test "$have_isal" = yes])
 
@@ -43,6 +46,7 @@ AC_MSG_NOTICE([
   shm provider:    yes
   tcp and auto:    $have_isal (need ISA-L)
   verbs provider:  $have_verbs (needs libibverbs and librdmacm)
+  ofi provider:    $have_fabric (needs libfabric 1.17 or later)
   tools:           $have_json_c (need json-c)
   C tests:         $have_cmocka (need cmocka)
 ])

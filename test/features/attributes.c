@@ -15,6 +15,8 @@ static void print_attributes(const DAT_IA_ATTR *ia, const DAT_PROVIDER_ATTR *pro
 {
 	print_flag("extension_supported", ia->extension_supported == DAT_EXTENSION_IB);
 	print_flag("max_rmrs", ia->max_rmrs);
+	print_flag("rmr_scope_supported",
+		   ia->max_rmrs && provider->rmr_scope_supported != DAT_RMR_SCOPE_PZ);
 	print_flag("zb_supported", ia->zb_supported);
 	print_flag("srq_supported", provider->srq_supported);
 	print_flag("srq_watermarks_supported", provider->srq_watermarks_supported);

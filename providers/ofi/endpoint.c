@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The life of a libfabric endpoint, which is that of one connection. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "providers/ofi/fab.h"
+
+enum {
+	MIN_RING = 8,
+	/* A request can take three operations, and other notes come between. */
+	OPS_PER_REQUEST = 4,
+};
+
+static int make_ring(struct fab_ring *ring, uint32_t wanted, size_t limit)
+{
+	for (ring->size = 1; ring->size < MAX(wanted, MIN_RING) && ring->size <= limit / 2;)
+		ring->size *= 2;
+	ring->ops = calloc(ring->size, sizeof(*ring->ops));
+	return ring->ops ? 0 : ENOMEM;
+}
+
+static int prepare(struct fab_conn *conn)
+{
+	const struct fi_info *info = conn->dev->info;
+	uint32_t transmits = conn->qp->sq_depth * (conn->notes ? OPS_PER_REQUEST : 1) + 1;
+	int err = make_ring(&conn->tx, transmits, MIN(info->tx_attr->size, FAB_MAX_TRANSMITS));
+
+	if (!err)
+		err = make_ring(&conn->rx, conn->qp->rq_depth,
+				MIN(info->rx_attr->size, FAB_MAX_RECVS));
+	if (!err)
+		err = fab_cq_reserve(fab_pd(conn->qp->pd), conn->tx.size + conn->rx.size,
+				     &conn->cq);
+	return err || !conn->notes ? err : fab_open_notes(conn);
+}
+
+/* Whether this succeeds or not, shutting and releasing undo it. */
+int fab_open_endpoint(struct fab_conn *conn, struct adapl_qp *qp, struct fi_info *info)
+{
+	struct fab_pd *pd = fab_pd(qp->pd);
+	struct fid_ep *ep;
+	int ret;
+
+	conn->qp = qp;
+	ret = prepare(conn);
+	if (ret)
+		return ret;
+	info->tx_attr->size = conn->tx.size;
+	info->rx_attr->size = conn->rx.size;
+	ret = fi_endpoint(pd->domain, info, &ep, conn);
+	/* A provider may have freed the request even if it failed. */
+	info->handle = NULL;
+	if (ret)
+		return fab_errno(ret);
+	conn->ep = ep;
+	adapl_list_add(&pd->conns, &conn->pd_node);
+	ret = fi_ep_bind(ep, &conn->dev->eq->fid, 0);
+	if (!ret)
+		ret = fi_ep_bind(ep, &conn->cq->fid->fid, FI_TRANSMIT | FI_RECV);
+	if (!ret)
+		ret = fi_enable(ep);
+	if (ret)
+		return fab_errno(ret);
+	conn->next_recv = qp->rq.head;
+	fab_post_receives(conn);
+	return 0;
+}
+
+static void say_goodbye(struct fab_conn *conn)
+{
+	bool faulted = conn->base.faulted || (conn->ended && conn->ending == ADAPL_END_BROKEN);
+
+	if (faulted && conn->goodbye == FAB_BYE_ORDERLY)
+		conn->goodbye = FAB_BYE_FAULT;
+	fab_note(conn, FAB_NOTE_GOODBYE, conn->goodbye, NULL);
+}
+
+/* Both queues are emptied, so that nothing in them names the connection afterwards. */
+void fab_shut_endpoint(struct fab_conn *conn)
+{
+	int ret;
+
+	if (!conn->ep)
+		return;
+	if (conn->connected) {
+		fab_drain_cq(conn->cq);
+		if (conn->notes && !conn->hung_up)
+			say_goodbye(conn);
+		fi_shutdown(conn->ep, 0);
+		fab_drain_cq(conn->cq);
+	}
+	fab_read_events(conn->dev, conn->dev->eq);
+	ret = fi_close(&conn->ep->fid);
+	if (ret)
+		fab_failed(conn->dev, "close an endpoint", ret);
+	conn->ep = NULL;
+	fab_drain_cq(conn->cq);
+}
+
+void fab_release_endpoint(struct fab_conn *conn)
+{
+	adapl_list_del(&conn->pd_node);
+	if (conn->notes)
+		fab_close_notes(conn);
+	if (conn->cq)
+		conn->cq->reserved -= conn->tx.size + conn->rx.size;
+	free(conn->tx.ops);
+	free(conn->rx.ops);
+}

@@ -1,0 +1,14 @@
+# shellcheck shell=sh
+# SPDX-License-Identifier: BSD-2-Clause
+# Gives the ofi provider's tests the adapter "ofi", on libfabric's tcp provider over loopback.
+
+# shellcheck source=test/conformance/tcp.sh
+. "${top_srcdir:?}/test/conformance/tcp.sh"
+loopback_entry ofi ofi provider=tcp
+
+# suite ARGUMENT...: the conformance suite, with libfabric started once for all its cases.
+suite() {
+	LD_PRELOAD=${top_builddir:?}/.libs/libofiwarm.so \
+		ASAN_OPTIONS=${ASAN_OPTIONS-}:verify_asan_link_order=0 \
+		"$(dirname "$datconform")/.libs/datconform" "$@"
+}
