@@ -72,3 +72,12 @@ build() {
 	say "Building in $PWD"
 	logged make.out make -j"$(nproc)" "$@"
 }
+
+# build_and_run TEST ARGUMENT...: builds only the software providers and what the arguments name.
+build_and_run() {
+	only=$1
+	shift
+	logged make.out make dat/defaults.h
+	build libdaplshm.la libdapltcp.la libdaplauto.la "$@"
+	VERBOSE=1 make check-TESTS check_PROGRAMS= check_LTLIBRARIES= TESTS="$only"
+}

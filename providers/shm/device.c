@@ -49,7 +49,7 @@ static int check_dir(struct adapl_ia *ia, const char *dir)
 		err = ENOTDIR;
 	if (err)
 		adapl_log(ia, ADAPL_LOG_ERROR, "dir=%s: %s", dir, strerror(err));
-	return err ? EINVAL : 0;
+	return err && err != ENOMEM ? EINVAL : err;
 }
 
 static void configure(struct shm_device *dev, const struct adapl_config *config)

@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Adapters for fuzzing: the target ends their threads, and does that work when the input says. */
+#include <dlfcn.h>
+#include <sys/eventfd.h>
+
+#include <dat2/dat_registry.h>
+
+#include "dapl/ia.h"
+#include "test/fuzz/pair.h"
+
+static void register_entry(const DAT_PROVIDER_INFO *info, const char *library,
+			   const char *parameters)
+{
+	void *handle = dlopen(library, RTLD_NOW);
+
+	REQUIRE(handle);
+	((DAT_PROVIDER_INIT_FUNC)dlsym(handle, DAT_PROVIDER_INIT_FUNC_STR))(info, parameters);
+}
+
+static void end_thread(struct adapl_ia *ia)
+{
+	while (atomic_exchange(&ia->lock.held, true))
+		sched_yield();
+	ia->loop.stopping = true;
+	adapl_unlock(ia);
+	REQUIRE(!eventfd_write(ia->loop.bell.fd, 1));
+	REQUIRE(!pthread_join(ia->loop.thread, NULL));
+}
+
+void adapter_open(struct adapter *adapter, const char *library, const char *parameters)
+{
+	static unsigned int count;
+	DAT_PROVIDER_INFO info = { "", DAT_VERSION_MAJOR, DAT_VERSION_MINOR, DAT_TRUE };
+	DAT_EVD_HANDLE async_evd = DAT_EVD_ASYNC_EXISTS;
+	DAT_PSP_HANDLE psp;
+
+	snprintf(info.ia_name, sizeof(info.ia_name), "fuzzed%u", count++);
+	register_entry(&info, library, parameters);
+	REQUIRE(!dat_ia_open(info.ia_name, 1, &async_evd, &adapter->ia));
+	REQUIRE(!dat_pz_create(adapter->ia, &adapter->pz));
+	REQUIRE(!dat_pz_create(adapter->ia, &adapter->other_pz));
+	REQUIRE(!dat_evd_create(adapter->ia, 2 * MAX_POSTS, NULL,
+				DAT_EVD_CR_FLAG | DAT_EVD_CONNECTION_FLAG | DAT_EVD_DTO_FLAG |
+					DAT_EVD_RMR_BIND_FLAG,
+				&adapter->evd));
+	REQUIRE(!dat_lmr_create(
+		adapter->ia, DAT_MEM_TYPE_VIRTUAL, (DAT_REGION_DESCRIPTION){ .for_va = arena },
+		ARENA_SIZE, adapter->pz,
+		DAT_MEM_PRIV_LOCAL_READ_FLAG | DAT_MEM_PRIV_LOCAL_WRITE_FLAG, DAT_VA_TYPE_VA,
+		&adapter->arena_lmr, &adapter->arena_context, NULL, NULL, NULL));
+	REQUIRE(!dat_psp_create_any(adapter->ia, &adapter->qual, adapter->evd,
+				    DAT_PSP_CONSUMER_FLAG, &psp));
+	adapter->core = ((struct adapl_object *)adapter->pz)->ia;
+	end_thread(adapter->core);
+}
+
+bool adapter_serve(struct adapter *adapter)
+{
+	struct adapl_ia *ia = adapter->core;
+	struct adapl_loop *loop = &ia->loop;
+	int count = epoll_wait(loop->epoll_fd, loop->batch, ADAPL_WATCH_BATCH, 0);
+
+	loop->batch_size = count;
+	for (int i = 0; i < count; i++) {
+		struct adapl_watch *watch = loop->batch[i].data.ptr;
+
+		if (watch)
+			watch->ready(watch, loop->batch[i].events);
+	}
+	loop->batch_size = 0;
+	return ia->ops->poll(ia->dev) || count > 0;
+}
+
+void adapter_expire_timer(struct adapter *adapter)
+{
+	struct adapl_list *timers = &adapter->core->loop.timers;
+	struct adapl_timer *timer;
+
+	if (adapl_list_empty(timers))
+		return;
+	timer = adapl_container_of(timers->next, struct adapl_timer, node);
+	adapl_list_del(&timer->node);
+	timer->expired(timer);
+}
+
+void adapter_set_polled(struct adapter *adapter, bool polled)
+{
+	struct adapl_ia *ia = adapter->core;
+
+	/* Once the core believes in a poller, only the thread would make it arm again. */
+	ia->progress.polled = true;
+	ia->dev->polled = polled;
+	ia->ops->arm(ia->dev, polled ? ADAPL_WAKE_NOBODY : ADAPL_WAKE_THREAD);
+}

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Making the libraries' allocations and system calls fail, one at a time. */
+#ifndef INJECT_H
+#define INJECT_H
+
+#include <stdatomic.h>
+
+#include "test/conformance/fixture.h"
+
+enum {
+	MAX_SITES = 512
+};
+
+/* A place where a library calls the C library. */
+struct site {
+	const void *address;
+	const char *function;
+	unsigned int calls;
+	bool polls; /* how often it is reached depends on timing */
+	bool keeps; /* what it allocates stays after the last close, by design */
+};
+
+/* Shared with the process of each trial. */
+struct plan {
+	bool surveying; /* count the calls, and fail none */
+	struct site sites[MAX_SITES];
+	unsigned int num_sites;
+	const void *victim;
+	atomic_int calls_to_spare;
+	atomic_bool struck;
+};
+
+extern struct plan *plan;
+
+/* calls.c */
+/* What takes the place of that function of the C library, or NULL. */
+void (*stand_in_for(const char *name))(void);
+/* After the last close: the libraries hold no mapping, and only the memory that they keep. */
+void expect_all_returned(void);
+
+/* rebind.c */
+/* Sends the calls of those of our libraries that are loaded to the stand-ins. */
+void rebind_libraries(void);
+
+/* main.c */
+/* Something has failed. That is allowed once, if the trial caused it, and the cause then ends. */
+void excuse(const char *what);
+bool has_excuse(void);
+/* For a connect: a listener that has no descriptor leaves its clients waiting. */
+DAT_TIMEOUT connect_timeout(void);
+
+/* life.c */
+/* Uses two adapters from open to close. Whatever fails is tried again, and must then work. */
+void live(char *active, char *passive);
+
+#endif
