@@ -21,6 +21,7 @@ Source0:        %{name}-%{version}.tar.gz
 BuildRequires:  gcc
 BuildRequires:  make
 BuildRequires:  pkgconfig(json-c)
+BuildRequires:  pkgconfig(libfabric) >= 1.17
 BuildRequires:  pkgconfig(libibverbs)
 BuildRequires:  pkgconfig(libisal)
 BuildRequires:  pkgconfig(librdmacm)
@@ -40,6 +41,13 @@ Requires:       %{name}%{?_isa} = %{version}-%{release}
 %description verbs
 The verbs provider of anydapl. It also serves the dat.conf entries that name
 the providers of dapl.
+
+%package ofi
+Summary:        DAT (uDAPL) provider for the networks of libfabric
+Requires:       %{name}%{?_isa} = %{version}-%{release}
+
+%description ofi
+The ofi provider of anydapl.
 
 %package devel
 Summary:        DAT (uDAPL) headers and programming manual
@@ -91,6 +99,9 @@ rm %{buildroot}%{_libdir}/*.la %{buildroot}%{_libdir}/libdapl*.so
 
 %files verbs
 %{_libdir}/libdaplverbs.so.*
+
+%files ofi
+%{_libdir}/libdaplofi.so.*
 
 %files devel
 %doc examples/*.c
