@@ -22,6 +22,7 @@ CLEANFILES =
 EXTRA_DIST = LICENSE README.md docs
 
 include dat/Makefile.include
+include dat/rma/Makefile.include
 include dat/v1/Makefile.include
 include dapl/Makefile.include
 include providers/soft/Makefile.include

@@ -38,7 +38,7 @@ AM_CONDITIONAL([HAVE_FABRIC], [test "$have_fabric" = yes])
 PKG_CHECK_MODULES([ISAL], [libisal], [have_isal=yes], [have_isal=no])
 AM_CONDITIONAL([HAVE_ISAL], [test "$have_isal" = yes])
 
-AC_CONFIG_FILES([Makefile dapl/anydapl-transport.pc dat/dat2.pc dat/v1/dat.pc])
+AC_CONFIG_FILES([Makefile dapl/anydapl-transport.pc dat/dat2.pc dat/rma/datrma.pc dat/v1/dat.pc])
 AC_OUTPUT
 
 AC_MSG_NOTICE([

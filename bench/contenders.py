@@ -221,6 +221,26 @@ class Limit:
         return figure(output_of(command, dict(os.environ)), self.probe, 1)
 
 
+@dataclass(frozen=True)
+class Put:
+    """A run of put.c, whose size is 4 KiB."""
+
+    way: str
+    target: str
+    window: int
+
+    @property
+    def label(self) -> str:
+        return {"rma": "dat_rma_put", "dat": "dat_ep_post_rdma_write"}[self.way]
+
+    def measure(self, machine: Machine, size: int) -> float:
+        command = [str(machine.build / "bench/put"), *map(str, machine.cpus), self.way,
+                   self.target, str(self.window), "200000"]
+        environment = {**os.environ, "DAT_OVERRIDE": os.devnull,
+                       "LD_LIBRARY_PATH": str(machine.build / ".libs")}
+        return figure(output_of(command, environment), self.way, 1)
+
+
 def peer_versions(machine: Machine) -> dict[str, str]:
     """Of the libraries that get loaded, which need not be those of the programs."""
     def version(command: list[str], *prefixes: str) -> str:

@@ -4,7 +4,7 @@
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from contenders import Contender, Datperf, Dtestcm, Libfabric, Limit, Ucx
+from contenders import Contender, Datperf, Dtestcm, Libfabric, Limit, Put, Ucx
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -87,6 +87,11 @@ ROWS = [
         Datperf("send", "latency", "--idle=1000"),
         [Datperf("send", "latency", label="anydapl, one connection")]),
     Row("shm-connect", "connections made by dtestcm", Unit.CONNECTIONS, 0, Dtestcm("shm"), []),
+
+    Row("rma-put", "4 KiB put on shm, one at a time, to a target that makes no call", Unit.LATENCY,
+        4 * KIB, Put("rma", "absent", 1), [Put("dat", "absent", 1)]),
+    Row("rma-put-stream", "4 KiB put on shm, 32 at a time, to a target that waits", Unit.LATENCY,
+        4 * KIB, Put("rma", "waiting", 32), [Put("dat", "waiting", 32)]),
 
     *(Row(f"sweep-latency-{1 << power}", f"{1 << power}-byte send on shm", Unit.LATENCY,
           1 << power, Datperf("send", "latency"), [Ucx("tag_lat")], plot="latency")

@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Puts with a notification. */
+#include "test/rma/support.h"
+
+enum {
+	/* Several times the receives that a peer has posted. */
+	FLOOD = 150,
+	SIZE = 100,
+};
+
+static uint32_t value_of(uint32_t i)
+{
+	return i * 0x81234567;
+}
+
+/* Every third has no data of its own, and vouches for a plain put. */
+static void flood(const struct end *end, DAT_RMA_REQUEST *requests)
+{
+	uint8_t *from = new_memory((size_t)FLOOD * SIZE);
+
+	for (size_t i = 0; i < FLOOD; i++, from += SIZE) {
+		DAT_VADDR to = end->theirs + i * SIZE;
+
+		fill(from, SIZE, i);
+		if (i % 3 == 2)
+			RMA(dat_rma_put(end->peer, from, SIZE, to, NULL));
+		RMA(dat_rma_put_notify(end->peer, from, i % 3 == 2 ? 0 : SIZE, to, value_of(i),
+				       &requests[i]));
+	}
+}
+
+static void drain(const struct end *end)
+{
+	DAT_UINT32 value;
+
+	for (size_t i = 0; i < FLOOD; i++) {
+		trying("notification %zu", i);
+		expect_notification(end->peer, value_of(i));
+		expect_filled(end->mine + i * SIZE, SIZE, i);
+	}
+	REFUSED(dat_rma_wait_notify(end->peer, 0, &value), DAT_TIMEOUT_EXPIRED, "a notification");
+}
+
+static void flood_both_ways(const struct side *s)
+{
+	struct end end = pair_up(s, (size_t)FLOOD * SIZE);
+	DAT_RMA_REQUEST requests[FLOOD];
+
+	flood(&end, requests);
+	RMA(dat_rma_wait_all(requests, FLOOD, patience));
+	drain(&end);
+	part(s, &end);
+}
+
+PROCESS_PAIR(both_ways_before_either_looks)
+{
+	flood_both_ways(s);
+}
+
+PROCESS_PAIR(with_an_adapter_that_has_no_immediate_data)
+{
+	faults.is_plain = s->active;
+	flood_both_ways(s);
+}
+
+PROCESS_PAIR(unheeded_ones_hold_up_no_data)
+{
+	struct end end = pair_up(s, (size_t)FLOOD * SIZE);
+	DAT_RMA_REQUEST requests[FLOOD];
+
+	if (s->active) {
+		flood(&end, requests);
+		flush(&end);
+		RMA(dat_rma_wait_all(requests, 32, patience));
+		REFUSED(dat_rma_wait(&requests[32], 1000), DAT_TIMEOUT_EXPIRED, "a request");
+	}
+	meet(s);
+	for (size_t i = 0; !s->active && i < FLOOD; i++)
+		expect_filled(end.mine + i * SIZE, SIZE, i);
+	if (s->active)
+		RMA(dat_rma_wait_all(requests, FLOOD, patience));
+	else
+		drain(&end);
+	part(s, &end);
+}
+
+PROCESS_PAIR(follows_a_long_put_and_outlives_the_connection)
+{
+	const size_t size = 300000;
+	struct end end = pair_up(s, size);
+	DAT_UINT32 value;
+
+	if (s->active) {
+		fill(end.mine, size, 1);
+		RMA(dat_rma_put_strided(end.peer, end.mine, 1, 1, 10, end.theirs, NULL));
+		RMA(dat_rma_put_notify(end.peer, end.mine + 10, size - 10, end.theirs + 10,
+				       UINT32_MAX, NULL));
+		RMA(dat_rma_disconnect(end.peer, patience));
+	}
+	meet(s);
+	if (!s->active) {
+		expect_notification(end.peer, UINT32_MAX);
+		expect_filled(end.mine, size, 1);
+		REFUSED(dat_rma_wait_notify(end.peer, patience, &value), DAT_ABORT, "has ended");
+		FAILS(dat_rma_put(end.peer, end.mine, 1, end.theirs, NULL), DAT_ABORT);
+		RMA(dat_rma_disconnect(end.peer, patience));
+	}
+	part(s, &end);
+}
+
+/* One thread connects to itself, which works because a connect also answers requests. */
+CASE(from_any_peer)
+{
+	DAT_RMA_PEER *near[3], *far[3], *from;
+	DAT_CONN_QUAL qualifier = 0;
+	unsigned int seen = 0;
+	DAT_UINT32 value;
+	DAT_RMA *rma;
+
+	RMA(dat_rma_open(adapter_name, &rma));
+	RMA(dat_rma_listen(rma, &qualifier));
+	for (size_t i = 0; i < COUNT(near); i++) {
+		RMA(dat_rma_connect(rma, NULL, qualifier, patience, &near[i]));
+		RMA(dat_rma_accept(rma, patience, &far[i]));
+		RMA(dat_rma_put_notify(near[i], NULL, 0, 0, i, NULL));
+	}
+	for (size_t i = 0; i < COUNT(near); i++) {
+		RMA(dat_rma_wait_notify_any(rma, patience, &from, &value));
+		CHECK(value < COUNT(far) && from == far[value]);
+		seen |= 1U << value;
+	}
+	EQ(seen, 7);
+	RMA(dat_rma_disconnect(near[1], patience));
+	FAILS(dat_rma_wait_notify_any(rma, patience, &from, &value), DAT_ABORT);
+	EQ(from, far[1]);
+	FAILS(dat_rma_wait_notify_any(rma, 1000, &from, &value), DAT_TIMEOUT_EXPIRED);
+	EQ(from, NULL);
+	RMA(dat_rma_close(rma));
+}
