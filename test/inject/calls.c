@@ -198,6 +198,12 @@ static int our_socket(int family, int type, int protocol)
 	return fd;
 }
 
+/* The libraries create no file, and so pass no mode. */
+static int our_open(const char *path, int flags)
+{
+	return STRIKES("open", ENFILE) ? -1 : open(path, flags);
+}
+
 /* A real failure leaves something for dlerror() to say. */
 static void *our_dlopen(const char *path, int flags)
 {
@@ -266,7 +272,6 @@ static long our_syscall(long number, long a, long b, long c, long d, long e, lon
 	X(listen, -1, ENOBUFS, false)               \
 	X(madvise, -1, EAGAIN, false)               \
 	X(memfd_create, -1, ENFILE, false)          \
-	X(open, -1, ENFILE, false)                  \
 	X(poll, -1, ENOMEM, true)                   \
 	X(ppoll, -1, ENOMEM, true)                  \
 	X(process_vm_readv, -1, ENOMEM, false)      \
@@ -291,19 +296,34 @@ static long our_syscall(long number, long a, long b, long c, long d, long e, lon
 	}
 PLAIN_CALLS(DEFINE)
 
-#define ENTRY(function, ...) { #function, (void (*)(void))our_##function },
-#define OWN_CALLS(X)                                                                            \
-	X(aligned_alloc, )                                                                      \
-	X(calloc, ) X(dlopen, ) X(epoll_ctl, ) X(free, ) X(getaddrinfo, ) X(malloc, ) X(mmap, ) \
-		X(mremap, ) X(munmap, ) X(realloc, ) X(reallocarray, ) X(socket, ) X(strdup, )  \
-			X(syscall, )
+#define ENTRY(function)                                                       \
+	{                                                                     \
+		.name = #function, .stand_in = (void (*)(void))our_##function \
+	}
+#define PLAIN_ENTRY(function, ...) ENTRY(function),
 
 void (*stand_in_for(const char *name))(void)
 {
 	static const struct {
 		const char *name;
 		void (*stand_in)(void);
-	} table[] = { OWN_CALLS(ENTRY) PLAIN_CALLS(ENTRY) };
+	} table[] = { ENTRY(aligned_alloc),
+		      ENTRY(calloc),
+		      ENTRY(dlopen),
+		      ENTRY(epoll_ctl),
+		      ENTRY(free),
+		      ENTRY(getaddrinfo),
+		      ENTRY(malloc),
+		      ENTRY(mmap),
+		      ENTRY(mremap),
+		      ENTRY(munmap),
+		      ENTRY(open),
+		      ENTRY(realloc),
+		      ENTRY(reallocarray),
+		      ENTRY(socket),
+		      ENTRY(strdup),
+		      ENTRY(syscall),
+		      PLAIN_CALLS(PLAIN_ENTRY) };
 
 	for (size_t i = 0; i < COUNT(table); i++)
 		if (!strcmp(table[i].name, name))

@@ -40,7 +40,8 @@ void excuse(const char *what)
 	if (!has_excuse())
 		fail("%s %s", what,
 		     excused ? "failed after the cause had gone" : "failed by itself");
-	excused = plan->struck = true;
+	excused = true;
+	plan->struck = true;
 	limited = false;
 	setrlimit(RLIMIT_NOFILE, &usual_limit);
 }
