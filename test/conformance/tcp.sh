@@ -13,11 +13,5 @@ loopback_entry() {
 
 # isolated COMMAND...: in a network namespace if one can be had, where no other test takes ports.
 isolated() {
-	for flags in -n -rn; do
-		if unshare "$flags" ip link set lo up 2>/dev/null; then
-			unshare "$flags" sh -c 'ip link set lo up && exec "$@"' sh "$@"
-			return
-		fi
-	done
-	"$@"
+	"$top_srcdir/test/isolate" "$@"
 }
