@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Fixtures for time, for threads that wait and for child processes. */
 #define FIXTURE_SOURCE
+#include <dirent.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -31,10 +33,50 @@ pthread_t start_thread(void *(*function)(void *), void *argument)
 	return thread;
 }
 
+/* The start of its line in proc(5) has the thread's name and state. */
+static bool stat_holds(int tid, const char *text)
+{
+	char path[64], line[128] = "";
+	bool holds;
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", tid);
+	file = fopen(path, "r");
+	if (!file)
+		return false;
+	holds = fgets(line, sizeof(line), file) && strstr(line, text);
+	fclose(file);
+	return holds;
+}
+
+static bool is_asleep(int tid)
+{
+	return stat_holds(tid, ") S");
+}
+
+/* A thread that is only starting holds locks of AddressSanitizer's, which a child would inherit. */
+static void let_adapter_threads_start(void)
+{
+	uint64_t deadline = now() + patience;
+	DIR *threads = opendir("/proc/self/task");
+
+	if (!threads)
+		return;
+	for (const struct dirent *entry; (entry = readdir(threads));) {
+		int tid = (int)strtol(entry->d_name, NULL, 10);
+
+		while (stat_holds(tid, "(anydapl) R") && now() < deadline)
+			usleep(100);
+	}
+	closedir(threads);
+}
+
 pid_t fork_child(void)
 {
-	pid_t child = fork();
+	pid_t child;
 
+	let_adapter_threads_start();
+	child = fork();
 	CHECK(child >= 0);
 	if (!child)
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -61,21 +103,6 @@ static void *run_waiter(void *argument)
 					      &waiter->event, &waiter->more);
 	waiter->returned = true;
 	return NULL;
-}
-
-static bool is_asleep(int tid)
-{
-	char path[64], line[128] = "";
-	const char *state;
-	FILE *file;
-
-	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", tid);
-	file = fopen(path, "r");
-	if (!file)
-		return false;
-	state = fgets(line, sizeof(line), file) ? strrchr(line, ')') : NULL;
-	fclose(file);
-	return state && !strncmp(state, ") S", 3);
 }
 
 /* A thread sleeps on a contended lock too, but not several times in a row. */

@@ -27,7 +27,7 @@ void charge(struct costs *costs, const char *what, uint64_t times)
 void compare(struct side *s, const char *who, unsigned int size,
 	     struct costs (*measure)(struct side *s, unsigned int size))
 {
-	struct costs best[2];
+	struct costs best[2] = { 0 };
 
 	for (unsigned int run = 0; run < 2 * trial_size(1, 3); run++) {
 		struct costs costs = measure(s, run % 2 ? size : size / 10);

@@ -77,8 +77,9 @@ static void overfill(struct side *s, const struct link *link)
 		   i < extra);
 	connect_sides(honest, s);
 	expect_working(honest, s);
-	for (int i = 0; i < count; i++)
-		CHECK(i < extra || !is_dropped(clients[i], 0));
+	/* The newcomer may itself have been silent for a moment. */
+	for (int i = extra + 1; i < count; i++)
+		CHECK(!is_dropped(clients[i], 0));
 	/* Both ends are in this process. */
 	BETWEEN(usage().descriptors - before, 0, count + SOFT_MAX_SILENT + 2);
 	for (int i = 0; i < count; i++)

@@ -57,7 +57,7 @@ static struct flow *current;
 
 static void enter(enum stage stage)
 {
-	static const uint64_t longest[] = { 500, 8000, 250 };
+	static const uint64_t longest[STAGES] = { 500, 8000, 250 };
 	uint64_t delay;
 
 	this_round->stage = stage;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A server, a client that stays and clients that come and go: no error, and flat memory. */
 #include <inttypes.h>
+#include <malloc.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -41,9 +42,9 @@ static void rest(void)
 		usleep(MIN(used * REST, patience / 4));
 }
 
-static void burst(struct flow **flows, unsigned int count)
+static void burst(struct node *node, struct flow **flows, unsigned int count)
 {
-	flows[0]->node->polls = !draw_below(4);
+	node->polls = !draw_below(4);
 	for (unsigned int i = 0; i < count; i++)
 		flow_run(flows[i], spread(draw(), 64));
 	for (unsigned int i = 0; i < count; i++) {
@@ -69,7 +70,7 @@ static void visit_once(struct node *node, struct contact server)
 	for (unsigned int i = 0; i < count; i++)
 		flows[i] = flow_connect(node, server);
 	for (uint64_t bursts = spread(draw(), 8); bursts; bursts--)
-		burst(flows, count);
+		burst(node, flows, count);
 	for (unsigned int i = 0; i < count; i++)
 		leave(flows[i]);
 }
@@ -100,6 +101,8 @@ static void gauge(const char *who, unsigned int epoch)
 		expect_nothing_left(warm);
 	else
 		usleep(trial_size(5 * MOMENT, SECOND));
+	/* How much free memory the allocator keeps varies by megabytes. */
+	malloc_trim(0);
 	held = usage();
 	if (epoch == WARM)
 		warm = held;
@@ -121,7 +124,7 @@ static void reside(struct contact server)
 		struct flow *flow = flow_connect(node, server);
 
 		do {
-			burst(&flow, 1);
+			burst(node, &flow, 1);
 			if (!draw_below(8))
 				visit_once(node, server);
 		} while (shared->expired < epoch);

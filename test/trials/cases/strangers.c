@@ -238,7 +238,7 @@ static unsigned int scribble_between(struct victim ends[2], void *segment, const
 
 	memcpy(seen, segment, sizeof(seen));
 	for (turn = 0; turn < TURNS; turn++) {
-		int end = turn % 2;
+		unsigned int end = turn % 2;
 
 		if (ep_state(ends[end].side->ep) != DAT_EP_STATE_CONNECTED)
 			break;
