@@ -102,14 +102,16 @@ static const char *objection_to(const struct fi_info *info)
 
 static int take_first_fit(struct fab_device *dev, const struct fi_info *list)
 {
-	for (const struct fi_info *info = list; info; info = info->next) {
+	const struct fi_info *info = list;
+
+	do {
 		if (objection_to(info))
 			continue;
 		dev->notes = can_carry_notes(info);
 		dev->info = fab_lib.dupinfo(info);
 		fab_import_address(&dev->base.addr, info->src_addr, info->src_addrlen);
 		return dev->info ? 0 : ENOMEM;
-	}
+	} while ((info = info->next));
 	fab_log(dev, ERROR, "libfabric's %s provider cannot carry DAT: %s",
 		list->fabric_attr->prov_name, objection_to(list));
 	return ENODEV;

@@ -45,7 +45,7 @@ static void start(void)
 		.strerror = find(library, "fi_strerror"),
 	};
 	/* The first call reads the settings. */
-	if (!*failure &&
+	if (!*failure && fab_lib.getinfo && fab_lib.freeinfo &&
 	    !fab_lib.getinfo(FAB_API_VERSION, NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &providers))
 		fab_lib.freeinfo(providers);
 }

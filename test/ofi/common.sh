@@ -10,5 +10,6 @@ loopback_entry ofi ofi provider=tcp
 suite() {
 	LD_PRELOAD=${top_builddir:?}/.libs/libofiwarm.so \
 		ASAN_OPTIONS=${ASAN_OPTIONS-}:verify_asan_link_order=0 \
+		LSAN_OPTIONS=suppressions=$top_srcdir/test/ofi/leaks:print_suppressions=0 \
 		"$(dirname "$datconform")/.libs/datconform" "$@"
 }
