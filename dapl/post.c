@@ -2,6 +2,7 @@
 /* Posting sends and receives. */
 #include "dapl/calls.h"
 #include "dapl/post.h"
+#include "dapl/trace.h"
 
 DAT_RETURN adapl_request_check(struct adapl_ia *ia, struct adapl_ep *ep, enum adapl_op op)
 {
@@ -17,15 +18,23 @@ DAT_RETURN adapl_request_check(struct adapl_ia *ia, struct adapl_ep *ep, enum ad
 	return ep->requests < depth ? DAT_SUCCESS : adapl_lacking(DAT_RESOURCE_TEP);
 }
 
-static DAT_RETURN segment_error(const struct adapl_lmr *lmr, const struct adapl_pz *pz, bool writes,
-				const DAT_LMR_TRIPLET *segment)
+static ADAPL_COLD DAT_RETURN segment_error(const struct adapl_ia *ia, const struct adapl_pz *pz,
+					   bool writes, const DAT_LMR_TRIPLET *segment)
 {
-	if (lmr && lmr->pz != pz)
+	const struct adapl_lmr *lmr = adapl_lmr_find(ia, segment->lmr_context);
+
+	if (lmr && lmr->pz != pz) {
+		adapl_trace_segment(ia, segment, "its LMR is in another PZ");
 		return adapl_error(DAT_PROTECTION_VIOLATION,
 				   writes ? DAT_PROTECTION_WRITE : DAT_PROTECTION_READ);
+	}
 	if (lmr && !adapl_covers(lmr->addr, lmr->length, segment->virtual_address,
-				 segment->segment_length))
+				 segment->segment_length)) {
+		adapl_trace_segment(ia, segment, "it reaches outside its LMR");
 		return adapl_bad_arg(3);
+	}
+	adapl_trace_segment(ia, segment,
+			    lmr ? "its LMR may not be written" : "no LMR has that key");
 	return adapl_error(DAT_PRIVILEGES_VIOLATION,
 			   writes ? DAT_PRIVILEGES_WRITE : DAT_PRIVILEGES_READ);
 }
@@ -41,8 +50,7 @@ ADAPL_NOINLINE DAT_RETURN adapl_copy_segments(const struct adapl_ia *ia, const s
 		if (!segment->segment_length)
 			continue;
 		if (!adapl_segment_ok(ia, pz, writes, segment))
-			return segment_error(adapl_lmr_find(ia, segment->lmr_context), pz, writes,
-					     segment);
+			return segment_error(ia, pz, writes, segment);
 		wr->sge[wr->num_sge++] = *segment;
 		total += segment->segment_length;
 	}

@@ -81,6 +81,14 @@ void adapl_trace_lmr(const struct adapl_ia *ia, const struct adapl_lmr *lmr, DAT
 			  lmr->privileges, lmr->mr->lkey, lmr->mr->rkey);
 }
 
+void adapl_trace_segment(const struct adapl_ia *ia, const DAT_LMR_TRIPLET *segment,
+			 const char *fault)
+{
+	adapl_log(ia, ADAPL_LOG_DTO_ERROR, "cannot post %u bytes at %#" PRIx64 " with key %#x: %s",
+		  segment->segment_length, (uint64_t)segment->virtual_address, segment->lmr_context,
+		  fault);
+}
+
 void adapl_trace_failure(const struct adapl_ep *ep, const struct adapl_work *work,
 			 DAT_DTO_COMPLETION_STATUS status)
 {

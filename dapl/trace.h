@@ -9,6 +9,8 @@
 const char *adapl_return_name(DAT_RETURN ret);
 void adapl_trace_open(const struct adapl_ia *ia);
 void adapl_trace_lmr(const struct adapl_ia *ia, const struct adapl_lmr *lmr, DAT_RETURN ret);
+void adapl_trace_segment(const struct adapl_ia *ia, const DAT_LMR_TRIPLET *segment,
+			 const char *fault);
 /* For any status but success and a flush. */
 void adapl_trace_failure(const struct adapl_ep *ep, const struct adapl_work *work,
 			 DAT_DTO_COMPLETION_STATUS status);

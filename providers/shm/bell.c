@@ -17,6 +17,8 @@ enum {
 	HEAT = 8,
 	/* Quiet connections give up their hot places after this many polls of others. */
 	CROWDED = 1024,
+	/* For a kernel that is short of memory. */
+	DOORBELL_TRIES = 100,
 };
 
 /* Sequentially consistent, like the accesses to `sleeper`; pairs with shm_arm() and poll_rung(). */
@@ -31,10 +33,20 @@ static void wake_waiter(struct shm_board *board)
 	syscall(SYS_futex, &board->summary, FUTEX_WAKE, 1, NULL, NULL, 0);
 }
 
-/* A full socket holds a byte already. send() is a cancellation point. */
+/* Nobody would ring again, so a doorbell that cannot be sent breaks the connection. */
 static void wake_thread(const struct shm_conn *conn)
 {
-	syscall(SYS_sendto, conn->watch.fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0);
+	for (int tries = 0; tries < DOORBELL_TRIES; tries++) {
+		/* send() is a cancellation point. A full socket holds a byte already. */
+		if (syscall(SYS_sendto, conn->watch.fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL, NULL,
+			    0) > 0 ||
+		    errno == EAGAIN || errno == EPIPE || errno == ECONNRESET)
+			return;
+		adapl_nap();
+	}
+	adapl_log(shm_ia(conn), ADAPL_LOG_WARN,
+		  "cannot wake process %d, so the connection ends: %s", conn->pid, strerror(errno));
+	shutdown(conn->watch.fd, SHUT_RDWR);
 }
 
 /* Only the first to ring since the peer last polled this connection has to wake it. */

@@ -97,6 +97,9 @@ static void fail_to_transfer(void)
 	must(!register_bytes(&small, 0));
 	must(register_bytes(&small, 8));
 	must(register_bytes(&large, 64));
+	must(!dat_ep_post_recv(server, 1,
+			       &(DAT_LMR_TRIPLET){ small.virtual_address, 9, small.lmr_context },
+			       (DAT_DTO_COOKIE){ 0 }, 0));
 	must(dat_ep_post_recv(server, 1, &small, (DAT_DTO_COOKIE){ .as_64 = 0x11 }, 0));
 	must(dat_ep_post_send(connect_pair(server), 1, &large, (DAT_DTO_COOKIE){ 0 }, 0));
 	await(DAT_CONNECTION_EVENT_BROKEN);

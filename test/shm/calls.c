@@ -68,17 +68,22 @@ static int install(struct sock_filter *filter, unsigned short length, unsigned i
 	return (int)result;
 }
 
-void refuse_attach(void)
+void refuse_call(unsigned int number, int error)
 {
 	struct sock_filter filter[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 1, 0),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
 	};
 
 	EQ(install(filter, COUNT(filter), SECCOMP_FILTER_FLAG_TSYNC), 0);
+}
+
+void refuse_attach(void)
+{
+	refuse_call(SYS_process_vm_readv, EPERM);
+	refuse_call(SYS_process_vm_writev, EPERM);
 }
 
 struct watched {

@@ -54,7 +54,8 @@ extern atomic_size_t refuse_after_calls;
 extern atomic_bool stop_before_push;
 /* Both ends of a PAIR: skips unless the kernel lets them attach to each other. */
 void need_attach(const struct side *s);
-/* From now on a seccomp filter refuses it to every thread. */
+/* From now on a seccomp filter refuses that call, or cross-memory attach, to every thread. */
+void refuse_call(unsigned int number, int error);
 void refuse_attach(void);
 /* Runs `body` in a thread, and shows `see` each of its system calls before it is made. */
 void watch_calls(void (*body)(struct side *s), struct side *s,

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* No wake-up is lost, however the receiver changes between polling, waiting and doing neither. */
+#include <errno.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "test/shm/support.h"
@@ -10,7 +12,7 @@ enum {
 	CONNECTIONS = 8,
 	ROUNDS = 1200,
 	ROUNDS_PER_PHASE = 24,
-	LONG_MESSAGE = 40 << 10,
+	LONG_MESSAGE = 100 << 10, /* it goes by reference */
 };
 
 enum manner {
@@ -233,4 +235,17 @@ CASE(busy_waiter_can_be_cancelled)
 	EQ(result, PTHREAD_CANCELED);
 	OK(dat_ep_get_status(s->ep, NULL, NULL, &idle));
 	CHECK(!idle);
+}
+
+/* The receiver makes no call, so only a doorbell could get the message to it. */
+CASE(doorbell_that_cannot_be_sent)
+{
+	struct side *peer = connected_peer(s);
+
+	OK(post_recv(peer->ep, whole(new_buf(peer, 8)), 1));
+	refuse_call(SYS_sendto, ENOBUFS);
+	OK(post_send(s->ep, whole(filled_buf(s, 8, 1)), 1));
+	expect_logged("cannot wake process %d", getpid());
+	expect_event(s->conn_evd, DAT_CONNECTION_EVENT_BROKEN);
+	expect_done(peer->recv_evd, 1, 8);
 }
