@@ -63,9 +63,7 @@ bool tcp_poll(struct tcp_device *dev)
 	struct tcp_conn *only;
 	bool worked = false;
 
-	if (dev->burst)
-		dev->streaming = dev->burst > TCP_BURST;
-	dev->burst = 0;
+	dev->polls++;
 	/* Found by the thread, these show a consumer that posts and then spins on memory. */
 	dev->soft->dev.one_sided += !adapl_list_empty(&dev->held);
 	while (!adapl_list_empty(&dev->held))

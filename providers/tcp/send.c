@@ -7,6 +7,10 @@
 enum {
 	/* What one connection gets before the others, and the consumer, have their turn. */
 	TURN_BATCHES = 4,
+	/* More posts than this on one connection, without a poll, are a stream. */
+	BURST = 8,
+	/* It goes on after as many polls as this. */
+	MAX_GAP = 2,
 	MAX_HELD = 64,
 	MAX_HELD_LENGTH = 8192,
 };
@@ -192,10 +196,17 @@ bool tcp_transmit(struct tcp_conn *conn)
 	return worked || conn->sent != sent;
 }
 
-/* A poller's stream is gathered until its next poll. The first post after a poll never waits. */
-static bool is_in_stream(struct tcp_device *dev)
+/* A poller's stream is gathered until its next poll. A burst's first post never waits. */
+static bool is_in_stream(struct tcp_conn *conn)
 {
-	return dev->soft->dev.polled && ++dev->burst > (dev->streaming ? 1 : TCP_BURST);
+	unsigned int gap = conn->dev->polls - conn->burst_poll;
+
+	if (gap) {
+		conn->streaming = conn->burst > BURST && gap <= MAX_GAP;
+		conn->burst_poll += gap;
+		conn->burst = 0;
+	}
+	return conn->dev->soft->dev.polled && ++conn->burst > (conn->streaming ? 1 : BURST);
 }
 
 void tcp_post(struct soft_conn *soft, struct adapl_wr *wr)
@@ -207,7 +218,7 @@ void tcp_post(struct soft_conn *soft, struct adapl_wr *wr)
 	/* The socket is full, and will say when it has room. */
 	if (tcp_buffered(&conn->out))
 		return;
-	if (!is_in_stream(dev) || wr->length > MAX_HELD_LENGTH || conn->num_held == MAX_HELD) {
+	if (!is_in_stream(conn) || wr->length > MAX_HELD_LENGTH || conn->num_held == MAX_HELD) {
 		tcp_transmit(conn);
 	} else if (!conn->num_held++) {
 		adapl_list_add(&dev->held, &conn->held_node);

@@ -19,8 +19,6 @@ enum {
 	/* What one system call moves, give or take a frame. */
 	TCP_BATCH_BYTES = 256 << 10,
 	TCP_BATCH_PIECES = 256,
-	/* More posts than this without a poll are a stream. */
-	TCP_BURST = 8,
 	/* What a connection's first read asks for. */
 	TCP_FIRST_APPETITE = 4096,
 	/* The buffer space that an idle connection may keep. */
@@ -58,10 +56,9 @@ struct tcp_device {
 	struct adapl_list conns;    /* those that are up */
 	struct adapl_list starting; /* those that were accepted, and await their first frame */
 	struct adapl_list held;	    /* those with requests that the next poll will transmit */
-	unsigned int burst;	    /* posts since the last poll */
-	bool streaming;		    /* the last burst was a long one */
-	struct adapl_watch set;	    /* an epoll set of `conns` */
-	struct adapl_watch bell;    /* an eventfd, for the waiter */
+	unsigned int polls;
+	struct adapl_watch set;	 /* an epoll set of `conns` */
+	struct adapl_watch bell; /* an eventfd, for the waiter */
 	/* Not on the stack, where a cancelled waiter would leave ASan's guards around it. */
 	struct pollfd slept_on[2];
 	enum adapl_sleeper sleeper;
@@ -154,6 +151,8 @@ struct tcp_conn {
 	bool response_next; /* requests and responses take turns */
 	bool mute;	    /* nothing more can be sent, not even a Terminate */
 	int error;	    /* from sending */
+	unsigned int burst, burst_poll; /* its posts since that poll of the device */
+	bool streaming;			/* this burst closely follows a long one */
 	unsigned int num_held;
 	struct adapl_list held_node;
 
