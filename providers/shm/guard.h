@@ -31,7 +31,7 @@ static inline bool shm_can_guard(void)
 
 /*
  * Runs `code` if the grant stands, and says so in %[ok]. The descriptor is cleared afterwards,
- * because the kernel would fault on it once this library is unloaded.
+ * as rseq(2) asks.
  */
 #define SHM_GUARDED(code)                      \
 	".pushsection .data.rel.ro, \"aw\"\n"  \
@@ -140,9 +140,25 @@ static inline bool shm_can_guard(void)
 	return false;
 }
 
-#define shm_guarded_store(guard, to, from, width) ((void)(guard), (void)(to), (void)(from), false)
-#define shm_guarded_blocks(guard, to, from, length) ((void)(guard), false)
-#define shm_guarded_atomic(guard, word, adds, swap, old) ((void)(guard), (void)(word), false)
+static inline bool shm_guarded_store(struct shm_guard guard, void *to, const void *from,
+				     size_t width)
+{
+	(void)guard, (void)to, (void)from, (void)width;
+	return false;
+}
+
+static inline bool shm_guarded_blocks(struct shm_guard guard, char *to, const char *from,
+				      size_t length)
+{
+	return shm_guarded_store(guard, to, from, length);
+}
+
+static inline bool shm_guarded_atomic(struct shm_guard guard, void *word, bool adds, uint64_t swap,
+				      uint64_t *old)
+{
+	(void)guard, (void)word, (void)adds, (void)swap, (void)old;
+	return false;
+}
 
 #endif
 

@@ -45,12 +45,12 @@ static void copy(char *to, const char *from, uint32_t length, bool bypasses)
 static void run_trial(struct shm_loader *loader, char *to, const char *from, uint32_t length,
 		      bool bypasses)
 {
-	uint64_t start = __rdtsc();
-	uint32_t cost;
+	uint64_t start = __rdtsc(), cost;
 
 	copy(to, from, length, bypasses);
 	_mm_mfence();
-	cost = MIN((__rdtsc() - start) * 1024 / length, UINT32_MAX / 4);
+	cost = (__rdtsc() - start) * 1024 / length;
+	cost = MIN(cost, UINT32_MAX / 4);
 	loader->cost[bypasses] = MIN(cost, loader->latest[bypasses]);
 	loader->latest[bypasses] = cost;
 	/* The reader loses by it, so the writer has to gain clearly. */

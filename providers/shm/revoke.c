@@ -44,24 +44,41 @@ static void cancel(struct shm_side *far, uint64_t push)
 	atomic_store(&far->cancelling, false);
 }
 
-/* The letter that proc(5) gives for a thread's state, or '?'. */
-static char thread_state(pid_t process, uint32_t thread)
+/* Leaves `text` empty if the file cannot be read. */
+static void read_proc(pid_t process, uint32_t thread, const char *name, char *text, size_t room)
 {
-	char path[64], stat[128];
-	const char *end;
+	char path[64];
 	ssize_t size;
 	int fd;
 
-	(void)snprintf(path, sizeof(path), "/proc/%d/task/%" PRIu32 "/stat", process, thread);
+	(void)snprintf(path, sizeof(path), "/proc/%d/task/%" PRIu32 "/%s", process, thread, name);
 	fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return '?';
-	size = read(fd, stat, sizeof(stat));
-	close(fd);
-	end = size > 0 ? memrchr(stat, ')', size) : NULL;
-	if (!end || end + 2 >= stat + size)
+	size = fd < 0 ? 0 : read(fd, text, room - 1);
+	text[size < 0 ? 0 : size] = '\0';
+	if (fd >= 0)
+		close(fd);
+}
+
+/* The letter that proc(5) gives for a thread's state, or '?'. */
+static char thread_state(pid_t process, uint32_t thread)
+{
+	char stat[128];
+	const char *end;
+
+	read_proc(process, thread, "stat", stat, sizeof(stat));
+	end = strrchr(stat, ')');
+	if (!end || strlen(end) < 3)
 		return '?';
 	return end[2];
+}
+
+/* A thread shows as stopped just before it leaves its processor, and only leaving restarts it. */
+static bool is_switched_out(pid_t process, uint32_t thread)
+{
+	char channel[2];
+
+	read_proc(process, thread, "wchan", channel, sizeof(channel));
+	return *channel && *channel != '0';
 }
 
 static void wait_out(struct shm_conn *conn, uint64_t push)
@@ -71,11 +88,13 @@ static void wait_out(struct shm_conn *conn, uint64_t push)
 	while (atomic_load(&conn->far->push) == push && !shm_has_hung_up(conn)) {
 		char state = thread_state(conn->pid, (uint32_t)push);
 		uint64_t now = adapl_now();
+		bool stopped = state == 'T' || state == 't';
 
 		/* Plain stores that take this long have been interrupted, whatever the state. */
-		if (state != 'S' && conn->single_copy)
+		if (state != 'S' && !stopped && conn->single_copy)
 			last_awake = now;
-		if (strchr("TtZX", state) || now - last_awake > sleep_limit)
+		if (state == 'Z' || state == 'X' || now - last_awake > sleep_limit ||
+		    (stopped && is_switched_out(conn->pid, (uint32_t)push)))
 			return;
 		if (now - start > wait_limit) {
 			adapl_log(

@@ -9,19 +9,24 @@
 #define KEYS 2
 #define WRITES 3
 
+#ifdef NO_SWITCH
+#define HELD stopped
+#else
+#define HELD switched_out
+#endif
+
 bool live[KEYS] = true, freed[KEYS];
 bool pusher, cancelling, body_length, tail_length;
 byte push, push_key;
-bool stopped, in_call, interrupted, owner_done;
+bool stopped, switched_out, in_call, interrupted, owner_done;
 
-/* A signal takes effect only outside a system call. */
+/* A signal takes effect only outside a system call. A stop may end before the thread is out. */
 active proctype signals() {
 end:	do
-	:: d_step { !stopped && !in_call -> stopped = true; interrupted = true };
-	   if
-	   :: stopped = false
-	   :: break
-	   fi
+	:: d_step { !stopped && !in_call -> stopped = true }
+	:: d_step { stopped -> switched_out = true; interrupted = true }
+	:: d_step { stopped -> stopped = false; switched_out = false }
+	:: switched_out -> break
 	od
 }
 
@@ -104,7 +109,7 @@ inline stop_push() {
 		:: else
 		fi;
 		cancelling = false;
-		push != seen || stopped
+		push != seen || HELD
 	:: else
 	fi
 }
