@@ -219,7 +219,8 @@ struct fab_conn {
 /* A work request's segments, as libfabric takes them. */
 struct fab_segments {
 	struct iovec iov[ADAPL_MAX_SGE];
-	void *desc[ADAPL_MAX_SGE];
+	void *descriptors[ADAPL_MAX_SGE];
+	void **desc; /* NULL if there are none: the verbs provider would follow the first */
 	size_t count;
 };
 

@@ -163,9 +163,8 @@ struct fab_region *fab_find_region(const struct fab_device *dev, uint32_t lkey)
 bool fab_gather(const struct fab_device *dev, const struct adapl_wr *wr, struct fab_segments *out)
 {
 	out->count = 0;
-	/* Providers look at the first of these even if there is none. */
 	out->iov[0] = (struct iovec){ NULL, 0 };
-	out->desc[0] = NULL;
+	out->desc = NULL;
 	for (unsigned int i = 0; i < wr->num_sge; i++) {
 		const DAT_LMR_TRIPLET *sge = &wr->sge[i];
 		const struct fab_region *region = fab_find_region(dev, sge->lmr_context);
@@ -174,8 +173,10 @@ bool fab_gather(const struct fab_device *dev, const struct adapl_wr *wr, struct 
 			return false;
 		out->iov[i] = (struct iovec){ (void *)(uintptr_t)sge->virtual_address,
 					      sge->segment_length };
-		out->desc[i] = region ? region->desc : NULL;
+		out->descriptors[i] = region ? region->desc : NULL;
 	}
 	out->count = wr->num_sge;
+	if (out->count && !(wr->flags & ADAPL_WR_INLINE))
+		out->desc = out->descriptors;
 	return true;
 }
