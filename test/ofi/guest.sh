@@ -5,7 +5,9 @@
 # A forked child cannot ring its parent's doorbells, so libfabric is only loaded beforehand, and each
 # case starts it. That would read all the kernel's symbols, to look for GPU support.
 ofi_suite() {
-	unshare --mount sh -c 'mount --bind /dev/null /proc/kallsyms && exec "$@"' sh \
+	printf '%s\n' 'fabric u2.0 nonthreadsafe default libdaplofi.so.2 anydapl.0.1 "roce0 provider=verbs" ""' \
+		>"${tap_scratch:?}/ofi.conf"
+	DAT_OVERRIDE=$tap_scratch/ofi.conf unshare --mount sh -c 'mount --bind /dev/null /proc/kallsyms && exec "$@"' sh \
 		env IPATH_NO_BACKTRACE=1 LD_PRELOAD="libdaplofi.so.2 libfabric.so.1" \
 		datconform -t 30 -k "${top_srcdir:?}/test/guest/rxe0.faults" fabric "$@"
 }
@@ -13,7 +15,7 @@ ofi_suite() {
 part_ofi() {
 	have "ofi on verbs" "${top_builddir:?}/.libs/libdaplofi.so.2" libfabric-dev || return 0
 	[ -n "${FULL_SIZE-}" ] || set -- connect.rejected send.one_message/processes \
-		assume1_progress.write_lands/processes assume1_progress.read_lands/processes \
-		disconnect.graceful_finishes_posted_requests/processes
+		immed.suppressed_waits_for_a_late_receive/processes \
+		assume1_progress.read_lands/processes
 	nested "ofi on rxe0" ofi_suite "$@"
 }
