@@ -7,6 +7,9 @@
 
 #include "dapl/transport.h"
 
+/* calls.c */
+extern const DAT_PROVIDER adapl_calls;
+
 /* cno.c */
 DAT_RETURN adapl_cno_create(DAT_IA_HANDLE handle, DAT_OS_WAIT_PROXY_AGENT agent,
 			    DAT_CNO_HANDLE *out);

@@ -182,8 +182,9 @@ static inline uint32_t adapl_immed_size(const struct adapl_caps *caps)
 }
 
 /* transport.c */
-/* An operation that is NULL although every transport needs it, or else NULL. */
-const char *adapl_missing_op(const struct adapl_transport *ops);
+/* Copies a table of `size` bytes, or says why the entry `name` cannot use it. */
+bool adapl_adopt_ops(struct adapl_transport *ops, const struct adapl_transport *transport,
+		     size_t size, const char *name);
 /* Clears the capabilities whose operations are missing, and says so. */
 void adapl_check_caps(struct adapl_ia *ia);
 

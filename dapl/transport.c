@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Checking a transport's table, so that its author gets a message and not a jump to NULL. */
+#include <stdio.h>
+#include <sys/param.h>
+
 #include "dapl/ia.h"
 
 #define REQUIRE(member)                 \
@@ -8,7 +11,7 @@
 			return #member; \
 	} while (0)
 
-const char *adapl_missing_op(const struct adapl_transport *ops)
+static const char *missing_op(const struct adapl_transport *ops)
 {
 	REQUIRE(name);
 	REQUIRE(params);
@@ -36,6 +39,28 @@ const char *adapl_missing_op(const struct adapl_transport *ops)
 		REQUIRE(direct_pointer);
 	}
 	return NULL;
+}
+
+/* There is no adapter yet to log for. */
+bool adapl_adopt_ops(struct adapl_transport *ops, const struct adapl_transport *transport,
+		     size_t size, const char *name)
+{
+	const char *missing;
+
+	if (transport->abi != ADAPL_TRANSPORT_ABI) {
+		(void)fprintf(
+			stderr,
+			"anydapl: %s: the provider is for transport interface %u, the core for %d\n",
+			name, transport->abi, ADAPL_TRANSPORT_ABI);
+		return false;
+	}
+	*ops = (struct adapl_transport){ 0 };
+	memcpy(ops, transport, MIN(size, sizeof(*ops)));
+	missing = missing_op(ops);
+	if (missing)
+		(void)fprintf(stderr, "anydapl: %s: the provider's table has no '%s'\n", name,
+			      missing);
+	return !missing;
 }
 
 static bool is_hollow(const struct adapl_ia *ia, const char *capability, bool has_ops)
