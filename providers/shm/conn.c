@@ -11,9 +11,6 @@
 
 enum {
 	DOORBELL_BATCH = 32,
-	/* Active ends get a port number to report, from the range that kernels use for that. */
-	FIRST_PORT = 32768,
-	PORTS = 16384,
 };
 
 static const struct soft_link shm_link = { shm_post, shm_post_recv };
@@ -230,101 +227,6 @@ void shm_conn_map(struct shm_conn *conn, struct shm_segment *segment, unsigned i
 	/* The reader touches its ring first, which puts it on the reader's NUMA node. */
 	memset(segment->requests[!side], 0, sizeof(segment->requests[0]));
 	atomic_store(&conn->own->bell, SHM_ARMED);
-}
-
-static int try_name(const struct shm_device *dev, int fd, const union adapl_addr *addr,
-		    DAT_CONN_QUAL qual)
-{
-	struct shm_name name;
-	int err = shm_service_name(dev, addr, qual, &name);
-
-	if (!err && connect(fd, (struct sockaddr *)&name.un, name.size))
-		err = errno;
-	if (err == EACCES) {
-		adapl_log(dev->soft.dev.ia, ADAPL_LOG_WARN, "%s: %s", name.un.sun_path,
-			  strerror(err));
-		return ECONNABORTED;
-	}
-	return err == ENOENT ? ECONNREFUSED : err;
-}
-
-/* A listener on that very address comes before one on all of this host's. */
-static int reach(const struct shm_device *dev, int fd, const union adapl_addr *addr,
-		 DAT_CONN_QUAL qual)
-{
-	int err = try_name(dev, fd, addr, qual);
-
-	if (err != ECONNREFUSED)
-		return err;
-	if (shm_is_local(addr))
-		return try_name(dev, fd, NULL, qual);
-	return shm_same_address(addr, &dev->soft.dev.addr) ? ECONNREFUSED : EHOSTUNREACH;
-}
-
-static int request(struct shm_conn *conn, struct adapl_private_data data)
-{
-	void *segment;
-	int fd = -1, err;
-
-	if (!conn->datagram) {
-		fd = shm_create_file("anydapl-connection", SHM_SEGMENT_SIZE, &segment);
-		if (fd < 0)
-			return -fd;
-		shm_conn_map(conn, segment, 0);
-	}
-	err = shm_greet(conn, SHM_REQUEST, fd, data);
-	if (fd >= 0)
-		close(fd);
-	if (err == EPIPE || err == ECONNRESET)
-		return ECONNABORTED;
-	return err == ETOOMANYREFS ? EAGAIN : err;
-}
-
-static int connect_to(struct shm_device *dev, struct adapl_qp *qp, const union adapl_addr *addr,
-		      DAT_CONN_QUAL qual, struct adapl_private_data data, struct adapl_conn **out)
-{
-	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	struct adapl_conn *base;
-	struct shm_conn *conn;
-	int err;
-
-	if (fd < 0)
-		return errno;
-	err = reach(dev, fd, addr, qual);
-	if (err) {
-		close(fd);
-		return err;
-	}
-	err = shm_conn_create(dev, fd, &conn);
-	if (err)
-		return err;
-	soft_conn_attach(&conn->soft, qp);
-	conn->phase = SHM_CONNECTING;
-	conn->datagram = qp->datagram;
-	base = &conn->soft.conn;
-	base->local =
-		addr->sa.sa_family == dev->soft.dev.addr.sa.sa_family ? dev->soft.dev.addr : *addr;
-	adapl_addr_set_port(&base->local, 0);
-	base->local_port = FIRST_PORT + conn->soft.self.conn % PORTS;
-	base->remote = *addr;
-	base->remote_port = qual;
-	err = request(conn, data);
-	if (err)
-		shm_conn_destroy(conn);
-	else
-		*out = base;
-	return err;
-}
-
-int shm_connect(struct adapl_qp *qp, const union adapl_addr *addr, DAT_CONN_QUAL qual,
-		struct adapl_private_data data, struct adapl_conn **out)
-{
-	int err = connect_to(shm_device_of(qp->pd->dev), qp, addr, qual, data, out);
-
-	if (err && err != ECONNREFUSED && err != EAGAIN && err != ECONNABORTED &&
-	    err != EHOSTUNREACH)
-		adapl_log(qp->pd->dev->ia, ADAPL_LOG_ERROR, "cannot connect: %s", strerror(err));
-	return err;
 }
 
 int shm_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_private_data data)

@@ -253,12 +253,14 @@ void shm_meet(struct shm_conn *conn, const struct shm_letter *letter);
 int shm_conn_create(struct shm_device *dev, int fd, struct shm_conn **out);
 void shm_conn_map(struct shm_conn *conn, struct shm_segment *segment, unsigned int side);
 void shm_conn_destroy(struct shm_conn *conn);
-int shm_connect(struct adapl_qp *qp, const union adapl_addr *addr, DAT_CONN_QUAL qual,
-		struct adapl_private_data data, struct adapl_conn **out);
 int shm_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_private_data data);
 void shm_reject(struct adapl_conn *base, struct adapl_private_data data);
 void shm_disconnect(struct adapl_conn *base);
 void shm_free_conn(struct adapl_conn *base);
+
+/* connect.c */
+int shm_connect(struct adapl_qp *qp, const union adapl_addr *addr, DAT_CONN_QUAL qual,
+		struct adapl_private_data data, struct adapl_conn **out);
 
 /* listen.c */
 int shm_listen(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN_QUAL qual,
