@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 #include <sys/param.h>
 
+#include "dapl/rejection.h"
 #include "providers/tcp/tcp.h"
 
 static bool is_unreachable(int err)
@@ -166,7 +167,7 @@ void tcp_take_reply(struct tcp_conn *conn)
 			adapl_addr_text(&conn->soft.conn.remote).text);
 	if (err)
 		fail(conn, err);
-	else if (reply.reject && tcp_parse_rejection(&data))
+	else if (reply.reject && adapl_parse_rejection(&data))
 		adapl_conn_ended(&conn->soft.conn, ADAPL_END_REJECTED, data);
 	else if (reply.reject || reply.markers || reply.datagram != conn->greeting.datagram)
 		tcp_end(conn, ADAPL_END_REFUSED);

@@ -5,10 +5,10 @@
  */
 #include <errno.h>
 
+#include "dapl/rejection.h"
 #include "providers/tcp/tcp.h"
 
 enum {
-	DAT_VERSION_SIZE = 2,
 	MAX_GREETING = sizeof(struct mpa_header) + MPA_MAX_PRIVATE_DATA,
 };
 
@@ -17,9 +17,6 @@ static const char *const keys[2][2] = {
 	{ "MPA ID Req Frame", "MPA ID Rep Frame" },
 	{ "anydapl UD 1 Req", "anydapl UD 1 Rep" },
 };
-
-/* The versions of DAT and of the provider, by which libdaplofa knows a consumer's rejection. */
-static const uint8_t rejection_header[] = { 2, 0, 2, 0 };
 
 static unsigned int bit_if(bool condition, unsigned int bit)
 {
@@ -66,7 +63,7 @@ bool tcp_greet(struct tcp_conn *conn, const struct tcp_greeting *greeting,
 	if (greeting->enhanced)
 		end = mempcpy(end, &limits, sizeof(limits));
 	if (data && greeting->reject)
-		end = mempcpy(end, rejection_header, sizeof(rejection_header));
+		end = adapl_mark_rejection(end);
 	if (data && data->size)
 		end = mempcpy(end, data->bytes, data->size);
 	memcpy(header->key, keys[greeting->datagram][greeting->reply], sizeof(header->key));
@@ -143,14 +140,4 @@ int tcp_read_greeting(struct tcp_conn *conn, bool reply, struct tcp_greeting *gr
 			  "refusing %s, which asks for MPA markers; this provider sends none",
 			  adapl_addr_text(&conn->soft.conn.remote).text);
 	return 0;
-}
-
-bool tcp_parse_rejection(struct adapl_private_data *data)
-{
-	if (data->size < sizeof(rejection_header) ||
-	    memcmp(data->bytes, rejection_header, DAT_VERSION_SIZE) != 0)
-		return false;
-	data->bytes = (const uint8_t *)data->bytes + sizeof(rejection_header);
-	data->size -= sizeof(rejection_header);
-	return true;
 }

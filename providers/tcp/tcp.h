@@ -241,8 +241,6 @@ bool tcp_greet(struct tcp_conn *conn, const struct tcp_greeting *greeting,
 /* EAGAIN: it is not all there yet. `data` lasts until the socket is next read. */
 int tcp_read_greeting(struct tcp_conn *conn, bool reply, struct tcp_greeting *greeting,
 		      struct adapl_private_data *data);
-/* Leaves the consumer's part in `data`, if the rejection is a consumer's. */
-bool tcp_parse_rejection(struct adapl_private_data *data);
 
 /* conn.c */
 extern const struct soft_link tcp_link;

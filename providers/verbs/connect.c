@@ -2,6 +2,7 @@
 /* The active side: resolves the address and the route, then asks the peer. */
 #include <errno.h>
 
+#include "dapl/rejection.h"
 #include "providers/verbs/verbs.h"
 
 /* The status of a refusal on InfiniBand and RoCE: a REJ's reason, or a SIDR_REP's status. */
@@ -158,7 +159,7 @@ static void refused(struct vrb_conn *conn, const struct rdma_cm_event *event)
 	int status = event->status;
 
 	if ((conn->dev->iwarp || conn->datagram || status == REJ_CONSUMER) &&
-	    vrb_parse_rejection(&data))
+	    adapl_parse_rejection(&data))
 		adapl_conn_ended(&conn->base, ADAPL_END_REJECTED, data);
 	else if (status == (conn->datagram ? SIDR_UNSUPPORTED : REJ_INVALID_SERVICE_ID))
 		vrb_end(conn, ADAPL_END_NO_LISTENER);

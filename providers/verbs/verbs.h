@@ -351,7 +351,6 @@ void vrb_end_lingering(struct vrb_device *dev);
 /* wire.c */
 uint16_t vrb_port_of(DAT_CONN_QUAL qual);
 int vrb_send_rejection(struct vrb_conn *conn, struct adapl_private_data data);
-bool vrb_parse_rejection(struct adapl_private_data *data);
 struct rdma_conn_param vrb_conn_param(const struct vrb_conn *conn, struct adapl_private_data data);
 
 /* connect.c */

@@ -2,14 +2,8 @@
 /* What a connection's handshake holds. All of it is as libdaplofa has it, so the two can talk. */
 #include <errno.h>
 
+#include "dapl/rejection.h"
 #include "providers/verbs/verbs.h"
-
-enum {
-	DAT_VERSION_SIZE = 2,
-};
-
-/* The versions of DAT and of the provider. They tell a consumer's rejection from any other. */
-static const uint8_t rejection_header[] = { 2, 0, 2, 0 };
 
 uint16_t vrb_port_of(DAT_CONN_QUAL qual)
 {
@@ -19,23 +13,11 @@ uint16_t vrb_port_of(DAT_CONN_QUAL qual)
 
 int vrb_send_rejection(struct vrb_conn *conn, struct adapl_private_data data)
 {
-	uint8_t message[UINT8_MAX];
+	uint8_t message[UINT8_MAX], *end = adapl_mark_rejection(message);
 
-	memcpy(message, rejection_header, sizeof(rejection_header));
 	if (data.size)
-		memcpy(message + sizeof(rejection_header), data.bytes, data.size);
-	return rdma_reject(conn->id, message, sizeof(rejection_header) + data.size) ? errno : 0;
-}
-
-/* Leaves the consumer's part in `data`, if the rejection is a consumer's. */
-bool vrb_parse_rejection(struct adapl_private_data *data)
-{
-	if (data->size < sizeof(rejection_header) ||
-	    memcmp(data->bytes, rejection_header, DAT_VERSION_SIZE) != 0)
-		return false;
-	data->bytes = (const uint8_t *)data->bytes + sizeof(rejection_header);
-	data->size -= sizeof(rejection_header);
-	return true;
+		end = mempcpy(end, data.bytes, data.size);
+	return rdma_reject(conn->id, message, end - message) ? errno : 0;
 }
 
 struct rdma_conn_param vrb_conn_param(const struct vrb_conn *conn, struct adapl_private_data data)
