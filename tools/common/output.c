@@ -1,23 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Names DAT's results, and builds and prints JSON. */
+/* Builds and prints JSON. */
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "tools/common/output.h"
-
-struct tool_status_name tool_status_name(DAT_RETURN ret)
-{
-	struct tool_status_name name;
-	const char *type, *subtype;
-
-	if (dat_strerror(ret, &type, &subtype) == DAT_SUCCESS)
-		snprintf(name.text, sizeof(name.text), "%s%s%s", type, *subtype ? " " : "",
-			 subtype);
-	else
-		snprintf(name.text, sizeof(name.text), "error %#x", ret);
-	return name;
-}
 
 void tool_flush(void)
 {

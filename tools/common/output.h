@@ -6,15 +6,6 @@
 #include <json-c/json.h>
 #include <stdint.h>
 
-#include <dat2/udat.h>
-
-struct tool_status_name {
-	char text[128];
-};
-
-/* The names of a result's type and subtype. */
-struct tool_status_name tool_status_name(DAT_RETURN ret);
-
 void tool_flush(void);
 
 json_object *tool_json_object(void);

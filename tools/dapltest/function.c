@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "tools/common/output.h"
+#include "tools/common/names.h"
 #include "tools/dapltest/function.h"
 #include "tools/dapltest/report.h"
 

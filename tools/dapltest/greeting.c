@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "tools/common/names.h"
 #include "tools/dapltest/greeting.h"
 
 #define MAGIC UINT64_C(0x6461706c74657374) /* "dapltest" */
@@ -72,7 +73,7 @@ static const char *connect_failure(DAT_EVENT_NUMBER event, uint32_t purpose)
 	case DAT_CONNECTION_EVENT_UNREACHABLE:
 		return "the host is unreachable";
 	default:
-		return dt_event_name(event);
+		return tool_event_name(event);
 	}
 }
 

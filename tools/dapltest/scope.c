@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "tools/common/output.h"
+#include "tools/common/names.h"
 #include "tools/dapltest/scope.h"
 
 struct dt_object {

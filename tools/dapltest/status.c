@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Records failures, and names their causes. */
+/* Records failures and interruptions. */
 #include <err.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tools/common/output.h"
+#include "tools/common/names.h"
 #include "tools/dapltest/status.h"
 
 static atomic_bool interrupted;
@@ -63,45 +63,6 @@ void dt_catch_signals(void)
 bool dt_interrupted(void)
 {
 	return interrupted;
-}
-
-#define NAME(constant) \
-	case constant: \
-		return #constant
-
-const char *dt_event_name(DAT_EVENT_NUMBER event)
-{
-	switch (event) {
-		NAME(DAT_CONNECTION_EVENT_ESTABLISHED);
-		NAME(DAT_CONNECTION_EVENT_PEER_REJECTED);
-		NAME(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
-		NAME(DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
-		NAME(DAT_CONNECTION_EVENT_DISCONNECTED);
-		NAME(DAT_CONNECTION_EVENT_BROKEN);
-		NAME(DAT_CONNECTION_EVENT_TIMED_OUT);
-		NAME(DAT_CONNECTION_EVENT_UNREACHABLE);
-	default:
-		return "an event of another kind";
-	}
-}
-
-const char *dt_completion_name(DAT_DTO_COMPLETION_STATUS status)
-{
-	switch (status) {
-		NAME(DAT_DTO_ERR_FLUSHED);
-		NAME(DAT_DTO_ERR_LOCAL_LENGTH);
-		NAME(DAT_DTO_ERR_LOCAL_EP);
-		NAME(DAT_DTO_ERR_LOCAL_PROTECTION);
-		NAME(DAT_DTO_ERR_BAD_RESPONSE);
-		NAME(DAT_DTO_ERR_REMOTE_ACCESS);
-		NAME(DAT_DTO_ERR_REMOTE_RESPONDER);
-		NAME(DAT_DTO_ERR_TRANSPORT);
-		NAME(DAT_DTO_ERR_RECEIVER_NOT_READY);
-		NAME(DAT_DTO_ERR_PARTIAL_PACKET);
-		NAME(DAT_DTO_ERR_LOCAL_MM_ERROR);
-	default:
-		return "an unknown status";
-	}
 }
 
 void *dt_calloc(size_t count, size_t size)

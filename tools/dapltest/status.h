@@ -37,9 +37,6 @@ static inline bool dt_check(struct dt_status *status, const char *call, DAT_RETU
 void dt_catch_signals(void);
 bool dt_interrupted(void);
 
-const char *dt_event_name(DAT_EVENT_NUMBER event);
-const char *dt_completion_name(DAT_DTO_COMPLETION_STATUS status);
-
 /* For bookkeeping, not for buffers: the program ends if there is no memory. */
 void *dt_calloc(size_t count, size_t size);
 

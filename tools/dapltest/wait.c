@@ -2,6 +2,7 @@
 /* The three ways to wait for an event: in the EVD, by polling, and on a CNO. */
 #include <sched.h>
 
+#include "tools/common/names.h"
 #include "tools/dapltest/wait.h"
 
 enum {
@@ -96,19 +97,22 @@ bool dt_wait_connection(const struct dt_waiter *waiter, DAT_EVD_HANDLE evd, DAT_
 		return false;
 	return event.event_number == wanted ||
 	       dt_fail(waiter->status, "lost the connection to the %s: %s", waiter->peer,
-		       dt_event_name(event.event_number));
+		       tool_event_name(event.event_number));
 }
 
 bool dt_completed(const struct dt_waiter *waiter, const DAT_EVENT *event)
 {
 	DAT_DTO_COMPLETION_STATUS status = event->event_data.dto_completion_event_data.status;
+	const char *name;
 
 	if (event->event_number != DAT_DTO_COMPLETION_EVENT)
 		return dt_fail(waiter->status, "event %#x came in place of a completion",
 			       event->event_number);
-	return status == DAT_DTO_SUCCESS ||
-	       dt_fail(waiter->status, "lost the connection to the %s: %s", waiter->peer,
-		       dt_completion_name(status));
+	if (status == DAT_DTO_SUCCESS)
+		return true;
+	name = tool_completion_name(status);
+	return dt_fail(waiter->status, "lost the connection to the %s: %s", waiter->peer,
+		       name ? name : "an unknown status");
 }
 
 bool dt_wait_transfer(const struct dt_waiter *waiter, DAT_EVD_HANDLE evd, const char *what,

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/common/output.h"
+#include "tools/common/names.h"
 #include "tools/common/server.h"
 #include "tools/datperf/end.h"
 

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
+#include "tools/common/names.h"
 #include "tools/datperf/timing.h"
 #include "tools/datperf/transfer.h"
 
@@ -42,20 +43,11 @@ void perf_block(const struct perf_end *end, DAT_EVD_HANDLE evd, DAT_EVENT *event
 
 void perf_transfer_failed(const struct perf_end *end, DAT_DTO_COMPLETION_STATUS status)
 {
-	static const char *const names[] = {
-		[DAT_DTO_ERR_LOCAL_LENGTH] = "DAT_DTO_ERR_LOCAL_LENGTH",
-		[DAT_DTO_ERR_LOCAL_EP] = "DAT_DTO_ERR_LOCAL_EP",
-		[DAT_DTO_ERR_LOCAL_PROTECTION] = "DAT_DTO_ERR_LOCAL_PROTECTION",
-		[DAT_DTO_ERR_BAD_RESPONSE] = "DAT_DTO_ERR_BAD_RESPONSE",
-		[DAT_DTO_ERR_REMOTE_ACCESS] = "DAT_DTO_ERR_REMOTE_ACCESS",
-		[DAT_DTO_ERR_REMOTE_RESPONDER] = "DAT_DTO_ERR_REMOTE_RESPONDER",
-		[DAT_DTO_ERR_RECEIVER_NOT_READY] = "DAT_DTO_ERR_RECEIVER_NOT_READY",
-		[DAT_DTO_ERR_PARTIAL_PACKET] = "DAT_DTO_ERR_PARTIAL_PACKET",
-	};
+	const char *name = tool_completion_name(status);
 
 	if (status == DAT_DTO_ERR_FLUSHED || status == DAT_DTO_ERR_TRANSPORT)
 		perf_peer_lost(end);
-	if (status < sizeof(names) / sizeof(*names))
-		errx(EXIT_FAILURE, "a transfer failed: %s", names[status]);
+	if (name)
+		errx(EXIT_FAILURE, "a transfer failed: %s", name);
 	errx(EXIT_FAILURE, "a transfer failed with status %u", status);
 }
