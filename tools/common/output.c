@@ -69,7 +69,7 @@ void tool_json_require_utf8(json_object *json)
 	json_tokener_free(tokener);
 }
 
-void tool_json_finish(json_object *json)
+void tool_json_print(json_object *json)
 {
 	const int style =
 		JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
@@ -78,6 +78,11 @@ void tool_json_finish(json_object *json)
 	if (!text)
 		errx(EXIT_FAILURE, "out of memory");
 	puts(text);
+}
+
+void tool_json_finish(json_object *json)
+{
+	tool_json_print(json);
 	tool_flush();
 	json_object_put(json);
 }

@@ -17,7 +17,8 @@ void tool_json_figure(json_object *object, const char *key, double figure);
 /* Appends an empty object to the array `key` of `object`, and returns it. */
 json_object *tool_json_entry(json_object *object, const char *key);
 void tool_json_require_utf8(json_object *json);
-/* Prints `json` and frees it. */
+void tool_json_print(json_object *json);
+/* Prints and frees `json`, and flushes the output. */
 void tool_json_finish(json_object *json);
 
 #endif

@@ -31,7 +31,6 @@ size_t info_length(json_object *array);
 char *info_format(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 /* A line on standard output, with its control characters made harmless. */
 void info_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
-void info_print_json(json_object *object);
 
 /* child.c */
 

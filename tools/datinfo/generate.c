@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "tools/common/output.h"
 #include "tools/datinfo/datinfo.h"
 
 #define DEVICES "/sys/class/infiniband/"
@@ -154,7 +155,7 @@ bool info_generate(bool as_json, unsigned int seconds)
 	}
 	info_set(report, "file", NULL);
 	if (as_json)
-		info_print_json(report);
+		tool_json_print(report);
 	json_object_put(report);
 	if (!any)
 		warnx("no provider opens on this machine");

@@ -6,10 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "tools/common/output.h"
+#include "tools/common/parse.h"
 #include "tools/datinfo/datinfo.h"
 
 enum {
-	EXIT_USAGE = 2,
 	DEFAULT_TIMEOUT = 10,
 	MAX_TIMEOUT = 3600,
 };
@@ -111,7 +112,7 @@ static struct options parse_options(int argc, char **argv)
 static void print(json_object *report, const struct options *options)
 {
 	if (options->json)
-		info_print_json(report);
+		tool_json_print(report);
 	else
 		info_print(report, options->verbose || *options->names);
 	fflush(stdout);

@@ -129,10 +129,3 @@ void info_line(const char *format, ...)
 	free(line);
 	free(text);
 }
-
-void info_print_json(json_object *object)
-{
-	puts(json_object_to_json_string_ext(object, JSON_C_TO_STRING_PRETTY |
-							    JSON_C_TO_STRING_SPACED |
-							    JSON_C_TO_STRING_NOSLASHESCAPE));
-}
