@@ -3,11 +3,8 @@
 # What the tests of dapltest share. They restart in a network namespace, if one can be had.
 # shellcheck disable=SC2034 # the variables are for the tests
 
-if [ -z "${DAPLTEST_ISOLATED-}" ]; then
-	for flags in -n -rn; do
-		! unshare "$flags" ip link set lo up 2>/dev/null ||
-			DAPLTEST_ISOLATED=1 exec unshare "$flags" sh -c 'ip link set lo up && exec "$@"' sh "$0"
-	done
+if [ -z "${DAPLTEST_ISOLATED-}" ] && "${top_srcdir:?}/test/isolate"; then
+	DAPLTEST_ISOLATED=1 exec "$top_srcdir/test/isolate" "$0"
 fi
 
 # shellcheck source=test/tools/common.sh
