@@ -105,9 +105,9 @@ static void detach(struct adapl_cm *cm)
 	if (is_own(cm))
 		cm->ep->sender = cm->ep->conn = NULL;
 	/* A post or a poll can get here. */
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	cancel_state = adapl_cancel_off();
 	cm->ep->obj.ia->ops->disconnect(cm->conn);
-	pthread_setcancelstate(cancel_state, NULL);
+	adapl_cancel_restore(cancel_state);
 }
 
 static void free_conn(struct adapl_cm *cm)

@@ -132,9 +132,9 @@ DAT_RETURN adapl_ia_open(DAT_NAME_PTR name, DAT_COUNT qlen, DAT_EVD_HANDLE *asyn
 		return adapl_error(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED);
 	if (!async_evd || !out)
 		return adapl_bad_arg(async_evd ? 4 : 3);
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	cancel_state = adapl_cancel_off();
 	ret = open_adapter(instance, qlen, async_evd, out);
-	pthread_setcancelstate(cancel_state, NULL);
+	adapl_cancel_restore(cancel_state);
 	return ret;
 }
 
@@ -204,7 +204,7 @@ DAT_RETURN adapl_ia_close(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags)
 	free_memory(ia);
 	adapl_unlock(ia);
 	adapl_object_recycle(&ia->obj, ADAPL_IA);
-	pthread_setcancelstate(cancel_state, NULL);
+	adapl_cancel_restore(cancel_state);
 	return DAT_SUCCESS;
 }
 

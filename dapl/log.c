@@ -64,11 +64,11 @@ void adapl_log(const struct adapl_ia *ia, enum adapl_log_type type, const char *
 	if (type > ADAPL_LOG_WARN)
 		(void)snprintf(pid, sizeof(pid), "[%d]", getpid());
 
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	cancel_state = adapl_cancel_off();
 	if (destinations & TO_STDERR)
 		(void)fprintf(stderr, "anydapl%s: %s: %s\n", pid, name, line);
 	if (destinations & TO_SYSLOG)
 		syslog(LOG_USER | priority(type), "anydapl%s: %s: %s", pid, name, line);
-	pthread_setcancelstate(cancel_state, NULL);
+	adapl_cancel_restore(cancel_state);
 	errno = saved_errno;
 }

@@ -4,6 +4,7 @@
 #define ADAPL_SERVICES_H
 
 #include <netinet/in.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
@@ -68,6 +69,20 @@ struct adapl_timer {
 ADAPL_API void adapl_timer_init(struct adapl_timer *timer, void (*expired)(struct adapl_timer *));
 ADAPL_API void adapl_timer_start(struct adapl_ia *ia, struct adapl_timer *timer, uint64_t delay);
 ADAPL_API void adapl_timer_stop(struct adapl_timer *timer);
+
+/* Around calls that may reach a cancellation point, as those of rdma-core and libfabric do. */
+static inline int adapl_cancel_off(void)
+{
+	int state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+	return state;
+}
+
+static inline void adapl_cancel_restore(int state)
+{
+	pthread_setcancelstate(state, NULL);
+}
 
 /*
  * For the cancellation handler of a `post` that cannot keep clear of a cancellation point: the

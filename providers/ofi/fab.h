@@ -260,15 +260,6 @@ static inline bool fab_running(const struct fab_conn *conn)
 	return conn->state == FAB_ESTABLISHED && !conn->stopped && !conn->ended && !conn->hung_up;
 }
 
-/* Any call of libfabric may reach a cancellation point. */
-static inline int fab_cancel_off(void)
-{
-	int state;
-
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-	return state;
-}
-
 #define fab_log(dev, type, ...) adapl_log((dev)->base.ia, ADAPL_LOG_##type, __VA_ARGS__)
 
 /* library.c */

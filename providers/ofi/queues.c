@@ -145,7 +145,7 @@ void fab_close_cqs(struct fab_pd *pd)
 bool fab_poll(struct adapl_device *base)
 {
 	struct fab_device *dev = fab_device(base);
-	int cancel = fab_cancel_off();
+	int cancel = adapl_cancel_off();
 	bool worked = false;
 
 	if (dev->events_due || ++dev->polls % POLLS_PER_EVENT_READ == 0) {
@@ -155,7 +155,7 @@ bool fab_poll(struct adapl_device *base)
 	adapl_list_for_each(node, &dev->cqs)
 		worked |= cq_of(node)->reserved && fab_read_cq(cq_of(node));
 	worked |= fab_settle(dev);
-	pthread_setcancelstate(cancel, NULL);
+	adapl_cancel_restore(cancel);
 	return worked;
 }
 
@@ -177,11 +177,11 @@ void fab_arm(struct adapl_device *base, enum adapl_sleeper whom)
 	dev->events_due = true;
 	if (whom == ADAPL_WAKE_NOBODY)
 		return;
-	cancel = fab_cancel_off();
+	cancel = adapl_cancel_off();
 	idle = fab_may_block(dev, &dev->eq->fid);
 	adapl_list_for_each(node, &dev->cqs)
 		idle &= fab_may_block(dev, &cq_of(node)->fid->fid);
-	pthread_setcancelstate(cancel, NULL);
+	adapl_cancel_restore(cancel);
 	if (!idle)
 		adapl_poll_again(base->ia);
 }

@@ -49,13 +49,13 @@ void fab_post_receives(struct fab_conn *conn)
 
 static void replenish(struct fab_conn *conn)
 {
-	int cancel = fab_cancel_off();
+	int cancel = adapl_cancel_off();
 
 	fab_post_receives(conn);
 	if (conn->notes)
 		fab_send_notes(conn);
 	fab_settle_soon(conn->dev);
-	pthread_setcancelstate(cancel, NULL);
+	adapl_cancel_restore(cancel);
 }
 
 void fab_post_recv(struct adapl_conn *base, struct adapl_wr *wr)

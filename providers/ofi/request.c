@@ -211,7 +211,7 @@ void fab_transmit(struct fab_conn *conn)
 void fab_post(struct adapl_conn *base, struct adapl_wr *wr)
 {
 	struct fab_conn *conn = fab_conn(base);
-	int cancel = fab_cancel_off();
+	int cancel = adapl_cancel_off();
 
 	if (wr->op == ADAPL_OP_BIND)
 		fab_prepare_bind(wr);
@@ -220,5 +220,5 @@ void fab_post(struct adapl_conn *base, struct adapl_wr *wr)
 		fab_transmit(conn);
 	}
 	fab_settle_soon(conn->dev);
-	pthread_setcancelstate(cancel, NULL);
+	adapl_cancel_restore(cancel);
 }

@@ -120,9 +120,9 @@ void shm_stop_push(struct shm_conn *conn, uint32_t key)
 		adapl_cpu_relax();
 	}
 	cancel(conn->far, push);
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	cancel_state = adapl_cancel_off();
 	wait_out(conn, push);
-	pthread_setcancelstate(cancel_state, NULL);
+	adapl_cancel_restore(cancel_state);
 }
 
 /* Returns whether that connection is still in a write. */

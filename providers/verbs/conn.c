@@ -93,7 +93,7 @@ void vrb_disconnect(struct adapl_conn *base)
 	struct vrb_device *dev = conn->dev;
 	bool attempting = dev->iwarp && conn->state == VRB_CONNECTING && !conn->peer_left;
 	bool established = conn->state == VRB_ESTABLISHED;
-	int cancel = vrb_cancel_off();
+	int cancel = adapl_cancel_off();
 	bool sigpipe = vrb_sigpipe_off(dev);
 	bool told;
 
@@ -117,7 +117,7 @@ void vrb_disconnect(struct adapl_conn *base)
 	}
 	conn->queues = NULL;
 	vrb_sigpipe_restore(sigpipe);
-	vrb_cancel_restore(cancel);
+	adapl_cancel_restore(cancel);
 }
 
 void vrb_free_conn(struct adapl_conn *base)

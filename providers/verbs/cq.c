@@ -142,14 +142,14 @@ void vrb_arm(struct adapl_device *base, enum adapl_sleeper whom)
 	if (whom == ADAPL_WAKE_NOBODY)
 		return;
 	/* A waiter comes here with the lock held, and may have been cancelled. */
-	cancel = vrb_cancel_off();
+	cancel = adapl_cancel_off();
 	/* Set by vrb_sleep(). Only a hint: missing it costs one needless wake-up. */
 	if (atomic_exchange_explicit(&dev->notified, false, memory_order_relaxed))
 		take_notification(dev);
 	for (struct vrb_cq *cq = dev->cqs; cq; cq = cq->next)
 		if (cq->reserved)
 			ibv_req_notify_cq(cq->ibv, 0);
-	vrb_cancel_restore(cancel);
+	adapl_cancel_restore(cancel);
 }
 
 /* It can be cancelled anywhere, so it leaves the channel's event for vrb_arm() to take. */

@@ -164,7 +164,7 @@ static void settle_conn(struct vrb_conn *conn)
 
 void vrb_settle(struct vrb_device *dev)
 {
-	int cancel = vrb_cancel_off();
+	int cancel = adapl_cancel_off();
 
 	dev->unsettled = false;
 	while (!adapl_list_empty(&dev->troubled))
@@ -182,5 +182,5 @@ void vrb_settle(struct vrb_device *dev)
 		dev->faults &= ~(1U << fault);
 		adapl_device_fault(&dev->base, fault);
 	}
-	vrb_cancel_restore(cancel);
+	adapl_cancel_restore(cancel);
 }

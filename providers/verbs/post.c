@@ -111,7 +111,7 @@ static void add_operands(const struct adapl_wr *wr, struct ibv_send_wr *send)
 
 static int post_to_siw(struct vrb_conn *conn, struct adapl_wr *wr, struct ibv_send_wr *send)
 {
-	int cancel = vrb_cancel_off();
+	int cancel = adapl_cancel_off();
 	bool sigpipe = vrb_sigpipe_off(conn->dev);
 	struct ibv_send_wr *bad;
 	int err;
@@ -126,7 +126,7 @@ static int post_to_siw(struct vrb_conn *conn, struct adapl_wr *wr, struct ibv_se
 	}
 	err = ibv_post_send(conn->qp.ibv, send, &bad);
 	vrb_sigpipe_restore(sigpipe);
-	vrb_cancel_restore(cancel);
+	adapl_cancel_restore(cancel);
 	/* The request is queued but the doorbell failed: the connection's end is on its way. */
 	return err == -1 ? 0 : err;
 }
@@ -175,11 +175,11 @@ static __attribute__((noinline)) void post_any(struct vrb_conn *conn, struct ada
 
 	track_fence(conn, wr);
 	if (wr->op == ADAPL_OP_BIND) {
-		int cancel = vrb_cancel_off();
+		int cancel = adapl_cancel_off();
 
 		err = vrb_post_bind(conn, wr);
 		conn->qp.quiet = 0;
-		vrb_cancel_restore(cancel);
+		adapl_cancel_restore(cancel);
 	} else if (!conn->qp.unposted) {
 		err = post_transfer(conn, wr);
 	}

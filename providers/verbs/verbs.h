@@ -235,20 +235,6 @@ static inline int vrb_errno(void)
 	return err ? err : EIO;
 }
 
-/* rdma-core talks to the kernel through write(), which is a cancellation point. */
-static inline int vrb_cancel_off(void)
-{
-	int state;
-
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-	return state;
-}
-
-static inline void vrb_cancel_restore(int state)
-{
-	pthread_setcancelstate(state, NULL);
-}
-
 #define vrb_log(dev, type, ...) adapl_log((dev)->base.ia, ADAPL_LOG_##type, __VA_ARGS__)
 
 /* settings.c */

@@ -56,14 +56,14 @@ static int new_window(struct vrb_mw *mw)
 
 static void close_window(struct window *window)
 {
-	int cancel = vrb_cancel_off();
+	int cancel = adapl_cancel_off();
 
 	vrb_released(vrb_device(window->pd->base.dev), "free a memory window",
 		     ibv_dealloc_mw(window->ibv));
 	adapl_list_del(&window->open_node);
 	window->ibv = NULL;
 	vrb_free_pd(&window->pd->base);
-	vrb_cancel_restore(cancel);
+	adapl_cancel_restore(cancel);
 }
 
 static void retire(struct window *window)
