@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "dapl/transport.h"
@@ -30,11 +31,32 @@ static int open_device(struct adapl_ia *ia, const struct adapl_config *config,
 	return ENODEV;
 }
 
+/* The core requires these, and calls none of them unless an open succeeds. */
+#define UNREACHED(op) .op = (__typeof__(transport.op))abort
+
 static const struct adapl_transport transport = {
 	.abi = ADAPL_TRANSPORT_ABI,
 	.name = "pigeon",
 	.params = params,
 	.open = open_device,
+	UNREACHED(close),
+	UNREACHED(alloc_pd),
+	UNREACHED(free_pd),
+	UNREACHED(reg_mr),
+	UNREACHED(dereg_mr),
+	UNREACHED(listen),
+	UNREACHED(unlisten),
+	UNREACHED(connect),
+	UNREACHED(accept),
+	UNREACHED(reject),
+	UNREACHED(disconnect),
+	UNREACHED(free_conn),
+	UNREACHED(post),
+	UNREACHED(post_recv),
+	UNREACHED(poll),
+	UNREACHED(arm),
+	UNREACHED(sleep),
+	UNREACHED(wake),
 };
 
 void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *instance_data)
