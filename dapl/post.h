@@ -63,7 +63,8 @@ ADAPL_INLINE void adapl_take_one_segment(struct adapl_wr *wr, const DAT_LMR_TRIP
 ADAPL_INLINE DAT_RETURN adapl_take_segments(const struct adapl_ia *ia, const struct adapl_pz *pz,
 					    const struct adapl_post *post, struct adapl_wr *wr)
 {
-	if (adapl_unlikely(!adapl_is_one_segment(ia, pz, post->writes, post->count, post->iov)))
+	if (adapl_unlikely(!post->iov ||
+			   !adapl_is_one_segment(ia, pz, post->writes, post->count, post->iov)))
 		return adapl_copy_segments(ia, pz, post->iov, post->count, post->writes, wr);
 	adapl_take_one_segment(wr, post->iov);
 	return DAT_SUCCESS;

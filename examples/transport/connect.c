@@ -177,33 +177,41 @@ static void take_client(struct adapl_watch *watch, uint32_t events)
 	}
 }
 
+static int open_listener(struct ux_listener *listener)
+{
+	struct sockaddr_un name = name_of(&listener->addr, listener->qual);
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCKET_FLAGS, 0), err;
+
+	if (fd < 0)
+		return errno;
+	listener->watch = (struct adapl_watch){ .fd = fd, .ready = take_client };
+	if (bind(fd, (struct sockaddr *)&name, sizeof(name)) || listen(fd, SOMAXCONN))
+		err = errno;
+	else
+		err = adapl_watch_add(listener->dev->base.ia, &listener->watch, EPOLLIN);
+	if (err)
+		close(fd);
+	return err;
+}
+
 int ux_listen(struct adapl_device *dev, const union adapl_addr *addr, DAT_CONN_QUAL qual,
 	      struct adapl_listener **out)
 {
 	struct ux_listener *listener = calloc(1, sizeof(*listener));
-	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCKET_FLAGS, 0), err;
-	union adapl_addr at = addr ? *addr : dev->addr;
-	struct sockaddr_un name = name_of(&at, qual);
+	int err;
 
-	if (!adapl_addr_is_loopback(&at)) {
-		err = EADDRNOTAVAIL;
-	} else if (!listener || fd < 0 || bind(fd, (struct sockaddr *)&name, sizeof(name)) ||
-		   listen(fd, SOMAXCONN)) {
-		err = listener ? errno : ENOMEM;
-	} else {
-		listener->dev = ux_device_of(dev);
-		listener->addr = at;
-		listener->qual = qual;
-		listener->watch = (struct adapl_watch){ .fd = fd, .ready = take_client };
-		adapl_timer_init(&listener->pause, resume);
-		adapl_list_init(&listener->clients);
-		err = adapl_watch_add(dev->ia, &listener->watch, EPOLLIN);
-		*out = &listener->base;
-	}
-	if (err && fd >= 0)
-		close(fd);
+	if (!listener)
+		return ENOMEM;
+	listener->dev = ux_device_of(dev);
+	listener->addr = addr ? *addr : dev->addr;
+	listener->qual = qual;
+	adapl_timer_init(&listener->pause, resume);
+	adapl_list_init(&listener->clients);
+	err = adapl_addr_is_loopback(&listener->addr) ? open_listener(listener) : EADDRNOTAVAIL;
 	if (err)
 		free(listener);
+	else
+		*out = &listener->base;
 	return err;
 }
 
