@@ -45,6 +45,12 @@ the providers of dapl.
 %package ofi
 Summary:        DAT (uDAPL) provider for the networks of libfabric
 Requires:       %{name}%{?_isa} = %{version}-%{release}
+# It is loaded at run time, so no scan finds it.
+%if 0%{?__isa_bits} == 32
+Requires:       libfabric.so.1
+%else
+Requires:       libfabric.so.1()(64bit)
+%endif
 
 %description ofi
 The ofi provider of anydapl.
