@@ -6,6 +6,10 @@
 #include <errno.h>
 #include <sys/param.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 #include "dapl/progress.h"
 
 enum {
@@ -106,10 +110,23 @@ static void leave(struct adapl_waiter *waiter)
 	}
 }
 
+/* AddressSanitizer does not learn that a cancellation has left the frames of `sleep` behind. */
+ADAPL_INLINE void forget_unwound_frames(void)
+{
+#ifdef __SANITIZE_ADDRESS__
+	enum {
+		DEPTH = 8192
+	};
+
+	ASAN_UNPOISON_MEMORY_REGION((char *)__builtin_frame_address(0) - DEPTH, DEPTH);
+#endif
+}
+
 static void cancelled(void *arg)
 {
 	struct adapl_waiter *waiter = arg;
 
+	forget_unwound_frames();
 	adapl_lock(waiter->ia);
 	wake_up(waiter);
 	leave(waiter);

@@ -131,8 +131,6 @@ int tcp_device_init(struct tcp_device *dev, struct soft_device *soft, bool wildc
 	err = watch_idly(dev, &dev->bell, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
 	if (err)
 		goto close_set;
-	dev->slept_on[0] = (struct pollfd){ dev->set.fd, POLLIN, 0 };
-	dev->slept_on[1] = (struct pollfd){ dev->bell.fd, POLLIN, 0 };
 	dev->batch = calloc(1, sizeof(*dev->batch));
 	if (dev->batch) {
 		if (wildcard)

@@ -4,6 +4,7 @@
  * have completed. So it is only half closed, and its input discarded until the peer closes too.
  */
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>

@@ -4,6 +4,7 @@
  * a waiter sleeps on, and the adapter's thread watches only while nobody else does.
  */
 #include <errno.h>
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -92,7 +93,9 @@ void tcp_arm(struct tcp_device *dev, enum adapl_sleeper whom)
 
 int tcp_sleep(struct tcp_device *dev, const struct timespec *timeout)
 {
-	return ppoll(dev->slept_on, 2, timeout, NULL) < 0 && errno == EINTR ? EINTR : 0;
+	struct pollfd fds[] = { { dev->set.fd, POLLIN, 0 }, { dev->bell.fd, POLLIN, 0 } };
+
+	return ppoll(fds, 2, timeout, NULL) < 0 && errno == EINTR ? EINTR : 0;
 }
 
 void tcp_wake(struct tcp_device *dev)

@@ -3,8 +3,6 @@
 #ifndef TCP_H
 #define TCP_H
 
-#include <poll.h>
-
 #include "providers/soft/listen.h"
 #include "providers/soft/request.h"
 #include "providers/soft/target.h"
@@ -59,8 +57,6 @@ struct tcp_device {
 	unsigned int polls;
 	struct adapl_watch set;	 /* an epoll set of `conns` */
 	struct adapl_watch bell; /* an eventfd, for the waiter */
-	/* Not on the stack, where a cancelled waiter would leave ASan's guards around it. */
-	struct pollfd slept_on[2];
 	enum adapl_sleeper sleeper;
 	bool rung;
 	struct adapl_list closing;
