@@ -26,7 +26,7 @@ enum {
 
 static inline bool shm_can_guard(void)
 {
-	return __rseq_size;
+	return __rseq_size && __builtin_cpu_supports("avx");
 }
 
 /*
@@ -96,19 +96,17 @@ static inline bool shm_guarded_blocks(struct shm_guard guard, char *to, const ch
 	__asm__ volatile(SHM_GUARDED("test %[at], %[at]\n"
 				     "jz 2f\n"
 				     ".p2align 5\n"
-				     "5: movups (%[from], %[at]), %%xmm0\n"
-				     "movups 16(%[from], %[at]), %%xmm1\n"
-				     "movups 32(%[from], %[at]), %%xmm2\n"
-				     "movups 48(%[from], %[at]), %%xmm3\n"
-				     "movups %%xmm0, (%[to], %[at])\n"
-				     "movups %%xmm1, 16(%[to], %[at])\n"
-				     "movups %%xmm2, 32(%[to], %[at])\n"
-				     "movups %%xmm3, 48(%[to], %[at])\n"
+				     "5: vmovups (%[from], %[at]), %%ymm0\n"
+				     "vmovups 32(%[from], %[at]), %%ymm1\n"
+				     "vmovups %%ymm0, (%[to], %[at])\n"
+				     "vmovups %%ymm1, 32(%[to], %[at])\n"
 				     "add $64, %[at]\n"
-				     "jnz 5b")
+				     "jnz 5b") "\nvzeroupper"
 			 : [ok] "=&r"(ok), [at] "+&r"(at)
 			 : [to] "r"(to + length), [from] "r"(from + length), SHM_GUARD_INPUTS(guard)
-			 : "cc", "memory", "xmm0", "xmm1", "xmm2", "xmm3");
+			 : "cc", "memory", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6",
+			   "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14",
+			   "xmm15");
 	return ok;
 }
 
