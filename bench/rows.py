@@ -77,8 +77,9 @@ ROWS = [
         Datperf("write", "latency"), [Limit("cma_latency", "process_vm_writev")]),
     Row("shm-alloc-latency", "8-byte write to dat_ext_mem_alloc memory", Unit.LATENCY, 8,
         Datperf("write", "latency", "--memory=adapter"), [Ucx("ucp_put_lat"), CACHE_LINE]),
+    # The target sleeps, as that of the limit does.
     Row("shm-alloc-1m", "1 MiB writes to dat_ext_mem_alloc memory", Unit.BANDWIDTH, MIB,
-        Datperf("write", "stream", "--memory=adapter"),
+        Datperf("write", "stream", "--memory=adapter --blocking"),
         [Ucx("ucp_put_bw"), Limit("memcpy_1m", "memcpy")]),
     Row("shm-blocking", "8-byte send, blocking", Unit.LATENCY, 8, BLOCKING, [FUTEX]),
     Row("shm-one-cpu", "8-byte send, blocking, both ends on one CPU", Unit.LATENCY, 8, BLOCKING,
