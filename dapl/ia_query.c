@@ -47,6 +47,7 @@ void adapl_ia_describe(struct adapl_ia *ia)
 	add(ia, DAT_ATTR_IMMED_DATA_SIZE, ia->immed_text);
 	add(ia, DAT_ATTR_IMMED_DATA_MODE, caps->immed_size ? "native" : "emulated");
 	add_flag(ia, DAT_ATTR_SEND_WAITS, caps->send_waits);
+	add_flag(ia, DAT_ATTR_DELIVERY_COMPLETE, caps->delivery_complete);
 	add_flag(ia, DAT_ATTR_PASSIVE_SENDS_FIRST, caps->passive_sends_first);
 	add_flag(ia, DAT_ATTR_TAIL_LAST, caps->tail_last);
 	add_flag(ia, DAT_ATTR_PRIVATE_DATA_EXACT, caps->private_data_exact);

@@ -76,7 +76,8 @@ struct adapl_caps {
 	bool send_waits, passive_sends_first, tail_last, private_data_exact;
 	/* No window can be `for_conn`, and so no send can invalidate one. */
 	bool pd_windows_only;
-	uint64_t reserved[8];
+	bool delivery_complete; /* reported as DAT_ATTR_DELIVERY_COMPLETE */
+	uint64_t reserved[7];
 };
 
 struct adapl_device {

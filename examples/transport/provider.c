@@ -27,6 +27,7 @@ static const struct adapl_caps caps = {
 	.max_private_data = UX_PRIVATE_DATA,
 	.offload = true,
 	.send_waits = true,
+	.delivery_complete = true,
 	.passive_sends_first = true,
 	.private_data_exact = true,
 };

@@ -32,6 +32,7 @@ int soft_device_init(struct soft_device *dev, struct adapl_ia *ia, struct soft_k
 		.datagrams = true,
 		.solicited = true,
 		.send_waits = true,
+		.delivery_complete = true,
 		.passive_sends_first = true,
 		.tail_last = true,
 		.private_data_exact = true,

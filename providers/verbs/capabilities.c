@@ -57,6 +57,8 @@ static void set_features(struct vrb_device *dev)
 	caps->srq_same_pd = dev->rxe;
 	caps->read_sink_is_remote = dev->iwarp && !dev->siw;
 	caps->send_waits = !dev->iwarp && dev->settings.rnr_retry == VRB_RETRY_FOREVER;
+	/* InfiniBand completes a request on its acknowledgement, and iWARP once TCP has it. */
+	caps->delivery_complete = !dev->iwarp;
 	caps->passive_sends_first = !dev->iwarp;
 	caps->private_data_exact = dev->iwarp;
 	/* Verbs has no flag for a solicited receive, and no rule on the order of placement. */

@@ -101,6 +101,7 @@ static void new_provider_attr(DAT_PROVIDER_ATTR *attr, const DAT1_PROVIDER_ATTR 
 	static const char *const kept[] = {
 		DAT_ATTR_SEND_WAITS,	     DAT_ATTR_PASSIVE_SENDS_FIRST, DAT_ATTR_TAIL_LAST,
 		DAT_ATTR_PRIVATE_DATA_EXACT, DAT_ATTR_REGISTRATION_PINS,   "DAT_IB_RDMA_READ",
+		DAT_ATTR_DELIVERY_COMPLETE,
 	};
 	DAT_NAMED_ATTR *list = new_memory(COUNT(kept) * sizeof(*list));
 

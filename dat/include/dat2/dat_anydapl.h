@@ -22,6 +22,8 @@ extern "C" {
 #define DAT_ATTR_IMMED_DATA_MODE "DAT_IMMED_DATA_MODE"
 /* The rest hold TRUE or FALSE. A send waits for a receive that is posted late. */
 #define DAT_ATTR_SEND_WAITS "DAT_SEND_WAITS"
+/* A successful write is in the target's memory, and a successful send has its receive. */
+#define DAT_ATTR_DELIVERY_COMPLETE "DAT_DELIVERY_COMPLETE"
 /* The accepting side may send before it has received anything. */
 #define DAT_ATTR_PASSIVE_SENDS_FIRST "DAT_PASSIVE_SENDS_FIRST"
 /* The last 8 bytes of a transfer become visible after all the others. */
