@@ -16,6 +16,7 @@ enum {
 	ADAPL_MAX_EVD_QLEN = 1 << 24,
 	ADAPL_MAX_ATTRS = 40,
 	ADAPL_WATCH_BATCH = 64,
+	ADAPL_TIMER_BUCKETS = 64,
 };
 
 /* One dat.conf entry. Never freed, since stale handles lead here; reused once it is not `live`. */
@@ -35,6 +36,17 @@ struct adapl_lock {
 	bool forked; /* in a child: held for good */
 };
 
+struct adapl_timer_bucket {
+	struct adapl_list timers;
+	uint64_t earliest; /* may be that of a timer that was stopped */
+};
+
+struct adapl_timers {
+	uint64_t base; /* in the past, and no timer is due before it */
+	uint64_t used; /* a bit for each bucket that may hold timers */
+	struct adapl_timer_bucket buckets[ADAPL_TIMER_BUCKETS];
+};
+
 /* The adapter's thread. */
 struct adapl_loop {
 	pthread_t thread;
@@ -42,13 +54,13 @@ struct adapl_loop {
 	int epoll_fd;
 	struct adapl_watch bell;
 	struct adapl_list watches;
-	struct adapl_list timers; /* soonest first */
-	uint64_t wakes_at;	  /* 0 while it is awake or has been rung */
+	uint64_t wakes_at; /* 0 while it is awake or has been rung */
 	unsigned int removals;
 	struct epoll_event batch[ADAPL_WATCH_BATCH];
 	int batch_size;
 	bool rung;
 	bool stopping;
+	struct adapl_timers timers;
 };
 
 /* Who does the adapter's work; progress.c tells how that is decided. */
@@ -198,6 +210,12 @@ int adapl_config_parse(struct adapl_ia *ia);
 /* fork.c */
 int adapl_fork_track(struct adapl_ia *ia);
 void adapl_fork_forget(struct adapl_ia *ia);
+
+/* timer.c */
+void adapl_timers_init(struct adapl_timers *timers);
+/* No timer is due before this. */
+uint64_t adapl_timers_next(struct adapl_timers *timers);
+void adapl_timers_run(struct adapl_timers *timers);
 
 /* loop.c */
 int adapl_loop_init(struct adapl_ia *ia);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The adapter's thread, with the descriptors and timers that it looks after. */
+/* The adapter's thread, with the descriptors that it watches. */
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
@@ -83,68 +83,6 @@ void adapl_watch_remove(struct adapl_ia *ia, struct adapl_watch *watch)
 	for (int i = 0; i < loop->batch_size; i++)
 		if (loop->batch[i].data.ptr == watch)
 			loop->batch[i].data.ptr = NULL;
-}
-
-static struct adapl_timer *timer_of(struct adapl_list *node)
-{
-	return adapl_container_of(node, struct adapl_timer, node);
-}
-
-void adapl_timer_init(struct adapl_timer *timer, void (*expired)(struct adapl_timer *))
-{
-	timer->expired = expired;
-	adapl_list_init(&timer->node);
-}
-
-static void start_timer(struct adapl_ia *ia, struct adapl_timer *timer, uint64_t due)
-{
-	struct adapl_list *timers = &ia->loop.timers, *before = timers;
-
-	adapl_list_del(&timer->node);
-	timer->due = due;
-	/* Most timers belong at one end or the other. */
-	if (!adapl_list_empty(timers) && timer->due < timer_of(timers->next)->due)
-		before = timers->next;
-	else
-		while (before->prev != timers && timer_of(before->prev)->due > timer->due)
-			before = before->prev;
-	adapl_list_add(before, &timer->node);
-	if (timer->due < ia->loop.wakes_at)
-		adapl_loop_ring(ia);
-}
-
-void adapl_timer_start(struct adapl_ia *ia, struct adapl_timer *timer, uint64_t delay)
-{
-	start_timer(ia, timer, adapl_now() + delay);
-}
-
-void adapl_timer_start_roughly(struct adapl_ia *ia, struct adapl_timer *timer, uint64_t delay)
-{
-	uint64_t due = adapl_now() + delay;
-
-	start_timer(ia, timer, due - due % (delay / 16 + 1));
-}
-
-void adapl_timer_stop(struct adapl_timer *timer)
-{
-	adapl_list_del(&timer->node);
-}
-
-static uint64_t next_timer(struct adapl_loop *loop)
-{
-	return adapl_list_empty(&loop->timers) ? ADAPL_NEVER : timer_of(loop->timers.next)->due;
-}
-
-static void run_timers(struct adapl_loop *loop)
-{
-	uint64_t now = adapl_now();
-
-	while (next_timer(loop) < now) {
-		struct adapl_timer *timer = timer_of(loop->timers.next);
-
-		adapl_list_del(&timer->node);
-		timer->expired(timer);
-	}
 }
 
 static int wait_until(struct adapl_loop *loop, uint64_t due)
@@ -233,10 +171,10 @@ static void *run(void *arg)
 	while (!loop->stopping) {
 		bool busy;
 
-		run_timers(loop);
+		adapl_timers_run(&loop->timers);
 		busy = adapl_serve(ia);
 		adapl_outbox_deliver(ia);
-		run_watches(ia, busy || loop->rung ? 0 : next_timer(loop));
+		run_watches(ia, busy || loop->rung ? 0 : adapl_timers_next(&loop->timers));
 	}
 	adapl_outbox_deliver(ia);
 	adapl_unlock(ia);
@@ -255,7 +193,7 @@ int adapl_loop_init(struct adapl_ia *ia)
 	int err;
 
 	adapl_list_init(&loop->watches);
-	adapl_list_init(&loop->timers);
+	adapl_timers_init(&loop->timers);
 	loop->thread_id = 0;
 	loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (loop->epoll_fd < 0)

@@ -73,12 +73,20 @@ bool adapter_serve(struct adapter *adapter)
 
 void adapter_expire_timer(struct adapter *adapter)
 {
-	struct adapl_list *timers = &adapter->core->loop.timers;
-	struct adapl_timer *timer;
+	struct adapl_timers *timers = &adapter->core->loop.timers;
+	struct adapl_timer *timer = NULL;
 
-	if (adapl_list_empty(timers))
+	for (size_t i = 0; i < ADAPL_TIMER_BUCKETS && !timer; i++) {
+		adapl_list_for_each(node, &timers->buckets[i].timers) {
+			struct adapl_timer *other =
+				adapl_container_of(node, struct adapl_timer, node);
+
+			if (!timer || other->due < timer->due)
+				timer = other;
+		}
+	}
+	if (!timer)
 		return;
-	timer = adapl_container_of(timers->next, struct adapl_timer, node);
 	adapl_list_del(&timer->node);
 	timer->expired(timer);
 }
