@@ -279,6 +279,11 @@ static inline bool fab_running(const struct fab_conn *conn)
 
 #define fab_log(dev, type, ...) adapl_log((dev)->base.ia, ADAPL_LOG_##type, __VA_ARGS__)
 
+/* environment.c */
+int fab_override_environment(void);
+/* Keeps every change that anything else has made since. */
+void fab_restore_environment(void);
+
 /* library.c */
 int fab_load(struct adapl_ia *ia);
 /* Refuses a fabric that cannot work in this process, if it is a forked child. */

@@ -12,14 +12,6 @@
 
 struct fab_library fab_lib;
 
-static char *settings[] = {
-	/* libinfinipath would take over SIGSEGV, SIGINT, SIGTERM and others, and exit from them. */
-	(char[]){ "IPATH_NO_BACKTRACE=1" },
-	/* The cache patches the C library's memory calls, and keeps a closed region's key alive. */
-	(char[]){ "FI_MR_CACHE_MAX_COUNT=0" },
-	(char[]){ "FI_MR_CACHE_MONITOR=disabled" },
-};
-
 /* The process in which it started, or 0 before that. */
 static pid_t starter;
 
@@ -43,28 +35,14 @@ static int start(struct adapl_ia *ia)
 	return 0;
 }
 
-/* Unlike setenv(), lending a copy of the environment is safe beside a thread that reads it. */
 static int load(struct adapl_ia *ia)
 {
-	/* Never freed, since such a thread may still be in it. Another try uses it again. */
-	static char **lent;
-	static size_t lent_count;
-	char **own = environ;
-	size_t count = 0, added = sizeof(settings) / sizeof(settings[0]);
-	int err;
+	int err = fab_override_environment();
 
-	while (own && own[count])
-		count++;
-	if (!lent || count != lent_count)
-		lent = calloc(added + count + 1, sizeof(*lent));
-	if (!lent)
-		return ENOMEM;
-	lent_count = count;
-	for (size_t i = 0; i < added + count; i++)
-		lent[i] = i < added ? settings[i] : own[i - added];
-	environ = lent;
+	if (err)
+		return err;
 	err = start(ia);
-	environ = own;
+	fab_restore_environment();
 	return err;
 }
 

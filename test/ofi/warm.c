@@ -2,6 +2,7 @@
 /*
  * Preloaded into the conformance suite. libfabric takes a third of a second to start, and this lets
  * each case's process inherit that from the first. The settings are those that the provider uses.
+ * opening.test runs without it, and tests the provider's own start-up.
  */
 #include <dlfcn.h>
 #include <err.h>

@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The variables that libfabric sees while it starts. */
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "providers/ofi/fab.h"
+
+static struct setting {
+	const char *name;
+	char *entry;
+	char *replaced; /* the program's own entry, if it had one */
+} settings[] = {
+	/* libinfinipath would take over SIGSEGV, SIGINT, SIGTERM and others, and exit from them. */
+	{ .name = "IPATH_NO_BACKTRACE", .entry = (char[]){ "IPATH_NO_BACKTRACE=1" } },
+	/* The cache patches the C library's memory calls, and keeps a closed region's key alive. */
+	{ .name = "FI_MR_CACHE_MAX_COUNT", .entry = (char[]){ "FI_MR_CACHE_MAX_COUNT=0" } },
+	{ .name = "FI_MR_CACHE_MONITOR", .entry = (char[]){ "FI_MR_CACHE_MONITOR=disabled" } },
+};
+
+enum {
+	NUM_SETTINGS = sizeof(settings) / sizeof(settings[0])
+};
+
+/* Where the variable is in `list`, or else the NULL at its end. */
+static char **find(char **list, const char *name)
+{
+	size_t length = strlen(name);
+
+	while (*list && (strncmp(*list, name, length) != 0 || (*list)[length] != '='))
+		list++;
+	return list;
+}
+
+/* They go into a copy, because setenv() could free the array under a thread that is in getenv(). */
+int fab_override_environment(void)
+{
+	/* Never freed. If it is still the environment at another try, it still has room. */
+	static char **copy;
+	char **own = environ;
+
+	if (!copy || copy != own) {
+		size_t count = 0;
+
+		while (own && own[count])
+			count++;
+		copy = calloc(count + NUM_SETTINGS + 1, sizeof(*copy));
+		if (!copy)
+			return ENOMEM;
+		for (size_t i = 0; i < count; i++)
+			copy[i] = own[i];
+	}
+	for (size_t i = 0; i < NUM_SETTINGS; i++) {
+		char **slot = find(copy, settings[i].name);
+
+		settings[i].replaced = *slot;
+		*slot = settings[i].entry;
+	}
+	/* Pairs with the dependent loads of a thread that is in getenv(). */
+	__atomic_store_n(&environ, copy, __ATOMIC_RELEASE);
+	return 0;
+}
+
+/*
+ * Anything may have called setenv() meanwhile, which frees earlier arrays, so only the current one
+ * can be used. Removing or replacing an entry frees nothing.
+ */
+void fab_restore_environment(void)
+{
+	for (const struct setting *s = settings; s < settings + NUM_SETTINGS; s++) {
+		if (getenv(s->name) != strchr(s->entry, '=') + 1)
+			continue;
+		if (s->replaced)
+			putenv(s->replaced);
+		else
+			unsetenv(s->name);
+	}
+}
