@@ -59,6 +59,12 @@ static void set_features(struct fab_device *dev)
 	caps->pins = fab_has_mr_mode(dev, FI_MR_ALLOCATED);
 	caps->send_waits =
 		dev->notes || (info->domain_attr->resource_mgmt == FI_RM_ENABLED && !iwarp);
+	/*
+	 * With notes, a send waits for its receive and requests ask for FI_DELIVERY_COMPLETE. The
+	 * verbs provider lacks that level, but InfiniBand and RoCE complete a request on its
+	 * acknowledgement. iWARP does so once TCP has it.
+	 */
+	caps->delivery_complete = dev->notes || info->ep_attr->protocol == FI_PROTO_RDMA_CM_IB_RC;
 	caps->passive_sends_first = !iwarp;
 	caps->private_data_exact = true;
 	/* The verbs provider claims FI_ORDER_DATA for every device, and Soft-RoCE lacks it. */

@@ -31,7 +31,7 @@ bool fab_started(struct fab_conn *conn, struct fab_ring *ring, ssize_t ret)
 	return false;
 }
 
-/* A stream that is closed may lose what it had not delivered. */
+/* set_features() says on which fabrics these mean that the request has been delivered. */
 static uint64_t completion_flags(const struct fab_conn *conn)
 {
 	return FI_COMPLETION | (conn->notes ? FI_DELIVERY_COMPLETE : FI_TRANSMIT_COMPLETE);

@@ -10,7 +10,8 @@ preloaded() {
 ofi_suite() {
 	[ -n "${FULL_SIZE-}" ] || set -- connect.rejected send.one_message/processes \
 		immed.suppressed_waits_for_a_late_receive/processes \
-		assume1_progress.read_lands/processes
+		assume1_progress.read_lands/processes \
+		assume11_delivery.write_covers_earlier_sends/processes
 	nested "ofi on rxe0" preloaded datconform -t 30 -k "${top_srcdir:?}/test/guest/rxe0.faults" \
 		ofi-rxe0 "$@"
 }

@@ -2,7 +2,8 @@
 /*
  * Stands in front of the libfabric that REAL_FABRIC names, and gives its fabrics the memory keys
  * that MOCK_KEYS asks for: raw, wide (64 bits), lying (wide, but said to have 32) or narrow (16).
- * MOCK_ORDERED is the length up to which their writes are in order.
+ * MOCK_ORDERED is the length up to which their writes are in order. MOCK_PROTOCOL, ib or iwarp,
+ * has them described as that hardware is, which is enough to open an adapter.
  */
 #include <dlfcn.h>
 #include <err.h>
@@ -47,16 +48,25 @@ static void describe_keys(struct fi_domain_attr *domain)
 	}
 }
 
+static void describe_hardware(struct fi_info *info, const char *protocol)
+{
+	info->mode |= FI_RX_CQ_DATA;
+	info->domain_attr->mr_mode |= FI_MR_VIRT_ADDR | FI_MR_ALLOCATED;
+	info->ep_attr->protocol = strcmp(protocol, "ib") ? FI_PROTO_IWARP : FI_PROTO_RDMA_CM_IB_RC;
+}
+
 EXPORT int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 		      const struct fi_info *hints, struct fi_info **info)
 {
 	int ret = REAL(fi_getinfo)(version, node, service, flags, hints, info);
-	const char *ordered = getenv("MOCK_ORDERED");
+	const char *ordered = getenv("MOCK_ORDERED"), *protocol = getenv("MOCK_PROTOCOL");
 
 	for (struct fi_info *each = ret || !hints ? NULL : *info; each; each = each->next) {
 		describe_keys(each->domain_attr);
 		if (ordered)
 			each->ep_attr->max_order_waw_size = strtoul(ordered, NULL, 10);
+		if (protocol)
+			describe_hardware(each, protocol);
 	}
 	return ret;
 }
@@ -88,6 +98,18 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
 	return 0;
 }
 
+/* The real provider would refuse another's protocol. */
+static int open_passive_ep(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **pep,
+			   void *context)
+{
+	struct fi_ep_attr attr = *info->ep_attr;
+	struct fi_info real_info = *info;
+
+	attr.protocol = FI_PROTO_UNSPEC;
+	real_info.ep_attr = &attr;
+	return real_fabric_ops.passive_ep(fabric, &real_info, pep, context);
+}
+
 EXPORT int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)
 {
 	int ret = REAL(fi_fabric)(attr, fabric, context);
@@ -96,6 +118,7 @@ EXPORT int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, vo
 		return ret;
 	fabric_ops = real_fabric_ops = *(*fabric)->ops;
 	fabric_ops.domain = open_domain;
+	fabric_ops.passive_ep = open_passive_ep;
 	(*fabric)->ops = &fabric_ops;
 	return 0;
 }
