@@ -65,6 +65,7 @@ DAT_RETURN adapl_ep_attempt(struct adapl_ep *ep, struct adapl_cm **cm)
 
 	if (ret)
 		return ret;
+	adapl_preempt_caller(ep->obj.ia);
 	if (!ep->qp.datagram) {
 		*cm = &ep->cm;
 		return adapl_cm_reserve(*cm);

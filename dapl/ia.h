@@ -51,6 +51,7 @@ struct adapl_timers {
 struct adapl_loop {
 	pthread_t thread;
 	_Atomic pid_t thread_id; /* 0 until it has begun */
+	int consumer_priority;	 /* the highest real-time priority seen, or 0 */
 	int epoll_fd;
 	struct adapl_watch bell;
 	struct adapl_list watches;
@@ -216,6 +217,11 @@ void adapl_timers_init(struct adapl_timers *timers);
 /* No timer is due before this. */
 uint64_t adapl_timers_next(struct adapl_timers *timers);
 void adapl_timers_run(struct adapl_timers *timers);
+
+/* priority.c */
+void adapl_ask_for_short_slices(void);
+/* Sees to it that the adapter's thread can run while the calling thread spins. */
+void adapl_preempt_caller(struct adapl_ia *ia);
 
 /* loop.c */
 int adapl_loop_init(struct adapl_ia *ia);

@@ -138,34 +138,12 @@ static void run_watches(struct adapl_ia *ia, uint64_t due)
 	loop->batch_size = 0;
 }
 
-/*
- * The thread often wakes on a processor where a consumer spins on memory that the thread has to
- * fill. With a shorter slice than the consumer's it runs at once, and gets no greater share.
- * Kernels before 6.12 ignore this.
- */
-static void ask_for_short_slices(void)
-{
-	/* The kernel's struct sched_attr, whose header clashes with the C library's. */
-	struct {
-		uint32_t size, policy;
-		uint64_t flags;
-		int32_t nice;
-		uint32_t priority;
-		uint64_t runtime, deadline, period;
-	} attr = { 0 };
-
-	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) || attr.policy != SCHED_OTHER)
-		return;
-	attr.runtime = ADAPL_MS / 10;
-	syscall(SYS_sched_setattr, 0, &attr, 0);
-}
-
 static void *run(void *arg)
 {
 	struct adapl_ia *ia = arg;
 	struct adapl_loop *loop = &ia->loop;
 
-	ask_for_short_slices();
+	adapl_ask_for_short_slices();
 	ia->loop.thread_id = gettid();
 	adapl_lock(ia);
 	while (!loop->stopping) {
@@ -227,9 +205,11 @@ int adapl_loop_start(struct adapl_ia *ia)
 {
 	int err = adapl_start_thread(&ia->loop.thread, run, ia);
 
-	if (!err)
-		pthread_setname_np(ia->loop.thread, "anydapl");
-	return err;
+	if (err)
+		return err;
+	pthread_setname_np(ia->loop.thread, "anydapl");
+	adapl_preempt_caller(ia);
+	return 0;
 }
 
 pid_t adapl_thread_id(const struct adapl_ia *ia)

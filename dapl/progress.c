@@ -23,6 +23,11 @@ static const uint64_t min_tick = ADAPL_MS, max_tick = 4 * ADAPL_MS;
  */
 static const uint64_t min_distrust = 4 * ADAPL_MS, max_distrust = 128 * ADAPL_MS;
 
+/* A transport's own time-out delays work this much less than a sample, so it backs off less. */
+enum {
+	TIMEOUT_RATIO = 32
+};
+
 void adapl_progress_init(struct adapl_ia *ia)
 {
 	ia->progress.patience = MIN_PATIENCE;
@@ -97,6 +102,8 @@ void adapl_attend(struct adapl_ia *ia)
 		return;
 	adapl_arm(ia);
 	adapl_tick_start(ia);
+	if (!ia->dev->caps.offload)
+		adapl_preempt_caller(ia);
 }
 
 /* Only the thread touches `sampled` and `tick_due`. */
@@ -112,17 +119,17 @@ bool adapl_tick_passes(struct adapl_ia *ia, uint64_t now)
 	return true;
 }
 
-static void distrust(struct adapl_progress *progress)
+static void distrust(struct adapl_progress *progress, unsigned int ratio)
 {
-	uint64_t now = adapl_now();
-	bool again = now < progress->distrusted_until + max_distrust;
+	uint64_t now = adapl_now(), least = min_distrust / ratio, most = max_distrust / ratio;
+	bool again = now < progress->distrusted_until + most;
 
-	progress->distrust = again ? MIN(2 * progress->distrust, max_distrust) : min_distrust;
+	progress->distrust = again ? MIN(MAX(2 * progress->distrust, least), most) : least;
 	progress->distrusted_until = now + progress->distrust;
 }
 
-/* Nobody has polled for a whole period. */
-static void lapse(struct adapl_ia *ia)
+/* Leaves polling mode. The limits of the back-off are divided by `ratio`. */
+static void lapse(struct adapl_ia *ia, unsigned int ratio)
 {
 	struct adapl_progress *progress = &ia->progress;
 	unsigned int one_sided = ia->dev->one_sided;
@@ -131,16 +138,22 @@ static void lapse(struct adapl_ia *ia)
 	progress->tick_due = 0;
 	if (progress->leader)
 		return;
-	progress->polled = false;
-	progress->caught_at = progress->sampled;
+	ia->dev->polled = progress->polled = false;
+	progress->caught_at = progress->polls;
 	if (ia->ops->poll(ia->dev)) {
-		if (progress->patience < MAX_PATIENCE)
+		if (progress->patience < MAX_PATIENCE / ratio)
 			progress->patience *= 2;
 	} else if (progress->patience > MIN_PATIENCE) {
 		progress->patience /= 2;
 	}
 	if (ia->dev->one_sided != one_sided)
-		distrust(progress);
+		distrust(progress, ratio);
+}
+
+void adapl_poll_timed_out(struct adapl_ia *ia)
+{
+	if (ia->progress.polled)
+		lapse(ia, TIMEOUT_RATIO);
 }
 
 /* Returns whether the thread should come back at once. */
@@ -153,7 +166,7 @@ bool adapl_serve(struct adapl_ia *ia)
 		uint64_t now = adapl_now();
 
 		if (now >= progress->tick_due && !adapl_tick_passes(ia, now))
-			lapse(ia);
+			lapse(ia, 1);
 	}
 	progress->serving = false;
 	/* A waiter that was woken has to find its wake-up still standing. */

@@ -119,6 +119,12 @@ ADAPL_API void adapl_post_cancelled(struct adapl_ia *ia);
 /* Work is left that nothing from outside will announce: have someone call `poll` soon. */
 ADAPL_API void adapl_poll_again(struct adapl_ia *ia);
 
+/*
+ * For a watch's handler, which has found that the consumer stopped polling some tens of
+ * microseconds ago. The adapter's thread takes over now, and not at its next sample.
+ */
+ADAPL_API void adapl_poll_timed_out(struct adapl_ia *ia);
+
 /* The bits of DAPL_DBG_TYPE. Errors and warnings are on by default. */
 enum adapl_log_type {
 	ADAPL_LOG_ERROR = 0x1,
