@@ -19,6 +19,7 @@ enum {
 	CROWDED = 1024,
 	/* For a kernel that is short of memory. */
 	DOORBELL_TRIES = 100,
+	POLLS_PER_CHECK = 16,
 };
 
 /* Sequentially consistent, like the accesses to `sleeper`; pairs with shm_arm() and poll_rung(). */
@@ -34,7 +35,7 @@ static void wake_waiter(struct shm_board *board)
 }
 
 /* Nobody would ring again, so a doorbell that cannot be sent breaks the connection. */
-static void wake_thread(struct shm_conn *conn)
+void shm_wake_thread(struct shm_conn *conn)
 {
 	for (int tries = 0; tries < DOORBELL_TRIES; tries++) {
 		/* send() is a cancellation point. A full socket holds a byte already. */
@@ -80,7 +81,7 @@ void shm_ring(struct shm_conn *conn)
 	if (sleeper == ADAPL_WAKE_WAITER)
 		wake_waiter(board);
 	else if (sleeper == ADAPL_WAKE_THREAD)
-		wake_thread(conn);
+		shm_wake_thread(conn);
 }
 
 void shm_rearm(struct shm_conn *conn)
@@ -235,12 +236,23 @@ static inline bool poll_hot(struct shm_conn *conn)
 bool shm_poll(struct adapl_device *base)
 {
 	struct shm_device *dev = shm_device_of(base);
+	uint32_t polls = dev->polls += SHM_POLL_STEP;
 	bool worked = false;
 
+	/* Only hints, for has_stopped_polling(). */
+	atomic_store_explicit(&dev->board->polls, polls - 1, memory_order_relaxed);
 	for (unsigned int i = 0; i < dev->num_hot; i++)
 		worked |= poll_hot(dev->hot[i]);
 	if (adapl_unlikely(atomic_load(&dev->board->summary) % SHM_WOKEN))
 		worked |= poll_rung(dev);
+	atomic_store_explicit(&dev->board->polls, polls, memory_order_relaxed);
+
+	if (adapl_likely(adapl_list_empty(&dev->waiting)))
+		return worked;
+	if (dev->sleeper != ADAPL_WAKE_NOBODY)
+		shm_check_targets(dev);
+	else if (polls % (POLLS_PER_CHECK * SHM_POLL_STEP) == 0)
+		shm_check_next_target(dev);
 	return worked;
 }
 

@@ -135,6 +135,7 @@ static void take_doorbells(struct shm_conn *conn)
 		}
 	}
 	shm_again(conn);
+	shm_take_timeout(conn);
 }
 
 /* Nothing follows a request. But the listener may have taken that since the thread was told. */
@@ -195,6 +196,7 @@ int shm_conn_create(struct shm_device *dev, int fd, struct shm_conn **out)
 		goto close_socket;
 	soft_conn_init(&conn->soft, &dev->soft, &shm_link);
 	adapl_list_init(&conn->node);
+	adapl_list_init(&conn->waiting_node);
 	adapl_timer_init(&conn->unrung, end_unrung);
 	conn->watch = (struct adapl_watch){ .fd = fd, .ready = ready };
 	err = identify(conn);
@@ -315,6 +317,7 @@ void shm_disconnect(struct adapl_conn *base)
 	shm_forget_hot(conn);
 	release_index(shm_dev(conn), conn);
 	adapl_list_del(&conn->node);
+	adapl_list_del(&conn->waiting_node);
 	adapl_timer_stop(&conn->unrung);
 	adapl_watch_remove(shm_ia(conn), &conn->watch);
 	shm_close_socket(conn->watch.fd);

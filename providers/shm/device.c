@@ -107,6 +107,7 @@ int shm_device_init(struct shm_device *dev, struct adapl_ia *ia, const struct ad
 		return err;
 	dev->soft.revoke = shm_revoke;
 	adapl_list_init(&dev->peers);
+	adapl_list_init(&dev->waiting);
 	adapl_list_init(&dev->bulky);
 	adapl_timer_init(&dev->sweep, shm_sweep);
 	configure(dev, config);

@@ -44,18 +44,14 @@ static bool is_drained(struct shm_conn *conn)
 	return lane->taken == lane->position && !conn->soft.reads;
 }
 
-static bool is_attended(const struct shm_conn *conn)
-{
-	return atomic_load_explicit(&conn->peer->board->polled, memory_order_relaxed);
-}
-
 static bool prefers_attach(const struct shm_conn *conn, const struct adapl_wr *wr)
 {
 	if (wr->op == ADAPL_OP_READ)
-		return conn->can_pull && (wr->length >= MIN_ATTACHED_READ || !is_attended(conn));
+		return conn->can_pull &&
+		       (wr->length >= MIN_ATTACHED_READ || !shm_target_polls(conn));
 	if (wr->op == ADAPL_OP_WRITE_IMMED && wr->length < MIN_ATTACHED_IMMED)
 		return false;
-	return !soft_has_response(wr) && conn->can_push && !is_attended(conn);
+	return !soft_has_response(wr) && conn->can_push && !shm_target_polls(conn);
 }
 
 static enum shm_step refuse(struct shm_conn *conn, struct adapl_wr *wr)
@@ -181,7 +177,7 @@ static ADAPL_NOINLINE bool push_at_once(struct shm_conn *conn, const DAT_LMR_TRI
 {
 	struct iovec from = { soft_pointer(local->virtual_address), local->segment_length };
 
-	return conn->can_push && !is_attended(conn) &&
+	return conn->can_push && !shm_target_polls(conn) &&
 	       shm_attach_write(conn, &from, 1, remote->virtual_address, local->segment_length,
 				true) == local->segment_length;
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Requests on their way into the ring, and their completion. One that the peer cannot turn down
- * completes at once. A send without a credit waits until the peer has a receive for it, so that
- * no message which was reported complete is lost to a disconnect.
+ * Requests on their way into the ring, and their completion. A write completes when its bytes are
+ * in place. A send that has a credit completes at once, since the ring outlives its writer; one
+ * without waits until the peer has a receive for it.
  */
 #include <sys/param.h>
 
@@ -11,6 +11,8 @@
 enum {
 	/* From this length on, a contiguous run is copied once by the two ends together. */
 	MIN_REFERENCE = 96 << 10,
+	/* Writes that are posted between two looks at how many the peer has taken. */
+	REFRESH_STEP = 16,
 	/* In a request's scratch words. */
 	END = 1,    /* the position after its last slot */
 	CREDIT = 2, /* the count of credits that completes it, if it is a copy */
@@ -31,12 +33,10 @@ static uint8_t slot_flags(const struct adapl_wr *wr)
 static void finish(struct shm_conn *conn, struct adapl_wr *wr, enum soft_state state)
 {
 	wr->scratch[END] = conn->out[SHM_REQUESTS].position;
-	if (takes_receive(wr)) {
+	if (takes_receive(wr))
 		wr->scratch[CREDIT] = ++conn->credits_used;
-		state = SOFT_COPIED;
-	}
 	if (conn->referenced)
-		state = SOFT_LENT;
+		state = SOFT_SENT;
 	conn->offset = 0;
 	conn->referenced = false;
 	soft_sent(&conn->soft, state);
@@ -92,7 +92,7 @@ static bool put_fragment(struct shm_conn *conn, struct adapl_wr *wr)
 	if (is_short_send(wr)) {
 		soft_gather(slot->bytes, (struct soft_cursor){ wr->sge, 0 }, wr->length);
 		publish_short_send(conn, slot, wr->length, slot_flags(wr));
-		finish(conn, wr, SOFT_DONE);
+		finish(conn, wr, SOFT_COPIED);
 		return true;
 	}
 	if (soft_has_response(wr))
@@ -114,7 +114,7 @@ static bool put_fragment(struct shm_conn *conn, struct adapl_wr *wr)
 	if (soft_has_response(wr))
 		finish(conn, wr, SOFT_ASKED);
 	else if (conn->offset == wr->length)
-		finish(conn, wr, SOFT_DONE);
+		finish(conn, wr, wr->op < ADAPL_OP_WRITE ? SOFT_COPIED : SOFT_SENT);
 	return true;
 }
 
@@ -139,7 +139,7 @@ static bool transmit(struct shm_conn *conn, struct adapl_wr *wr)
 
 static bool awaits_peer(struct adapl_wr *wr)
 {
-	return *soft_state(wr) == SOFT_COPIED || *soft_state(wr) == SOFT_LENT;
+	return *soft_state(wr) == SOFT_COPIED || *soft_state(wr) == SOFT_SENT;
 }
 
 static bool is_taken(const struct shm_conn *conn, const struct adapl_wr *wr)
@@ -150,10 +150,8 @@ static bool is_taken(const struct shm_conn *conn, const struct adapl_wr *wr)
 /* The looks at `closed` follow the slot's publication, and pair with close_segment(). */
 static bool is_finished(const struct shm_conn *conn, struct adapl_wr *wr)
 {
-	if (*soft_state(wr) == SOFT_DONE)
-		return wr->op != ADAPL_OP_WRITE || !shm_far_closed(conn) || is_taken(conn, wr);
 	if (!awaits_peer(wr))
-		return false;
+		return *soft_state(wr) == SOFT_DONE;
 	if (is_taken(conn, wr))
 		return true;
 	/* A credit promises nothing once the peer has gone. */
@@ -161,16 +159,16 @@ static bool is_finished(const struct shm_conn *conn, struct adapl_wr *wr)
 	       shm_reached(conn->far_credits, wr->scratch[CREDIT]) && !shm_far_closed(conn);
 }
 
-static bool retire(struct shm_conn *conn)
+/* Without `refresh` it leaves the peer's cache line alone, and goes by what it has been told. */
+static bool retire(struct shm_conn *conn, bool refresh)
 {
 	struct adapl_qp *qp = conn->soft.qp;
 	struct adapl_wr *wr = qp->sq.head, *last = NULL;
-	bool refreshed = false;
 
 	for (; wr; last = wr, wr = wr->next) {
-		if (!refreshed && awaits_peer(wr) && !is_finished(conn, wr)) {
+		if (refresh && awaits_peer(wr) && !is_finished(conn, wr)) {
 			shm_refresh(conn, &conn->out[SHM_REQUESTS]);
-			refreshed = true;
+			refresh = false;
 		}
 		if (!is_finished(conn, wr))
 			break;
@@ -201,7 +199,14 @@ static uint64_t transmit_some(struct shm_conn *conn, uint64_t spent)
 	return spent;
 }
 
-bool shm_advance(struct shm_conn *conn)
+static void restart_timeout(struct shm_conn *conn)
+{
+	conn->waiting_since = 0;
+	if (!adapl_list_linked(&conn->waiting_node) && conn->up && conn->soft.qp->sq.head)
+		adapl_list_add(&shm_dev(conn)->waiting, &conn->waiting_node);
+}
+
+static bool advance(struct shm_conn *conn, bool refresh)
 {
 	bool worked = conn->soft.reads && shm_take_responses(conn), retired;
 	uint64_t spent = 0;
@@ -211,28 +216,40 @@ bool shm_advance(struct shm_conn *conn)
 	/* A bind starts only when everything before it has completed. */
 	do {
 		spent = transmit_some(conn, spent);
-		retired = conn->up && retire(conn);
+		retired = conn->up && retire(conn, refresh);
 		worked |= retired;
 	} while (retired && conn->soft.next && spent < SHM_TURN);
 	if (spent >= SHM_TURN && conn->soft.next)
 		shm_again(conn);
+	if (worked || spent)
+		restart_timeout(conn);
 	return worked || spent;
+}
+
+bool shm_advance(struct shm_conn *conn)
+{
+	return advance(conn, true);
 }
 
 void shm_post(struct soft_conn *soft, struct adapl_wr *wr)
 {
 	struct shm_conn *conn = shm_conn_of(&soft->conn);
+	bool signaled = !(wr->flags & ADAPL_WR_QUIET);
 
 	soft_enqueue(soft, wr);
 	/* A stream that has run out of credits is worth its own path. */
 	if (is_short_send(wr) && soft->next == wr && !soft->halted && !soft->reads &&
 	    put_fragment(conn, wr)) {
 		shm_notify(conn);
-		retire(conn);
+		retire(conn, true);
+		restart_timeout(conn);
 	} else {
-		shm_advance(conn);
+		/* The peer cannot have taken a write that is only now being published. */
+		advance(conn, wr->op != ADAPL_OP_WRITE || soft->qp->sq.count % REFRESH_STEP == 0);
 	}
 	shm_mind_stall(conn);
+	if (signaled && shm_dev(conn)->sleeper != ADAPL_WAKE_NOBODY)
+		shm_check_targets(shm_dev(conn));
 }
 
 static inline bool can_send_at_once(const struct shm_conn *conn)
@@ -334,5 +351,5 @@ void shm_settle_requests(struct shm_conn *conn)
 	if (blame == DAT_DTO_ERR_REMOTE_ACCESS || blame == DAT_DTO_ERR_REMOTE_RESPONDER ||
 	    blame == DAT_DTO_ERR_LOCAL_PROTECTION)
 		take_blame(conn, blame);
-	retire(conn);
+	retire(conn, true);
 }

@@ -35,6 +35,7 @@ struct shm_device {
 	unsigned int num_hot;
 	unsigned int crowded; /* polls of connections that found no place among those */
 	unsigned int epoch;   /* how often it has been armed to wake somebody */
+	uint32_t polls;
 	enum adapl_sleeper sleeper;
 
 	struct shm_conn **conns; /* by index */
@@ -43,7 +44,8 @@ struct shm_device {
 	uint64_t board_size;
 	struct adapl_spans extents;
 	struct adapl_list peers;
-	struct adapl_list bulky; /* connections that have bulk space in use */
+	struct adapl_list waiting; /* connections whose target may have stopped polling */
+	struct adapl_list bulky;   /* connections that have bulk space in use */
 	struct adapl_timer sweep;
 
 	pid_t pid;
@@ -130,6 +132,8 @@ struct shm_conn {
 	struct shm_pull pull;
 	struct shm_part fill; /* what is left of a fetch */
 	unsigned int heat, heat_epoch;
+	struct adapl_list waiting_node;
+	uint64_t waiting_since; /* 0 if its requests have made progress since the last check */
 
 	struct shm_peer *peer; /* NULL if it is not trusted */
 	uint64_t grant;	       /* the stamp of the peer's key that was last checked */
@@ -192,6 +196,11 @@ static inline uint32_t shm_credits(const struct shm_conn *conn)
 static inline bool shm_far_closed(const struct shm_conn *conn)
 {
 	return atomic_load(&conn->far->closed) != SHM_OPEN;
+}
+
+static inline bool shm_target_polls(const struct shm_conn *conn)
+{
+	return atomic_load_explicit(&conn->peer->board->polled, memory_order_relaxed);
 }
 
 /* A key is not enough, since it can come round again while this thread is stopped. */
@@ -284,6 +293,7 @@ int shm_open_datagram(struct adapl_qp *qp, struct adapl_conn **conn);
 
 /* bell.c */
 void shm_ring(struct shm_conn *conn);
+void shm_wake_thread(struct shm_conn *conn);
 /* Comes before each poll of a connection that is not hot. */
 void shm_rearm(struct shm_conn *conn);
 /* Has this connection polled again soon. */
@@ -297,6 +307,14 @@ bool shm_poll(struct adapl_device *base);
 void shm_arm(struct adapl_device *base, enum adapl_sleeper whom);
 int shm_sleep(struct adapl_device *base, const struct timespec *timeout);
 void shm_wake(struct adapl_device *base);
+
+/* timeout.c */
+/* For a consumer that is polling, with a connection waiting. */
+void shm_check_next_target(struct shm_device *dev);
+/* For one that is not: there will be no later chance. */
+void shm_check_targets(struct shm_device *dev);
+/* Follows a doorbell. */
+void shm_take_timeout(struct shm_conn *conn);
 
 /* send.c */
 void shm_post(struct soft_conn *soft, struct adapl_wr *wr);

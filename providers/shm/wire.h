@@ -12,7 +12,7 @@
 
 enum {
 	SHM_MAGIC = 0x6d687364,
-	SHM_VERSION = 3,
+	SHM_VERSION = 4,
 	SHM_MAX_CONNS = 1 << 16,
 	SHM_PRIVATE_DATA = 256,
 	/* Processors fetch lines in pairs. */
@@ -63,6 +63,7 @@ struct shm_greeting {
 enum {
 	SHM_GROUPS = 16,
 	SHM_WOKEN = 1 << SHM_GROUPS,
+	SHM_POLL_STEP = 2,
 };
 
 struct shm_board {
@@ -70,6 +71,7 @@ struct shm_board {
 	_Atomic uint32_t summary;
 	_Atomic uint32_t sleeper;		    /* enum adapl_sleeper */
 	_Alignas(SHM_APART) _Atomic uint8_t polled; /* a hint: the ring beats a system call */
+	_Alignas(SHM_APART) _Atomic uint32_t polls; /* goes up as each begins, and as it ends */
 	_Alignas(SHM_APART) _Atomic uint64_t rung[SHM_MAX_CONNS / 64];
 	/* Connections that may have announced a write since a key was last withdrawn. */
 	_Alignas(SHM_APART) _Atomic uint64_t pushers[SHM_MAX_CONNS / 64];
@@ -167,6 +169,8 @@ struct shm_side {
 	_Atomic uint32_t closed;
 	_Atomic uint32_t blame; /* the status of the first request that it did not take */
 	_Atomic uint32_t cannot_pull;
+	_Atomic uint32_t
+		timed_out; /* it finds that the peer has stopped polling; the peer clears it */
 
 	_Alignas(SHM_APART) _Atomic uint32_t taken[SHM_LANES];
 	_Atomic uint32_t credits;

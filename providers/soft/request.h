@@ -8,8 +8,8 @@
 /* In scratch[0]; the other words are the link's. */
 enum soft_state {
 	SOFT_QUEUED,
-	SOFT_COPIED, /* its memory is free, but the peer may have no receive for it yet */
-	SOFT_LENT,   /* the peer has yet to read its memory */
+	SOFT_COPIED, /* a send that cannot be lost, but that may have no receive yet */
+	SOFT_SENT,   /* the peer has yet to acknowledge it */
 	SOFT_ASKED,  /* it awaits its response */
 	SOFT_DONE,
 	SOFT_FAILED, /* plus its status */

@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The poll time-out. Nobody is woken for a target in polling mode, and it does not say when it
+ * stops. So an initiator whose requests make no progress looks at the target's count of polls, and
+ * wakes the target's thread if that stands still.
+ */
+#include "providers/shm/ring.h"
+
+/* Nanoseconds. */
+enum {
+	/* Without progress, before an initiator that is polling looks at the count. */
+	PROGRESS_TIMEOUT = 16000,
+	/* For which the count must stand still. */
+	SAMPLE_TIME = 2000,
+};
+
+/* The second of two polls began after we first looked, and so has seen our requests. */
+static bool has_stopped_polling(const struct shm_board *board)
+{
+	uint32_t first = atomic_load_explicit(&board->polls, memory_order_relaxed), last;
+	uint64_t deadline = adapl_now() + SAMPLE_TIME;
+
+	do {
+		adapl_cpu_relax();
+		last = atomic_load_explicit(&board->polls, memory_order_relaxed);
+	} while (last - first < 2 * SHM_POLL_STEP && adapl_now() < deadline);
+	return last - first < 2 * SHM_POLL_STEP && last % SHM_POLL_STEP == 0;
+}
+
+/* Returns whether the target is still polling. An untrusted one does not show its count. */
+static bool check_target(struct shm_conn *conn)
+{
+	if (conn->peer && !shm_target_polls(conn))
+		return false;
+	if (conn->peer && !has_stopped_polling(conn->peer->board))
+		return true;
+	/* The doorbell orders it before shm_take_timeout(). */
+	atomic_store_explicit(&conn->own->timed_out, true, memory_order_relaxed);
+	shm_wake_thread(conn);
+	return false;
+}
+
+static struct shm_conn *first_waiting(struct shm_device *dev)
+{
+	return adapl_container_of(dev->waiting.next, struct shm_conn, waiting_node);
+}
+
+/* One connection for each call, in turn. */
+void shm_check_next_target(struct shm_device *dev)
+{
+	struct shm_conn *conn = first_waiting(dev);
+	uint64_t now;
+
+	adapl_list_del(&conn->waiting_node);
+	if (!conn->soft.qp->sq.head)
+		return;
+	now = adapl_now();
+	if (!conn->waiting_since) {
+		conn->waiting_since = now;
+	} else if (now - conn->waiting_since >= PROGRESS_TIMEOUT) {
+		if (!check_target(conn))
+			return;
+		conn->waiting_since = now;
+	}
+	adapl_list_add(&dev->waiting, &conn->waiting_node);
+}
+
+void shm_check_targets(struct shm_device *dev)
+{
+	while (!adapl_list_empty(&dev->waiting)) {
+		struct shm_conn *conn = first_waiting(dev);
+
+		adapl_list_del(&conn->waiting_node);
+		if (conn->soft.qp->sq.head)
+			check_target(conn);
+	}
+}
+
+/* A consumer that is polling after all has taken the requests by now. */
+void shm_take_timeout(struct shm_conn *conn)
+{
+	if (conn->far->timed_out && atomic_exchange(&conn->far->timed_out, false) &&
+	    shm_peek(&conn->in[SHM_REQUESTS]) && !conn->soft.starved)
+		adapl_poll_timed_out(shm_ia(conn));
+}
