@@ -177,6 +177,12 @@ static bool write_at_once(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local,
 	return soft_conn_of(conn)->link != &tcp_link && shm_write_at_once(conn, local, remote);
 }
 
+static void signal_requests(struct adapl_conn *conn)
+{
+	if (is_tcp(conn))
+		tcp_signal(conn);
+}
+
 static bool poll_device(struct adapl_device *dev)
 {
 	struct adapter *adapter = adapter_of(dev);
@@ -251,6 +257,7 @@ static const struct adapl_transport transport = {
 	.post = soft_post,
 	.post_recv = soft_post_recv,
 	.post_srq = soft_post_srq,
+	.signal = signal_requests,
 	.poll = poll_device,
 	.arm = arm,
 	.sleep = sleep_on,

@@ -44,12 +44,17 @@ void tcp_refuse(struct tcp_conn *conn)
 	turn_down(conn, NULL);
 }
 
-/* An empty Write costs least, and is also the answer to an initiator that offers nothing. */
-static enum rdmap_opcode choose_start(unsigned int starts)
+/*
+ * An empty Write costs least, and is also the answer to an initiator that offers nothing. Taking an
+ * empty Read as well tells it that it may ask for acknowledgements.
+ */
+static unsigned int choose_starts(unsigned int offered)
 {
-	if (starts & 1 << RDMAP_WRITE || !starts)
-		return RDMAP_WRITE;
-	return starts & 1 << RDMAP_READ ? RDMAP_READ : RDMAP_SEND;
+	unsigned int preferred = offered & (1 << RDMAP_WRITE | 1 << RDMAP_READ);
+
+	if (preferred)
+		return preferred;
+	return offered ? offered : 1 << RDMAP_WRITE;
 }
 
 static void negotiate(struct tcp_conn *conn, struct tcp_greeting *reply)
@@ -59,13 +64,14 @@ static void negotiate(struct tcp_conn *conn, struct tcp_greeting *reply)
 	uint32_t most = conn->dev->soft->dev.caps.max_reads_in;
 
 	conn->crc = reply->crc;
-	conn->ird = MAX(MAX(qp->reads_in, 1), MIN(request->ord, most));
-	conn->ord = MIN(MAX(qp->reads_out, 1), request->ird);
+	conn->ird = MAX(tcp_read_slots(conn->dev, qp->reads_in), MIN(request->ord, most));
+	conn->ord = MIN(tcp_read_slots(conn->dev, qp->reads_out), request->ird);
+	tcp_choose_acknowledgement(conn, request);
 	reply->ird = request->ord == MPA_LIMIT ? MPA_LIMIT : conn->ird;
 	reply->ord = request->ird == MPA_LIMIT ? MPA_LIMIT : conn->ord;
 	reply->peer_to_peer = request->peer_to_peer;
 	if (reply->peer_to_peer)
-		reply->starts = 1 << choose_start(request->starts);
+		reply->starts = choose_starts(request->starts);
 }
 
 int tcp_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_private_data data)

@@ -26,7 +26,6 @@ static void ready(struct adapl_watch *watch, uint32_t events)
 {
 	struct tcp_conn *conn = adapl_container_of(watch, struct tcp_conn, watch);
 
-	(void)events;
 	if (conn->phase == TCP_DIALLING)
 		tcp_send_request(conn);
 	else if (conn->phase == TCP_ASKING)
@@ -37,6 +36,8 @@ static void ready(struct adapl_watch *watch, uint32_t events)
 		tcp_receive(conn);
 	else if (conn->phase == TCP_PRESENTED)
 		tcp_disconnect(&conn->soft.conn);
+	else if (events == EPOLLERR)
+		tcp_take_error(conn);
 	else
 		tcp_hang_up(conn);
 }
@@ -82,21 +83,33 @@ void tcp_probe_later(struct tcp_conn *conn)
 	adapl_timer_start(conn->dev->ia, &conn->probe, probe_period);
 }
 
+static void frame_probe(struct tcp_conn *conn)
+{
+	if (conn->peer == TCP_PEER_FOREIGN)
+		tcp_frame_message(conn, RDMAP_WRITE, NULL, 0);
+	else
+		tcp_frame_ack(conn);
+}
+
 /* A dead peer's FIN waits behind what we do not read, but an empty Write draws a reset. */
 static void probe(struct adapl_timer *timer)
 {
 	struct tcp_conn *conn = adapl_container_of(timer, struct tcp_conn, probe);
 
-	if (!tcp_is_stalled(conn))
-		return;
-	tcp_probe_later(conn);
-	/* Whatever else is on its way does as well. */
-	if (conn->mute || conn->request_offset || conn->response_offset || tcp_buffered(&conn->out))
-		return;
-	tcp_frame_message(conn, RDMAP_WRITE, NULL, 0);
-	tcp_send_batch(conn);
-	tcp_expect_acknowledgement(conn);
-	tcp_mind(conn);
+	if (tcp_is_stalled(conn)) {
+		tcp_probe_later(conn);
+		/* Whatever else is on its way does as well. */
+		if (!conn->mute && !conn->request_offset && !conn->response_offset &&
+		    !tcp_buffered(&conn->out)) {
+			frame_probe(conn);
+			tcp_send_batch(conn);
+			tcp_expect_acknowledgement(conn);
+		}
+	}
+	/* Other connections may have made room, and a full socket drops reports of
+	 * acknowledgements. */
+	tcp_take_kernel_acks(conn);
+	tcp_transmit(conn);
 }
 
 int tcp_conn_create(struct tcp_device *dev, int fd, uint32_t events, struct tcp_conn **out)
@@ -121,6 +134,8 @@ int tcp_conn_create(struct tcp_device *dev, int fd, uint32_t events, struct tcp_
 	adapl_list_init(&conn->node);
 	adapl_list_init(&conn->held_node);
 	adapl_list_init(&conn->bulky_node);
+	adapl_list_init(&conn->acks.corked_node);
+	tcp_delivery_init(conn);
 	adapl_timer_init(&conn->timer, expired);
 	adapl_timer_init(&conn->probe, probe);
 	*out = conn;
@@ -140,6 +155,8 @@ void tcp_start(struct tcp_conn *conn, struct adapl_private_data data)
 	conn->phase = TCP_UP;
 	conn->events = event.events;
 	conn->max_ulpdu = tcp_max_ulpdu(conn->watch.fd);
+	if (!conn->delivery.by_read)
+		tcp_report_acks(conn->watch.fd);
 	adapl_list_del(&conn->node);
 	adapl_list_add(&dev->conns, &conn->node);
 	adapl_watch_modify(dev->ia, &conn->watch, EPOLLRDHUP);
@@ -169,11 +186,20 @@ static void take_leave(struct tcp_conn *conn)
 
 	if (conn->phase == TCP_PRESENTED)
 		tcp_refuse(conn);
-	if (conn->phase == TCP_UP && !broken && conn->num_held)
-		tcp_transmit(conn);
+	if (conn->phase == TCP_UP && !broken) {
+		tcp_take_last_responses(conn);
+		tcp_take_kernel_acks(conn);
+		if (conn->num_held || conn->num_debts)
+			tcp_transmit(conn);
+	}
 	if (conn->phase == TCP_UP && !conn->soft.failed)
 		tcp_retire(conn);
-	if (conn->phase >= TCP_STARTING && broken)
+	/* The peer completes what has been placed, and flushes the rest. */
+	if (conn->peer == TCP_PEER_ANYDAPL && conn->acks.told_placed != conn->acks.placed) {
+		tcp_frame_ack(conn);
+		tcp_send_batch(conn);
+	}
+	if (conn->phase >= TCP_STARTING && (conn->soft.broken || conn->soft.conn.faulted))
 		tcp_send_terminate(conn);
 }
 
@@ -197,6 +223,9 @@ void tcp_disconnect(struct adapl_conn *base)
 	adapl_list_del(&conn->node);
 	adapl_list_del(&conn->held_node);
 	adapl_list_del(&conn->bulky_node);
+	adapl_list_del(&conn->acks.corked_node);
+	conn->dev->parked -= tcp_buffered(&conn->parked);
+	adapl_timer_stop(&conn->delivery.timer);
 	adapl_timer_stop(&conn->timer);
 	adapl_timer_stop(&conn->probe);
 	adapl_watch_remove(conn->dev->ia, &conn->watch);

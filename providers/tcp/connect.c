@@ -45,8 +45,8 @@ static struct tcp_greeting compose_request(const struct tcp_device *dev, const s
 		.crc = dev->crc,
 		.enhanced = enhanced,
 		.revision = enhanced ? 2 : 1,
-		.ird = MAX(qp->reads_in, 1),
-		.ord = MAX(qp->reads_out, 1),
+		.ird = tcp_read_slots(dev, qp->reads_in),
+		.ord = tcp_read_slots(dev, qp->reads_out),
 		.port = qp->datagram ? soft_datagram_qpn(qp->datagram) : 0,
 		.peer_to_peer = enhanced,
 		.starts = 1 << RDMAP_WRITE | 1 << RDMAP_READ | 1 << RDMAP_SEND,
@@ -112,14 +112,13 @@ void tcp_send_request(struct tcp_conn *conn)
 /* An empty message lets the responder send. A Write costs it least. */
 static bool open_stream(struct tcp_conn *conn, unsigned int starts)
 {
-	const struct rdmap_read read = { .sink_stag = htobe32(TCP_SINK_STAG),
-					 .stag = htobe32(TCP_SINK_STAG) };
-
-	if (starts & 1 << RDMAP_WRITE) {
+	if (starts & 1 << RDMAP_WRITE && conn->delivery.by_read) {
+		tcp_frame_ack(conn);
+	} else if (starts & 1 << RDMAP_WRITE) {
 		tcp_frame_message(conn, RDMAP_WRITE, NULL, 0);
-	} else if (starts & 1 << RDMAP_READ) {
-		tcp_frame_message(conn, RDMAP_READ, &read, sizeof(read));
-		conn->start_unanswered = true;
+	} else if (starts & 1 << RDMAP_READ && conn->delivery.by_read) {
+		conn->peer = TCP_PEER_FOREIGN;
+		tcp_frame_empty_read(conn);
 	} else if (starts & 1 << RDMAP_SEND) {
 		tcp_frame_message(conn, RDMAP_SEND, NULL, 0);
 	} else {
@@ -146,6 +145,7 @@ static void agree(struct tcp_conn *conn, const struct tcp_greeting *reply,
 			 "the peer wants more reads outstanding than can be held");
 		return;
 	}
+	tcp_choose_acknowledgement(conn, reply);
 	if (request->peer_to_peer && reply->peer_to_peer && !open_stream(conn, reply->starts))
 		return;
 	tcp_start(conn, data);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "providers/tcp/tcp.h"
@@ -118,6 +119,7 @@ int tcp_device_init(struct tcp_device *dev, struct soft_device *soft, bool wildc
 	adapl_list_init(&dev->conns);
 	adapl_list_init(&dev->starting);
 	adapl_list_init(&dev->held);
+	adapl_list_init(&dev->corked);
 	adapl_list_init(&dev->closing);
 	adapl_list_init(&dev->bulky);
 	adapl_timer_init(&dev->trim, tcp_trim);
@@ -131,6 +133,12 @@ int tcp_device_init(struct tcp_device *dev, struct soft_device *soft, bool wildc
 	err = watch_idly(dev, &dev->bell, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
 	if (err)
 		goto close_set;
+	err = watch_idly(dev, &dev->poll_timer,
+			 timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+	if (err)
+		goto close_bell;
+	dev->poll_timer.ready = tcp_take_timeout;
+	adapl_watch_modify(dev->ia, &dev->poll_timer, EPOLLIN);
 	dev->batch = calloc(1, sizeof(*dev->batch));
 	if (dev->batch) {
 		if (wildcard)
@@ -138,6 +146,8 @@ int tcp_device_init(struct tcp_device *dev, struct soft_device *soft, bool wildc
 		return 0;
 	}
 	err = ENOMEM;
+	unwatch(dev, &dev->poll_timer);
+close_bell:
 	unwatch(dev, &dev->bell);
 close_set:
 	unwatch(dev, &dev->set);
@@ -148,6 +158,7 @@ void tcp_device_destroy(struct tcp_device *dev)
 {
 	tcp_finish_lingering(dev);
 	adapl_timer_stop(&dev->trim);
+	unwatch(dev, &dev->poll_timer);
 	unwatch(dev, &dev->bell);
 	unwatch(dev, &dev->set);
 	free(dev->batch);

@@ -140,11 +140,15 @@ void tcp_send_queued(struct tcp_conn *conn)
 static size_t send_pieces(struct tcp_conn *conn, struct tcp_batch *batch)
 {
 	struct msghdr message = { .msg_iov = batch->pieces, .msg_iovlen = batch->count };
-	long sent = batch->count == 1 ?
-			    syscall(SYS_sendto, conn->watch.fd, batch->copies,
-				    (size_t)batch->length, MSG_NOSIGNAL, NULL, 0) :
-			    syscall(SYS_sendmsg, conn->watch.fd, &message, MSG_NOSIGNAL);
+	int flags = MSG_NOSIGNAL | (conn->acks.corking ? MSG_MORE : 0);
+	long sent;
 
+	if (batch->length >= TCP_LONG_CALL)
+		tcp_stop_timeout(conn->dev);
+	adapl_list_del(&conn->acks.corked_node);
+	sent = batch->count == 1 ? syscall(SYS_sendto, conn->watch.fd, batch->copies,
+					   (size_t)batch->length, flags, NULL, 0) :
+				   syscall(SYS_sendmsg, conn->watch.fd, &message, flags);
 	if (adapl_unlikely(sent < 0 && errno != EAGAIN))
 		stop_sending(conn, errno);
 	return MAX(sent, 0);
@@ -154,7 +158,9 @@ static size_t send_pieces(struct tcp_conn *conn, struct tcp_batch *batch)
 void tcp_send_batch(struct tcp_conn *conn)
 {
 	struct tcp_batch *batch = conn->dev->batch;
-	size_t sent = conn->mute || tcp_buffered(&conn->out) ? 0 : send_pieces(conn, batch);
+	size_t sent = conn->mute || tcp_buffered(&conn->out) || !batch->length ?
+			      0 :
+			      send_pieces(conn, batch);
 
 	conn->sent += sent;
 	for (unsigned int i = 0; i < batch->count && !conn->mute; i++) {

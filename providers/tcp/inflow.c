@@ -79,7 +79,7 @@ static bool take_write(struct tcp_conn *conn, const struct tcp_frame *frame)
 		(struct soft_cursor){ &(DAT_LMR_TRIPLET){ range.virtual_address, run.length, 0 },
 				      0 },
 		run.bytes, run.length, is_last(frame));
-	conn->soft.dev->dev.one_sided++;
+	conn->soft.dev->dev.one_sided += frame->length != 0;
 	conn->written = run.offset + run.length;
 	advance(flow, frame, &run);
 	return true;
@@ -145,17 +145,24 @@ static bool take_immediate(struct tcp_conn *conn, const struct tcp_frame *frame)
 	return tcp_in_sequence(conn, frame, 0) && soft_deliver(&conn->soft, &fragment, NULL);
 }
 
+/* A peer whose message has failed halfway still asks what became of those before it. */
+static bool is_empty_read(const struct tcp_frame *frame)
+{
+	return ddp_opcode(&frame->header) == RDMAP_READ &&
+	       !((const struct rdmap_read *)frame->payload)->length;
+}
+
 bool tcp_take_request_frame(struct tcp_conn *conn, const struct tcp_frame *frame)
 {
 	enum rdmap_opcode opcode = ddp_opcode(&frame->header);
 	bool taken;
 
-	if (conn->request.open && opcode != conn->request.opcode)
+	if (conn->request.open && opcode != conn->request.opcode && !is_empty_read(frame))
 		return tcp_fail(conn, TERMINATE_OPCODE, &frame->header,
 				"the peer began a message within another");
 	if (opcode == RDMAP_WRITE)
-		return take_write(conn, frame);
-	if (opcode == RDMAP_READ)
+		taken = take_write(conn, frame);
+	else if (opcode == RDMAP_READ)
 		taken = tcp_take_read(conn, frame);
 	else if (opcode == RDMAP_ATOMIC)
 		taken = tcp_take_atomic(conn, frame);
@@ -163,11 +170,15 @@ bool tcp_take_request_frame(struct tcp_conn *conn, const struct tcp_frame *frame
 		taken = take_immediate(conn, frame);
 	else
 		taken = take_send(conn, frame);
-	if (taken && is_last(frame)) {
+	if (!taken)
+		return false;
+	if (opcode != RDMAP_READ && opcode != RDMAP_ATOMIC)
+		conn->acks.placed += mpa_frame_size(frame->header.length);
+	if (opcode != RDMAP_WRITE && is_last(frame)) {
 		conn->msn_in[be32toh(frame->header.queue)]++;
 		conn->written = 0;
 	}
-	return taken;
+	return true;
 }
 
 static bool check_read_response(struct tcp_conn *conn, const struct tcp_frame *frame,
@@ -220,14 +231,18 @@ void tcp_take_response_frame(struct tcp_conn *conn, const struct tcp_frame *fram
 	bool answers_read = ddp_opcode(&frame->header) == RDMAP_READ_RESPONSE;
 	struct adapl_wr *wr;
 
-	if (adapl_unlikely(conn->start_unanswered) && answers_read) {
-		conn->start_unanswered = !check_read_response(conn, frame, 0) || !is_last(frame);
+	if (tcp_awaits_empty_response(conn) && answers_read) {
+		if (check_read_response(conn, frame, 0) && is_last(frame))
+			tcp_take_empty_response(conn);
 		return;
 	}
-	wr = soft_asked(&conn->soft);
+	wr = tcp_awaits_empty_response(conn) ? NULL : soft_asked(&conn->soft);
+	conn->delivery.next_response += is_last(frame) && tcp_reads_out(conn);
 	/* A request has failed, and ends the connection in its turn. */
 	if (!wr && conn->soft.halted)
 		return;
+	if (wr)
+		tcp_delivered(conn, wr->scratch[TCP_END]);
 	if (!wr || answers_read != (wr->op == ADAPL_OP_READ))
 		tcp_fail(conn, answers_read ? TERMINATE_TAGGED_STAG : TERMINATE_OPCODE,
 			 &frame->header, "the peer answered a request that was not made");

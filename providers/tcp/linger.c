@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Closing a socket. Input that is unread, or comes later, would reset it and so destroy sends that
- * have completed. So it is only half closed, and its input discarded until the peer closes too.
+ * Closing a socket. Input that is unread, or comes later, would reset it and so destroy our last
+ * acknowledgement. So it is only half closed, and its input discarded until the peer closes too.
  */
 #include <errno.h>
 #include <poll.h>
@@ -44,6 +44,7 @@ static bool advance(struct closing *closing)
 	struct tcp_batch *scratch = closing->dev->batch;
 	int fd = closing->watch.fd;
 
+	tcp_clear_ack_reports(fd);
 	if (tcp_drain(&closing->out, fd) < 0)
 		return true;
 	if (!closing->shut && !tcp_buffered(&closing->out)) {

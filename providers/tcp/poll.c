@@ -38,7 +38,7 @@ static bool serve(struct tcp_conn *conn, uint32_t events)
 	bool worked = false;
 
 	if (adapl_unlikely(events & (EPOLLERR | EPOLLHUP))) {
-		tcp_hang_up(conn);
+		(events & EPOLLHUP ? tcp_hang_up : tcp_take_error)(conn);
 		return true;
 	}
 	if (events & EPOLLIN)
@@ -60,11 +60,25 @@ static bool serve_ready(struct tcp_device *dev)
 	return worked;
 }
 
+static bool serve_all(struct tcp_device *dev)
+{
+	struct adapl_list *first = dev->conns.next;
+	struct tcp_conn *only;
+
+	if (first == &dev->conns)
+		return false;
+	if (first->next != &dev->conns)
+		return serve_ready(dev);
+	/* Asking first would cost a lone connection a second system call for each message. */
+	only = adapl_container_of(first, struct tcp_conn, node);
+	return only->events == EPOLLIN && only->delivery.by_read ? tcp_receive(only) :
+								   serve_ready(dev);
+}
+
 bool tcp_poll(struct tcp_device *dev)
 {
-	struct adapl_list *first;
-	struct tcp_conn *only;
 	bool worked = false;
+	uint64_t now;
 
 	dev->polls++;
 	/* Found by the thread, these show a consumer that posts and then spins on memory. */
@@ -72,14 +86,13 @@ bool tcp_poll(struct tcp_device *dev)
 	while (!adapl_list_empty(&dev->held))
 		worked |= tcp_transmit(
 			adapl_container_of(dev->held.next, struct tcp_conn, held_node));
-	first = dev->conns.next;
-	if (first == &dev->conns)
+	worked |= serve_all(dev);
+	if (adapl_list_empty(&dev->conns))
 		return worked;
-	if (first->next != &dev->conns)
-		return serve_ready(dev) || worked;
-	/* Asking first would cost a lone connection a second system call for each message. */
-	only = adapl_container_of(first, struct tcp_conn, node);
-	return (only->events == EPOLLIN ? tcp_receive(only) : serve_ready(dev)) || worked;
+	now = adapl_now();
+	tcp_uncork_late(dev, now);
+	tcp_restart_timeout(dev, now);
+	return worked;
 }
 
 void tcp_arm(struct tcp_device *dev, enum adapl_sleeper whom)
@@ -89,6 +102,8 @@ void tcp_arm(struct tcp_device *dev, enum adapl_sleeper whom)
 		adapl_eventfd_clear(dev->bell.fd);
 	}
 	adapl_watch_modify(dev->ia, &dev->set, whom == ADAPL_WAKE_THREAD ? EPOLLIN : 0);
+	if (!adapl_list_empty(&dev->conns))
+		tcp_restart_timeout(dev, adapl_now());
 }
 
 int tcp_sleep(struct tcp_device *dev, const struct timespec *timeout)

@@ -140,6 +140,7 @@ static const struct adapl_transport transport = {
 	.post = soft_post,
 	.post_recv = soft_post_recv,
 	.post_srq = soft_post_srq,
+	.signal = tcp_signal,
 	.poll = poll_device,
 	.arm = arm,
 	.sleep = sleep_on,

@@ -7,13 +7,28 @@
 
 #include "providers/tcp/tcp.h"
 
+enum {
+	LAST_READS = 8,
+};
+
 static void park(struct tcp_conn *conn, const char *bytes, uint32_t size)
 {
+	conn->acks.urgent |= !conn->blocked;
+	conn->blocked = true;
 	/* No receive can be posted between a hang-up and the end. */
-	if (!conn->hung_up && !tcp_append(&conn->parked, bytes, size))
+	if (conn->hung_up)
+		return;
+	if (tcp_append(&conn->parked, bytes, size))
+		conn->dev->parked += size;
+	else
 		tcp_fail(conn, TERMINATE_NO_BUFFER, (const struct ddp_header *)bytes,
 			 "there is no memory for a message that waits for its receive");
-	conn->blocked = true;
+}
+
+static bool is_ack(const struct tcp_conn *conn, const struct tcp_frame *frame)
+{
+	return conn->peer != TCP_PEER_FOREIGN && ddp_opcode(&frame->header) == RDMAP_WRITE &&
+	       !frame->length && be64toh(frame->header.to) >> 32 == TCP_ACK_MAGIC;
 }
 
 /* Returns whether the frame was there only to open the stream. An empty Write or Read can run. */
@@ -32,15 +47,26 @@ static bool take_first_frame(struct tcp_conn *conn, const struct tcp_frame *fram
 	return true;
 }
 
+/* A request completes before the receive of the answer to it, as on an adapter. */
+static void take_ack(struct tcp_conn *conn, const struct tcp_frame *frame)
+{
+	tcp_take_ack(conn, frame);
+	tcp_retire(conn);
+}
+
 static void take_frame(struct tcp_conn *conn, char *bytes, uint32_t size)
 {
 	struct tcp_frame frame = tcp_parse_frame(bytes);
 	enum rdmap_opcode opcode = ddp_opcode(&frame.header);
 
+	if (adapl_unlikely(conn->peer == TCP_PEER_UNKNOWN))
+		conn->peer = is_ack(conn, &frame) ? TCP_PEER_ANYDAPL : TCP_PEER_FOREIGN;
 	if (adapl_unlikely(opcode == RDMAP_TERMINATE))
 		tcp_take_terminate(conn, &frame);
 	else if (adapl_unlikely(!conn->may_send) && take_first_frame(conn, &frame))
 		return;
+	else if (is_ack(conn, &frame))
+		take_ack(conn, &frame);
 	else if (opcode == RDMAP_READ_RESPONSE || opcode == RDMAP_ATOMIC_RESPONSE)
 		tcp_take_response_frame(conn, &frame);
 	else if (conn->blocked || (!tcp_take_request_frame(conn, &frame) && conn->phase == TCP_UP))
@@ -58,23 +84,53 @@ static uint32_t whole_frame(const struct tcp_buffer *buffer)
 	return size <= tcp_buffered(buffer) ? size : 0;
 }
 
-void tcp_take_frames(struct tcp_conn *conn)
+static void take_whole_frames(struct tcp_conn *conn)
 {
 	uint32_t size;
 
-	while (conn->phase != TCP_CLOSED && (size = whole_frame(&conn->in))) {
+	while (conn->phase != TCP_CLOSED && !conn->soft.broken && (size = whole_frame(&conn->in))) {
 		char *bytes = conn->in.bytes + conn->in.start;
 
 		if (tcp_check_frame(conn, bytes))
 			take_frame(conn, bytes, size);
 		tcp_consume(&conn->in, size);
 	}
-	/* Responses complete requests, and let those behind them start. */
-	if (conn->phase == TCP_UP && conn->soft.qp->sq.head && !tcp_buffered(&conn->out))
-		tcp_transmit(conn);
-	else if (conn->phase == TCP_UP)
+}
+
+/* Requests call for responses. Responses complete requests, and let those behind them start. */
+static void follow_input(struct tcp_conn *conn)
+{
+	if (conn->phase != TCP_UP)
+		return;
+	if (tcp_buffered(&conn->out))
 		tcp_retire(conn);
+	else if (conn->num_debts)
+		tcp_send_empty_responses(conn);
+	else if (conn->soft.qp->sq.head || conn->acks.urgent)
+		tcp_transmit(conn);
 	tcp_mind(conn);
+}
+
+/* With no room left to park it, the rest of a Send that has no receive stays in the socket. */
+static void block_early(struct tcp_conn *conn)
+{
+	const struct ddp_header *header = (const void *)(conn->in.bytes + conn->in.start);
+
+	if (conn->phase != TCP_UP || conn->blocked || tcp_buffered(&conn->in) < sizeof(*header) ||
+	    ddp_opcode(header) < RDMAP_SEND || ddp_opcode(header) >= RDMAP_TERMINATE)
+		return;
+	conn->blocked = !soft_find_recv(&conn->soft);
+	conn->acks.urgent |= conn->blocked;
+}
+
+void tcp_take_frames(struct tcp_conn *conn)
+{
+	take_whole_frames(conn);
+	if (adapl_unlikely(tcp_is_over_budget(conn->dev)))
+		block_early(conn);
+	if (conn->phase == TCP_UP)
+		tcp_take_kernel_acks(conn);
+	follow_input(conn);
 }
 
 /* iWARP has no message for a disconnect: it is the end of the stream, between two frames. */
@@ -114,9 +170,34 @@ static void establish_others(struct tcp_device *dev)
 	}
 }
 
+/* What may have to be parked is taken in small reads, when there is no room for it. */
+static uint32_t read_size(const struct tcp_conn *conn)
+{
+	if (adapl_unlikely(tcp_is_over_budget(conn->dev)) && !conn->soft.qp->rq.head &&
+	    !conn->request.open)
+		return TCP_FIRST_APPETITE;
+	return conn->appetite;
+}
+
+/* Returns the bytes read, or an errno value negated. */
+static ssize_t read_socket(struct tcp_conn *conn)
+{
+	ssize_t length;
+
+	if (conn->long_reads)
+		tcp_stop_timeout(conn->dev);
+	length = tcp_fill(&conn->in, conn->watch.fd, read_size(conn));
+	conn->long_reads = length >= TCP_LONG_CALL;
+	if (conn->long_reads)
+		tcp_stop_timeout(conn->dev);
+	if (length == (ssize_t)conn->appetite && conn->appetite < TCP_BATCH_BYTES)
+		conn->appetite *= 4;
+	return length;
+}
+
 bool tcp_receive(struct tcp_conn *conn)
 {
-	ssize_t length = tcp_fill(&conn->in, conn->watch.fd, conn->appetite);
+	ssize_t length = read_socket(conn);
 
 	if (length == -EAGAIN)
 		return false;
@@ -126,10 +207,28 @@ bool tcp_receive(struct tcp_conn *conn)
 		end_of_stream(conn, (int)-length);
 		return true;
 	}
-	if (length == (ssize_t)conn->appetite && conn->appetite < TCP_BATCH_BYTES)
-		conn->appetite *= 4;
+	tcp_take_input(conn);
 	tcp_take_frames(conn);
 	return true;
+}
+
+/* A Terminate that came with the acknowledgement is read first. */
+void tcp_take_error(struct tcp_conn *conn)
+{
+	if (!tcp_clear_ack_reports(conn->watch.fd) && conn->delivery.by_read)
+		tcp_hang_up(conn);
+	else if (tcp_is_stalled(conn) || !tcp_receive(conn))
+		tcp_take_frames(conn);
+}
+
+void tcp_take_last_responses(struct tcp_conn *conn)
+{
+	conn->hung_up = conn->blocked = true;
+	for (int i = 0; i < LAST_READS && conn->soft.qp->sq.head && !conn->soft.broken; i++) {
+		if (read_socket(conn) <= 0)
+			break;
+		take_whole_frames(conn);
+	}
 }
 
 void tcp_hang_up(struct tcp_conn *conn)
@@ -153,10 +252,14 @@ void tcp_post_recv(struct soft_conn *soft)
 
 		if (!tcp_take_request_frame(conn, &frame))
 			break;
+		if (conn->phase != TCP_UP)
+			return;
 		tcp_consume(parked, size);
+		conn->dev->parked -= size;
 	}
 	conn->blocked = tcp_buffered(parked);
-	if (!conn->blocked && parked->size > TCP_BATCH_BYTES)
+	if (!conn->blocked && parked->size > TCP_IDLE_SPACE)
 		tcp_release(parked);
-	tcp_mind(conn);
+	conn->acks.urgent |= conn->blocked;
+	follow_input(conn);
 }

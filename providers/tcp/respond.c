@@ -18,10 +18,15 @@ static bool may_owe(struct tcp_conn *conn, const struct tcp_frame *frame)
 			"the peer has more reads outstanding than was agreed");
 }
 
-/* It is sent at once, so that the requests behind it overtake it only if the socket is full. */
+/*
+ * It is sent at once, so that the requests behind it overtake it only if the socket is full. An
+ * empty one has nothing to be overtaken, and waits for the end of the input.
+ */
 static bool owe(struct tcp_conn *conn, const struct tcp_debt *debt)
 {
 	conn->debts[(conn->first_debt + conn->num_debts++) % conn->ird] = *debt;
+	if (ddp_opcode(&debt->header) == RDMAP_READ && !debt->read.length)
+		return true;
 	conn->soft.dev->dev.one_sided++;
 	if (!tcp_buffered(&conn->out))
 		tcp_transmit(conn);
@@ -39,6 +44,9 @@ bool tcp_take_read(struct tcp_conn *conn, const struct tcp_frame *frame)
 				       .read = *(const struct rdmap_read *)frame->payload };
 
 	if (!may_owe(conn, frame))
+		return false;
+	if (conn->peer == TCP_PEER_ANYDAPL && be64toh(debt.read.sink_to) == TCP_CREDIT_TO &&
+	    !soft_find_recv(&conn->soft))
 		return false;
 	if (tcp_allows(conn, DAT_MEM_PRIV_REMOTE_READ_FLAG, source_of(&debt.read)))
 		return owe(conn, &debt);

@@ -31,10 +31,12 @@ static void frame_data(struct tcp_conn *conn, struct adapl_wr *wr)
 	struct ddp_header header = tcp_header(conn, opcode_of(wr));
 	uint32_t room = conn->max_ulpdu + sizeof(header.length) - ddp_header_size(&header);
 	uint32_t offset = conn->request_offset, length = MIN(wr->length - offset, room);
+	uint32_t start = conn->framed;
 
 	header.stag = wr->op == ADAPL_OP_SEND ? 0 : htobe32(wr->rkey);
+	/* An empty write must not pass for an acknowledgement. */
 	if (header.ddp & DDP_TAGGED)
-		header.to = htobe64(wr->remote_addr + offset);
+		header.to = wr->length ? htobe64(wr->remote_addr + offset) : 0;
 	else
 		header.offset = htobe32(offset);
 	if (offset + length < wr->length)
@@ -42,15 +44,16 @@ static void frame_data(struct tcp_conn *conn, struct adapl_wr *wr)
 	wr->scratch[TCP_MSN] = conn->msn_out[RDMAP_SENDS];
 	tcp_frame_segment(conn, header, (struct soft_cursor){ wr->sge, offset }, length, true);
 	conn->request_offset = header.ddp & DDP_LAST ? 0 : offset + length;
-	if (conn->request_offset)
-		return;
-	if (wr->op == ADAPL_OP_WRITE_IMMED)
+	if (!conn->request_offset && wr->op == ADAPL_OP_WRITE_IMMED)
 		tcp_frame_message(conn,
 				  wr->flags & ADAPL_WR_SOLICITED ? RDMAP_IMMEDIATE_SOLICITED :
 								   RDMAP_IMMEDIATE,
 				  &(uint64_t){ htobe64(wr->value) }, sizeof(uint64_t));
-	wr->scratch[TCP_END] = conn->framed;
-	soft_sent(&conn->soft, SOFT_COPIED);
+	conn->delivery.framed += conn->framed - start;
+	if (conn->request_offset)
+		return;
+	tcp_await_delivery(conn, wr);
+	soft_sent(&conn->soft, SOFT_SENT);
 }
 
 static void frame_read(struct tcp_conn *conn, const struct adapl_wr *wr)
@@ -82,26 +85,49 @@ static void frame_atomic(struct tcp_conn *conn, const struct adapl_wr *wr)
 	tcp_frame_message(conn, RDMAP_ATOMIC, &atomic, sizeof(atomic));
 }
 
-/* Returns false if no request can go on. */
-static bool frame_request(struct tcp_conn *conn)
+static bool has_read_slot(struct tcp_conn *conn, struct adapl_wr *wr)
 {
-	struct adapl_wr *wr = soft_next_request(&conn->soft);
-
-	if (!wr || !conn->may_send)
-		return false;
-	if (!soft_has_response(wr)) {
-		frame_data(conn, wr);
-		return true;
-	}
 	if (!conn->ord) {
 		adapl_log(conn->dev->ia, ADAPL_LOG_WARN,
 			  "%s serves no reads or atomics: its IRD is 0",
 			  adapl_addr_text(&conn->soft.conn.remote).text);
 		soft_fail(&conn->soft, wr, DAT_DTO_ERR_REMOTE_RESPONDER);
 	}
-	if (conn->soft.reads + conn->start_unanswered >= conn->ord)
+	return conn->soft.reads < MAX(conn->soft.qp->reads_out, 1) &&
+	       tcp_reads_out(conn) < conn->ord;
+}
+
+/* An acknowledgement goes ahead of any other message, for it may be what the peer waits for. */
+static void begin_message(struct tcp_conn *conn)
+{
+	if (tcp_has_new_ack(conn))
+		tcp_frame_ack(conn);
+}
+
+static bool begin_request(struct tcp_conn *conn, struct adapl_wr *wr)
+{
+	/* What is signaled must not complete only after a long message behind it. */
+	if (wr->length > MAX_HELD_LENGTH)
+		tcp_frame_query(conn);
+	if ((soft_has_response(wr) && !has_read_slot(conn, wr)) || !tcp_take_credit(conn, wr))
 		return false;
+	begin_message(conn);
+	return true;
+}
+
+/* Returns false if no request can go on. */
+static bool frame_request(struct tcp_conn *conn)
+{
+	struct adapl_wr *wr = soft_next_request(&conn->soft);
+
+	if (!wr || !conn->may_send || (!conn->request_offset && !begin_request(conn, wr)))
+		return false;
+	if (!soft_has_response(wr)) {
+		frame_data(conn, wr);
+		return true;
+	}
 	wr->scratch[TCP_MSN] = conn->msn_out[RDMAP_REQUESTS];
+	wr->scratch[TCP_END] = conn->delivery.framed;
 	if (wr->op == ADAPL_OP_READ)
 		frame_read(conn, wr);
 	else
@@ -116,10 +142,28 @@ static bool has_room(const struct tcp_batch *batch)
 	       batch->count + ADAPL_MAX_SGE + 2 <= TCP_BATCH_PIECES;
 }
 
+static void end_batch(struct tcp_conn *conn)
+{
+	const struct adapl_wr *next = conn->soft.next;
+
+	/* A bind starts, and a failed request completes, only when all before it have completed. */
+	if (conn->soft.halted || (next && next->op == ADAPL_OP_BIND))
+		tcp_want_ack(conn);
+	/* A message that has failed halfway is never finished. */
+	if (conn->soft.halted && next && *soft_state(conn->soft.next) >= SOFT_FAILED)
+		conn->request_offset = 0;
+	if (conn->request_offset || conn->response_offset || !conn->may_send)
+		return;
+	if (conn->acks.urgent || conn->delivery.want == TCP_WANT_CREDIT)
+		begin_message(conn);
+	conn->acks.urgent = false;
+	tcp_frame_query(conn);
+}
+
 /* No message starts before the last has ended. Returns false if a response has lost its key. */
 static bool fill_batch(struct tcp_conn *conn)
 {
-	while (has_room(conn->dev->batch)) {
+	while (has_room(conn->dev->batch) && !tcp_buffered(&conn->out)) {
 		bool responds = conn->response_offset ||
 				(conn->num_debts && conn->response_next && !conn->request_offset);
 
@@ -129,19 +173,21 @@ static bool fill_batch(struct tcp_conn *conn)
 		}
 		if (!conn->num_debts || conn->request_offset)
 			break;
+		if (!conn->response_offset)
+			begin_message(conn);
 		if (!tcp_frame_response(conn))
 			return false;
 		conn->response_next = false;
 	}
+	end_batch(conn);
 	return true;
 }
 
-/* A send or a write is finished when the kernel has it, so that it outlives this process. */
 static bool is_finished(const struct tcp_conn *conn, struct adapl_wr *wr)
 {
-	if (*soft_state(wr) != SOFT_COPIED)
+	if (*soft_state(wr) != SOFT_SENT)
 		return *soft_state(wr) == SOFT_DONE;
-	return conn->framed - wr->scratch[TCP_END] >= conn->framed - conn->sent;
+	return tcp_is_delivered(conn, wr->scratch[TCP_END]);
 }
 
 bool tcp_retire(struct tcp_conn *conn)
@@ -165,7 +211,7 @@ static bool transmit_batch(struct tcp_conn *conn)
 	uint32_t framed = conn->framed;
 	bool allowed = conn->mute || tcp_buffered(&conn->out) || fill_batch(conn), retired;
 
-	if (conn->framed != framed)
+	if (conn->dev->batch->length)
 		tcp_send_batch(conn);
 	retired = tcp_retire(conn);
 	if (!allowed && conn->phase == TCP_UP)
@@ -187,7 +233,7 @@ bool tcp_transmit(struct tcp_conn *conn)
 		if (conn->phase != TCP_UP)
 			return true;
 		worked |= more;
-		more = more && (conn->soft.next || conn->num_debts);
+		more = more && (conn->soft.next || conn->num_debts || conn->delivery.want);
 	}
 	conn->unfinished = more;
 	if (conn->sent != sent)
@@ -215,13 +261,25 @@ void tcp_post(struct soft_conn *soft, struct adapl_wr *wr)
 	struct tcp_device *dev = conn->dev;
 
 	soft_enqueue(soft, wr);
+	if (conn->acks.sent_at)
+		tcp_take_answer(conn);
 	/* The socket is full, and will say when it has room. */
-	if (tcp_buffered(&conn->out))
-		return;
-	if (!is_in_stream(conn) || wr->length > MAX_HELD_LENGTH || conn->num_held == MAX_HELD) {
+	if (tcp_buffered(&conn->out)) {
+		tcp_mind(conn);
+	} else if (!is_in_stream(conn) || wr->length > MAX_HELD_LENGTH ||
+		   conn->num_held == MAX_HELD) {
 		tcp_transmit(conn);
+		tcp_restart_timeout(dev, adapl_now());
 	} else if (!conn->num_held++) {
 		adapl_list_add(&dev->held, &conn->held_node);
 		adapl_poll_again(dev->ia);
 	}
+}
+
+void tcp_signal(struct adapl_conn *base)
+{
+	struct tcp_conn *conn = tcp_conn_of(base);
+
+	tcp_want_ack(conn);
+	tcp_transmit(conn);
 }

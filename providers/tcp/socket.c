@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Sockets: their ports, their options, and what the kernel knows of their peers. */
 #include <errno.h>
+#include <linux/net_tstamp.h>
 #include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "providers/tcp/tcp.h"
@@ -19,6 +21,7 @@ enum {
 	DATAGRAM_SPACE = 4 << 20,
 	/* The most seconds that it allows between two retransmissions or probes. */
 	MAX_RTO = 120,
+	REPORT_BATCH = 64,
 };
 
 uint16_t tcp_port_of(const struct tcp_device *dev, DAT_CONN_QUAL qual)
@@ -142,12 +145,34 @@ uint32_t tcp_max_ulpdu(int fd)
 	return MIN(MAX(mss - mss % 4 - overhead, MPA_MIN_ULPDU), MPA_MAX_ULPDU);
 }
 
-bool tcp_in_flight(int fd)
+uint32_t tcp_in_flight(int fd)
 {
 	int bytes = 0;
 
 	ioctl(fd, SIOCOUTQ, &bytes);
 	return bytes;
+}
+
+void tcp_report_acks(int fd)
+{
+	set_option(fd, SOL_SOCKET, SO_TIMESTAMPING,
+		   SOF_TIMESTAMPING_TX_ACK | SOF_TIMESTAMPING_OPT_TSONLY);
+}
+
+bool tcp_clear_ack_reports(int fd)
+{
+	int count = 0;
+
+	/* recvmsg() is a cancellation point. */
+	while (count < REPORT_BATCH &&
+	       syscall(SYS_recvmsg, fd, &(struct msghdr){ 0 }, MSG_ERRQUEUE) >= 0)
+		count++;
+	return count;
+}
+
+void tcp_push(int fd)
+{
+	set_option(fd, IPPROTO_TCP, TCP_NODELAY, true);
 }
 
 /*

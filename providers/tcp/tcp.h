@@ -3,6 +3,8 @@
 #ifndef TCP_H
 #define TCP_H
 
+#include <sys/param.h>
+
 #include "providers/soft/listen.h"
 #include "providers/soft/request.h"
 #include "providers/soft/target.h"
@@ -12,8 +14,15 @@ enum {
 	TCP_MAX_CONNS = 1 << 16,
 	/* What a rejection leaves, after the limits and its own header. */
 	TCP_PRIVATE_DATA = MPA_MAX_PRIVATE_DATA - 8,
-	/* Bytes of requests that may wait for a receive while the stream is still read. */
+	/* Bytes of requests that may wait for receives, on all connections, while those are read.
+	 */
 	TCP_MAX_PARKED = 8 << 20,
+	/* Bytes of requests that one connection sends ahead of its credits. */
+	TCP_UNCREDITED_BYTES = 128 << 10,
+	/* Acknowledgements asked for at once; the IRD and the ORD have this many slots to spare. */
+	TCP_MAX_QUERIES = 4,
+	/* A system call that moves this much may outlast the poll time-out. */
+	TCP_LONG_CALL = 32 << 10,
 	/* What one system call moves, give or take a frame. */
 	TCP_BATCH_BYTES = 256 << 10,
 	TCP_BATCH_PIECES = 256,
@@ -54,7 +63,11 @@ struct tcp_device {
 	struct adapl_list conns;    /* those that are up */
 	struct adapl_list starting; /* those that were accepted, and await their first frame */
 	struct adapl_list held;	    /* those with requests that the next poll will transmit */
+	struct adapl_list corked;   /* those with an acknowledgement held back, oldest first */
 	unsigned int polls;
+	size_t parked; /* bytes, on all connections */
+	struct adapl_watch poll_timer;
+	uint64_t poll_timer_set; /* when; 0 if it is not running */
 	struct adapl_watch set;	 /* an epoll set of `conns` */
 	struct adapl_watch bell; /* an eventfd, for the waiter */
 	bool rung;
@@ -111,6 +124,42 @@ struct tcp_verdict {
 	const struct ddp_header *culprit; /* or NULL; a Read's request follows it */
 };
 
+/* An acknowledgement that has been asked for. */
+struct tcp_query {
+	uint32_t mark;	   /* the MSN of its Read, or else the position that TCP has to pass */
+	uint32_t sequence; /* what it will show to be delivered */
+};
+
+/* How far our requests have got. wire.h defines sequence numbers and credits. */
+struct tcp_delivery {
+	uint32_t framed, asked, delivered; /* sequence numbers */
+	uint32_t num_unasked;		   /* requests after `asked` */
+	enum {
+		TCP_WANT_NOTHING,
+		TCP_WANT_ACK,
+		TCP_WANT_CREDIT,
+	} want;
+	bool by_read;
+	bool out_of_credit;
+	uint32_t credit;
+	uint32_t uncredited;	/* at least the bytes that the peer may have parked */
+	uint32_t next_response; /* the MSN of the oldest Read or Atomic that is unanswered */
+	struct tcp_query queries[TCP_MAX_QUERIES];
+	unsigned int first_query, num_queries;
+	struct adapl_timer timer;
+};
+
+/* How far the peer's requests have got, and what it has been told of that. */
+struct tcp_acks {
+	uint32_t placed, told_placed; /* sequence numbers */
+	uint32_t told_credit;
+	bool urgent; /* the Read that would ask for one may be parked */
+	bool corking;
+	unsigned int prompt_answers;
+	uint64_t sent_at; /* of the last empty response; 0 once anything has followed it */
+	struct adapl_list corked_node;
+};
+
 struct tcp_conn {
 	struct soft_conn soft;
 	struct tcp_device *dev;
@@ -123,6 +172,11 @@ struct tcp_conn {
 		TCP_UP,
 		TCP_CLOSED,
 	} phase;
+	enum {
+		TCP_PEER_UNKNOWN, /* until its first frame */
+		TCP_PEER_ANYDAPL,
+		TCP_PEER_FOREIGN,
+	} peer;
 	bool crc;
 	uint32_t events; /* what the device's set watches it for */
 
@@ -133,7 +187,8 @@ struct tcp_conn {
 	uint32_t written;	  /* the length of the last message, if that was a write */
 	bool blocked;		  /* a request waits for a receive */
 	bool hung_up, terminated; /* by the peer */
-	bool start_unanswered;	  /* we opened the stream with a Read */
+	bool long_reads;	  /* the last read was of TCP_LONG_CALL or more */
+	struct tcp_acks acks;
 
 	struct tcp_buffer out; /* what the socket has not taken of the last batch */
 	uint32_t framed, sent; /* positions in the stream */
@@ -141,6 +196,7 @@ struct tcp_conn {
 	uint32_t max_ulpdu;
 	uint32_t request_offset, response_offset; /* at most one is not 0 */
 	uint32_t ord;
+	struct tcp_delivery delivery;
 	bool may_send;	    /* a responder must first have heard from the initiator */
 	bool unfinished;    /* there is more to transmit as soon as the socket has room */
 	bool response_next; /* requests and responses take turns */
@@ -168,7 +224,7 @@ struct tcp_conn {
 
 /* In a request's scratch words. */
 enum {
-	TCP_END = 1, /* the position after its last frame */
+	TCP_END = 1, /* the sequence number after its last frame */
 	TCP_MSN = 2,
 };
 
@@ -194,9 +250,41 @@ static inline void tcp_consume(struct tcp_buffer *buffer, size_t length)
 		buffer->start = buffer->end = 0;
 }
 
+static inline bool tcp_is_over_budget(const struct tcp_device *dev)
+{
+	return dev->parked >= TCP_MAX_PARKED;
+}
+
+/* A peer that keeps to its credits is read on while our requests await what it sends. */
 static inline bool tcp_is_stalled(const struct tcp_conn *conn)
 {
-	return tcp_buffered(&conn->parked) >= TCP_MAX_PARKED;
+	if (adapl_likely(!conn->blocked || !tcp_is_over_budget(conn->dev)))
+		return false;
+	return conn->peer != TCP_PEER_ANYDAPL || !conn->soft.qp->sq.head ||
+	       tcp_buffered(&conn->parked) > 2 * TCP_UNCREDITED_BYTES;
+}
+
+static inline void tcp_want_ack(struct tcp_conn *conn)
+{
+	if (!conn->delivery.want)
+		conn->delivery.want = TCP_WANT_ACK;
+}
+
+static inline uint32_t tcp_credit(const struct tcp_conn *conn)
+{
+	return conn->msn_in[RDMAP_SENDS] + conn->soft.qp->rq.count;
+}
+
+static inline bool tcp_has_new_ack(const struct tcp_conn *conn)
+{
+	return conn->peer != TCP_PEER_FOREIGN && (conn->acks.told_placed != conn->acks.placed ||
+						  conn->acks.told_credit != tcp_credit(conn));
+}
+
+/* An endpoint's limit on reads, as the handshake gives it. */
+static inline uint16_t tcp_read_slots(const struct tcp_device *dev, uint32_t reads)
+{
+	return MIN(MAX(reads, 1) + TCP_MAX_QUERIES, dev->soft->dev.caps.max_reads_in);
 }
 
 /* buffer.c: none of these is a cancellation point. */
@@ -224,8 +312,14 @@ void tcp_tune(const struct tcp_device *dev, int fd);
 uint16_t tcp_local_name(int fd, union adapl_addr *addr);
 uint16_t tcp_remote_name(int fd, union adapl_addr *addr);
 uint32_t tcp_max_ulpdu(int fd);
-/* Whether the peer's kernel has yet to acknowledge something. */
-bool tcp_in_flight(int fd);
+/* The bytes that the peer's kernel has yet to acknowledge. */
+uint32_t tcp_in_flight(int fd);
+/* Has each acknowledgement raise EPOLLERR until it is cleared. */
+void tcp_report_acks(int fd);
+/* Returns whether there was one. */
+bool tcp_clear_ack_reports(int fd);
+/* Sends what is corked. */
+void tcp_push(int fd);
 /* Whether it has left something unanswered, and sent nothing for that long. */
 bool tcp_is_silent(int fd, uint64_t time);
 int tcp_open_datagram(struct tcp_device *dev, struct adapl_qp *qp, struct adapl_conn **conn);
@@ -290,6 +384,40 @@ void tcp_arm(struct tcp_device *dev, enum adapl_sleeper whom);
 int tcp_sleep(struct tcp_device *dev, const struct timespec *timeout);
 void tcp_wake(struct tcp_device *dev);
 
+/* timeout.c */
+void tcp_restart_timeout(struct tcp_device *dev, uint64_t now);
+void tcp_stop_timeout(struct tcp_device *dev);
+void tcp_take_timeout(struct adapl_watch *watch, uint32_t events);
+
+/* delivery.c */
+void tcp_delivery_init(struct tcp_conn *conn);
+/* Once the ORD is agreed. */
+void tcp_choose_acknowledgement(struct tcp_conn *conn, const struct tcp_greeting *theirs);
+/* Whether `wr` may start. If not, a credit is asked for. */
+bool tcp_take_credit(struct tcp_conn *conn, const struct adapl_wr *wr);
+/* Follows the last frame of a send or a write. */
+void tcp_await_delivery(struct tcp_conn *conn, struct adapl_wr *wr);
+/* Between two messages: asks for an acknowledgement, if one is wanted and there is a slot. */
+void tcp_frame_query(struct tcp_conn *conn);
+void tcp_frame_empty_read(struct tcp_conn *conn);
+/* Reads and atomics that await their response, ours and the consumer's. */
+unsigned int tcp_reads_out(const struct tcp_conn *conn);
+bool tcp_awaits_empty_response(const struct tcp_conn *conn);
+void tcp_take_empty_response(struct tcp_conn *conn);
+void tcp_take_ack(struct tcp_conn *conn, const struct tcp_frame *frame);
+void tcp_take_kernel_acks(struct tcp_conn *conn);
+void tcp_delivered(struct tcp_conn *conn, uint32_t sequence);
+bool tcp_is_delivered(const struct tcp_conn *conn, uint32_t sequence);
+
+/* ack.c */
+void tcp_frame_ack(struct tcp_conn *conn);
+/* Answers the empty Reads that have just arrived. */
+void tcp_send_empty_responses(struct tcp_conn *conn);
+/* What follows such a response: more input, or a post. */
+void tcp_take_input(struct tcp_conn *conn);
+void tcp_take_answer(struct tcp_conn *conn);
+void tcp_uncork_late(struct tcp_device *dev, uint64_t now);
+
 /* frame.c */
 /* The header of a message's only segment. An untagged one takes the next number of its queue. */
 struct ddp_header tcp_header(const struct tcp_conn *conn, enum rdmap_opcode opcode);
@@ -312,12 +440,17 @@ void tcp_post(struct soft_conn *soft, struct adapl_wr *wr);
 /* Transmits and completes what it can, and returns whether there was any. */
 bool tcp_transmit(struct tcp_conn *conn);
 bool tcp_retire(struct tcp_conn *conn);
+void tcp_signal(struct adapl_conn *base);
 
 /* receive.c */
 /* Reads the socket once, and returns whether anything came. */
 bool tcp_receive(struct tcp_conn *conn);
 /* Takes in what the peer sent before it closed the stream, and ends the connection. */
 void tcp_hang_up(struct tcp_conn *conn);
+/* Takes the acknowledgements and responses that have come, and drops all requests. */
+void tcp_take_last_responses(struct tcp_conn *conn);
+/* EPOLLERR: a fault, or what tcp_report_acks() asked for. */
+void tcp_take_error(struct tcp_conn *conn);
 void tcp_take_frames(struct tcp_conn *conn);
 void tcp_post_recv(struct soft_conn *soft);
 

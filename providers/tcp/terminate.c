@@ -121,8 +121,13 @@ static void blame(struct tcp_conn *conn, const struct tcp_frame *frame, unsigned
 	bool denied = kind == PROTECTION || kind == TAGGED || kind == SIW_PROTECTION;
 	struct adapl_wr *wr = conn->soft.qp->sq.head;
 
-	if (!wr || frame->length < start + DDP_TAGGED_SIZE ||
-	    frame->length < start + ddp_header_size(header) || !belongs_to(conn, header, wr))
+	if (frame->length < start + DDP_TAGGED_SIZE ||
+	    frame->length < start + ddp_header_size(header))
+		return;
+	/* Sends and writes before it were placed, but a read before it has lost its response. */
+	while (wr && !belongs_to(conn, header, wr))
+		wr = *soft_state(wr) == SOFT_SENT || *soft_state(wr) == SOFT_DONE ? wr->next : NULL;
+	if (!wr)
 		return;
 	conn->soft.next = NULL;
 	conn->soft.failed = true;

@@ -120,6 +120,18 @@ struct TCP_WIRE rdmap_atomic_response {
 	tcp_be64 value;
 };
 
+/*
+ * What two ends of this provider tell each other in fields that iWARP leaves unchecked.
+ *
+ * An acknowledgement is an empty Write, and the first frame that either sends. Its STag is a
+ * credit: the MSN of the first Send that would find no receive. Its offset is TCP_ACK_MAGIC above a
+ * sequence number: the bytes of Write, Send and Immediate Data frames that have been placed.
+ *
+ * An empty Read whose sink offset is TCP_CREDIT_TO is answered only once there is a receive.
+ */
+#define TCP_ACK_MAGIC UINT32_C(0xda91ac01) /* the last byte is a version */
+#define TCP_CREDIT_TO ((uint64_t)TCP_ACK_MAGIC << 32)
+
 /* The header of the offending frame may follow, and then a Read's request. */
 struct TCP_WIRE rdmap_terminate {
 	tcp_be16 error, flags;

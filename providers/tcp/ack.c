@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The target's acknowledgements. Where the consumer usually answers a message at once, the response
+ * to an empty Read is corked so that the two share a segment. It waits in the kernel, which sends
+ * it even if the process exits.
+ */
+#include "providers/tcp/tcp.h"
+
+enum {
+	/* Nanoseconds within which an answer counts as prompt, and so for which one is awaited. */
+	ACK_DELAY = 10000,
+	/* In a row, before responses are corked. */
+	PROMPT_ANSWERS = 4,
+};
+
+void tcp_frame_ack(struct tcp_conn *conn)
+{
+	struct ddp_header header = tcp_header(conn, RDMAP_WRITE);
+	struct tcp_acks *acks = &conn->acks;
+
+	acks->told_placed = acks->placed;
+	acks->told_credit = tcp_credit(conn);
+	header.stag = htobe32(acks->told_credit);
+	header.to = htobe64((uint64_t)TCP_ACK_MAGIC << 32 | acks->placed);
+	tcp_frame_segment(conn, header, (struct soft_cursor){ 0 }, 0, false);
+}
+
+void tcp_take_input(struct tcp_conn *conn)
+{
+	if (conn->acks.sent_at)
+		conn->acks.prompt_answers = 0;
+	conn->acks.sent_at = 0;
+}
+
+void tcp_take_answer(struct tcp_conn *conn)
+{
+	struct tcp_acks *acks = &conn->acks;
+
+	if (adapl_now() - acks->sent_at > ACK_DELAY)
+		acks->prompt_answers = 0;
+	else if (acks->prompt_answers < PROMPT_ANSWERS)
+		acks->prompt_answers++;
+	acks->sent_at = 0;
+}
+
+void tcp_send_empty_responses(struct tcp_conn *conn)
+{
+	struct tcp_device *dev = conn->dev;
+	struct tcp_acks *acks = &conn->acks;
+	bool corks = acks->prompt_answers == PROMPT_ANSWERS && dev->soft->dev.polled &&
+		     !conn->soft.next && !conn->delivery.want;
+
+	acks->corking = corks;
+	tcp_transmit(conn);
+	acks->corking = false;
+	acks->sent_at = adapl_now();
+	adapl_list_del(&acks->corked_node);
+	if (corks && conn->phase == TCP_UP)
+		adapl_list_add(&dev->corked, &acks->corked_node);
+}
+
+void tcp_uncork_late(struct tcp_device *dev, uint64_t now)
+{
+	adapl_list_for_each(node, &dev->corked) {
+		struct tcp_conn *conn = adapl_container_of(node, struct tcp_conn, acks.corked_node);
+
+		if (dev->soft->dev.polled && now < conn->acks.sent_at + ACK_DELAY)
+			break;
+		adapl_list_del(node);
+		tcp_push(conn->watch.fd);
+	}
+}

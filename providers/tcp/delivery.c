@@ -1,0 +1,186 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The initiator's knowledge of what has been delivered. It asks with an empty Read, whose response
+ * follows the placement of all before it. A peer that may not be sent one is asked for nothing, and
+ * its TCP's acknowledgement has to do. Our own provider also volunteers acknowledgements (ack.c).
+ */
+#include "providers/tcp/tcp.h"
+
+enum {
+	/* A request's headers, and those of the empty Read that may follow it. */
+	REQUEST_OVERHEAD = 128,
+};
+
+/* Unsignaled requests are asked about after this, so that a later disconnect does not flush them.
+ */
+static const uint64_t unsignaled_delay = 10 * ADAPL_MS;
+
+static void ask_for_unsignaled(struct adapl_timer *timer)
+{
+	tcp_signal(&adapl_container_of(timer, struct tcp_conn, delivery.timer)->soft.conn);
+}
+
+void tcp_delivery_init(struct tcp_conn *conn)
+{
+	conn->delivery.credit = conn->delivery.next_response = 1;
+	adapl_timer_init(&conn->delivery.timer, ask_for_unsignaled);
+}
+
+/* Linux's Soft-iWARP can answer an empty Read with stale data. Its handshake offers no such Read.
+ */
+void tcp_choose_acknowledgement(struct tcp_conn *conn, const struct tcp_greeting *theirs)
+{
+	conn->delivery.by_read =
+		conn->ord && (!theirs->enhanced || theirs->starts & 1 << RDMAP_READ);
+	if (!conn->delivery.by_read)
+		conn->peer = TCP_PEER_FOREIGN;
+}
+
+bool tcp_is_delivered(const struct tcp_conn *conn, uint32_t sequence)
+{
+	const struct tcp_delivery *delivery = &conn->delivery;
+
+	return delivery->framed - sequence >= delivery->framed - delivery->delivered;
+}
+
+void tcp_delivered(struct tcp_conn *conn, uint32_t sequence)
+{
+	struct tcp_delivery *delivery = &conn->delivery;
+
+	if (tcp_is_delivered(conn, sequence))
+		return;
+	delivery->delivered = sequence;
+	if (tcp_is_delivered(conn, delivery->asked))
+		delivery->asked = sequence;
+	if (delivery->asked == delivery->framed)
+		delivery->num_unasked = 0;
+	delivery->uncredited = MIN(delivery->uncredited, delivery->framed - sequence);
+}
+
+unsigned int tcp_reads_out(const struct tcp_conn *conn)
+{
+	return conn->msn_out[RDMAP_REQUESTS] - conn->delivery.next_response;
+}
+
+static void record_query(struct tcp_delivery *delivery, uint32_t mark)
+{
+	delivery->queries[(delivery->first_query + delivery->num_queries++) % TCP_MAX_QUERIES] =
+		(struct tcp_query){ mark, delivery->framed };
+	delivery->asked = delivery->framed;
+	delivery->num_unasked = 0;
+	delivery->want = TCP_WANT_NOTHING;
+}
+
+static void answer_query(struct tcp_conn *conn)
+{
+	struct tcp_delivery *delivery = &conn->delivery;
+
+	tcp_delivered(conn, delivery->queries[delivery->first_query].sequence);
+	delivery->first_query = (delivery->first_query + 1) % TCP_MAX_QUERIES;
+	delivery->num_queries--;
+}
+
+void tcp_frame_empty_read(struct tcp_conn *conn)
+{
+	bool credit = conn->delivery.want == TCP_WANT_CREDIT;
+	const struct rdmap_read read = { .sink_stag = htobe32(TCP_SINK_STAG),
+					 .sink_to = credit ? htobe64(TCP_CREDIT_TO) : 0,
+					 .stag = htobe32(TCP_SINK_STAG) };
+
+	record_query(&conn->delivery, conn->msn_out[RDMAP_REQUESTS]);
+	tcp_frame_message(conn, RDMAP_READ, &read, sizeof(read));
+}
+
+void tcp_frame_query(struct tcp_conn *conn)
+{
+	struct tcp_delivery *delivery = &conn->delivery;
+
+	if (delivery->want == TCP_WANT_ACK && delivery->asked == delivery->framed)
+		delivery->want = TCP_WANT_NOTHING;
+	if (!delivery->want || delivery->num_queries == TCP_MAX_QUERIES)
+		return;
+	if (!delivery->by_read) {
+		record_query(delivery, conn->framed);
+		/* TCP delays its acknowledgement of one segment, but not of a second. */
+		tcp_send_batch(conn);
+		tcp_frame_message(conn, RDMAP_WRITE, NULL, 0);
+	} else if (tcp_reads_out(conn) < conn->ord) {
+		tcp_frame_empty_read(conn);
+	}
+}
+
+bool tcp_awaits_empty_response(const struct tcp_conn *conn)
+{
+	const struct tcp_delivery *delivery = &conn->delivery;
+
+	return delivery->by_read && delivery->num_queries &&
+	       delivery->queries[delivery->first_query].mark == delivery->next_response;
+}
+
+void tcp_take_empty_response(struct tcp_conn *conn)
+{
+	answer_query(conn);
+	conn->delivery.next_response++;
+}
+
+void tcp_take_kernel_acks(struct tcp_conn *conn)
+{
+	struct tcp_delivery *delivery = &conn->delivery;
+	uint32_t unacked;
+
+	if (delivery->by_read || delivery->delivered == delivery->framed)
+		return;
+	unacked = conn->framed - conn->sent + tcp_in_flight(conn->watch.fd);
+	while (delivery->num_queries &&
+	       conn->framed - delivery->queries[delivery->first_query].mark >= unacked)
+		answer_query(conn);
+	if (!unacked)
+		tcp_delivered(conn, delivery->framed);
+}
+
+void tcp_take_ack(struct tcp_conn *conn, const struct tcp_frame *frame)
+{
+	conn->delivery.credit = be32toh(frame->header.stag);
+	tcp_delivered(conn, (uint32_t)be64toh(frame->header.to));
+}
+
+/*
+ * The target has to keep a send that has no receive, and all that follows it, or else stop reading
+ * the acknowledgements behind them. So only a little of that goes out ahead of a credit.
+ */
+bool tcp_take_credit(struct tcp_conn *conn, const struct adapl_wr *wr)
+{
+	struct tcp_delivery *delivery = &conn->delivery;
+	bool is_send = wr->op < ADAPL_OP_WRITE;
+	uint32_t cost = REQUEST_OVERHEAD + (soft_has_response(wr) ? 0 : wr->length);
+
+	if (conn->peer == TCP_PEER_FOREIGN ||
+	    delivery->credit - conn->msn_out[RDMAP_SENDS] - is_send <= INT32_MAX) {
+		delivery->uncredited = 0;
+	} else if (delivery->uncredited + cost <= TCP_UNCREDITED_BYTES) {
+		delivery->uncredited += cost;
+	} else {
+		if (!delivery->out_of_credit && is_send)
+			delivery->want = TCP_WANT_CREDIT;
+		else
+			tcp_want_ack(conn);
+		delivery->out_of_credit = true;
+		return false;
+	}
+	if (delivery->want == TCP_WANT_CREDIT)
+		delivery->want = TCP_WANT_ACK;
+	delivery->out_of_credit = false;
+	return true;
+}
+
+void tcp_await_delivery(struct tcp_conn *conn, struct adapl_wr *wr)
+{
+	struct tcp_delivery *delivery = &conn->delivery;
+
+	wr->scratch[TCP_END] = delivery->framed;
+	/* Unsignaled requests must not fill the queue. */
+	if (!(wr->flags & ADAPL_WR_QUIET) || ++delivery->num_unasked >= conn->soft.qp->sq_depth / 2)
+		tcp_want_ack(conn);
+	else if (!adapl_list_linked(&delivery->timer.node))
+		adapl_timer_start_roughly(conn->dev->ia, &delivery->timer, unsignaled_delay);
+}
