@@ -48,6 +48,7 @@ static DAT_RETURN study(DAT_RMA *rma, const DAT_IA_ATTR *attr, const DAT_PROVIDE
 	rma->native_immediate = attr->extension_supported == DAT_EXTENSION_IB &&
 				says(provider, DAT_IB_ATTR_IMMED_DATA, "TRUE");
 	rma->emulated_immediate = says(provider, DAT_ATTR_IMMED_DATA_MODE, "emulated");
+	rma->delivery_complete = says(provider, DAT_ATTR_DELIVERY_COMPLETE, "TRUE");
 	rma->ep_attr = (DAT_EP_ATTR){
 		.service_type = DAT_SERVICE_TYPE_RC,
 		.max_message_size = sizeof(uint32_t),

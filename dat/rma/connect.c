@@ -15,7 +15,8 @@ static struct rma_hello own_hello(const DAT_RMA *rma)
 	return (struct rma_hello){
 		.magic = RMA_MAGIC,
 		.version = htobe16(RMA_VERSION),
-		.flags = htobe16(rma->native_immediate ? RMA_TAKES_IMMEDIATE : 0),
+		.flags = htobe16((rma->native_immediate ? RMA_TAKES_IMMEDIATE : 0) |
+				 (rma->delivery_complete ? RMA_DELIVERY_COMPLETE : 0)),
 		.directory = htobe64(rma->directory_region.local.address),
 		.key = htobe32(rma->directory_region.remote_key),
 	};
@@ -38,6 +39,9 @@ static void meet(DAT_RMA_PEER *peer, const struct rma_hello *hello)
 	peer->directory = (struct rma_range){ be64toh(hello->directory), sizeof(peer->entries),
 					      be32toh(hello->key) };
 	peer->takes_immediate = be16toh(hello->flags) & RMA_TAKES_IMMEDIATE;
+	/* Both ends must have it: an iWARP adapter may be unable to acknowledge tcp's writes. */
+	peer->delivery_complete =
+		peer->rma->delivery_complete && be16toh(hello->flags) & RMA_DELIVERY_COMPLETE;
 	peer->credits = peer->passive ? RMA_CREDITS - RMA_CREDIT_BATCH : RMA_CREDITS;
 	peer->owed = peer->passive ? 0 : RMA_CREDIT_BATCH;
 	rma_post_receives(peer);

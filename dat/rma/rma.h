@@ -118,6 +118,8 @@ struct dat_rma_peer {
 	struct rma_entry entries[DAT_RMA_MAX_EXPOSED];
 	uint64_t scrap;
 	bool takes_immediate;
+	/* A write that has completed is in its memory. */
+	bool delivery_complete;
 
 	TAILQ_ENTRY(dat_rma_peer) link;
 	bool passive;
@@ -144,7 +146,7 @@ struct dat_rma {
 	DAT_EP_ATTR ep_attr;
 	size_t max_piece, max_copied;
 	DAT_MEM_PRIV_FLAGS sink_rights;
-	bool native_immediate, emulated_immediate;
+	bool native_immediate, emulated_immediate, delivery_complete;
 	size_t room_for_peers;
 
 	/* Freed peers are retired if their provider may still report a completion. */

@@ -241,10 +241,13 @@ DAT_RETURN rma_read_directory(DAT_RMA_PEER *peer, DAT_RMA_REQUEST *request)
 	return read_directory(peer, peer->entries, sizeof(peer->entries), request);
 }
 
-/* A write's completion says only that its source is free, but a read follows all earlier writes. */
 DAT_RETURN dat_rma_fence(DAT_RMA_PEER *peer, DAT_RMA_REQUEST *request)
 {
 	if (!peer)
 		return rma_null_argument(1);
+	/* An empty put posts nothing, and is done when all earlier transfers are. */
+	if (peer->delivery_complete)
+		return dat_rma_put(peer, NULL, 0, 0, request);
+	/* A write's completion says only that its source is free, but a read follows the write. */
 	return read_directory(peer, &peer->scrap, sizeof(peer->scrap), request);
 }

@@ -29,6 +29,8 @@ enum {
 
 enum {
 	RMA_TAKES_IMMEDIATE = 1 << 0,
+	/* Its adapter has DAT_ATTR_DELIVERY_COMPLETE. */
+	RMA_DELIVERY_COMPLETE = 1 << 1,
 };
 
 /* A refusal carries one too. Every version starts with the first two members. */

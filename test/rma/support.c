@@ -105,6 +105,16 @@ DAT_RETURN dat_ia_query(DAT_IA_HANDLE ia, DAT_EVD_HANDLE *async_evd, DAT_IA_ATTR
 	return ret;
 }
 
+DAT_RETURN dat_ep_post_rdma_read(DAT_EP_HANDLE ep, DAT_COUNT num_segments,
+				 DAT_LMR_TRIPLET *local_iov, DAT_DTO_COOKIE cookie,
+				 const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags)
+{
+	__typeof__(dat_ep_post_rdma_read) *real = dlsym(RTLD_NEXT, __func__);
+
+	faults.reads++;
+	return real(ep, num_segments, local_iov, cookie, remote, flags);
+}
+
 DAT_RETURN dat_evd_dequeue(DAT_EVD_HANDLE evd, DAT_EVENT *event)
 {
 	static __typeof__(dat_evd_dequeue) *real;

@@ -42,6 +42,8 @@ struct adapter_faults {
 	bool is_slow;
 	/* The rights of the last region. */
 	DAT_MEM_PRIV_FLAGS rights;
+	/* How many RDMA reads have been posted. */
+	unsigned int reads;
 };
 
 extern struct adapter_faults faults;

@@ -202,6 +202,50 @@ PROCESS_PAIR(fence_makes_puts_visible_and_test_sees_it)
 	part(s, &end);
 }
 
+/* Each end in turn fences more puts than can be posted at once, and then a get. */
+static void fence_costs(const struct side *s, unsigned int reads)
+{
+	const size_t size = 20000, count = 40;
+	struct end end = pair_up(s, count * size);
+	uint8_t *from = new_memory(count * size), *into = new_memory(size);
+	DAT_BOOLEAN done;
+
+	fill(from, count * size, 1);
+	for (int turn = 0; turn < 2; turn++) {
+		if (turn != s->active) {
+			meet(s);
+			expect_filled(end.mine, count * size, 1);
+			continue;
+		}
+		faults.reads = 0;
+		faults.is_slow = true;
+		for (size_t at = 0; at < count * size; at += size)
+			RMA(dat_rma_put(end.peer, from + at, size, end.theirs + at, NULL));
+		RMA(dat_rma_fence(end.peer, &end.request));
+		RMA(dat_rma_test(&end.request, &done));
+		CHECK(!done);
+		faults.is_slow = false;
+		RMA(dat_rma_wait(&end.request, patience));
+		EQ(faults.reads, reads);
+		meet(s);
+		RMA(dat_rma_get(end.peer, into, size, end.theirs, NULL));
+		flush(&end);
+		expect_same(into, from, size);
+	}
+	part(s, &end);
+}
+
+PROCESS_PAIR(fence_reads_only_without_delivery_complete)
+{
+	fence_costs(s, !has(s, DAT_ATTR_DELIVERY_COMPLETE));
+}
+
+PROCESS_PAIR(fence_reads_if_either_end_lacks_delivery_complete)
+{
+	faults.is_plain = s->active;
+	fence_costs(s, 1);
+}
+
 /* An adapter that pins would go on using the old pages, were a registration kept. */
 PROCESS_PAIR(new_pages_at_an_old_address)
 {

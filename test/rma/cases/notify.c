@@ -173,6 +173,7 @@ PROCESS_PAIR(follows_a_long_put_and_outlives_the_connection)
 		expect_filled(end.mine, size, 1);
 		REFUSED(dat_rma_wait_notify(end.peer, patience, &value), DAT_ABORT, "has ended");
 		FAILS(dat_rma_put(end.peer, end.mine, 1, end.theirs, NULL), DAT_ABORT);
+		FAILS(dat_rma_fence(end.peer, NULL), DAT_ABORT);
 		RMA(dat_rma_disconnect(end.peer, patience));
 	}
 	part(s, &end);
