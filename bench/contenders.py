@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Iterator, Optional, Protocol
 
@@ -239,6 +239,30 @@ class Put:
         environment = {**os.environ, "DAT_OVERRIDE": os.devnull,
                        "LD_LIBRARY_PATH": str(machine.build / ".libs")}
         return figure(output_of(command, environment), self.way, 1)
+
+
+@dataclass(frozen=True)
+class Wake:
+    """A run of wake.c, whose figure is a median."""
+    provider: str
+    op: str
+    label: str = "anydapl"
+
+    def measure(self, machine: Machine, size: int) -> float:
+        command = [str(machine.build / "bench/wake"), *map(str, machine.cpus), "bench", self.op]
+        with adapter(machine, self.provider, "") as environment:
+            return figure(output_of(command, environment), self.op, 1)
+
+
+@dataclass(frozen=True)
+class OtherBuild:
+    """One of our own contenders, as another build directory has it."""
+    contender: Contender
+    build: Path
+    label: str = "the other build"
+
+    def measure(self, machine: Machine, size: int) -> float:
+        return self.contender.measure(replace(machine, build=self.build), size)
 
 
 def peer_versions(machine: Machine) -> dict[str, str]:

@@ -4,7 +4,7 @@
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from contenders import Contender, Datperf, Dtestcm, Libfabric, Limit, Put, Ucx
+from contenders import Contender, Datperf, Dtestcm, Libfabric, Limit, Put, Ucx, Wake
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -93,6 +93,10 @@ ROWS = [
         4 * KIB, Put("rma", "absent", 1), [Put("dat", "absent", 1)]),
     Row("rma-put-stream", "4 KiB put on shm, 32 at a time, to a target that waits", Unit.LATENCY,
         4 * KIB, Put("rma", "waiting", 32), [Put("dat", "waiting", 32)]),
+
+    *(Row(f"{provider}-wake-{op}", f"8-byte {op} whose target has just stopped polling",
+          Unit.LATENCY, 8, Wake(provider, op), [])
+      for provider in ("shm", "tcp") for op in ("read", "write")),
 
     *(Row(f"sweep-latency-{1 << power}", f"{1 << power}-byte send on shm", Unit.LATENCY,
           1 << power, Datperf("send", "latency"), [Ucx("tag_lat")], plot="latency")

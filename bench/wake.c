@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The median time of an 8-byte read or write whose target has just stopped polling. */
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "bench/pair.h"
+
+enum {
+	ROUNDS = 41,
+	POLL_US = 5000,
+	/* Longer than the adapter's thread would take to notice by itself. */
+	AWAY_US = 10000,
+};
+
+static const char usage[] = "usage: wake CPU CPU ADAPTER read|write";
+
+static void be_target(const struct bench_end *end)
+{
+	DAT_EVENT event;
+	char byte;
+
+	for (int i = 0; i < ROUNDS; i++) {
+		double until = bench_now() + POLL_US + i * 7;
+
+		while (bench_now() < until)
+			dat_evd_dequeue(end->transfers, &event);
+		bench_tell("", 1);
+		usleep(AWAY_US);
+		bench_hear(&byte, 1);
+	}
+}
+
+static int by_value(const void *left, const void *right)
+{
+	const double *a = left, *b = right;
+
+	return (*a > *b) - (*a < *b);
+}
+
+static double median_time(struct bench_end *end, bool reads)
+{
+	double times[ROUNDS];
+	char byte;
+
+	for (int i = 0; i < ROUNDS; i++) {
+		bench_hear(&byte, 1);
+		times[i] = -bench_now();
+		DAT((reads ? dat_ep_post_rdma_read :
+			     dat_ep_post_rdma_write)(end->ep, 1, &end->local, (DAT_DTO_COOKIE){ 0 },
+						     &end->remote, DAT_COMPLETION_DEFAULT_FLAG));
+		bench_reap(end);
+		times[i] += bench_now();
+		bench_tell("", 1);
+	}
+	qsort(times, ROUNDS, sizeof(*times), by_value);
+	return times[ROUNDS / 2];
+}
+
+int main(int argc, char **argv)
+{
+	static uint64_t word;
+	struct bench_end end;
+	bool is_target;
+
+	if (argc != 5 || (strcmp(argv[4], "read") != 0 && strcmp(argv[4], "write") != 0))
+		errx(2, "%s", usage);
+	is_target = bench_fork(argv + 1);
+	end = bench_join(argv[3], is_target, &word, sizeof(word));
+	if (is_target) {
+		be_target(&end);
+		return bench_wait();
+	}
+	printf("%s %.1f\n", argv[4], median_time(&end, !strcmp(argv[4], "read")));
+	return 0;
+}
