@@ -195,7 +195,7 @@ DAT_RETURN post_one(DAT_EP_HANDLE ep, enum kind kind, DAT_LMR_TRIPLET segment,
 		    DAT_RMR_TRIPLET target, uint64_t id);
 /*
  * Posts a send (cookie 0) that has no receive, and a read (cookie 1) that must wait behind it, both
- * of 8 bytes. The send may complete; nothing after it can until the peer posts a receive.
+ * of 8 bytes. Neither completes until the peer posts a receive.
  */
 void stall_requests(const struct side *s, struct buf mine, struct buf theirs);
 /* Sends one message from `a`, and checks that it is the next thing to complete on both sides. */

@@ -8,7 +8,8 @@
 #include "test/conformance/fixture.h"
 
 enum {
-	MANY = 12
+	MANY = 12,
+	ROUNDS = 3,
 };
 
 static _Thread_local unsigned int sends;
@@ -36,6 +37,15 @@ static void keep_polling(const struct side *s)
 		expect_empty(s->recv_evd);
 }
 
+static void connect_receiver(struct side *s, int receives)
+{
+	struct side *peer = connected_peer(s);
+	struct buf into = new_buf(peer, 8);
+
+	while (receives--)
+		OK(post_recv(peer->ep, whole(into), 0));
+}
+
 static void send_at_once(DAT_EP_HANDLE ep, struct buf from)
 {
 	sends = 0;
@@ -56,9 +66,9 @@ CASE(one_send_to_each_of_many_peers)
 
 	for (int i = 0; i < MANY; i++) {
 		eps[i] = s->ep = new_ep(s);
-		connected_peer(s);
+		connect_receiver(s, ROUNDS);
 	}
-	for (int round = 0; round < 3; round++) {
+	for (int round = 0; round < ROUNDS; round++) {
 		keep_polling(s);
 		for (int i = 0; i < MANY; i++)
 			send_at_once(eps[i], from);
@@ -70,7 +80,7 @@ CASE(pair_of_sends_long_after_a_stream)
 {
 	struct buf from = filled_buf(s, 8, 1);
 
-	connected_peer(s);
+	connect_receiver(s, MANY + 2);
 	keep_polling(s);
 	for (int i = 0; i < MANY; i++)
 		OK(post_send(s->ep, whole(from), 0));

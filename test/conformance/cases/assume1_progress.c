@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Programs written for hardware assume that data moves while neither side calls the library. */
+#include <sched.h>
+
 #include "test/conformance/fixture.h"
 
 /* The sender's only call is the post; the target makes none until the bytes are there. */
@@ -127,4 +129,73 @@ PAIR(ping_pong_on_memory)
 		if (s->active)
 			await_byte(in.bytes, out.bytes[i]);
 	}
+}
+
+/* As `chrt -f` and `taskset` leave a program. The case skips for a user who may not do that. */
+static void take_a_processor(int priority)
+{
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	EQ(sched_setaffinity(0, sizeof(one), &one), 0);
+	if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ priority }))
+		skip("this user may not have real-time priority %d", priority);
+}
+
+/* Unlike await_byte(), it never yields. */
+static void spin_for(const volatile uint8_t *byte, uint8_t value)
+{
+	for (uint64_t deadline = now() + patience; *byte != value;)
+		CHECK(now() < deadline);
+}
+
+static void lands_in_a_real_time_target(struct side *s, int priority)
+{
+	struct side *own = s;
+	struct buf buf, theirs;
+
+	if (!s->active) {
+		take_a_processor(priority);
+		own = open_side();
+		own->link = s->link;
+	}
+	buf = new_buf(own, 8);
+	theirs = exchange_buf(own, buf);
+	join(own);
+	for (enum kind kind = SEND; kind <= WRITE; kind++) {
+		uint8_t mark = 0x80 + kind;
+
+		trying("a %s", kind_name(kind));
+		if (s->active)
+			memset(buf.bytes, mark, buf.size);
+		else if (kind == SEND)
+			OK(post_recv(own->ep, whole(buf), 0));
+		for (int poll = 0; poll < 1000; poll++)
+			expect_empty(own->request_evd);
+		meet(own);
+		if (s->active) {
+			OK(post_one(own->ep, kind, whole(buf), whole_remote(theirs), 1));
+			expect_done(own->request_evd, 1, buf.size);
+		} else {
+			spin_for(buf.bytes + buf.size - 1, mark);
+		}
+		meet(own);
+	}
+}
+
+PROCESS_PAIR(lands_in_a_pinned_real_time_target)
+{
+	lands_in_a_real_time_target(s, sched_get_priority_min(SCHED_FIFO));
+}
+
+/* No thread can have a higher one. */
+PROCESS_PAIR(lands_in_a_pinned_target_of_top_priority)
+{
+	cpu_set_t allowed;
+
+	EQ(sched_getaffinity(0, sizeof(allowed), &allowed), 0);
+	if (CPU_COUNT(&allowed) < 2)
+		skip("there is only one processor");
+	lands_in_a_real_time_target(s, sched_get_priority_max(SCHED_FIFO));
 }

@@ -38,7 +38,7 @@ static void release(const struct side *s, const struct held *h)
 }
 
 /* A small message may sit in a buffer on the way; a large one cannot. */
-static const size_t sizes[] = { 16, 2 * MIB };
+static const size_t sizes[] = { 16, 2 * MIB, 20 * MIB };
 
 MEMORY_PAIR(later_requests_wait_behind_it)
 {

@@ -66,12 +66,19 @@ struct work {
 	size_t length;	    /* what its completion reports */
 	size_t filled;	    /* how much of `room` it fills */
 	uint64_t immediate; /* 0 for none */
+	/* These are set only if success means delivered. */
+	struct span placed; /* what a send or a write fills at the peer */
+	bool is_write;
+	uint64_t partner; /* the id of a message's receive, or of a receive's message */
 };
 
 struct queue {
 	struct work work[2 * DEPTH];
 	int count;
 	bool failed;
+	/* Of sends that have succeeded; each is in place once a later write has. */
+	struct span sent[MAX_SPANS];
+	int num_sent;
 };
 
 /* The connection events that an endpoint awaits; a sum of these. */

@@ -25,14 +25,44 @@ static bool may_stay_silent(const struct work *work)
 	return work->suppressed && (work->fate == SUCCEEDS || work->fate == MAY_FAIL);
 }
 
+/* Work may have ended either way with its connection, but its partner has to agree. */
+static void bind_partner(const struct world *w, const struct work *work, enum fate fate)
+{
+	for (struct object *o = w->objects; work->partner && o < w->end; o++) {
+		struct queue *queue = fate == SUCCEEDS ? &o->receives : &o->requests;
+
+		for (int i = 0; i < queue->count; i++)
+			if (queue->work[i].id == work->partner)
+				queue->work[i].fate = fate;
+	}
+}
+
+static void expect_placed(const struct world *w, struct span span)
+{
+	expect_same(w->arena + span.at, w->shadow + span.at, span.size);
+}
+
+/* Follows the success of any work, whether it has said so or a later one has. */
+static void check_delivery(const struct world *w, struct queue *queue, const struct work *work)
+{
+	if (!work->placed.size)
+		return;
+	bind_partner(w, work, SUCCEEDS);
+	queue->sent[queue->num_sent++] = work->placed;
+	while (work->is_write && queue->num_sent)
+		expect_placed(w, queue->sent[--queue->num_sent]);
+}
+
 /* Takes the work that a completion is for off its queue, and checks the status. */
-static struct work complete(struct queue *queue, uint64_t id, DAT_DTO_COMPLETION_STATUS status)
+static struct work complete(const struct world *w, struct queue *queue, uint64_t id,
+			    DAT_DTO_COMPLETION_STATUS status)
 {
 	struct work work = pop(queue);
 
 	while (work.id != id) {
 		if (!may_stay_silent(&work) || queue->failed)
 			FAIL("work %" PRIu64 " completed before %" PRIu64, id, work.id);
+		check_delivery(w, queue, &work);
 		work = pop(queue);
 	}
 	if (work.fate == WAITS)
@@ -44,6 +74,10 @@ static struct work complete(struct queue *queue, uint64_t id, DAT_DTO_COMPLETION
 	if (work.fate == MUST_FAIL || work.suppressed || queue->failed)
 		CHECK(status != DAT_DTO_SUCCESS);
 	queue->failed = status != DAT_DTO_SUCCESS;
+	if (queue->failed)
+		bind_partner(w, &work, MUST_FAIL);
+	else
+		check_delivery(w, queue, &work);
 	return work;
 }
 
@@ -77,7 +111,7 @@ static void see_transfer(const struct world *w, const struct object *evd, const 
 	if (!received && !contains(&ep->requests, id))
 		FAIL("work %" PRIu64 " completed, but was not outstanding", id);
 	EQ(evd, ep->holds[received ? RECV_EVD : REQUEST_EVD]);
-	work = complete(received ? &ep->receives : &ep->requests, id, DTO(*event).status);
+	work = complete(w, received ? &ep->receives : &ep->requests, id, DTO(*event).status);
 	if (DTO(*event).status != DAT_DTO_SUCCESS)
 		return;
 	ep->may_send = true;
@@ -98,7 +132,7 @@ static void see_bind(const struct world *w, const struct object *evd, const DAT_
 		if (!contains(&ep->requests, bind->user_cookie.as_64))
 			continue;
 		EQ(evd, ep->holds[REQUEST_EVD]);
-		complete(&ep->requests, bind->user_cookie.as_64, bind->status);
+		complete(w, &ep->requests, bind->user_cookie.as_64, bind->status);
 		return;
 	}
 	FAIL("a bind completed, but was not outstanding");
@@ -250,7 +284,7 @@ void catch_up(struct world *w)
 	for (struct object *o = w->objects; o < w->end; o++) {
 		if (is_valid(o, EP, ANY_ADAPTER))
 			check_ep(o);
-		o->requests.count = 0;
+		o->requests.count = o->requests.num_sent = 0;
 		o->cut = o->requests.failed = o->receives.failed = false;
 	}
 }

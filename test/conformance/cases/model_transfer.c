@@ -269,6 +269,16 @@ static void expect_message(struct world *w, struct plan *p)
 	claim(w, value, p->ep);
 }
 
+static void expect_delivery(struct plan *p)
+{
+	p->work.placed = p->there;
+	p->work.is_write = p->kind != SEND;
+	if (p->receive) {
+		p->work.partner = p->receive->id;
+		p->receive->partner = p->work.id;
+	}
+}
+
 static void expect_effect(struct world *w, struct plan *p)
 {
 	uint8_t *here = w->shadow + p->work.room.at, *there = w->shadow + p->there.at;
@@ -288,15 +298,19 @@ static void expect_effect(struct world *w, struct plan *p)
 	}
 	if (p->receive)
 		expect_message(w, p);
+	if (!fetches(p->kind) && has(w->anchor, DAT_ATTR_DELIVERY_COMPLETE))
+		expect_delivery(p);
 	claim(w, p->work.room, p->ep);
 	claim(w, p->there, p->ep);
 	push(&p->ep->requests, p->work);
 }
 
-/* A send or a write may complete before the peer has seen it. RDMA must leave no trace. */
+/* A send may succeed once it has a receive, though that is too short. RDMA must leave no trace. */
 static void expect_refusal(struct world *w, struct plan *p)
 {
-	p->work.fate = fetches(p->kind) ? MUST_FAIL : MAY_FAIL;
+	bool awaits_peer = p->kind != SEND && has(w->anchor, DAT_ATTR_DELIVERY_COMPLETE);
+
+	p->work.fate = fetches(p->kind) || awaits_peer ? MUST_FAIL : MAY_FAIL;
 	if (p->receive)
 		p->receive->fate = MUST_FAIL;
 	claim(w, p->work.room, NULL);
