@@ -83,8 +83,8 @@ void expect_denied(const struct side *s, enum kind kind, DAT_RMR_TRIPLET target)
 
 		OK(post_one(s->ep, kind, whole(buf), target, 1));
 		status = DTO(expect_completion(s->request_evd, 1)).status;
-		/* A write may be reported complete before the target has seen it. */
-		if (kind != WRITE || status != DAT_DTO_SUCCESS)
+		if (kind != WRITE || status != DAT_DTO_SUCCESS ||
+		    has(s, DAT_ATTR_DELIVERY_COMPLETE))
 			EQ_NAMED(status, DAT_DTO_ERR_REMOTE_ACCESS, status_name);
 		expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_BROKEN, s->ep);
 		expect_filled(buf.bytes, buf.size, UINT32_MAX);

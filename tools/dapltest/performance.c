@@ -19,8 +19,8 @@ static bool reap(struct dt_worker *worker)
 }
 
 /*
- * A write may complete as soon as its buffer is free, but a read cannot pass it. This one fetches
- * the spare byte that follows every buffer.
+ * On an iWARP device a write completes before it arrives, but a read cannot pass it. This one
+ * fetches the spare byte that follows every buffer.
  */
 static bool await_arrival(struct dt_worker *worker)
 {

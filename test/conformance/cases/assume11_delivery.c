@@ -214,6 +214,59 @@ PAIR(send_without_a_receive_is_flushed)
 	}
 }
 
+/* A suppressed request that was delivered gives no event, whichever end disconnects. */
+PAIR(answered_requests_are_not_flushed)
+{
+	struct buf buf = new_buf(s, 8);
+
+	need(s, DAT_ATTR_DELIVERY_COMPLETE);
+	for (int ender = 0; ender < 2; ender++) {
+		s->ep = new_ep(s);
+		for (uint64_t i = 0; i < 3; i++)
+			OK(post_recv(s->ep, whole(buf), i));
+		join(s);
+		for (uint64_t i = 0; i < 3; i++) {
+			if (!s->active)
+				expect_done(s->recv_evd, i, buf.size);
+			OK(send_flagged(s->ep, whole(buf), i, DAT_COMPLETION_SUPPRESS_FLAG));
+			if (s->active)
+				expect_done(s->recv_evd, i, buf.size);
+		}
+		meet(s);
+		if (s->active == ender)
+			OK(dat_ep_disconnect(s->ep, DAT_CLOSE_GRACEFUL_FLAG));
+		expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_DISCONNECTED, s->ep);
+		expect_empty(s->request_evd);
+	}
+}
+
+/* It has answered every message but the last, so that one's acknowledgement may be held back. */
+PROCESS_PAIR(receiver_may_close_at_once)
+{
+	const uint64_t rounds = 20;
+	struct buf buf = new_buf(s, 8);
+
+	need(s, DAT_ATTR_DELIVERY_COMPLETE);
+	for (uint64_t i = 0; i < rounds; i++)
+		OK(post_recv(s->ep, whole(buf), i));
+	join(s);
+	for (uint64_t i = 0; i < rounds; i++) {
+		if (!s->active)
+			EQ_NAMED(DTO(poll_event(s->recv_evd)).status, DAT_DTO_SUCCESS, status_name);
+		if (!s->active && i == rounds - 1)
+			break;
+		OK(post_send(s->ep, whole(buf), i));
+		if (s->active && i < rounds - 1)
+			EQ_NAMED(DTO(poll_event(s->recv_evd)).status, DAT_DTO_SUCCESS, status_name);
+	}
+	if (!s->active) {
+		close_side(s);
+		return;
+	}
+	for (uint64_t i = 0; i < rounds; i++)
+		expect_done(s->request_evd, i, buf.size);
+}
+
 /* What the sender does once its sends have succeeded. */
 enum departure {
 	DISCONNECTS,

@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Programs written for hardware assume that a send waits for a late receive, holding up little
  * else. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
 #include "test/conformance/fixture.h"
 
 struct held {
@@ -117,7 +121,7 @@ PAIR(a_disconnect_does_not_wait)
 			OK(dat_ep_disconnect(s->ep, DAT_CLOSE_ABRUPT_FLAG));
 		expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_DISCONNECTED, s->ep);
 		if (s->active)
-			expect_completion(s->request_evd, 1);
+			expect_status(s->request_evd, 1, DAT_DTO_ERR_FLUSHED);
 		expect_empty(s->recv_evd);
 	}
 }
@@ -141,6 +145,49 @@ PAIR(sends_outrun_receives)
 		expect_done(s->active ? s->request_evd : s->recv_evd, i, i * 997 % room);
 		expect_filled(buf.bytes + i * room, i * 997 % room, i);
 	}
+}
+
+static size_t resident_bytes(void)
+{
+	FILE *file = fopen("/proc/self/statm", "r");
+	char line[128];
+
+	if (!file)
+		skip("there is no /proc");
+	CHECK(fgets(line, sizeof(line), file));
+	fclose(file);
+	return strtoul(strchr(line, ' '), NULL, 10) * sysconf(_SC_PAGESIZE);
+}
+
+/* Each connection offers 4 MiB. */
+PROCESS_PAIR(waiting_sends_cost_the_receiver_little)
+{
+	enum {
+		CONNECTIONS = 8,
+		SENDS = 16
+	};
+	struct buf buf = filled_buf(s, size_limit(s, 256 * KIB), s->active);
+	DAT_EP_HANDLE eps[CONNECTIONS];
+	size_t before;
+
+	need(s, DAT_ATTR_SEND_WAITS);
+	set_depth(s, CONNECTIONS * SENDS);
+	for (int i = 0; i < CONNECTIONS; i++)
+		join_ep(s, eps[i] = new_ep(s));
+	before = resident_bytes();
+	meet(s);
+	for (int i = 0; s->active && i < CONNECTIONS * SENDS; i++)
+		OK(post_send(eps[i % CONNECTIONS], whole(buf), 0));
+	meet(s);
+	usleep(5 * MOMENT);
+	if (!s->active)
+		BETWEEN(resident_bytes(), 0, before + CONNECTIONS * MIB);
+	for (int i = 0; i < CONNECTIONS * SENDS; i++) {
+		if (!s->active)
+			OK(post_recv(eps[i % CONNECTIONS], whole(buf), 0));
+		expect_done(s->active ? s->request_evd : s->recv_evd, 0, buf.size);
+	}
+	expect_filled(buf.bytes, buf.size, true);
 }
 
 PAIR(passive_side_sends_first)

@@ -76,7 +76,7 @@ static void refuse(struct side *s, enum kind kind, enum fault fault, size_t size
 	join(s);
 	if (s->active) {
 		OK(post_one(s->ep, kind, whole(buf), theirs, 1));
-		if (kind == WRITE || kind == WRITE_IMMED)
+		if ((kind == WRITE || kind == WRITE_IMMED) && !has(s, DAT_ATTR_DELIVERY_COMPLETE))
 			expect_error_or_success(s, 1, DAT_DTO_ERR_REMOTE_ACCESS);
 		else
 			expect_status(s->request_evd, 1, DAT_DTO_ERR_REMOTE_ACCESS);
