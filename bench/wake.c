@@ -9,10 +9,10 @@
 #include "bench/pair.h"
 
 enum {
-	ROUNDS = 41,
+	ROUNDS = 11,
 	POLL_US = 5000,
-	/* Longer than the adapter's thread would take to notice by itself. */
-	AWAY_US = 10000,
+	/* Long enough that one round's back-off has ended by the next. */
+	AWAY_US = 200000,
 };
 
 static const char usage[] = "usage: wake CPU CPU ADAPTER read|write";

@@ -197,8 +197,10 @@ bool tcp_retire(struct tcp_conn *conn)
 
 	for (; wr && is_finished(conn, wr); wr = wr->next)
 		last = wr;
-	if (last)
+	if (last) {
+		conn->retire_poll = conn->dev->polls;
 		adapl_complete(qp, last, DAT_DTO_SUCCESS);
+	}
 	if (!wr || *soft_state(wr) < SOFT_FAILED)
 		return last;
 	soft_retire_failed(&conn->soft);
@@ -242,17 +244,18 @@ bool tcp_transmit(struct tcp_conn *conn)
 	return worked || conn->sent != sent;
 }
 
-/* A poller's stream is gathered until its next poll. A burst's first post never waits. */
+/* A poller's stream is gathered until its next poll. The wait for a completion does not end it. */
 static bool is_in_stream(struct tcp_conn *conn)
 {
-	unsigned int gap = conn->dev->polls - conn->burst_poll;
+	unsigned int polls = conn->dev->polls;
 
-	if (gap) {
-		conn->streaming = conn->burst > BURST && gap <= MAX_GAP;
-		conn->burst_poll += gap;
+	if (polls != conn->burst_poll) {
+		conn->streaming = conn->burst > BURST &&
+				  MIN(polls - conn->burst_poll, polls - conn->retire_poll) <= MAX_GAP;
+		conn->burst_poll = polls;
 		conn->burst = 0;
 	}
-	return conn->dev->soft->dev.polled && ++conn->burst > (conn->streaming ? 1 : BURST);
+	return conn->dev->soft->dev.polled && (++conn->burst > BURST || conn->streaming);
 }
 
 void tcp_post(struct soft_conn *soft, struct adapl_wr *wr)

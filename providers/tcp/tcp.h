@@ -203,6 +203,7 @@ struct tcp_conn {
 	bool mute;	    /* nothing more can be sent, not even a Terminate */
 	int error;	    /* from sending */
 	unsigned int burst, burst_poll; /* its posts since that poll of the device */
+	unsigned int retire_poll; /* the poll in which a request last completed */
 	bool streaming;			/* this burst closely follows a long one */
 	unsigned int num_held;
 	struct adapl_list held_node;
