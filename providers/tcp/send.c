@@ -238,8 +238,11 @@ bool tcp_transmit(struct tcp_conn *conn)
 		more = more && (conn->soft.next || conn->num_debts || conn->delivery.want);
 	}
 	conn->unfinished = more;
-	if (conn->sent != sent)
+	if (conn->sent != sent) {
 		tcp_expect_acknowledgement(conn);
+		if (!conn->acks.corking && !conn->long_reads)
+			tcp_restart_timeout_early(conn->dev);
+	}
 	tcp_mind(conn);
 	return worked || conn->sent != sent;
 }
@@ -272,7 +275,6 @@ void tcp_post(struct soft_conn *soft, struct adapl_wr *wr)
 	} else if (!is_in_stream(conn) || wr->length > MAX_HELD_LENGTH ||
 		   conn->num_held == MAX_HELD) {
 		tcp_transmit(conn);
-		tcp_restart_timeout(dev, adapl_now());
 	} else if (!conn->num_held++) {
 		adapl_list_add(&dev->held, &conn->held_node);
 		adapl_poll_again(dev->ia);

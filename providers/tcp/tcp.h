@@ -387,6 +387,8 @@ void tcp_wake(struct tcp_device *dev);
 
 /* timeout.c */
 void tcp_restart_timeout(struct tcp_device *dev, uint64_t now);
+/* Just after a send, when it delays nothing: no answer can have come yet. */
+void tcp_restart_timeout_early(struct tcp_device *dev);
 void tcp_stop_timeout(struct tcp_device *dev);
 void tcp_take_timeout(struct adapl_watch *watch, uint32_t events);
 

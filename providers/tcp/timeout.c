@@ -10,8 +10,9 @@
 
 /* Nanoseconds. Setting the timer takes several microseconds in a virtual machine. */
 enum {
-	RESTART_PERIOD = 80000,
-	POLL_TIMEOUT = 120000,
+	EARLY_RESTART = 70000,
+	LATE_RESTART = 100000,
+	POLL_TIMEOUT = 130000,
 };
 
 static void set_timer(struct tcp_device *dev, long delay)
@@ -20,12 +21,22 @@ static void set_timer(struct tcp_device *dev, long delay)
 			NULL);
 }
 
-void tcp_restart_timeout(struct tcp_device *dev, uint64_t now)
+static void restart_after(struct tcp_device *dev, uint64_t now, uint64_t period)
 {
-	if (!dev->soft->dev.polled || now - dev->poll_timer_set < RESTART_PERIOD)
+	if (!dev->soft->dev.polled || now - dev->poll_timer_set < period)
 		return;
 	dev->poll_timer_set = now;
 	set_timer(dev, POLL_TIMEOUT);
+}
+
+void tcp_restart_timeout(struct tcp_device *dev, uint64_t now)
+{
+	restart_after(dev, now, LATE_RESTART);
+}
+
+void tcp_restart_timeout_early(struct tcp_device *dev)
+{
+	restart_after(dev, adapl_now(), EARLY_RESTART);
 }
 
 void tcp_stop_timeout(struct tcp_device *dev)
