@@ -109,6 +109,28 @@ void tcp_frame_segment(struct tcp_conn *conn, struct ddp_header header, struct s
 		conn->msn_out[be32toh(header.queue)]++;
 }
 
+/* Each field is stored once, in place: a copy of the header would wait for those stores. */
+void tcp_frame_short_send(struct tcp_conn *conn, const void *payload, uint32_t length)
+{
+	uint32_t size = mpa_frame_size(htobe16(DDP_UNTAGGED_SIZE - sizeof(tcp_be16) + length));
+	struct tcp_batch *batch = conn->dev->batch;
+	char *bytes = extend(batch, size), *crc = bytes + size - sizeof(tcp_le32);
+	struct ddp_header *header = (struct ddp_header *)bytes;
+
+	/* The padding lies in the word before the CRC. */
+	*(tcp_le32 *)(crc - sizeof(tcp_le32)) = 0;
+	header->length = htobe16(DDP_UNTAGGED_SIZE - sizeof(header->length) + length);
+	header->ddp = DDP_VERSION | DDP_LAST;
+	header->rdmap = RDMAP_VERSION | RDMAP_SEND;
+	header->stag = header->offset = 0;
+	header->queue = htobe32(RDMAP_SENDS);
+	header->msn = htobe32(conn->msn_out[RDMAP_SENDS]++);
+	soft_copy_short(bytes + DDP_UNTAGGED_SIZE, payload, length);
+	*(tcp_le32 *)crc = conn->crc ? htole32(~add_crc(UINT32_MAX, bytes, crc - bytes)) : 0;
+	batch->length += size;
+	conn->framed += size;
+}
+
 void tcp_frame_message(struct tcp_conn *conn, enum rdmap_opcode opcode, const void *payload,
 		       uint32_t length)
 {
@@ -214,17 +236,6 @@ bool tcp_check_frame(struct tcp_conn *conn, const char *bytes)
 		return tcp_fail(conn, TERMINATE_OTHER, NULL,
 				"the peer sent a frame that is shorter than its header");
 	return check_header(conn, header, size - ddp_header_size(header));
-}
-
-/* With its CRC, even an empty tagged frame is as long as the copy. */
-struct tcp_frame tcp_parse_frame(char *bytes)
-{
-	struct tcp_frame frame = { .header = *(const struct ddp_header *)bytes };
-	uint32_t size = ddp_header_size(&frame.header);
-
-	frame.payload = bytes + size;
-	frame.length = sizeof(frame.header.length) + be16toh(frame.header.length) - size;
-	return frame;
 }
 
 bool tcp_in_sequence(struct tcp_conn *conn, const struct tcp_frame *frame, uint32_t offset)

@@ -109,6 +109,10 @@ static bool take_send(struct tcp_conn *conn, const struct tcp_frame *frame)
 
 	if (!tcp_in_sequence(conn, frame, conn->request.length))
 		return false;
+	if (adapl_likely(is_last(frame) && !conn->request.open && !invalidates) &&
+	    soft_deliver_quickly(&conn->soft, frame->payload, frame->length,
+				 opcode == RDMAP_SEND_SOLICITED))
+		return true;
 	recv = soft_find_recv(&conn->soft);
 	if (!recv)
 		return false;

@@ -11,6 +11,17 @@ enum {
 	LAST_READS = 8,
 };
 
+/* With its CRC, even an empty tagged frame is as long as the copy. */
+static inline void parse_frame(struct tcp_frame *frame, char *bytes)
+{
+	const struct ddp_header *header = (const struct ddp_header *)bytes;
+	uint32_t size = ddp_header_size(header);
+
+	frame->length = sizeof(header->length) + be16toh(header->length) - size;
+	frame->payload = bytes + size;
+	frame->header = *header;
+}
+
 static void park(struct tcp_conn *conn, const char *bytes, uint32_t size)
 {
 	conn->acks.urgent |= !conn->blocked;
@@ -56,9 +67,10 @@ static void take_ack(struct tcp_conn *conn, const struct tcp_frame *frame)
 
 static void take_frame(struct tcp_conn *conn, char *bytes, uint32_t size)
 {
-	struct tcp_frame frame = tcp_parse_frame(bytes);
-	enum rdmap_opcode opcode = ddp_opcode(&frame.header);
+	enum rdmap_opcode opcode = ddp_opcode((const struct ddp_header *)bytes);
+	struct tcp_frame frame;
 
+	parse_frame(&frame, bytes);
 	if (adapl_unlikely(conn->peer == TCP_PEER_UNKNOWN))
 		conn->peer = is_ack(conn, &frame) ? TCP_PEER_ANYDAPL : TCP_PEER_FOREIGN;
 	if (adapl_unlikely(opcode == RDMAP_TERMINATE))
@@ -248,8 +260,9 @@ void tcp_post_recv(struct soft_conn *soft)
 	if (adapl_likely(!conn->blocked))
 		return;
 	while (conn->phase == TCP_UP && (size = whole_frame(parked))) {
-		struct tcp_frame frame = tcp_parse_frame(parked->bytes + parked->start);
+		struct tcp_frame frame;
 
+		parse_frame(&frame, parked->bytes + parked->start);
 		if (!tcp_take_request_frame(conn, &frame))
 			break;
 		if (conn->phase != TCP_UP)

@@ -26,12 +26,11 @@ static enum rdmap_opcode opcode_of(const struct adapl_wr *wr)
 	return RDMAP_WRITE;
 }
 
-static void frame_data(struct tcp_conn *conn, struct adapl_wr *wr)
+static void frame_segment(struct tcp_conn *conn, const struct adapl_wr *wr)
 {
 	struct ddp_header header = tcp_header(conn, opcode_of(wr));
 	uint32_t room = conn->max_ulpdu + sizeof(header.length) - ddp_header_size(&header);
 	uint32_t offset = conn->request_offset, length = MIN(wr->length - offset, room);
-	uint32_t start = conn->framed;
 
 	header.stag = wr->op == ADAPL_OP_SEND ? 0 : htobe32(wr->rkey);
 	/* An empty write must not pass for an acknowledgement. */
@@ -41,7 +40,6 @@ static void frame_data(struct tcp_conn *conn, struct adapl_wr *wr)
 		header.offset = htobe32(offset);
 	if (offset + length < wr->length)
 		header.ddp &= ~DDP_LAST;
-	wr->scratch[TCP_MSN] = conn->msn_out[RDMAP_SENDS];
 	tcp_frame_segment(conn, header, (struct soft_cursor){ wr->sge, offset }, length, true);
 	conn->request_offset = header.ddp & DDP_LAST ? 0 : offset + length;
 	if (!conn->request_offset && wr->op == ADAPL_OP_WRITE_IMMED)
@@ -49,6 +47,17 @@ static void frame_data(struct tcp_conn *conn, struct adapl_wr *wr)
 				  wr->flags & ADAPL_WR_SOLICITED ? RDMAP_IMMEDIATE_SOLICITED :
 								   RDMAP_IMMEDIATE,
 				  &(uint64_t){ htobe64(wr->value) }, sizeof(uint64_t));
+}
+
+static void frame_data(struct tcp_conn *conn, struct adapl_wr *wr)
+{
+	uint32_t start = conn->framed;
+
+	wr->scratch[TCP_MSN] = conn->msn_out[RDMAP_SENDS];
+	if (opcode_of(wr) == RDMAP_SEND && wr->num_sge == 1 && wr->length <= TCP_SHORT)
+		tcp_frame_short_send(conn, soft_pointer(wr->sge->virtual_address), wr->length);
+	else
+		frame_segment(conn, wr);
 	conn->delivery.framed += conn->framed - start;
 	if (conn->request_offset)
 		return;

@@ -26,6 +26,7 @@ enum {
 	/* What one system call moves, give or take a frame. */
 	TCP_BATCH_BYTES = 256 << 10,
 	TCP_BATCH_PIECES = 256,
+	TCP_SHORT = 64, /* fits the smallest frame */
 	/* What a connection's first read asks for. */
 	TCP_FIRST_APPETITE = 4096,
 	/* The buffer space that an idle connection may keep. */
@@ -429,12 +430,13 @@ void tcp_frame_segment(struct tcp_conn *conn, struct ddp_header header, struct s
 		       uint32_t length, bool steady);
 void tcp_frame_message(struct tcp_conn *conn, enum rdmap_opcode opcode, const void *payload,
 		       uint32_t length);
+/* A plain Send of at most TCP_SHORT bytes. */
+void tcp_frame_short_send(struct tcp_conn *conn, const void *payload, uint32_t length);
 /* Sends the batch, and queues what the socket does not take. */
 void tcp_send_batch(struct tcp_conn *conn);
 void tcp_send_queued(struct tcp_conn *conn);
 /* Checks a whole frame, or else breaks the connection. */
 bool tcp_check_frame(struct tcp_conn *conn, const char *bytes);
-struct tcp_frame tcp_parse_frame(char *bytes);
 /* Whether the frame is the next of its queue, at that offset. If not, the connection breaks. */
 bool tcp_in_sequence(struct tcp_conn *conn, const struct tcp_frame *frame, uint32_t offset);
 
