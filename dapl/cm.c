@@ -144,6 +144,9 @@ static void end(struct adapl_cm *cm, enum adapl_ending why, struct adapl_private
 	DAT_EVENT_NUMBER number = endings[why].number;
 
 	adapl_cm_trace(cm, endings[why].text);
+	/* A rejection is the other program's answer: MPI libraries settle crossed connects so. */
+	if (!cm->passive && cm->phase != ADAPL_CM_UP && why != ADAPL_END_REJECTED)
+		adapl_failure_log(cm, ADAPL_LOG_WARN, endings[why].text);
 	if (cm->phase == ADAPL_CM_PENDING && cm->passive)
 		number = DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR;
 	else if (cm->phase == ADAPL_CM_PENDING && why <= ADAPL_END_BROKEN)
@@ -185,10 +188,12 @@ static int try_connect(struct adapl_cm *cm)
 	int err;
 
 	free_conn(cm);
+	adapl_failure_reset(cm);
 	err = ia->ops->connect(&cm->ep->qp, &cm->remote, cm->remote_port, data, &conn);
 	if (!err) {
 		uint64_t now = adapl_now();
 
+		adapl_failure_reset(cm);
 		attach(cm, conn);
 		ia->counters[DCNT_IA_CM_REQ_TX]++;
 		if (cm->deadline != ADAPL_NEVER)
@@ -202,6 +207,7 @@ static int try_connect(struct adapl_cm *cm)
 	} else if (err == EHOSTUNREACH) {
 		end(cm, ADAPL_END_UNREACHABLE, no_data);
 	} else {
+		adapl_failure_log(cm, ADAPL_LOG_ERROR, strerror(err));
 		return err;
 	}
 	return 0;
@@ -217,7 +223,7 @@ static void expired(struct adapl_timer *timer)
 	}
 	cm->ep->obj.ia->counters[DCNT_IA_CM_ERR_REQ_RETRY]++;
 	if (try_connect(cm))
-		end(cm, ADAPL_END_REFUSED, no_data);
+		adapl_cm_end(cm, DAT_CONNECTION_EVENT_NON_PEER_REJECTED, no_data);
 }
 
 void adapl_cm_init(struct adapl_cm *cm, struct adapl_ep *ep)

@@ -70,6 +70,12 @@ void adapl_ep_set_state(struct adapl_ep *ep, DAT_EP_STATE state);
 void adapl_ep_established(struct adapl_ep *ep);
 void adapl_ep_ended(struct adapl_ep *ep, DAT_EVENT_NUMBER number, bool was_up);
 
+/* failure.c */
+/* Forgets any cause, and makes `cm` the subject of adapl_connect_explain(). */
+void adapl_failure_reset(const struct adapl_cm *cm);
+/* `cause` serves if the transport gave none. */
+void adapl_failure_log(const struct adapl_cm *cm, enum adapl_log_type type, const char *cause);
+
 /* sp.c */
 void adapl_sp_destroy(struct adapl_object *obj);
 struct adapl_sp *adapl_sp_find(struct adapl_ia *ia, DAT_CONN_QUAL qual);

@@ -17,6 +17,8 @@ enum {
 	ADAPL_MAX_ATTRS = 40,
 	ADAPL_WATCH_BATCH = 64,
 	ADAPL_TIMER_BUCKETS = 64,
+	ADAPL_LOG_LINE = 1024,
+	ADAPL_LOG_HISTORY = 64,
 };
 
 /* One dat.conf entry. Never freed, since stale handles lead here; reused once it is not `live`. */
@@ -83,6 +85,21 @@ struct adapl_progress {
 	unsigned int sleeps;
 };
 
+struct adapl_log_limit {
+	uint64_t history[ADAPL_LOG_HISTORY]; /* hashes of the last lines printed */
+	unsigned int printed;
+	unsigned int lines; /* in this period */
+	uint64_t period_end;
+};
+
+/* Why a connect is about to fail. */
+struct adapl_failure {
+	const struct adapl_cm *cm;
+	char cause[ADAPL_LOG_LINE - 128];
+	/* Apart from the adapter's, so that a flood of clients cannot hide a failed connect. */
+	struct adapl_log_limit log_limit;
+};
+
 struct adapl_ia {
 	struct adapl_object obj;
 	struct adapl_lock lock;
@@ -107,6 +124,8 @@ struct adapl_ia {
 	uint64_t allocations_made;
 	struct adapl_list open_node;
 	struct adapl_loop loop;
+	struct adapl_log_limit log_limit;
+	struct adapl_failure failure;
 
 	DAT_NAMED_ATTR attrs[ADAPL_MAX_ATTRS];
 	unsigned int num_attrs;
@@ -207,6 +226,11 @@ struct adapl_instance *adapl_instance_find(const char *name);
 
 /* config.c */
 int adapl_config_parse(struct adapl_ia *ia);
+
+/* log.c */
+/* As adapl_log_limited(), under the given limit. */
+void adapl_log_line(const struct adapl_ia *ia, struct adapl_log_limit *limit,
+		    enum adapl_log_type type, char *line);
 
 /* fork.c */
 int adapl_fork_track(struct adapl_ia *ia);

@@ -14,6 +14,12 @@ enum {
 	TO_SYSLOG = 2,
 };
 
+/* The rate limit: so many different lines in so many seconds. */
+enum {
+	BURST = 10,
+	PERIOD = 60,
+};
+
 static unsigned long types, destinations;
 
 /* A value that is no number leaves the default, so that a slip does not hide errors. */
@@ -42,20 +48,20 @@ static int priority(enum adapl_log_type type)
 	return type == ADAPL_LOG_WARN ? LOG_WARNING : LOG_DEBUG;
 }
 
-void adapl_log(const struct adapl_ia *ia, enum adapl_log_type type, const char *format, ...)
+static bool wanted(enum adapl_log_type type)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	const char *name = ia->instance->info.ia_name;
-	int saved_errno = errno, cancel_state;
-	char line[1024], pid[16] = "";
-	va_list args;
 
 	pthread_once(&once, read_settings);
-	if (!(types & type))
-		return;
-	va_start(args, format);
-	(void)vsnprintf(line, sizeof(line), format, args);
-	va_end(args);
+	return types & type;
+}
+
+static void emit(const struct adapl_ia *ia, enum adapl_log_type type, char *line)
+{
+	const char *name = ia->instance->info.ia_name;
+	int saved_errno = errno, cancel_state;
+	char pid[16] = "";
+
 	/* Parameters are quoted in messages, and a message stays one plain line. */
 	for (char *c = line; *c; c++)
 		if ((unsigned char)*c < ' ' || *c == '\x7f')
@@ -71,4 +77,72 @@ void adapl_log(const struct adapl_ia *ia, enum adapl_log_type type, const char *
 		syslog(LOG_USER | priority(type), "anydapl%s: %s: %s", pid, name, line);
 	adapl_cancel_restore(cancel_state);
 	errno = saved_errno;
+}
+
+void adapl_log(const struct adapl_ia *ia, enum adapl_log_type type, const char *format, ...)
+{
+	char line[ADAPL_LOG_LINE];
+	va_list args;
+
+	if (!wanted(type))
+		return;
+	va_start(args, format);
+	(void)vsnprintf(line, sizeof(line), format, args);
+	va_end(args);
+	emit(ia, type, line);
+}
+
+/* FNV-1a. */
+static uint64_t hash_of(const char *line)
+{
+	uint64_t hash = UINT64_C(0xcbf29ce484222325);
+
+	for (; *line; line++)
+		hash = (hash ^ (unsigned char)*line) * UINT64_C(0x100000001b3);
+	return hash;
+}
+
+static bool admit(const struct adapl_ia *ia, struct adapl_log_limit *limit,
+		  enum adapl_log_type type, const char *line)
+{
+	uint64_t hash = hash_of(line), now = adapl_now();
+
+	for (size_t i = 0; i < ADAPL_LOG_HISTORY; i++)
+		if (limit->history[i] == hash)
+			return false;
+	if (now >= limit->period_end) {
+		limit->period_end = now + 1000 * ADAPL_MS * PERIOD;
+		limit->lines = 0;
+	}
+	if (limit->lines > BURST)
+		return false;
+	if (limit->lines++ == BURST) {
+		adapl_log(
+			ia, type,
+			"more such messages are suppressed for up to %d s; DAPL_DBG_TYPE=0xb shows all",
+			PERIOD);
+		return false;
+	}
+	limit->history[limit->printed++ % ADAPL_LOG_HISTORY] = hash;
+	return true;
+}
+
+void adapl_log_line(const struct adapl_ia *ia, struct adapl_log_limit *limit,
+		    enum adapl_log_type type, char *line)
+{
+	if (wanted(type) && (type > ADAPL_LOG_WARN || admit(ia, limit, type, line)))
+		emit(ia, type, line);
+	else if (wanted(ADAPL_LOG_CM))
+		emit(ia, ADAPL_LOG_CM, line);
+}
+
+void adapl_log_limited(struct adapl_ia *ia, enum adapl_log_type type, const char *format, ...)
+{
+	char line[ADAPL_LOG_LINE];
+	va_list args;
+
+	va_start(args, format);
+	(void)vsnprintf(line, sizeof(line), format, args);
+	va_end(args);
+	adapl_log_line(ia, &ia->log_limit, type, line);
 }

@@ -139,6 +139,12 @@ enum adapl_log_type {
 /* One line, after the adapter's name. It keeps errno, and is no cancellation point. */
 ADAPL_API void adapl_log(const struct adapl_ia *ia, enum adapl_log_type type, const char *format,
 			 ...) __attribute__((format(printf, 3, 4)));
+/*
+ * For what a peer can cause again and again; it needs the adapter's lock. A line is not repeated,
+ * and at most ten different ones are printed in a minute. The rest are traced as ADAPL_LOG_CM.
+ */
+ADAPL_API void adapl_log_limited(struct adapl_ia *ia, enum adapl_log_type type, const char *format,
+				 ...) __attribute__((format(printf, 3, 4)));
 
 union adapl_addr {
 	struct sockaddr sa;

@@ -314,6 +314,9 @@ struct adapl_transport {
 	 * parent's connections open and are no watches. It must change nothing for the parent.
 	 */
 	void (*forked)(struct adapl_device *dev);
+
+	/* Optional, for messages: the IP port that stands for a qualifier. */
+	uint16_t (*port_of)(struct adapl_device *dev, DAT_CONN_QUAL qual);
 };
 
 /* The core copies the table, which is `size` bytes long, and takes what it lacks for NULL. */
@@ -376,6 +379,16 @@ ADAPL_API void adapl_conn_resolved(struct adapl_conn *conn, struct adapl_ah *ah,
 				   struct adapl_private_data data);
 ADAPL_API void adapl_conn_ended(struct adapl_conn *conn, enum adapl_ending why,
 				struct adapl_private_data data);
+/*
+ * The core prints one line for a connect that fails, with the peer, the port and the cause. This
+ * gives the cause, just before adapl_conn_ended(). False: `conn` is no connect in progress, so
+ * nothing will be printed.
+ */
+ADAPL_API bool adapl_conn_explain(struct adapl_conn *conn, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+/* The same from within a `connect` that is about to return an error. */
+ADAPL_API void adapl_connect_explain(struct adapl_qp *qp, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
 
 /* Faults of the whole device, and of a shared queue. */
 

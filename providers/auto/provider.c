@@ -228,6 +228,11 @@ static void wake(struct adapl_device *dev)
 		shm_wake(dev);
 }
 
+static uint16_t port_of(struct adapl_device *dev, DAT_CONN_QUAL qual)
+{
+	return tcp_port_of(&adapter_of(dev)->tcp, qual);
+}
+
 static const struct adapl_transport transport = {
 	.abi = ADAPL_TRANSPORT_ABI,
 	.name = "auto",
@@ -264,6 +269,7 @@ static const struct adapl_transport transport = {
 	.wake = wake,
 	.send_at_once = send_at_once,
 	.write_at_once = write_at_once,
+	.port_of = port_of,
 };
 
 __attribute__((constructor)) static void join_params(void)

@@ -94,8 +94,9 @@ void soft_break(struct soft_conn *conn, DAT_DTO_COMPLETION_STATUS blame, const c
 		return;
 	conn->broken = true;
 	conn->blame = blame;
-	adapl_log(conn->dev->dev.ia, ADAPL_LOG_WARN, "the connection with %s is broken: %s",
-		  adapl_addr_text(&conn->conn.remote).text, cause);
+	if (!adapl_conn_explain(&conn->conn, "%s", cause))
+		adapl_log(conn->dev->dev.ia, ADAPL_LOG_WARN, "the connection with %s is broken: %s",
+			  adapl_addr_text(&conn->conn.remote).text, cause);
 	adapl_conn_ended(&conn->conn, ADAPL_END_BROKEN, (struct adapl_private_data){ 0 });
 }
 

@@ -70,12 +70,14 @@ static void expired(struct adapl_timer *timer)
 {
 	struct tcp_conn *conn = adapl_container_of(timer, struct tcp_conn, timer);
 
-	if (conn->phase == TCP_DIALLING)
+	if (conn->phase == TCP_DIALLING) {
+		adapl_conn_explain(&conn->soft.conn, "no answer in %u s", conn->dev->timeout);
 		tcp_end(conn, ADAPL_END_UNREACHABLE);
-	else if (conn->phase == TCP_STARTING)
+	} else if (conn->phase == TCP_STARTING) {
 		give_up(conn);
-	else
+	} else {
 		check_acknowledgement(conn);
+	}
 }
 
 void tcp_probe_later(struct tcp_conn *conn)

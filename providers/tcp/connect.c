@@ -15,21 +15,14 @@ static bool is_unreachable(int err)
 	       err == EAFNOSUPPORT || err == EADDRNOTAVAIL;
 }
 
-static void log_failure(struct tcp_device *dev, const union adapl_addr *addr, DAT_CONN_QUAL qual,
-			int err)
-{
-	bool ending =
-		err == ECONNREFUSED || err == ECONNRESET || err == EPIPE || is_unreachable(err);
-
-	adapl_log(dev->ia, ending ? ADAPL_LOG_CM : ADAPL_LOG_ERROR,
-		  "cannot connect to %s port %u: %s", adapl_addr_text(addr).text,
-		  tcp_port_of(dev, qual), strerror(err));
-}
-
 static void fail(struct tcp_conn *conn, int err)
 {
-	if (err != EPROTO)
-		log_failure(conn->dev, &conn->soft.conn.remote, conn->soft.conn.remote_port, err);
+	if (err == ECONNRESET && conn->phase == TCP_ASKING && conn->greeting.enhanced)
+		adapl_conn_explain(
+			&conn->soft.conn,
+			"the peer closed without a reply; if it knows only revision 1 of MPA, use mpa=1");
+	else if (err != EPROTO)
+		adapl_conn_explain(&conn->soft.conn, "%s", strerror(err));
 	if (err == ECONNREFUSED)
 		tcp_end(conn, ADAPL_END_NO_LISTENER);
 	else
@@ -61,12 +54,14 @@ int tcp_connect(struct tcp_device *dev, struct adapl_qp *qp, const union adapl_a
 
 	/* The endpoint's UDP socket is bound to the adapter's address. */
 	if (qp->datagram && !dev->wildcard &&
-	    addr->sa.sa_family != dev->soft->dev.addr.sa.sa_family)
+	    addr->sa.sa_family != dev->soft->dev.addr.sa.sa_family) {
+		adapl_connect_explain(qp, "the adapter's address is of the other IP version");
 		return EHOSTUNREACH;
+	}
 	fd = tcp_dial(dev, addr, tcp_port_of(dev, qual));
 	err = fd < 0 ? -fd : tcp_conn_create(dev, fd, EPOLLOUT, &conn);
 	if (fd < 0 || err) {
-		log_failure(dev, addr, qual, err);
+		adapl_connect_explain(qp, "%s", strerror(err));
 		return is_unreachable(err) ? EHOSTUNREACH : err;
 	}
 	soft_conn_attach(&conn->soft, qp);
@@ -160,11 +155,6 @@ void tcp_take_reply(struct tcp_conn *conn)
 
 	if (err == EAGAIN)
 		return;
-	if (err == ECONNRESET && conn->greeting.enhanced)
-		adapl_log(
-			conn->dev->ia, ADAPL_LOG_CM,
-			"%s closed without a reply; if it knows only revision 1 of MPA, use mpa=1",
-			adapl_addr_text(&conn->soft.conn.remote).text);
 	if (err)
 		fail(conn, err);
 	else if (reply.reject && adapl_parse_rejection(&data))

@@ -74,12 +74,13 @@ bool tcp_greet(struct tcp_conn *conn, const struct tcp_greeting *greeting,
 	return tcp_append(&conn->out, bytes, end - bytes);
 }
 
-static int malformed(struct tcp_conn *conn, bool reply, const char *cause)
+static int malformed(struct tcp_conn *conn, const char *cause)
 {
 	/* Anybody can reach a listener, and should not be able to fill its log. */
-	adapl_log(conn->dev->ia, reply ? ADAPL_LOG_WARN : ADAPL_LOG_CM, "%s port %u %s",
-		  adapl_addr_text(&conn->soft.conn.remote).text,
-		  tcp_port_of(conn->dev, conn->soft.conn.remote_port), cause);
+	if (!adapl_conn_explain(&conn->soft.conn, "the peer %s", cause))
+		adapl_log(conn->dev->ia, ADAPL_LOG_CM, "%s port %u %s",
+			  adapl_addr_text(&conn->soft.conn.remote).text,
+			  tcp_port_of(conn->dev, conn->soft.conn.remote_port), cause);
 	return EPROTO;
 }
 
@@ -99,13 +100,13 @@ static int decode_header(struct tcp_conn *conn, const struct mpa_header *header,
 	};
 	if (!greeting->datagram &&
 	    memcmp(header->key, keys[false][reply], sizeof(header->key)) != 0)
-		return malformed(conn, reply, "does not speak iWARP");
+		return malformed(conn, "does not speak iWARP");
 	if (header->revision < 1 || header->revision > 2)
-		return malformed(conn, reply, "speaks a revision of MPA other than 1 and 2");
+		return malformed(conn, "speaks a revision of MPA other than 1 and 2");
 	if (be16toh(header->length) > MPA_MAX_PRIVATE_DATA ||
 	    be16toh(header->length) < bit_if(greeting->enhanced, sizeof(struct mpa_limits)) ||
 	    (greeting->datagram && !greeting->enhanced))
-		return malformed(conn, reply, "sent private data of an impossible length");
+		return malformed(conn, "sent private data of an impossible length");
 	return 0;
 }
 
@@ -135,9 +136,12 @@ int tcp_read_greeting(struct tcp_conn *conn, bool reply, struct tcp_greeting *gr
 		*data = (struct adapl_private_data){ limits + 1, length - sizeof(*limits) };
 	}
 	tcp_consume(&conn->in, sizeof(*header) + length);
-	if (greeting->markers && !greeting->reject)
-		adapl_log(conn->dev->ia, ADAPL_LOG_WARN,
-			  "refusing %s, which asks for MPA markers; this provider sends none",
-			  adapl_addr_text(&conn->soft.conn.remote).text);
+	if (greeting->markers && !greeting->reject &&
+	    !adapl_conn_explain(&conn->soft.conn,
+				"the peer asks for MPA markers; this provider sends none"))
+		adapl_log_limited(
+			conn->dev->ia, ADAPL_LOG_WARN,
+			"refusing %s, which asks for MPA markers; this provider sends none",
+			adapl_addr_text(&conn->soft.conn.remote).text);
 	return 0;
 }

@@ -114,6 +114,11 @@ static void wake(struct adapl_device *dev)
 	tcp_wake(&adapter_of(dev)->tcp);
 }
 
+static uint16_t port_of(struct adapl_device *dev, DAT_CONN_QUAL qual)
+{
+	return tcp_port_of(&adapter_of(dev)->tcp, qual);
+}
+
 static const struct adapl_transport transport = {
 	.abi = ADAPL_TRANSPORT_ABI,
 	.name = "tcp",
@@ -145,6 +150,7 @@ static const struct adapl_transport transport = {
 	.arm = arm,
 	.sleep = sleep_on,
 	.wake = wake,
+	.port_of = port_of,
 };
 
 void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *instance_data)

@@ -30,5 +30,6 @@ OFFSET(adapl_device, one_sided, 192);
 OFFSET(adapl_qp, reads_out, 92);
 OFFSET(adapl_transport, write_at_once, 280);
 OFFSET(adapl_transport, forked, 288);
+OFFSET(adapl_transport, port_of, 296);
 OFFSET(adapl_wr, compare, 56);
 #endif
