@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from cases import MOMENT, Skip, add, case, cleanup, holds, main, need_namespace, same
 from iwarp import READ_REQUEST, REPLY_KEY, REQUEST_KEY, Flag, Greeting, Opcode, Ready, tagged
-from peer import (SOURCE, Listener, Peer, accepted, called, converse, peer_sends, puppet_sends,
-                  request)
+from peer import (SOURCE, WITH_READS, Listener, Peer, accepted, called, converse, peer_sends,
+                  puppet_sends, request)
 from puppet import LOOPBACK, Endpoint, Kind, Op, Puppet, Refused, Status, pattern
 
 KINDS = (Ready.WRITE, Ready.READ, Ready.SEND)
@@ -44,7 +44,7 @@ def initiator_ready(kind: Ready) -> None:
     same((offer.revision, offer.flags), (2, Flag.CRC | Flag.ENHANCED))
     holds(Ready.PEER_TO_PEER | Ready.WRITE in offer.ready, f"it offers {offer.ready!r}")
     peer.quiet()
-    peer.write(Greeting(ready=Ready.PEER_TO_PEER | kind, data=b"welcome").encode(REPLY_KEY))
+    peer.reply(Greeting(ready=Ready.PEER_TO_PEER | kind, data=b"welcome"))
     if kind not in offer.ready:
         peer.expect_terminate("2/0/07")
         ep.expect(Kind.NON_PEER_REJECTED)
@@ -75,6 +75,7 @@ def responder_plain(greeting: Greeting) -> None:
     peer.quiet()
     peer.send(tagged(Opcode.WRITE, 1, 0))
     same(peer.message(Opcode.SEND).payload, b"early")
+    peer.confirm()
     ep.completion()
     converse(peer, ep)
     serve_read(peer, ep)
@@ -83,8 +84,14 @@ def responder_plain(greeting: Greeting) -> None:
 def initiator_plain(greeting: Greeting) -> None:
     dat = Puppet()
     peer, ep, _ = called(dat)
-    peer.write(replace(greeting, data=b"welcome").encode(REPLY_KEY))
+    peer.reply(replace(greeting, data=b"welcome"))
     same(ep.expect(Kind.ESTABLISHED).data, b"welcome")
+    ep.post(Op.SEND, dat.memory(b"first"))
+    if peer.takes_empty_reads:
+        peer.expect_ack(1, 0)
+    same(peer.message(Opcode.SEND).payload, b"first")
+    peer.confirm()
+    ep.completion()
     puppet_sends(peer, ep)
     peer_sends(peer, ep)
     serve_read(peer, ep)
@@ -123,6 +130,30 @@ for we in False, True:
 def responder_depths() -> None:
     _, _, reply = request(Puppet(), Greeting(ird=2, ord=3))
     holds(reply.ord == 2 and reply.ird >= 3, f"IRD {reply.ird}, ORD {reply.ord}")
+
+
+@case("both roles: IRD and ORD have four slots beyond the consumer's, up to 128")
+def spare_slots() -> None:
+    dat = Puppet()
+    for reads, slots in (0, 5), (1, 5), (8, 12), (126, 128):
+        offer = called(dat, reads)[2]
+        reply = request(dat, Greeting(ird=200, ord=1), reads=reads)[2]
+        same((offer.ird, offer.ord, reply.ird, reply.ord), (slots,) * 4)
+
+
+@case("responder: offered every ready message, it takes Write and Read")
+def responder_choice() -> None:
+    _, _, reply = request(Puppet(), replace(WITH_READS, ready=WITH_READS.ready | Ready.SEND))
+    same(reply.ready, WITH_READS.ready)
+
+
+@case("initiator: if the peer takes Write and Read, the ready message is an acknowledgement")
+def initiator_choice() -> None:
+    peer, ep, _ = called(Puppet())
+    peer.reply(WITH_READS)
+    peer.expect_ready(Ready.WRITE)
+    ep.expect(Kind.ESTABLISHED)
+    converse(peer, ep)
 
 
 @case("responder: depths that are left to the application")

@@ -7,7 +7,7 @@ from typing import Callable
 from cases import add, case, holds, main, same
 from iwarp import (ADD, ATOMIC_REQUEST, ATOMIC_RESPONSE, ONES, READ_REQUEST, REPLY_KEY, REQUEST_KEY,
                    SWAP, Greeting, Opcode, Ready, Segment, crc32c, fpdu, tagged)
-from peer import SINK, SOURCE, Peer, accepted, called, converse, request
+from peer import SINK, SOURCE, WITH_READS, Peer, accepted, called, converse, established, request
 from puppet import LOOPBACK, SOLICITED, Endpoint, Kind, Op, Puppet, Remote, Status, pattern
 
 # Wireshark finds each of these CRCs good.
@@ -40,10 +40,10 @@ def sent_vectors() -> None:
     same(peer.read(len(READY)), READY)
     ep.expect(Kind.ESTABLISHED)
     ep.do(Op.SEND, dat.memory(b"hello"))
-    same(peer.read(len(HELLO)), HELLO)
+    same(peer.read(len(HELLO + READY)), HELLO + READY)
     ep.do(Op.WRITE_IMMED, dat.memory(b"data"), SOURCE, VALUE)
     same(peer.message(Opcode.WRITE), tagged(Opcode.WRITE, SOURCE.key, SOURCE.address, b"data"))
-    same(peer.read(len(IMMEDIATE)), IMMEDIATE)
+    same(peer.read(len(IMMEDIATE + READY)), IMMEDIATE + READY)
     ep.post(Op.READ, dat.memory(4), SOURCE)
     frame = peer.read(len(READ))
     same(frame[:20] + frame[32:-4], READ[:20] + READ[32:-4])  # the sink is the adapter's choice
@@ -311,56 +311,69 @@ def late_receive() -> None:
     ep.receives(inbox, b"early")
 
 
-@case("out: sends and writes of many sizes")
-def outgoing() -> None:
-    peer, ep = connection(True)
+def outgoing(greeting: Greeting) -> None:
+    peer, ep = established(Puppet(), greeting)
     for size in *range(9), 1500, 64750, 64751, 65536, 200_001:
         local = ep.owner.memory(size)
         ep.post(Op.SEND, local)
         same(peer.message(Opcode.SEND).payload, local.read())
+        peer.confirm()
         ep.post(Op.WRITE, local, SOURCE)
         message = peer.message(Opcode.WRITE)
         same(message.payload, local.read())
         holds(not size or (message.key, message.offset) == (SOURCE.key, SOURCE.address),
               "the write is misdirected")
+        peer.confirm()
         ep.completion()
         ep.completion()
 
 
-@case("out: the solicited and invalidating opcodes")
-def variants() -> None:
-    peer, ep = connection(True)
+def variants(greeting: Greeting) -> None:
+    peer, ep = established(Puppet(), greeting)
     local = ep.owner.memory(5)
     for op, flags, opcode, key in ((Op.SEND, SOLICITED, Opcode.SEND_SE, 0),
                                    (Op.SEND_INVALIDATE, 0, Opcode.SEND_INVALIDATE, SOURCE.key),
                                    (Op.SEND_INVALIDATE, SOLICITED, Opcode.SEND_SE_INVALIDATE,
                                     SOURCE.key)):
-        ep.do(op, local, SOURCE, flags=flags)
+        ep.post(op, local, SOURCE, flags=flags)
         same(peer.message(opcode).key, key)
-    ep.do(Op.WRITE_IMMED, local, SOURCE, flags=SOLICITED)
+        peer.confirm()
+        ep.completion()
+    ep.post(Op.WRITE_IMMED, local, SOURCE, flags=SOLICITED)
     peer.message(Opcode.WRITE)
     peer.message(Opcode.IMMEDIATE_SE)
+    peer.confirm()
+    ep.completion()
 
 
-@case("out: immed=emulated is a Write and a Send of four bytes")
-def emulated() -> None:
-    peer, ep = accepted(Puppet(f"{LOOPBACK} immed=emulated"))
-    ep.do(Op.WRITE_IMMED, ep.owner.memory(b"data"), SOURCE, 0x01020304)
+def emulated(greeting: Greeting) -> None:
+    peer, ep = established(Puppet(f"{LOOPBACK} immed=emulated"), greeting)
+    ep.post(Op.WRITE_IMMED, ep.owner.memory(b"data"), SOURCE, 0x01020304)
     same(peer.message(Opcode.WRITE).payload, b"data")
     same(peer.message(Opcode.SEND).payload, b"\1\2\3\4")
+    peer.confirm()
+    ep.completion()
     ep.owner.quiet(ep.owner.transfers)
 
 
-@case("out: a disconnect is the end of the stream, after all that was sent")
-def disconnect() -> None:
-    peer, ep = connection(True)
+def disconnect(greeting: Greeting) -> None:
+    peer, ep = established(Puppet(), greeting)
     local = ep.owner.memory(100_000)
     peer.send(peer.untagged(Opcode.SEND, b"never received"))
     ep.post(Op.SEND, local)
     ep.disconnect()
     same(peer.message(Opcode.SEND).payload, local.read())
+    peer.confirm()
     peer.expect_end()
     ep.expect(Kind.DISCONNECTED)
+    ep.completion()
 
+
+for title, offer in ("out", WITH_READS), ("out, with no empty Reads", Greeting()):
+    add(f"{title}: sends and writes of many sizes", outgoing, offer)
+    add(f"{title}: the solicited and invalidating opcodes", variants, offer)
+    add(f"{title}: immed=emulated is a Write and a Send of four bytes", emulated, offer)
+    add(f"{title}: a disconnect is the end of the stream, after all that was sent", disconnect,
+        offer)
 
 main()

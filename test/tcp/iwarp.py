@@ -10,6 +10,7 @@ REQUEST_KEY = b"MPA ID Req Frame"
 REPLY_KEY = b"MPA ID Rep Frame"
 ONES = (1 << 64) - 1
 ADD, SWAP = 0, 2
+ACK_MAGIC = 0xDA91AC01  # the provider's own; the last byte is a version
 
 
 class Flag(IntFlag):
@@ -68,6 +69,10 @@ class Greeting:
     ord: int = 8
     data: bytes = b""
 
+    def takes_empty_reads(self) -> bool:
+        """Whether the provider may ask its sender for acknowledgements."""
+        return not self.flags & Flag.ENHANCED or (self.ird > 0 and Ready.READ in self.ready)
+
     def encode(self, key: bytes) -> bytes:
         rest = self.data
         if self.flags & Flag.ENHANCED:
@@ -121,3 +126,8 @@ class Segment:
 
 def tagged(opcode: Opcode, key: int, offset: int, payload: bytes = b"") -> Segment:
     return Segment(opcode, payload, key, offset, tagged=True)
+
+
+def ack(credit: int, placed: int, magic: int = ACK_MAGIC) -> Segment:
+    """`credit` is the MSN of the first Send with no receive. `placed` counts whole frames."""
+    return tagged(Opcode.WRITE, credit, magic << 32 | placed % (1 << 32))

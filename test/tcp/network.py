@@ -32,7 +32,7 @@ def both_paths(hub_listens: bool) -> None:
     board, counter = hub.memory(2 * size), hub.memory(bytes(8))
     inboxes = [hub.memory(8) for _ in range(2 * rounds)]
     for cookie, inbox in enumerate(inboxes):
-        hub.call("post", srq, Op.SRQ_RECV, cookie, 0, inbox.address, inbox.size, inbox.local_key)
+        hub.post_shared(srq, inbox, cookie)
     for number in range(rounds):
         for side, spoke in enumerate(spokes):
             dat = spoke.owner

@@ -7,12 +7,19 @@ import struct
 from dataclasses import replace
 
 from cases import MOMENT, PATIENCE, cleanup, holds, same
-from iwarp import (ADD, ATOMIC_REQUEST, ONES, QUEUES, READ_REQUEST, REPLY_KEY, REQUEST_KEY, TAGGED,
-                   Flag, Greeting, Opcode, Ready, Segment, fpdu, tagged)
-from puppet import LOOPBACK, Endpoint, Kind, Memory, Op, Puppet, Remote
+from iwarp import (ACK_MAGIC, ADD, ATOMIC_REQUEST, ONES, QUEUES, READ_REQUEST, REPLY_KEY,
+                   REQUEST_KEY, TAGGED, Flag, Greeting, Opcode, Ready, Segment, ack, fpdu, tagged)
+from puppet import DEPTH, LOOPBACK, Endpoint, Kind, Memory, Op, Puppet, Remote
 
 SINK = Remote(0x100, 0x1000)
 SOURCE = Remote(0x200, 0x2000)
+
+# Greeting() offers no Read as the ready message, as Soft-iWARP's does not.
+WITH_READS = Greeting(ready=Ready.PEER_TO_PEER | Ready.WRITE | Ready.READ)
+
+EMPTY_WRITE = tagged(Opcode.WRITE, 1, 0)
+EMPTY_READ = READ_REQUEST.pack(1, 0, 0, 1, 0)
+CREDIT_READ = READ_REQUEST.pack(1, ACK_MAGIC << 32, 0, 1, 0)
 
 
 class Peer:
@@ -21,6 +28,7 @@ class Peer:
         sock.settimeout(PATIENCE)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.crc = True
+        self.takes_empty_reads = False
         self.sent = [0] * 4  # the last MSN of each queue
         self.received = [0] * 4
 
@@ -57,6 +65,10 @@ class Peer:
         same((seen, flags & 0x0F), (key, 0))
         holds(size <= 512, f"{size} bytes of private data")
         return Greeting.decode(flags, revision, self.read(size))
+
+    def reply(self, greeting: Greeting) -> None:
+        self.takes_empty_reads = greeting.takes_empty_reads()
+        self.write(greeting.encode(REPLY_KEY))
 
     def untagged(self, opcode: Opcode, payload: bytes = b"", key: int = 0) -> Segment:
         """Takes the next MSN."""
@@ -105,6 +117,21 @@ class Peer:
             same((whole.queue, whole.msn, whole.offset), (queue, self.received[queue], 0))
         return whole
 
+    def expect_read(self, request: bytes = EMPTY_READ) -> Segment:
+        """A Read of no bytes. Returns its response."""
+        same(self.message(Opcode.READ_REQUEST).payload, request)
+        return tagged(Opcode.READ_RESPONSE, *READ_REQUEST.unpack(request)[:2])
+
+    def expect_ack(self, credit: int, placed: int) -> None:
+        same(self.segment(), ack(credit, placed))
+
+    def confirm(self) -> None:
+        """Takes the frame that follows a signaled send or write, and answers it if it is a Read."""
+        if self.takes_empty_reads:
+            self.send(self.expect_read())
+        else:
+            same(self.segment(), EMPTY_WRITE)
+
     def expect_terminate(self, *causes: str) -> bytes:
         """A cause is layer/type/code, or its start. Returns all that follows the code."""
         body = self.message(Opcode.TERMINATE).payload
@@ -115,7 +142,7 @@ class Peer:
 
     def send_ready(self, kind: Ready) -> None:
         if kind == Ready.WRITE:
-            self.send(tagged(Opcode.WRITE, 1, 0))
+            self.send(EMPTY_WRITE)
         elif kind == Ready.SEND:
             self.send(self.untagged(Opcode.SEND))
         else:
@@ -125,11 +152,11 @@ class Peer:
 
     def expect_ready(self, kind: Ready) -> None:
         if kind == Ready.READ:
-            key, offset, size, _, _ = READ_REQUEST.unpack(self.message(Opcode.READ_REQUEST).payload)
-            same(size, 0)
-            self.send(tagged(Opcode.READ_RESPONSE, key, offset))
+            self.send(self.expect_read())
+        elif kind == Ready.WRITE:
+            same(self.segment(), ack(1, 0) if self.takes_empty_reads else EMPTY_WRITE)
         else:
-            same(self.message(Opcode.WRITE if kind == Ready.WRITE else Opcode.SEND).payload, b"")
+            same(self.message(Opcode.SEND).payload, b"")
 
     def settle(self) -> None:
         """Returns once all that was sent has taken effect: an empty Read is served in order."""
@@ -148,10 +175,11 @@ class Listener:
         return peer, peer.greeting(REQUEST_KEY)
 
 
-def request(dat: Puppet, greeting: Greeting = Greeting(), port: int = 0,
-            reads: int = 8) -> tuple[Peer, Endpoint, Greeting]:
+def request(dat: Puppet, greeting: Greeting = Greeting(), port: int = 0, reads: int = 8,
+            srq: int = 0, depth: int = DEPTH) -> tuple[Peer, Endpoint, Greeting]:
     """The puppet accepts a raw peer's Request. Also returns the Reply."""
-    peer, ep = Peer.dial(port or dat.listen(), dat.address), Endpoint(dat, reads=reads)
+    peer, ep = Peer.dial(port or dat.listen(), dat.address), Endpoint(dat, srq, reads, depth)
+    peer.takes_empty_reads = greeting.takes_empty_reads()
     peer.write(greeting.encode(REQUEST_KEY))
     event = dat.request()
     same(event.data, greeting.data)
@@ -166,6 +194,15 @@ def accepted(dat: Puppet, crc: bool = True, port: int = 0, reads: int = 8) -> tu
     """A connection from a raw peer, ready for use."""
     peer, ep, _ = request(dat, Greeting() if crc else Greeting(Flag.ENHANCED), port, reads)
     peer.send_ready(Ready.WRITE)
+    ep.expect(Kind.ESTABLISHED)
+    return peer, ep
+
+
+def established(dat: Puppet, greeting: Greeting = WITH_READS, first: Segment = EMPTY_WRITE,
+                **options: int) -> tuple[Peer, Endpoint]:
+    """The same with any Request and ready message. The options are those of request()."""
+    peer, ep, _ = request(dat, greeting, **options)
+    peer.send(first)
     ep.expect(Kind.ESTABLISHED)
     return peer, ep
 
@@ -188,8 +225,10 @@ def peer_sends(peer: Peer, ep: Endpoint) -> None:
 
 
 def puppet_sends(peer: Peer, ep: Endpoint) -> None:
-    ep.do(Op.SEND, ep.owner.memory(b"pong"))
+    ep.post(Op.SEND, ep.owner.memory(b"pong"))
     same(peer.message(Opcode.SEND).payload, b"pong")
+    peer.confirm()
+    ep.completion()
 
 
 def converse(peer: Peer, ep: Endpoint) -> None:

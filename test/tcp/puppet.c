@@ -7,6 +7,7 @@
  */
 #include <err.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,6 +38,11 @@ struct message {
 	void *data;
 	size_t size;
 };
+
+#ifdef __SANITIZE_ADDRESS__
+/* NOLINTNEXTLINE(*-reserved-identifier,cert-dcl*): GCC has no header for it. */
+size_t __sanitizer_get_current_allocated_bytes(void);
+#endif
 
 static _Alignas(4096) char arena[ARENA_SIZE];
 static DAT_IA_HANDLE ia;
@@ -89,6 +95,19 @@ static DAT_RETURN do_hello(void)
 	give(htonl(1) == 1);
 	give_data(text, strlen(text));
 	return ret;
+}
+
+/* The bytes allocated and not yet freed. */
+static DAT_RETURN do_heap(void)
+{
+#ifdef __SANITIZE_ADDRESS__
+	give(__sanitizer_get_current_allocated_bytes());
+#else
+	struct mallinfo2 heap = mallinfo2();
+
+	give(heap.uordblks + heap.hblkhd);
+#endif
+	return DAT_SUCCESS;
 }
 
 static DAT_RETURN do_poke(void)
@@ -180,11 +199,12 @@ static DAT_RETURN do_ep(void)
 	DAT_EVD_HANDLE connections = take_pointer();
 	DAT_SRQ_HANDLE srq = take_pointer();
 	DAT_COUNT reads = (DAT_COUNT)take();
+	DAT_COUNT depth = (DAT_COUNT)take();
 	DAT_EP_ATTR attr = {
 		.max_message_size = ARENA_SIZE,
 		.max_rdma_size = ARENA_SIZE,
 		.max_recv_dtos = DEPTH,
-		.max_request_dtos = DEPTH,
+		.max_request_dtos = depth,
 		.max_recv_iov = 1,
 		.max_request_iov = 1,
 		.max_rdma_read_in = reads,
@@ -251,7 +271,9 @@ static DAT_RETURN do_reject(void)
 
 static DAT_RETURN do_disconnect(void)
 {
-	return dat_ep_disconnect(take_pointer(), DAT_CLOSE_GRACEFUL_FLAG);
+	DAT_EP_HANDLE ep = take_pointer();
+
+	return dat_ep_disconnect(ep, take() ? DAT_CLOSE_ABRUPT_FLAG : DAT_CLOSE_GRACEFUL_FLAG);
 }
 
 static DAT_RETURN do_post(void)
@@ -356,12 +378,24 @@ static const struct command {
 	const char *name;
 	DAT_RETURN (*run)(void);
 } commands[] = {
-	{ "accept", do_accept }, { "connect", do_connect }, { "disconnect", do_disconnect },
-	{ "ep", do_ep },	 { "evd", do_evd },	    { "hello", do_hello },
-	{ "listen", do_listen }, { "lmr", do_lmr },	    { "lmr_free", do_lmr_free },
-	{ "peek", do_peek },	 { "poke", do_poke },	    { "post", do_post },
-	{ "pz", do_pz },	 { "reject", do_reject },   { "srq", do_srq },
-	{ "wait", do_wait },	 { "window", do_window },
+	{ "accept", do_accept },
+	{ "connect", do_connect },
+	{ "disconnect", do_disconnect },
+	{ "ep", do_ep },
+	{ "evd", do_evd },
+	{ "heap", do_heap },
+	{ "hello", do_hello },
+	{ "listen", do_listen },
+	{ "lmr", do_lmr },
+	{ "lmr_free", do_lmr_free },
+	{ "peek", do_peek },
+	{ "poke", do_poke },
+	{ "post", do_post },
+	{ "pz", do_pz },
+	{ "reject", do_reject },
+	{ "srq", do_srq },
+	{ "wait", do_wait },
+	{ "window", do_window },
 };
 
 static const struct command *read_request(char *line)

@@ -14,7 +14,9 @@ from cases import MOMENT, PATIENCE, cleanup, holds, same
 
 LOOPBACK = "127.0.0.1"
 FOREVER = 0xFFFFFFFF
+SUPPRESS = 0x01
 SOLICITED = 0x02
+DEPTH = 128
 
 Op = IntEnum("Op", "RECV SRQ_RECV SEND SEND_INVALIDATE WRITE WRITE_IMMED READ FETCH_ADD CMP_SWAP",
              start=0)
@@ -172,6 +174,12 @@ class Puppet:
     def all_memory(self) -> bytes:
         return Memory(self, self.arena, self.used).read()
 
+    def heap(self) -> int:
+        return self.create("heap")
+
+    def post_shared(self, srq: int, inbox: Memory, cookie: int = 0) -> None:
+        self.call("post", srq, Op.SRQ_RECV, cookie, 0, inbox.address, inbox.size, inbox.local_key)
+
     def poll(self, evd: int, seconds: float) -> Optional[Event]:
         try:
             numbers, data = self.call("wait", evd, int(seconds * 1e6))
@@ -200,9 +208,10 @@ class Puppet:
 
 
 class Endpoint:
-    def __init__(self, owner: Puppet, srq: int = 0, reads: int = 8) -> None:
+    def __init__(self, owner: Puppet, srq: int = 0, reads: int = 8, depth: int = DEPTH) -> None:
         self.owner = owner
-        self.handle = owner.create("ep", owner.pz, owner.transfers, owner.connections, srq, reads)
+        self.handle = owner.create("ep", owner.pz, owner.transfers, owner.connections, srq, reads,
+                                   depth)
 
     def connect(self, address: str, qualifier: int, data: bytes = b"",
                 timeout_us: int = FOREVER) -> None:
@@ -212,8 +221,8 @@ class Endpoint:
     def accept(self, request: Event, data: bytes = b"") -> None:
         self.owner.call("accept", request.handle, self.handle, data=data)
 
-    def disconnect(self) -> None:
-        self.owner.call("disconnect", self.handle)
+    def disconnect(self, abrupt: bool = False) -> None:
+        self.owner.call("disconnect", self.handle, abrupt)
 
     def expect(self, *kinds: Kind) -> Event:
         """The adapter's next connection event is for this endpoint, and of one of these kinds."""
