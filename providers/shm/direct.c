@@ -215,7 +215,7 @@ int shm_direct_pointer(struct adapl_conn *base, const DAT_RMR_TRIPLET *remote,
 	if (!soft_key_allows(conn->peer->board->keys, remote->rmr_context, conn->far_identity,
 			     access, remote->virtual_address, remote->segment_length, &place))
 		return EACCES;
-	mapped = place ? shm_peer_map(conn->peer, place, remote->segment_length) : NULL;
+	mapped = place ? shm_peer_pointer(conn->peer, place, remote->segment_length) : NULL;
 	if (!mapped)
 		return EOPNOTSUPP;
 	*pointer = mapped;

@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Shared files, peers' boards, and the memory after a board that peers can map. */
+/* Shared files, and the memory after a board that peers can map. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -13,12 +12,6 @@
 #include <unistd.h>
 
 #include "providers/shm/shm.h"
-
-/*
- * A peer may keep a pointer to freed memory, so no part of the file is used twice. When it has
- * grown this far, the core hands out ordinary memory instead.
- */
-static const uint64_t max_board_size = sizeof(void *) == 8 ? UINT64_C(1) << 40 : 1 << 29;
 
 struct extent {
 	struct adapl_span span;
@@ -86,70 +79,6 @@ void *shm_map_file(int fd, size_t size)
 	return map_private_to_us(fd, size);
 }
 
-struct shm_peer *shm_peer_get(struct shm_device *dev, int fd)
-{
-	struct shm_peer *peer;
-	struct stat status;
-
-	if (fstat(fd, &status))
-		return NULL;
-	adapl_list_for_each(node, &dev->peers) {
-		peer = adapl_container_of(node, struct shm_peer, node);
-		if (peer->inode == status.st_ino) {
-			peer->refs++;
-			return peer;
-		}
-	}
-	peer = calloc(1, sizeof(*peer));
-	if (peer)
-		peer->board = shm_map_file(fd, SHM_BOARD_SIZE);
-	if (!peer || !peer->board) {
-		free(peer);
-		return NULL;
-	}
-	peer->refs = 1;
-	peer->inode = status.st_ino;
-	adapl_list_add(&dev->peers, &peer->node);
-	return peer;
-}
-
-void shm_peer_put(struct shm_peer *peer)
-{
-	if (!peer || --peer->refs)
-		return;
-	for (unsigned int i = 0; i < peer->num_views; i++)
-		munmap(peer->views[i].iov_base, peer->views[i].iov_len);
-	munmap(peer->board, SHM_BOARD_SIZE);
-	adapl_list_del(&peer->node);
-	free(peer);
-}
-
-/* With an old size of zero, mremap() maps the same file again, and needs no descriptor for it. */
-static const struct iovec *add_view(struct shm_peer *peer, uint64_t end)
-{
-	size_t size = roundup(2 * end, SHM_PAGE_ALIGN);
-	void *addr = MAP_FAILED;
-
-	if (!peer->unmappable && peer->num_views < SHM_MAX_VIEWS)
-		addr = mremap(peer->board, 0, size, MREMAP_MAYMOVE);
-	peer->unmappable = addr == MAP_FAILED;
-	if (peer->unmappable)
-		return NULL;
-	peer->views[peer->num_views] = (struct iovec){ addr, size };
-	return &peer->views[peer->num_views++];
-}
-
-char *shm_peer_map(struct shm_peer *peer, uint64_t place, uint64_t length)
-{
-	const struct iovec *view = peer->num_views ? &peer->views[peer->num_views - 1] : NULL;
-
-	if (place < SHM_BOARD_SIZE || place > max_board_size)
-		return NULL;
-	if (!view || place + length > view->iov_len)
-		view = add_view(peer, place + length);
-	return view ? (char *)view->iov_base + place : NULL;
-}
-
 /* The file is sparse, so the kernel would not refuse even what it could never provide. */
 static bool could_exist(size_t length)
 {
@@ -163,7 +92,7 @@ int shm_alloc_mem(struct adapl_device *base, size_t length, void **addr)
 	struct shm_device *dev = shm_device_of(base);
 	struct extent *extent;
 
-	if (length > max_board_size - dev->board_size || !could_exist(length) ||
+	if (length > SHM_MAX_FILE_SIZE - dev->board_size || !could_exist(length) ||
 	    grow(dev->board_fd, dev->board_size + length))
 		return ENOMEM;
 	/* Even after a failure: the file cannot shrink. */
@@ -174,6 +103,7 @@ int shm_alloc_mem(struct adapl_device *base, size_t length, void **addr)
 	extent->place = dev->board_size - length;
 	extent->span = (struct adapl_span){ map(dev->board_fd, length, extent->place), length };
 	if (extent->span.addr && adapl_span_add(&dev->extents, &extent->span)) {
+		dev->board->allocated += length;
 		*addr = extent->span.addr;
 		return 0;
 	}
@@ -200,6 +130,7 @@ void shm_free_mem(struct adapl_device *base, void *addr, size_t length)
 
 	madvise(addr, length, MADV_REMOVE);
 	munmap(addr, length);
+	dev->board->freed += length;
 	adapl_span_remove(&dev->extents, &extent->span);
 	free(extent);
 }

@@ -13,7 +13,6 @@
 
 enum {
 	SHM_MAX_HOT = 8,
-	SHM_MAX_VIEWS = 32,
 	/* About the most that an initiator copies before the adapter's lock is let go. */
 	SHM_TURN = 4 << 20,
 };
@@ -56,16 +55,27 @@ struct shm_device {
 	DAT_NAMED_ATTR attrs[1];
 };
 
+/* A mapping of part of a peer's file. */
+struct shm_view {
+	uint64_t start;
+	size_t length;
+	char *addr;
+};
+
+struct shm_views {
+	struct shm_view *at;
+	size_t count;
+};
+
 /* Another adapter's board, mapped once for all connections to it. */
 struct shm_peer {
 	struct adapl_list node;
 	unsigned int refs;
 	ino_t inode;
 	struct shm_board *board;
-	/* Ever longer mappings of the same file. Old ones stay, for the pointers into them. */
-	struct iovec views[SHM_MAX_VIEWS];
-	unsigned int num_views;
-	bool unmappable;
+	struct shm_views rdma_views; /* sorted by their starts */
+	struct shm_views pointer_views;
+	uint64_t reclaimed; /* the board's `freed`, when page tables were last dropped */
 };
 
 /* How long pieces are copied into bulk space; see load.c. */
@@ -240,13 +250,21 @@ bool shm_is_local(const union adapl_addr *addr);
 int shm_create_file(const char *name, size_t size, void **addr);
 /* Maps a peer's file, if it is such a one. */
 void *shm_map_file(int fd, size_t size);
-struct shm_peer *shm_peer_get(struct shm_device *dev, int fd);
-void shm_peer_put(struct shm_peer *peer);
-char *shm_peer_map(struct shm_peer *peer, uint64_t place, uint64_t length);
 int shm_alloc_mem(struct adapl_device *base, size_t length, void **addr);
 void shm_free_mem(struct adapl_device *base, void *addr, size_t length);
 int shm_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAGS access,
 	       struct adapl_mr **mr);
+
+/* peer.c */
+struct shm_peer *shm_peer_get(struct shm_device *dev, int fd);
+void shm_peer_put(struct shm_peer *peer);
+
+/* view.c: these return NULL if the range cannot be mapped. */
+/* The address is good until the next call of either. */
+char *shm_peer_map(struct shm_peer *peer, uint64_t place, uint64_t length);
+/* The address is good until shm_peer_unmap(). */
+char *shm_peer_pointer(struct shm_peer *peer, uint64_t place, uint64_t length);
+void shm_peer_unmap(struct shm_peer *peer);
 
 /* greeting.c */
 struct shm_letter {

@@ -75,8 +75,17 @@ struct shm_board {
 	_Alignas(SHM_APART) _Atomic uint64_t rung[SHM_MAX_CONNS / 64];
 	/* Connections that may have announced a write since a key was last withdrawn. */
 	_Alignas(SHM_APART) _Atomic uint64_t pushers[SHM_MAX_CONNS / 64];
+	/* Bytes of shareable memory, since the adapter was opened. */
+	_Alignas(SHM_APART) _Atomic uint64_t allocated;
+	_Atomic uint64_t freed;
 	_Alignas(SHM_APART) struct soft_key keys[SOFT_KEYS];
 };
+
+/*
+ * A peer may keep a pointer to freed memory, so no part of the board's file is used twice. When it
+ * has grown this far, the core hands out ordinary memory instead.
+ */
+#define SHM_MAX_FILE_SIZE (UINT64_C(1) << (sizeof(void *) == 8 ? 40 : 29))
 
 /* The segment: one for each connection. */
 
