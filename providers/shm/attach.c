@@ -76,12 +76,12 @@ ssize_t shm_attach_write(struct shm_conn *conn, const struct iovec *local, unsig
 	}
 	/* Pairs with cancel(): it sees that our last push has ended, or we see it at work. */
 	atomic_thread_fence(memory_order_seq_cst);
-	if (conn->own->cancelling)
+	if (conn->own->cancelling || !shm_may_push(conn))
 		return 0;
 	/* The kernel copies each piece in turn, which puts the tail last. */
 	remote[0] = (struct iovec){ soft_pointer(to), body };
 	remote[1] = (struct iovec){ soft_pointer(to + body), tail };
-	shm_push_begin(conn);
+	shm_push_begin(conn, SHM_PUSH_BY_CALL);
 	if (shm_still_granted(conn))
 		copied = outcome(
 			conn,

@@ -77,6 +77,7 @@ static void take_answer(struct shm_conn *conn)
 	struct adapl_private_data data;
 	struct shm_letter letter;
 	int err = shm_read_greeting(conn, &letter);
+	bool accepted;
 
 	if (err == EAGAIN)
 		return;
@@ -85,14 +86,13 @@ static void take_answer(struct shm_conn *conn)
 		return;
 	}
 	data = (struct adapl_private_data){ letter.greeting.data, letter.greeting.data_size };
-	if (letter.greeting.type == SHM_ACCEPT)
-		shm_meet(conn, &letter);
-	shm_letter_discard(&letter);
+	accepted = letter.greeting.type == SHM_ACCEPT && shm_meet(conn, &letter);
+	shm_letter_discard(conn, &letter);
 	if (letter.greeting.type == SHM_REJECT)
 		adapl_conn_ended(base, ADAPL_END_REJECTED, data);
-	else if (letter.greeting.type == SHM_ACCEPT && !conn->datagram)
+	else if (accepted && !conn->datagram)
 		start(conn, data);
-	else if (letter.greeting.type != SHM_ACCEPT || resolve(conn, data))
+	else if (!accepted || resolve(conn, data))
 		adapl_conn_ended(base, ADAPL_END_REFUSED, no_data);
 }
 

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "providers/shm/proc.h"
 #include "providers/shm/ring.h"
 
 const struct adapl_param shm_params[SHM_PARAMS + 1] = {
@@ -29,15 +30,6 @@ static bool is_set(const struct adapl_config *config, int param, const char *val
 	return !strcmp(config->value[param], value);
 }
 
-/* Without a /proc that numbers processes as we do, a stopped peer cannot be told from a slow one.
- */
-static bool can_watch_peers(pid_t self)
-{
-	char link[16] = "";
-
-	return readlink("/proc/self", link, sizeof(link) - 1) > 0 && strtol(link, NULL, 10) == self;
-}
-
 static int check_dir(struct adapl_ia *ia, const char *dir)
 {
 	struct stat status;
@@ -56,10 +48,9 @@ static void configure(struct shm_device *dev, const struct adapl_config *config)
 {
 	struct adapl_device *base = &dev->soft.dev;
 
-	dev->pid = getpid();
 	dev->dir = config->value[SHM_PARAM_DIR];
 	dev->any_user = is_set(config, SHM_PARAM_USERS, "any");
-	dev->single_copy = is_set(config, SHM_PARAM_SINGLE_COPY, "on") && can_watch_peers(dev->pid);
+	dev->single_copy = is_set(config, SHM_PARAM_SINGLE_COPY, "on") && dev->has_proc;
 	/* It fails only where there is no Yama to loosen. */
 	if (is_set(config, SHM_PARAM_PTRACER, "any"))
 		prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
@@ -110,13 +101,19 @@ int shm_device_init(struct shm_device *dev, struct adapl_ia *ia, const struct ad
 	adapl_list_init(&dev->waiting);
 	adapl_list_init(&dev->bulky);
 	adapl_timer_init(&dev->sweep, shm_sweep);
-	configure(dev, config);
-	return 0;
+	dev->pid = getpid();
+	err = shm_proc_init(dev);
+	if (err)
+		shm_device_destroy(dev);
+	else
+		configure(dev, config);
+	return err;
 }
 
 void shm_device_destroy(struct shm_device *dev)
 {
 	adapl_timer_stop(&dev->sweep);
+	shm_proc_destroy(dev);
 	soft_device_destroy(&dev->soft);
 	munmap(dev->board, SHM_BOARD_SIZE);
 	close(dev->board_fd);

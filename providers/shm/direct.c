@@ -44,6 +44,11 @@ static bool is_drained(struct shm_conn *conn)
 	return lane->taken == lane->position && !conn->soft.reads;
 }
 
+static inline bool can_store(const struct shm_conn *conn)
+{
+	return shm_can_guard() && shm_may_push(conn);
+}
+
 static bool prefers_attach(const struct shm_conn *conn, const struct adapl_wr *wr)
 {
 	if (wr->op == ADAPL_OP_READ)
@@ -152,7 +157,7 @@ static enum shm_step try_direct(struct shm_conn *conn, struct adapl_wr *wr)
 	/* Behind other requests it is left to the peer, so that those take effect first. */
 	if (!check_key(conn, wr->rkey, access_of(wr), wr->remote_addr, wr->length, &place))
 		return is_drained(conn) ? refuse(conn, wr) : SHM_DECLINED;
-	if (place && (wr->op == ADAPL_OP_READ || shm_can_guard()))
+	if (place && (wr->op == ADAPL_OP_READ || can_store(conn)))
 		mapped = shm_peer_map(conn->peer, place, wr->length);
 	if (!mapped && !prefers_attach(conn, wr))
 		return SHM_DECLINED;
@@ -195,7 +200,7 @@ bool shm_write_at_once(struct adapl_conn *base, const DAT_LMR_TRIPLET *local,
 			   !check_key(conn, remote->rmr_context, DAT_MEM_PRIV_REMOTE_WRITE_FLAG,
 				      remote->virtual_address, length, &place)))
 		return false;
-	mapped = place && shm_can_guard() ? shm_peer_map(conn->peer, place, length) : NULL;
+	mapped = place && can_store(conn) ? shm_peer_map(conn->peer, place, length) : NULL;
 	if (!mapped)
 		return push_at_once(conn, local, remote);
 	/* The line is on its way while the write is announced. */

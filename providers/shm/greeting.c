@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "dapl/discard.h"
-#include "providers/shm/shm.h"
+#include "providers/shm/proc.h"
 
 union control {
 	struct cmsghdr header;
-	char space[CMSG_SPACE(2 * sizeof(int))];
+	char space[CMSG_SPACE(3 * sizeof(int))];
 };
 
 static int send_letter(const struct shm_conn *conn, struct shm_letter *letter)
@@ -36,7 +36,7 @@ int shm_greet(struct shm_conn *conn, enum shm_greeting_type type, int segment_fd
 	const struct shm_device *dev = shm_dev(conn);
 	struct shm_letter letter;
 	struct shm_greeting *greeting = &letter.greeting;
-	int err;
+	int tasks_fd, err;
 
 	memset(&letter, 0, sizeof(letter));
 	greeting->magic = SHM_MAGIC;
@@ -64,9 +64,17 @@ int shm_greet(struct shm_conn *conn, enum shm_greeting_type type, int segment_fd
 	}
 	if (segment_fd >= 0)
 		letter.fds[letter.num_fds++] = segment_fd;
-	if (conn->trusted)
-		letter.fds[letter.num_fds++] = dev->board_fd;
+	if (!conn->trusted)
+		return send_letter(conn, &letter);
+	err = shm_open_tasks(conn, &tasks_fd);
+	if (err)
+		return err;
+	letter.fds[letter.num_fds++] = dev->board_fd;
+	if (tasks_fd >= 0)
+		letter.fds[letter.num_fds++] = tasks_fd;
 	err = send_letter(conn, &letter);
+	if (tasks_fd >= 0)
+		close(tasks_fd);
 	/* Too many descriptors are in flight. An answer cannot wait, and can do without. */
 	if (err == ETOOMANYREFS && type == SHM_ACCEPT) {
 		letter.num_fds = 0;
@@ -75,13 +83,15 @@ int shm_greet(struct shm_conn *conn, enum shm_greeting_type type, int segment_fd
 	return err;
 }
 
-void shm_letter_discard(struct shm_letter *letter)
+void shm_letter_discard(const struct shm_conn *conn, struct shm_letter *letter)
 {
 	while (letter->num_fds) {
 		int fd = letter->fds[--letter->num_fds];
 
-		/* Only memory has seals, and closing that cannot block. */
-		if (fcntl(fd, F_GET_SEALS) >= 0)
+		if (fd < 0)
+			continue;
+		/* Only memory has seals, and closing that cannot block. Nor can closing a path. */
+		if (fcntl(fd, F_GET_SEALS) >= 0 || (conn->trusted && fcntl(fd, F_GETFL) & O_PATH))
 			close(fd);
 		else
 			adapl_discard(fd);
@@ -143,28 +153,35 @@ int shm_read_greeting(struct shm_conn *conn, struct shm_letter *letter)
 	if (!err && !conn->trusted && message.msg_flags & MSG_CTRUNC)
 		err = EPROTO;
 	if (err)
-		shm_letter_discard(letter);
+		shm_letter_discard(conn, letter);
 	return err;
 }
 
-void shm_meet(struct shm_conn *conn, const struct shm_letter *letter)
+bool shm_meet(struct shm_conn *conn, struct shm_letter *letter)
 {
 	const struct shm_greeting *greeting = &letter->greeting;
 	unsigned int board = greeting->type == SHM_REQUEST;
 	struct shm_device *dev = shm_dev(conn);
+	bool same_numbers = greeting->pid == conn->pid && greeting->pid_seen == dev->pid;
 
 	conn->far_thread = greeting->thread;
 	conn->far_index = greeting->index;
 	conn->far_identity = greeting->identity;
 	conn->far_qpn = greeting->qpn;
 	conn->must_fence = !dev->barrier || !(greeting->flags & SHM_BARRIER);
-	if (conn->trusted && letter->num_fds > board)
+	if (conn->trusted && conn->own && letter->num_fds > board) {
 		conn->peer = shm_peer_get(dev, letter->fds[board]);
-	/* Each end has to be able to find the other's threads, to wait for their writes. */
+		if (!conn->peer)
+			return false;
+		shm_find_threads(conn, same_numbers,
+				 letter->num_fds > board + 1 ? &letter->fds[board + 1] : &(int){ -1 });
+		atomic_store_explicit(&conn->own->allows_push, conn->peer->visible,
+				      memory_order_relaxed);
+	}
 	conn->single_copy = conn->trusted && dev->single_copy &&
-			    greeting->flags & SHM_SINGLE_COPY && greeting->pid == conn->pid &&
-			    greeting->pid_seen == dev->pid;
+			    greeting->flags & SHM_SINGLE_COPY && same_numbers;
 	conn->can_push = conn->can_pull = conn->single_copy && conn->peer;
 	if (conn->own && !conn->can_pull)
 		atomic_store_explicit(&conn->own->cannot_pull, true, memory_order_relaxed);
+	return true;
 }

@@ -39,7 +39,8 @@ static bool present(struct shm_conn *conn, struct shm_letter *letter)
 			return false;
 		shm_conn_map(conn, segment, 1);
 	}
-	shm_meet(conn, letter);
+	if (!shm_meet(conn, letter))
+		return false;
 	base->local = greeting->to;
 	base->local_port = listener_of(conn->client.listener)->qual;
 	base->remote = greeting->from;
@@ -61,7 +62,7 @@ void shm_take_request(struct shm_conn *conn)
 	soft_client_heard(&conn->client);
 	if (!err) {
 		presented = present(conn, &letter);
-		shm_letter_discard(&letter);
+		shm_letter_discard(conn, &letter);
 	}
 	if (presented)
 		return;

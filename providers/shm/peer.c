@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "providers/shm/shm.h"
 
@@ -28,6 +29,7 @@ struct shm_peer *shm_peer_get(struct shm_device *dev, int fd)
 		return NULL;
 	}
 	peer->refs = 1;
+	peer->tasks_fd = -1;
 	peer->inode = status.st_ino;
 	adapl_list_add(&dev->peers, &peer->node);
 	return peer;
@@ -39,6 +41,8 @@ void shm_peer_put(struct shm_peer *peer)
 		return;
 	shm_peer_unmap(peer);
 	munmap(peer->board, SHM_BOARD_SIZE);
+	if (peer->tasks_fd >= 0)
+		close(peer->tasks_fd);
 	adapl_list_del(&peer->node);
 	free(peer);
 }

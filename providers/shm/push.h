@@ -15,8 +15,11 @@ extern _Thread_local struct shm_thread shm_self __attribute__((tls_model("initia
 /* revoke.c */
 ADAPL_COLD void shm_identify_thread(pid_t process);
 
-/* The grant, and whether the peer has closed, must be checked after this and before the write. */
-static inline void shm_push_begin(struct shm_conn *conn)
+/*
+ * The grant, and whether the peer has closed, must be checked after this and before the write.
+ * `how` is SHM_PUSH_BY_CALL, or 0 for plain stores.
+ */
+static inline void shm_push_begin(struct shm_conn *conn, uint32_t how)
 {
 	_Atomic uint64_t *pushers = &conn->peer->board->pushers[conn->far_index / 64];
 	uint64_t bit = UINT64_C(1) << conn->far_index % 64;
@@ -25,7 +28,7 @@ static inline void shm_push_begin(struct shm_conn *conn)
 		shm_identify_thread(shm_dev(conn)->pid);
 	atomic_store_explicit(&conn->own->push_key, (uint32_t)conn->grant, memory_order_release);
 	/* Sequentially consistent, like all that follows; pairs with shm_revoke(). */
-	atomic_store(&conn->own->push, (uint64_t)++conn->push_serial << 32 | (uint32_t)shm_self.id);
+	atomic_store(&conn->own->push, (uint64_t)++conn->push_serial << 32 | how | (uint32_t)shm_self.id);
 	if (adapl_unlikely(!(atomic_load(pushers) & bit)))
 		atomic_fetch_or(pushers, bit);
 }

@@ -4,26 +4,28 @@
  * peer checks the key and writes our memory by itself.
  *
  * The writer announces its push and only then checks; we withdraw and only then look for a push.
- * If there is one we wait for it to end. A stopped writer may never end it, so the system call
- * takes its ranges from the segment, where we zero their lengths: a thread that is stopped is not
- * inside the call, and will copy nothing when it gets there. Plain stores check again by
- * themselves (guard.h). test/model/revoke.pml is a model of all this.
+ * If there is one we wait for it to end, with no time limit. A stopped writer may never end it, so
+ * the system call takes its ranges from the segment, where we zero their lengths: a thread that is
+ * outside the call will copy nothing when it gets there. Plain stores check again by themselves
+ * once their thread has left its processor (guard.h). test/model/revoke.pml is a model of all this.
  */
-#include <fcntl.h>
-#include <inttypes.h>
 #include <pthread.h>
-#include <stdio.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "providers/shm/proc.h"
 #include "providers/shm/push.h"
 
 enum {
-	SPINS = 1000
+	SPINS = 1000,
+	/* See has_left_stores(). */
+	ASLEEP_CHECKS = 200,
+	/* A wait that lasts this many checks goes on at a lower rate. */
+	QUICK_CHECKS = 1000,
 };
 
-/* A copy that sleeps on a page fault looks like a frozen thread, but not for this long. */
-static const uint64_t sleep_limit = 200 * ADAPL_MS;
-static const uint64_t wait_limit = 10000 * ADAPL_MS;
+static const struct timespec slow_pause = { .tv_nsec = 1000000 };
+static const uint64_t warning_delay = 10000 * ADAPL_MS;
 
 _Thread_local struct shm_thread shm_self __attribute__((tls_model("initial-exec")));
 
@@ -44,72 +46,82 @@ static void cancel(struct shm_side *far, uint64_t push)
 	atomic_store(&far->cancelling, false);
 }
 
-/* Leaves `text` empty if the file cannot be read. */
-static void read_proc(pid_t process, uint32_t thread, const char *name, char *text, size_t room)
+/*
+ * A hang-up alone is no proof, since the program may have closed the socket. The adapter's thread
+ * ends with an exit or an exec, after which the writer's id may be another thread's.
+ */
+static bool has_exited(const struct shm_conn *conn, pid_t thread, struct shm_thread_stat stat)
 {
-	char path[64];
-	ssize_t size;
-	int fd;
+	bool adapter_lives = shm_thread_exists(conn, conn->far_thread);
 
-	(void)snprintf(path, sizeof(path), "/proc/%d/task/%" PRIu32 "/%s", process, thread, name);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	size = fd < 0 ? 0 : read(fd, text, room - 1);
-	text[size < 0 ? 0 : size] = '\0';
-	if (fd >= 0)
-		close(fd);
+	if (stat.state == 'Z' || stat.state == 'X')
+		return true;
+	if (!adapter_lives && shm_has_hung_up(conn) && !shm_thread_stat(conn, thread).killed)
+		return true;
+	/* A directory that shows no thread at all may have been hidden from us. */
+	return (adapter_lives || conn->peer->tasks_fd < 0) && !shm_thread_exists(conn, thread);
 }
 
-/* The letter that proc(5) gives for a thread's state, or '?'. */
-static char thread_state(pid_t process, uint32_t thread)
+/* Sleep is no proof: a page fault in mid-copy can last for any time. Signals wait for the end. */
+static bool is_outside_call(const struct shm_conn *conn, pid_t thread, char state)
 {
-	char stat[128];
-	const char *end;
+	long call;
 
-	read_proc(process, thread, "stat", stat, sizeof(stat));
-	end = strrchr(stat, ')');
-	if (!end || strlen(end) < 3)
-		return '?';
-	return end[2];
+	if (state == 'T' || state == 't')
+		return true;
+	return (shm_thread_blocked_in(conn, thread, &call) && call != SYS_process_vm_writev) ||
+	       shm_thread_is_frozen(conn, thread);
 }
 
-/* A thread shows as stopped just before it leaves its processor, and only leaving restarts it. */
-static bool is_switched_out(pid_t process, uint32_t thread)
+/*
+ * A thread shows as asleep or stopped just before it leaves its processor, and only leaving restarts
+ * it. Who may not ask the kernel about that sees it so many times in a row. The barrier between
+ * two of those returns only when the processors have run, which a hypervisor may put off.
+ */
+static bool has_left_stores(const struct shm_conn *conn, pid_t thread, char state,
+			    unsigned int *asleep)
 {
-	char channel[2];
+	long call;
 
-	read_proc(process, thread, "wchan", channel, sizeof(channel));
-	return *channel && *channel != '0';
+	if (!state || state == 'R') {
+		*asleep = 0;
+		return false;
+	}
+	if (shm_thread_blocked_in(conn, thread, &call) || ++*asleep == ASLEEP_CHECKS)
+		return true;
+	shm_fence_senders(shm_dev(conn));
+	return false;
 }
 
 static void wait_out(struct shm_conn *conn, uint64_t push)
 {
-	uint64_t start = adapl_now(), last_awake = start;
+	pid_t thread = (pid_t)(push & (SHM_PUSH_BY_CALL - 1));
+	uint64_t warning_due = adapl_now() + warning_delay;
+	unsigned int asleep = 0;
 
-	while (atomic_load(&conn->far->push) == push && !shm_has_hung_up(conn)) {
-		char state = thread_state(conn->pid, (uint32_t)push);
-		uint64_t now = adapl_now();
-		bool stopped = state == 'T' || state == 't';
+	for (uint64_t checks = 0; atomic_load(&conn->far->push) == push; checks++) {
+		struct shm_thread_stat stat = shm_thread_stat(conn, thread);
 
-		/* Plain stores that take this long have been interrupted, whatever the state. */
-		if (state != 'S' && !stopped && conn->single_copy)
-			last_awake = now;
-		if (state == 'Z' || state == 'X' || now - last_awake > sleep_limit ||
-		    (stopped && is_switched_out(conn->pid, (uint32_t)push)))
+		if (has_exited(conn, thread, stat) ||
+		    (push & SHM_PUSH_BY_CALL ? is_outside_call(conn, thread, stat.state) :
+					       has_left_stores(conn, thread, stat.state, &asleep)))
 			return;
-		if (now - start > wait_limit) {
-			adapl_log(
-				shm_ia(conn), ADAPL_LOG_WARN,
-				"process %d has been writing our memory for 10 s; no longer waiting",
-				conn->pid);
-			return;
+		if (adapl_now() > warning_due) {
+			adapl_log(shm_ia(conn), ADAPL_LOG_WARN,
+				  "process %d has been writing our memory for 10 s; still waiting",
+				  conn->pid);
+			warning_due = ADAPL_NEVER;
 		}
-		adapl_nap();
+		if (checks < QUICK_CHECKS)
+			adapl_nap();
+		else
+			nanosleep(&slow_pause, NULL);
 	}
 }
 
 void shm_stop_push(struct shm_conn *conn, uint32_t key)
 {
-	uint64_t push = conn->trusted ? atomic_load(&conn->far->push) : 0;
+	uint64_t push = conn->peer && conn->peer->visible ? atomic_load(&conn->far->push) : 0;
 	int cancel_state;
 
 	if (!push || (key && conn->far->push_key != key))

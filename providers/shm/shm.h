@@ -48,6 +48,10 @@ struct shm_device {
 	struct adapl_timer sweep;
 
 	pid_t pid;
+	bool has_proc; /* /proc numbers processes as we do */
+	ino_t pid_namespace;
+	pid_t latest_neighbour; /* the last process found to be in that namespace */
+	int spare_fd;		/* closed to read /proc when no descriptor is free; or -1 */
 	bool barrier; /* membarrier() works */
 	bool single_copy, any_user, wildcard;
 	bool has_fallback; /* another link serves those whom this one turns away */
@@ -73,6 +77,8 @@ struct shm_peer {
 	unsigned int refs;
 	ino_t inode;
 	struct shm_board *board;
+	bool visible; /* we can read the states of its threads */
+	int tasks_fd; /* its /proc/self/task, or -1 if our own /proc serves */
 	struct shm_views rdma_views; /* sorted by their starts */
 	struct shm_views pointer_views;
 	uint64_t reclaimed; /* the board's `freed`, when page tables were last dropped */
@@ -213,6 +219,11 @@ static inline bool shm_target_polls(const struct shm_conn *conn)
 	return atomic_load_explicit(&conn->peer->board->polled, memory_order_relaxed);
 }
 
+static inline bool shm_may_push(const struct shm_conn *conn)
+{
+	return atomic_load_explicit(&conn->far->allows_push, memory_order_relaxed);
+}
+
 /* A key is not enough, since it can come round again while this thread is stopped. */
 static inline bool shm_still_granted(const struct shm_conn *conn)
 {
@@ -269,7 +280,7 @@ void shm_peer_unmap(struct shm_peer *peer);
 /* greeting.c */
 struct shm_letter {
 	struct shm_greeting greeting;
-	int fds[2];
+	int fds[3]; /* one that has been kept becomes -1 */
 	unsigned int num_fds;
 };
 
@@ -278,9 +289,9 @@ int shm_greet(struct shm_conn *conn, enum shm_greeting_type type, int segment_fd
 	      struct adapl_private_data data);
 /* EAGAIN: none has come yet. On success the caller must discard the letter. */
 int shm_read_greeting(struct shm_conn *conn, struct shm_letter *letter);
-void shm_letter_discard(struct shm_letter *letter);
-/* Takes note of what the peer said of itself. */
-void shm_meet(struct shm_conn *conn, const struct shm_letter *letter);
+void shm_letter_discard(const struct shm_conn *conn, struct shm_letter *letter);
+/* Takes note of what the peer said of itself. False if its board cannot be mapped. */
+bool shm_meet(struct shm_conn *conn, struct shm_letter *letter);
 
 /* stranger.c */
 /* As recvmsg() with MSG_TRUNC. A stranger's message stays in the socket if it has MSG_CTRUNC. */

@@ -55,7 +55,7 @@ bool shm_store(struct shm_conn *conn, char *to, const char *from, uint32_t lengt
 	struct shm_guard guard = guard_of(conn);
 	bool ok;
 
-	shm_push_begin(conn);
+	shm_push_begin(conn, 0);
 	ok = length == SOFT_TAIL ? shm_guarded_store(guard, to, from, SOFT_TAIL) :
 				   store_any(guard, to, from, length, last);
 	shm_push_end(conn);
@@ -67,7 +67,7 @@ bool shm_store_atomic(struct shm_conn *conn, const struct adapl_wr *wr, void *wo
 	bool adds = wr->op == ADAPL_OP_FETCH_ADD, ok;
 	uint64_t old = adds ? wr->value : wr->compare;
 
-	shm_push_begin(conn);
+	shm_push_begin(conn, 0);
 	ok = shm_guarded_atomic(guard_of(conn), word, adds, wr->value, &old);
 	shm_push_end(conn);
 	if (ok)

@@ -12,7 +12,7 @@
 
 enum {
 	SHM_MAGIC = 0x6d687364,
-	SHM_VERSION = 4,
+	SHM_VERSION = 5,
 	SHM_MAX_CONNS = 1 << 16,
 	SHM_PRIVATE_DATA = 256,
 	/* Processors fetch lines in pairs. */
@@ -27,9 +27,10 @@ enum {
 
 /* The socket. After the greetings, a message of one byte is a doorbell. */
 
+/* A trusted peer is sent the board and then, if it may need that, the sender's /proc/self/task. */
 enum shm_greeting_type {
-	SHM_REQUEST, /* with the segment, and then the sender's board if it trusts the peer */
-	SHM_ACCEPT,  /* with the board, likewise */
+	SHM_REQUEST, /* with the segment before those */
+	SHM_ACCEPT,
 	SHM_REJECT,
 	SHM_REFUSE,
 };
@@ -171,6 +172,11 @@ struct shm_part {
 	uint32_t length;
 };
 
+/* In `push`, above any thread id: the write is a process_vm_writev(), and not plain stores. */
+enum {
+	SHM_PUSH_BY_CALL = 1 << 30
+};
+
 /* What one end publishes, grouped by how often it changes. */
 struct shm_side {
 	_Alignas(SHM_APART) _Atomic uint32_t bell;
@@ -180,6 +186,7 @@ struct shm_side {
 	_Atomic uint32_t cannot_pull;
 	_Atomic uint32_t
 		timed_out; /* it finds that the peer has stopped polling; the peer clears it */
+	_Atomic uint32_t allows_push; /* it can see our threads, and so wait for their writes */
 
 	_Alignas(SHM_APART) _Atomic uint32_t taken[SHM_LANES];
 	_Atomic uint32_t credits;

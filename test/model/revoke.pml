@@ -2,23 +2,38 @@
 /*
  * shm's withdrawal of keys (providers/shm/revoke.c, push.h, attach.c and guard.h). No byte lands
  * through a key once it is withdrawn, no tail lands without its body, no write through another key
- * is cut short, and the owner never waits for a writer that is stopped, perhaps for good.
+ * is cut short, and the owner never waits for a writer that is stopped, perhaps for good. The writer
+ * may sleep on a page fault for any time, and its program may close the socket.
  *
  * Each NO_ option leaves out one step, to show that the model needs it.
  */
 #define KEYS 2
 #define WRITES 3
 
+/* When wait_out() ends without the push having ended. */
 #ifdef NO_SWITCH
-#define HELD stopped
+#define LEFT_STORES (stopped || asleep)
 #else
-#define HELD switched_out
+#define LEFT_STORES (switched_out || asleep)
+#endif
+
+#ifdef NO_CALL_CHECK
+#define OUTSIDE_CALL (stopped || asleep)
+#else
+#define OUTSIDE_CALL (stopped || asleep && !in_call)
+#endif
+
+#ifdef NO_EXIT_CHECK
+#define EXITED hung_up
+#else
+#define EXITED (hung_up && dead)
 #endif
 
 bool live[KEYS] = true, freed[KEYS];
 bool pusher, cancelling, body_length, tail_length;
 byte push, push_key;
 bool stopped, switched_out, in_call, interrupted, owner_done;
+bool by_call, asleep, hung_up, dead;
 
 /* A signal takes effect only outside a system call. A stop may end before the thread is out. */
 active proctype signals() {
@@ -27,13 +42,22 @@ end:	do
 	:: d_step { stopped -> switched_out = true; interrupted = true }
 	:: d_step { stopped -> stopped = false; switched_out = false }
 	:: switched_out -> break
+	:: d_step { !hung_up -> hung_up = true }
+	:: d_step { !in_call -> dead = true; hung_up = true }; break
 	od
 }
 
+inline page_fault() {
+	if
+	:: d_step { asleep = true; interrupted = true }; asleep = false
+	:: skip
+	fi
+}
+
 /* shm_push_begin() */
-inline announce() {
+inline announce(how) {
 	push_key = key;
-	push = serial;
+	d_step { push = serial; by_call = how };
 	if
 	:: !pusher -> pusher = true
 	:: else
@@ -44,12 +68,14 @@ inline announce() {
 inline attach() {
 	body_length = true;
 	tail_length = true;
-	announce();
+	announce(true);
 	if
 	:: live[key] ->
+		page_fault();
 		in_call = true;
 		body = body_length;
 		tail = tail_length;
+		page_fault();
 		assert(body || !tail);
 		assert(!(body || tail) || !freed[key]);
 		assert(body && tail || !live[key]);
@@ -61,11 +87,12 @@ inline attach() {
 
 /* shm_store() */
 inline store() {
-	announce();
+	announce(false);
 restart:
 	interrupted = false;
 	if
 	:: live[key] ->
+		page_fault();
 		atomic {
 			if
 #ifndef NO_RESTART
@@ -79,7 +106,7 @@ restart:
 	push = 0
 }
 
-active proctype writer() provided (!stopped) {
+active proctype writer() provided (!stopped && !dead) {
 	byte serial, key;
 	bool body, tail;
 
@@ -109,7 +136,7 @@ inline stop_push() {
 		:: else
 		fi;
 		cancelling = false;
-		push != seen || HELD
+		push != seen || EXITED || (by_call -> OUTSIDE_CALL : LEFT_STORES)
 	:: else
 	fi
 }

@@ -13,7 +13,7 @@
 #include "test/shm/support.h"
 
 atomic_size_t attach_calls, attached_bytes, refuse_after_calls;
-atomic_bool stop_before_push;
+void (*_Atomic before_push)(void);
 
 static ssize_t count_attach(ssize_t copied)
 {
@@ -37,12 +37,19 @@ ADAPL_API ssize_t process_vm_writev(pid_t pid, const struct iovec *mine, unsigne
 				    const struct iovec *theirs, unsigned long num_theirs,
 				    unsigned long flags)
 {
-	if (atomic_exchange(&stop_before_push, false))
-		raise(SIGSTOP);
+	void (*hold)(void) = atomic_exchange(&before_push, NULL);
+
+	if (hold)
+		hold();
 	return count_attach(
 		syscall(SYS_process_vm_writev, pid, mine, num_mine, theirs, num_theirs, flags));
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+
+void stop_self(void)
+{
+	raise(SIGSTOP);
+}
 
 void need_attach(const struct side *s)
 {

@@ -4,10 +4,14 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <glob.h>
+#include <linux/capability.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "test/shm/support.h"
@@ -116,6 +120,57 @@ void stop_process(pid_t pid)
 	await_stop(pid);
 }
 
+void drop_capabilities(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	if (syscall(SYS_capset, &header, none))
+		skip("cannot drop capabilities: %s", strerror(errno));
+}
+
+struct rlimit use_up_descriptors(void)
+{
+	int lowest_free = dup(STDERR_FILENO);
+	struct rlimit usual;
+
+	close(lowest_free);
+	EQ(getrlimit(RLIMIT_NOFILE, &usual), 0);
+	EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ lowest_free, usual.rlim_max }), 0);
+	return usual;
+}
+
+/* Any verdict but success becomes this process's own. */
+static void await_verdict(pid_t child)
+{
+	int status;
+
+	EQ(waitpid(child, &status, 0), child);
+	CHECK(WIFEXITED(status));
+	if (WEXITSTATUS(status))
+		_exit(WEXITSTATUS(status));
+}
+
+void in_pid_namespace(const struct side *s, void (*body)(struct side *s))
+{
+	pid_t child = fork_child();
+
+	if (child) {
+		await_verdict(child);
+		return;
+	}
+	if (unshare(CLONE_NEWNS | CLONE_NEWPID) || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL))
+		skip("no PID namespace: %s", strerror(errno));
+	child = fork_child();
+	if (child)
+		await_verdict(child);
+	else if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL))
+		skip("cannot mount /proc: %s", strerror(errno));
+	else
+		body(open_named(s, adapter_name));
+	_exit(0);
+}
+
 struct buf shareable_buf(const struct side *s, size_t size)
 {
 	void *bytes;
@@ -175,6 +230,16 @@ void transfer_all(const struct side *s)
 		for (unsigned int number = 0; number < TRANSFERS; number++)
 			transfer(s, s->ep, mine, number, sizes[i]);
 	meet(s);
+}
+
+void write_until_refused(const struct side *s, struct buf from, struct buf to)
+{
+	uint64_t deadline = now() + patience;
+
+	do {
+		CHECK(now() < deadline);
+		OK(post_write(s->ep, local(from, 0, to.size), whole_remote(to), 0));
+	} while (DTO(poll_event(s->request_evd)).status == DAT_DTO_SUCCESS);
 }
 
 size_t count_files(const char *pattern)

@@ -4,6 +4,7 @@
 #define SHM_SUPPORT_H
 
 #include <linux/seccomp.h>
+#include <sys/resource.h>
 
 #include "providers/shm/wire.h"
 #include "test/conformance/fixture.h"
@@ -30,6 +31,12 @@ pid_t exchange_pid(const struct side *s);
 /* Returns once every thread of that process has stopped. */
 void await_stop(pid_t pid);
 void stop_process(pid_t pid);
+/* For this thread, and those that it starts. */
+void drop_capabilities(void);
+/* Lowers the limit to leave this process none, and returns the limit that it had. */
+struct rlimit use_up_descriptors(void);
+/* Runs `body` as the same end of a PAIR, on a new adapter in a PID namespace of its own, or skips. */
+void in_pid_namespace(const struct side *s, void (*body)(struct side *s));
 /* Memory from dat_ext_mem_alloc(), registered with all rights. */
 struct buf shareable_buf(const struct side *s, size_t size);
 
@@ -45,6 +52,7 @@ void transfer(const struct side *s, DAT_EP_HANDLE ep, struct buf mine, unsigned 
 	      size_t size);
 /* All of them, at several sizes. */
 void transfer_all(const struct side *s);
+void write_until_refused(const struct side *s, struct buf from, struct buf to);
 
 /* calls.c */
 
@@ -52,8 +60,9 @@ void transfer_all(const struct side *s);
 extern atomic_size_t attach_calls, attached_bytes;
 /* Unless it is 0, refuse_attach() follows the call that brings the count to this. */
 extern atomic_size_t refuse_after_calls;
-/* The next process_vm_writev() stops the process first, after the provider's last check. */
-extern atomic_bool stop_before_push;
+/* The next process_vm_writev() calls this first, after the provider's last check. */
+extern void (*_Atomic before_push)(void);
+void stop_self(void);
 /* Both ends of a PAIR: skips unless the kernel lets them attach to each other. */
 void need_attach(const struct side *s);
 /* From now on a seccomp filter refuses that call, or cross-memory attach, to every thread. */

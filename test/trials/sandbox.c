@@ -4,14 +4,12 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -140,11 +138,8 @@ static void hide_dev_shm(bool active)
 /* The limit does not bind a process that has CAP_IPC_LOCK. */
 static void lock_nothing(bool active)
 {
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
-
 	(void)active;
-	must((int)syscall(SYS_capset, &header, none), "drop capabilities");
+	drop_capabilities();
 	must(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 0 }), "limit locked memory");
 }
 

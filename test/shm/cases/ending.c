@@ -160,7 +160,7 @@ PROCESS_PAIR(checked_write_misses_a_new_image)
 	theirs = exchange_buf(s, mine);
 	if (s->active) {
 		fill(mine.bytes, mine.size, 1);
-		stop_before_push = true;
+		before_push = stop_self;
 		OK(post_write(s->ep, whole(mine), whole_remote(theirs), 1));
 		expect_ending(s->conn_evd, s->ep);
 		return;

@@ -6,7 +6,6 @@
 #include "test/conformance/window.h"
 #include "test/shm/support.h"
 
-/* Half of what the provider would give a writer that it took to be running. */
 enum {
 	PROMPTLY = 5000000
 };
@@ -30,16 +29,6 @@ static void take_back(struct side *s, struct buf target, bool disconnect, pid_t 
 	EQ(kill(writer, SIGCONT), 0);
 }
 
-static void write_until_refused(struct side *s, struct buf from, struct buf to)
-{
-	uint64_t deadline = now() + patience;
-
-	do {
-		CHECK(now() < deadline);
-		OK(post_write(s->ep, local(from, 0, to.size), whole_remote(to), 0));
-	} while (DTO(poll_event(s->request_evd)).status == DAT_DTO_SUCCESS);
-}
-
 static void expect_untouched(struct side *s, struct buf target)
 {
 	expect_ending(s->conn_evd, s->ep);
@@ -57,7 +46,7 @@ static void stop_after_the_check(struct side *s, bool disconnect)
 	join(s);
 	theirs = exchange_buf(s, mine);
 	if (s->active) {
-		stop_before_push = true;
+		before_push = stop_self;
 		OK(post_write(s->ep, whole(mine), whole_remote(theirs), 1));
 		expect_status(s->request_evd, 1,
 			      disconnect ? DAT_DTO_ERR_FLUSHED : DAT_DTO_ERR_REMOTE_ACCESS);
