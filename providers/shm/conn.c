@@ -13,6 +13,8 @@ enum {
 	DOORBELL_BATCH = 32,
 };
 
+static const uint32_t socket_events = EPOLLIN | EPOLLRDHUP;
+static const uint64_t shortage_pause = 20 * ADAPL_MS;
 static const struct soft_link shm_link = { shm_post, shm_post_recv };
 static const struct adapl_private_data no_data;
 
@@ -46,8 +48,32 @@ static void release_index(struct shm_device *dev, const struct shm_conn *conn)
 	dev->lowest_free = MIN(dev->lowest_free, conn->index);
 }
 
+static bool take_credit(struct shm_board *board)
+{
+	uint32_t credits = board->accept_credits;
+
+	while (credits &&
+	       !atomic_compare_exchange_weak(&board->accept_credits, &credits, credits - 1))
+		continue;
+	return credits;
+}
+
+/* Whether one was taken is not known, and so one that a dying peer took is made up for too. */
+static void add_credit(struct shm_board *board)
+{
+	uint32_t credits = board->accept_credits;
+
+	while (credits < SHM_ACCEPT_CREDITS &&
+	       !atomic_compare_exchange_weak(&board->accept_credits, &credits, credits + 1))
+		continue;
+}
+
 static void start(struct shm_conn *conn, struct adapl_private_data data)
 {
+	if (conn->phase == SHM_CONNECTING)
+		add_credit(shm_dev(conn)->board);
+	/* A listener may have read the greeting before `reread` expired. */
+	adapl_watch_modify(shm_ia(conn), &conn->watch, socket_events);
 	conn->phase = SHM_CONNECTED;
 	conn->up = true;
 	atomic_store_explicit(&conn->own->credits, shm_credits(conn), memory_order_relaxed);
@@ -143,7 +169,11 @@ static void mind_presented(struct shm_conn *conn)
 {
 	char byte;
 
-	if (recv(conn->watch.fd, &byte, 1, MSG_PEEK) >= 0 || errno != EAGAIN)
+	if (recv(conn->watch.fd, &byte, 1, MSG_PEEK) < 0 && errno == EAGAIN)
+		return;
+	if (conn->phase == SHM_ACCEPTING)
+		adapl_conn_ended(&conn->soft.conn, ADAPL_END_BROKEN, no_data);
+	else
 		shm_disconnect(&conn->soft.conn);
 }
 
@@ -155,7 +185,7 @@ static void ready(struct adapl_watch *watch, uint32_t events)
 		take_answer(conn);
 	else if (conn->phase == SHM_GREETING)
 		shm_take_request(conn);
-	else if (conn->phase == SHM_PRESENTED)
+	else if (conn->phase == SHM_PRESENTED || conn->phase == SHM_ACCEPTING)
 		mind_presented(conn);
 	else if (events & ~EPOLLIN)
 		hang_up(conn);
@@ -187,32 +217,55 @@ static int identify(struct shm_conn *conn)
 	return ECONNABORTED;
 }
 
-int shm_conn_create(struct shm_device *dev, int fd, struct shm_conn **out)
+static void reread(struct adapl_timer *timer)
+{
+	struct shm_conn *conn = adapl_container_of(timer, struct shm_conn, reread);
+
+	adapl_watch_modify(shm_ia(conn), &conn->watch, socket_events);
+}
+
+void shm_conn_read_later(struct shm_conn *conn)
+{
+	if (!conn->warned)
+		adapl_log(shm_ia(conn), ADAPL_LOG_WARN,
+			  "waiting for a descriptor for the memory of process %d; see ulimit -n",
+			  conn->pid);
+	conn->warned = true;
+	adapl_watch_modify(shm_ia(conn), &conn->watch, 0);
+	adapl_timer_start(shm_ia(conn), &conn->reread, shortage_pause);
+}
+
+int shm_conn_create(struct shm_device *dev, struct shm_conn **out)
 {
 	struct shm_conn *conn = calloc(1, sizeof(*conn));
-	int err = ENOMEM;
 
-	if (!conn)
-		goto close_socket;
+	if (!conn || assign_index(dev, conn)) {
+		free(conn);
+		return ENOMEM;
+	}
 	soft_conn_init(&conn->soft, &dev->soft, &shm_link);
 	adapl_list_init(&conn->node);
 	adapl_list_init(&conn->waiting_node);
 	adapl_timer_init(&conn->unrung, end_unrung);
-	conn->watch = (struct adapl_watch){ .fd = fd, .ready = ready };
+	adapl_timer_init(&conn->reread, reread);
+	shm_deferral_init(&conn->deferral);
+	conn->watch = (struct adapl_watch){ .fd = -1, .ready = ready };
+	*out = conn;
+	return 0;
+}
+
+int shm_conn_set_socket(struct shm_conn *conn, int fd)
+{
+	int err;
+
+	conn->watch.fd = fd;
 	err = identify(conn);
 	if (!err)
-		err = assign_index(dev, conn);
-	if (err)
-		goto close_socket;
-	err = adapl_watch_add(shm_ia(conn), &conn->watch, EPOLLIN | EPOLLRDHUP);
-	if (!err) {
-		*out = conn;
-		return 0;
+		err = adapl_watch_add(shm_ia(conn), &conn->watch, socket_events);
+	if (err) {
+		shm_close_socket(fd);
+		conn->watch.fd = -1;
 	}
-	release_index(dev, conn);
-close_socket:
-	free(conn);
-	shm_close_socket(fd);
 	return err;
 }
 
@@ -245,6 +298,37 @@ void shm_conn_map(struct shm_conn *conn, struct shm_segment *segment, unsigned i
 	atomic_store(&conn->own->bell, SHM_ARMED);
 }
 
+/* EAGAIN: it has to wait for the peer to read earlier ones, or for descriptors. */
+static int send_accept(struct shm_conn *conn, struct adapl_private_data data)
+{
+	int err;
+
+	if (conn->peer && !take_credit(conn->peer->board))
+		return EAGAIN;
+	/* Before the answer, so that the peer's first sends complete at once. */
+	if (conn->own)
+		atomic_store_explicit(&conn->own->credits, shm_credits(conn), memory_order_relaxed);
+	err = shm_greet(conn, SHM_ACCEPT, -1, data);
+	if (err && conn->peer)
+		add_credit(conn->peer->board);
+	if (err == ETOOMANYREFS || err == EMFILE || err == ENFILE)
+		return EAGAIN;
+	shm_end_deferral(conn);
+	if (err || conn->datagram)
+		return err ? err : resolve(conn, no_data);
+	start(conn, no_data);
+	return 0;
+}
+
+static bool resume_accept(struct shm_conn *conn, struct adapl_private_data data)
+{
+	int err = send_accept(conn, data);
+
+	if (err && err != EAGAIN)
+		adapl_conn_ended(&conn->soft.conn, ADAPL_END_BROKEN, no_data);
+	return err != EAGAIN;
+}
+
 int shm_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_private_data data)
 {
 	struct shm_conn *conn = shm_conn_of(base);
@@ -253,13 +337,11 @@ int shm_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_privat
 	if (conn->phase == SHM_CLOSED)
 		return ECONNRESET;
 	soft_conn_attach(&conn->soft, qp);
-	/* Before the answer, so that the peer's first sends complete at once. */
-	if (conn->own)
-		atomic_store_explicit(&conn->own->credits, shm_credits(conn), memory_order_relaxed);
-	err = shm_greet(conn, SHM_ACCEPT, -1, data);
-	if (err || conn->datagram)
-		return err ? err : resolve(conn, no_data);
-	start(conn, no_data);
+	conn->phase = SHM_ACCEPTING;
+	err = conn->peer && shm_must_queue(conn) ? EAGAIN : send_accept(conn, data);
+	if (err != EAGAIN)
+		return err;
+	shm_defer(conn, data, resume_accept);
 	return 0;
 }
 
@@ -309,6 +391,8 @@ void shm_disconnect(struct adapl_conn *base)
 	conn = shm_conn_of(base);
 	if (conn->phase == SHM_CLOSED)
 		return;
+	if (conn->phase == SHM_CONNECTING)
+		add_credit(shm_dev(conn)->board);
 	conn->phase = SHM_CLOSED;
 	if (conn->segment)
 		close_segment(conn);
@@ -319,6 +403,10 @@ void shm_disconnect(struct adapl_conn *base)
 	adapl_list_del(&conn->node);
 	adapl_list_del(&conn->waiting_node);
 	adapl_timer_stop(&conn->unrung);
+	adapl_timer_stop(&conn->reread);
+	shm_end_deferral(conn);
+	if (conn->watch.fd < 0)
+		return;
 	adapl_watch_remove(shm_ia(conn), &conn->watch);
 	shm_close_socket(conn->watch.fd);
 	conn->watch.fd = -1;

@@ -56,29 +56,52 @@ static int request(struct shm_conn *conn, struct adapl_private_data data)
 		close(fd);
 	if (err == EPIPE || err == ECONNRESET)
 		return ECONNABORTED;
-	return err == ETOOMANYREFS ? EAGAIN : err;
+	return err;
+}
+
+/* EAGAIN: the listener's backlog is full, and nothing has changed. */
+static int connect_and_request(struct shm_conn *conn, struct adapl_private_data data)
+{
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), err;
+
+	if (fd < 0)
+		return errno;
+	err = reach(shm_dev(conn), fd, &conn->soft.conn.remote, conn->soft.conn.remote_port);
+	if (err) {
+		close(fd);
+		return err;
+	}
+	err = shm_conn_set_socket(conn, fd);
+	if (err)
+		return err;
+	shm_end_deferral(conn);
+	conn->phase = SHM_CONNECTING;
+	return request(conn, data);
+}
+
+/* After a failure the core calls shm_connect() again, whose caller knows what each one means. */
+static bool resume_connect(struct shm_conn *conn, struct adapl_private_data data)
+{
+	int err = connect_and_request(conn, data);
+
+	if (err == EAGAIN)
+		return false;
+	if (err)
+		adapl_conn_ended(&conn->soft.conn, ADAPL_END_BUSY,
+				 (struct adapl_private_data){ 0 });
+	return true;
 }
 
 static int connect_to(struct shm_device *dev, struct adapl_qp *qp, const union adapl_addr *addr,
 		      DAT_CONN_QUAL qual, struct adapl_private_data data, struct adapl_conn **out)
 {
-	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	struct adapl_conn *base;
 	struct shm_conn *conn;
-	int err;
+	int err = shm_conn_create(dev, &conn);
 
-	if (fd < 0)
-		return errno;
-	err = reach(dev, fd, addr, qual);
-	if (err) {
-		close(fd);
-		return err;
-	}
-	err = shm_conn_create(dev, fd, &conn);
 	if (err)
 		return err;
 	soft_conn_attach(&conn->soft, qp);
-	conn->phase = SHM_CONNECTING;
 	conn->datagram = qp->datagram;
 	base = &conn->soft.conn;
 	base->local =
@@ -87,12 +110,15 @@ static int connect_to(struct shm_device *dev, struct adapl_qp *qp, const union a
 	base->local_port = FIRST_PORT + conn->soft.self.conn % PORTS;
 	base->remote = *addr;
 	base->remote_port = qual;
-	err = request(conn, data);
-	if (err)
+	err = shm_must_queue(conn) ? EAGAIN : connect_and_request(conn, data);
+	if (err == EAGAIN) {
+		shm_defer(conn, data, resume_connect);
+	} else if (err) {
 		shm_conn_destroy(conn);
-	else
-		*out = base;
-	return err;
+		return err == ETOOMANYREFS ? EAGAIN : err;
+	}
+	*out = base;
+	return 0;
 }
 
 int shm_connect(struct adapl_qp *qp, const union adapl_addr *addr, DAT_CONN_QUAL qual,

@@ -97,7 +97,10 @@ int shm_device_init(struct shm_device *dev, struct adapl_ia *ia, const struct ad
 	if (err)
 		return err;
 	dev->soft.revoke = shm_revoke;
+	dev->board->accept_credits = SHM_ACCEPT_CREDITS;
 	adapl_list_init(&dev->peers);
+	adapl_list_init(&dev->listeners);
+	adapl_list_init(&dev->deferred);
 	adapl_list_init(&dev->waiting);
 	adapl_list_init(&dev->bulky);
 	adapl_timer_init(&dev->sweep, shm_sweep);

@@ -27,7 +27,12 @@ static int send_letter(const struct shm_conn *conn, struct shm_letter *letter)
 		message.msg_control = &control;
 		message.msg_controllen = CMSG_SPACE(size);
 	}
-	return sendmsg(conn->watch.fd, &message, MSG_NOSIGNAL) < 0 ? errno : 0;
+	if (sendmsg(conn->watch.fd, &message, MSG_NOSIGNAL) >= 0)
+		return 0;
+	if (errno == ETOOMANYREFS)
+		adapl_log(shm_ia(conn), ADAPL_LOG_CM,
+			  "waiting: this user has too many descriptors in flight; see ulimit -n");
+	return errno;
 }
 
 int shm_greet(struct shm_conn *conn, enum shm_greeting_type type, int segment_fd,
@@ -75,11 +80,6 @@ int shm_greet(struct shm_conn *conn, enum shm_greeting_type type, int segment_fd
 	err = send_letter(conn, &letter);
 	if (tasks_fd >= 0)
 		close(tasks_fd);
-	/* Too many descriptors are in flight. An answer cannot wait, and can do without. */
-	if (err == ETOOMANYREFS && type == SHM_ACCEPT) {
-		letter.num_fds = 0;
-		err = send_letter(conn, &letter);
-	}
 	return err;
 }
 
@@ -123,6 +123,15 @@ static int check(const struct shm_conn *conn, const struct shm_greeting *greetin
 	return 0;
 }
 
+/* After MSG_CTRUNC. A peer may also have sent too many, or one that a security module withholds. */
+static bool lacks_descriptors(const struct shm_conn *conn, const struct shm_letter *letter)
+{
+	unsigned int needed = conn->phase == SHM_GREETING ? 2 : 1;
+
+	return (conn->trusted && letter->num_fds < needed) ||
+	       !adapl_has_spare_descriptors(shm_ia(conn), 1);
+}
+
 int shm_read_greeting(struct shm_conn *conn, struct shm_letter *letter)
 {
 	struct iovec iov = { &letter->greeting, sizeof(letter->greeting) };
@@ -135,6 +144,7 @@ int shm_read_greeting(struct shm_conn *conn, struct shm_letter *letter)
 	};
 	ssize_t size = shm_receive(conn, &message);
 	const struct cmsghdr *rights;
+	bool truncated;
 	int err;
 
 	if (size < 0)
@@ -145,13 +155,16 @@ int shm_read_greeting(struct shm_conn *conn, struct shm_letter *letter)
 		letter->num_fds = (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int);
 		memcpy(letter->fds, CMSG_DATA(rights), letter->num_fds * sizeof(int));
 	}
-	if (message.msg_flags & MSG_CTRUNC)
-		adapl_log(shm_ia(conn), ADAPL_LOG_WARN,
-			  "no descriptor is free for the memory of process %d; see ulimit -n",
-			  conn->pid);
+	truncated = message.msg_flags & MSG_CTRUNC;
 	err = size ? check(conn, &letter->greeting, size) : ECONNRESET;
-	if (!err && !conn->trusted && message.msg_flags & MSG_CTRUNC)
+	if (!err && truncated && lacks_descriptors(conn, letter) && !shm_has_hung_up(conn)) {
+		shm_conn_read_later(conn);
+		err = EAGAIN;
+	} else if (!err && truncated && conn->trusted) {
+		shm_drop_message(conn);
+	} else if (!err && truncated) {
 		err = EPROTO;
+	}
 	if (err)
 		shm_letter_discard(conn, letter);
 	return err;
@@ -174,7 +187,8 @@ bool shm_meet(struct shm_conn *conn, struct shm_letter *letter)
 		if (!conn->peer)
 			return false;
 		shm_find_threads(conn, same_numbers,
-				 letter->num_fds > board + 1 ? &letter->fds[board + 1] : &(int){ -1 });
+				 letter->num_fds > board + 1 ? &letter->fds[board + 1] :
+							       &(int){ -1 });
 		atomic_store_explicit(&conn->own->allows_push, conn->peer->visible,
 				      memory_order_relaxed);
 	}

@@ -14,6 +14,7 @@ enum {
 struct shm_listener {
 	struct soft_listener soft;
 	struct shm_device *dev;
+	struct adapl_list node;
 	DAT_CONN_QUAL qual;
 	struct shm_name name;
 };
@@ -71,12 +72,33 @@ void shm_take_request(struct shm_conn *conn)
 	shm_conn_destroy(conn);
 }
 
+/* A process sends one request before it connects again, and the two should arrive in that order. */
+static void take_earlier_request(struct soft_listener *listener, pid_t process)
+{
+	for (struct adapl_list *node = listener->silent.prev; node != &listener->silent;
+	     node = node->prev) {
+		struct shm_conn *conn = adapl_container_of(node, struct shm_conn, client.node);
+
+		if (conn->pid == process) {
+			shm_take_request(conn);
+			return;
+		}
+	}
+}
+
 static struct soft_client *admit(struct soft_listener *listener, int fd)
 {
 	struct shm_conn *conn;
 
-	if (shm_conn_create(listener_of(listener)->dev, fd, &conn))
+	if (shm_conn_create(listener_of(listener)->dev, &conn)) {
+		shm_close_socket(fd);
 		return NULL;
+	}
+	if (shm_conn_set_socket(conn, fd)) {
+		shm_conn_destroy(conn);
+		return NULL;
+	}
+	take_earlier_request(listener, conn->pid);
 	conn->phase = SHM_GREETING;
 	return &conn->client;
 }
@@ -136,6 +158,20 @@ static int open_socket(struct shm_listener *listener, const union adapl_addr *ad
 	return err;
 }
 
+/* The kernel queues one more than the backlog, so even a share of 0 lets requests through. */
+static void set_backlog(const struct shm_listener *listener)
+{
+	listen(listener->soft.watch.fd, (int)(SHM_BACKLOG / listener->dev->num_listeners));
+}
+
+static void share_backlog(struct shm_device *dev)
+{
+	if (dev->num_listeners > SHM_BACKLOG + 1)
+		return;
+	adapl_list_for_each(node, &dev->listeners)
+		set_backlog(adapl_container_of(node, struct shm_listener, node));
+}
+
 int shm_listen(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN_QUAL qual,
 	       struct adapl_listener **out)
 {
@@ -157,6 +193,10 @@ int shm_listen(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN
 	if (lock >= 0)
 		close(lock);
 	if (!err) {
+		dev->num_listeners++;
+		set_backlog(listener);
+		share_backlog(dev);
+		adapl_list_add(&dev->listeners, &listener->node);
 		*out = &listener->soft.base;
 		return 0;
 	}
@@ -170,6 +210,9 @@ void shm_unlisten(struct adapl_listener *base)
 {
 	struct shm_listener *listener = adapl_container_of(base, struct shm_listener, soft.base);
 
+	adapl_list_del(&listener->node);
+	listener->dev->num_listeners--;
+	share_backlog(listener->dev);
 	soft_listener_stop(&listener->soft);
 	shm_unbind(&listener->name);
 	shm_close_listening_socket(listener->soft.watch.fd);

@@ -28,7 +28,8 @@ static inline void shm_push_begin(struct shm_conn *conn, uint32_t how)
 		shm_identify_thread(shm_dev(conn)->pid);
 	atomic_store_explicit(&conn->own->push_key, (uint32_t)conn->grant, memory_order_release);
 	/* Sequentially consistent, like all that follows; pairs with shm_revoke(). */
-	atomic_store(&conn->own->push, (uint64_t)++conn->push_serial << 32 | how | (uint32_t)shm_self.id);
+	atomic_store(&conn->own->push,
+		     (uint64_t)++conn->push_serial << 32 | how | (uint32_t)shm_self.id);
 	if (adapl_unlikely(!(atomic_load(pushers) & bit)))
 		atomic_fetch_or(pushers, bit);
 }

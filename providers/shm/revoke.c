@@ -74,9 +74,9 @@ static bool is_outside_call(const struct shm_conn *conn, pid_t thread, char stat
 }
 
 /*
- * A thread shows as asleep or stopped just before it leaves its processor, and only leaving restarts
- * it. Who may not ask the kernel about that sees it so many times in a row. The barrier between
- * two of those returns only when the processors have run, which a hypervisor may put off.
+ * A thread shows as asleep or stopped just before it leaves its processor, and only leaving
+ * restarts it. Who may not ask the kernel about that sees it so many times in a row. The barrier
+ * between two of those returns only when the processors have run, which a hypervisor may put off.
  */
 static bool has_left_stores(const struct shm_conn *conn, pid_t thread, char state,
 			    unsigned int *asleep)

@@ -43,8 +43,11 @@ struct shm_device {
 	uint64_t board_size;
 	struct adapl_spans extents;
 	struct adapl_list peers;
-	struct adapl_list waiting; /* connections whose target may have stopped polling */
-	struct adapl_list bulky;   /* connections that have bulk space in use */
+	struct adapl_list listeners;
+	unsigned int num_listeners;
+	struct adapl_list deferred; /* the first connection of each queue; see defer.c */
+	struct adapl_list waiting;  /* connections whose target may have stopped polling */
+	struct adapl_list bulky;    /* connections that have bulk space in use */
 	struct adapl_timer sweep;
 
 	pid_t pid;
@@ -52,7 +55,7 @@ struct shm_device {
 	ino_t pid_namespace;
 	pid_t latest_neighbour; /* the last process found to be in that namespace */
 	int spare_fd;		/* closed to read /proc when no descriptor is free; or -1 */
-	bool barrier; /* membarrier() works */
+	bool barrier;		/* membarrier() works */
 	bool single_copy, any_user, wildcard;
 	bool has_fallback; /* another link serves those whom this one turns away */
 	const char *dir;
@@ -77,8 +80,8 @@ struct shm_peer {
 	unsigned int refs;
 	ino_t inode;
 	struct shm_board *board;
-	bool visible; /* we can read the states of its threads */
-	int tasks_fd; /* its /proc/self/task, or -1 if our own /proc serves */
+	bool visible;		     /* we can read the states of its threads */
+	int tasks_fd;		     /* its /proc/self/task, or -1 if our own /proc serves */
 	struct shm_views rdma_views; /* sorted by their starts */
 	struct shm_views pointer_views;
 	uint64_t reclaimed; /* the board's `freed`, when page tables were last dropped */
@@ -122,6 +125,16 @@ struct shm_pull {
 	bool alone; /* the source let an offer pass */
 };
 
+struct shm_deferral {
+	struct adapl_list node;	 /* on the device's list, if it is the first of its queue */
+	struct adapl_list queue; /* a ring with no head */
+	struct adapl_timer timer;
+	uint64_t pause;
+	bool (*resume)(struct shm_conn *conn, struct adapl_private_data data);
+	uint32_t size;
+	uint8_t data[SHM_PRIVATE_DATA];
+};
+
 struct shm_conn {
 	struct soft_conn soft;
 	struct shm_side *own, *far;
@@ -162,19 +175,24 @@ struct shm_conn {
 	struct timespec seen_alive;
 
 	enum {
+		SHM_UNCONNECTED, /* it has no socket yet */
 		SHM_CONNECTING,
 		SHM_GREETING, /* accepted by the socket, with its request yet to come */
 		SHM_PRESENTED,
+		SHM_ACCEPTING, /* its answer has yet to be sent */
 		SHM_CONNECTED,
 		SHM_CLOSED,
 	} phase;
 	bool datagram;
+	bool warned; /* of a lack of descriptors */
 	struct adapl_watch watch;
 	struct adapl_timer unrung; /* ends it, after a doorbell has failed */
+	struct adapl_timer reread; /* for a greeting that found no descriptor free */
 	struct shm_segment *segment;
 	struct soft_client client; /* while SHM_GREETING */
 	struct adapl_list node;	   /* among the bulky */
 	uint32_t request_bulk[SHM_REQUEST_SLOTS], response_bulk[SHM_RESPONSE_SLOTS];
+	struct shm_deferral deferral;
 };
 
 static inline struct shm_device *shm_device_of(struct adapl_device *dev)
@@ -287,27 +305,44 @@ struct shm_letter {
 /* `segment_fd` is -1 except in a request. */
 int shm_greet(struct shm_conn *conn, enum shm_greeting_type type, int segment_fd,
 	      struct adapl_private_data data);
-/* EAGAIN: none has come yet. On success the caller must discard the letter. */
+/* EAGAIN: none can be read yet. On success the caller must discard the letter. */
 int shm_read_greeting(struct shm_conn *conn, struct shm_letter *letter);
 void shm_letter_discard(const struct shm_conn *conn, struct shm_letter *letter);
 /* Takes note of what the peer said of itself. False if its board cannot be mapped. */
 bool shm_meet(struct shm_conn *conn, struct shm_letter *letter);
 
 /* stranger.c */
-/* As recvmsg() with MSG_TRUNC. A stranger's message stays in the socket if it has MSG_CTRUNC. */
+/*
+ * As recvmsg() with MSG_TRUNC. A message with MSG_CTRUNC stays in the socket, unless it is a
+ * trusted peer's and no descriptors were asked for.
+ */
 ssize_t shm_receive(const struct shm_conn *conn, struct msghdr *message);
+void shm_drop_message(const struct shm_conn *conn);
 void shm_close_socket(int fd);
 void shm_close_listening_socket(int fd);
 
 /* conn.c */
+int shm_conn_create(struct shm_device *dev, struct shm_conn **out);
 /* It owns `fd` from here on, also on failure. ECONNABORTED: the peer's user is not admitted. */
-int shm_conn_create(struct shm_device *dev, int fd, struct shm_conn **out);
+int shm_conn_set_socket(struct shm_conn *conn, int fd);
+/* Leaves the greeting in the socket, and has it read again after a while. */
+void shm_conn_read_later(struct shm_conn *conn);
 void shm_conn_map(struct shm_conn *conn, struct shm_segment *segment, unsigned int side);
 void shm_conn_destroy(struct shm_conn *conn);
 int shm_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_private_data data);
 void shm_reject(struct adapl_conn *base, struct adapl_private_data data);
 void shm_disconnect(struct adapl_conn *base);
 void shm_free_conn(struct adapl_conn *base);
+
+/* defer.c */
+void shm_deferral_init(struct shm_deferral *deferral);
+/* Whether an earlier handshake with the same destination is waiting. */
+bool shm_must_queue(const struct shm_conn *conn);
+/* `resume` is called until it returns true, by when it must have ended the deferral. */
+void shm_defer(struct shm_conn *conn, struct adapl_private_data data,
+	       bool (*resume)(struct shm_conn *conn, struct adapl_private_data data));
+/* Does nothing if there is none. */
+void shm_end_deferral(struct shm_conn *conn);
 
 /* connect.c */
 int shm_connect(struct adapl_qp *qp, const union adapl_addr *addr, DAT_CONN_QUAL qual,

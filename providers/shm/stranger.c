@@ -9,19 +9,25 @@
 #include "dapl/discard.h"
 #include "providers/shm/shm.h"
 
+void shm_drop_message(const struct shm_conn *conn)
+{
+	if (recv(conn->watch.fd, NULL, 0, 0) < 0 && errno == ECONNRESET)
+		recv(conn->watch.fd, NULL, 0, 0);
+}
+
+/* Reading would also lose the descriptors for which this process has no room. */
 ssize_t shm_receive(const struct shm_conn *conn, struct msghdr *message)
 {
-	int flags = MSG_CMSG_CLOEXEC | MSG_TRUNC | (conn->trusted ? 0 : MSG_PEEK);
+	bool peeks = !conn->trusted || message->msg_control;
+	int flags = MSG_CMSG_CLOEXEC | MSG_TRUNC | (peeks ? MSG_PEEK : 0);
 	ssize_t size = recvmsg(conn->watch.fd, message, flags);
 
 	/* A peer that closed with input unread is reported first. What it sent is still there. */
 	if (size < 0 && errno == ECONNRESET)
 		size = recvmsg(conn->watch.fd, message, flags);
-	if (size < 0 || conn->trusted || message->msg_flags & MSG_CTRUNC)
-		return size;
 	/* The peek has given us references of our own, so this drops no last one. */
-	if (recv(conn->watch.fd, NULL, 0, 0) < 0 && errno == ECONNRESET)
-		recv(conn->watch.fd, NULL, 0, 0);
+	if (size >= 0 && peeks && !(message->msg_flags & MSG_CTRUNC))
+		shm_drop_message(conn);
 	return size;
 }
 

@@ -27,6 +27,16 @@ enum {
 
 /* The socket. After the greetings, a message of one byte is a doorbell. */
 
+/*
+ * Descriptors count against their sender's user until they are received, even after the sender has
+ * exited, and past RLIMIT_NOFILE none of that user's processes can send any. So an adapter limits
+ * the greetings that can wait for it unread, and makes room for more only by reading.
+ */
+enum {
+	SHM_BACKLOG = 32,	 /* requests; its listening sockets share this */
+	SHM_ACCEPT_CREDITS = 32, /* acceptances; see the board */
+};
+
 /* A trusted peer is sent the board and then, if it may need that, the sender's /proc/self/task. */
 enum shm_greeting_type {
 	SHM_REQUEST, /* with the segment before those */
@@ -76,6 +86,8 @@ struct shm_board {
 	_Alignas(SHM_APART) _Atomic uint64_t rung[SHM_MAX_CONNS / 64];
 	/* Connections that may have announced a write since a key was last withdrawn. */
 	_Alignas(SHM_APART) _Atomic uint64_t pushers[SHM_MAX_CONNS / 64];
+	/* A peer takes one to send SHM_ACCEPT. The end of each attempt to connect adds one. */
+	_Alignas(SHM_APART) _Atomic uint32_t accept_credits;
 	/* Bytes of shareable memory, since the adapter was opened. */
 	_Alignas(SHM_APART) _Atomic uint64_t allocated;
 	_Atomic uint64_t freed;

@@ -129,14 +129,14 @@ void drop_capabilities(void)
 		skip("cannot drop capabilities: %s", strerror(errno));
 }
 
-struct rlimit use_up_descriptors(void)
+struct rlimit ration_descriptors(int count)
 {
 	int lowest_free = dup(STDERR_FILENO);
 	struct rlimit usual;
 
 	close(lowest_free);
 	EQ(getrlimit(RLIMIT_NOFILE, &usual), 0);
-	EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ lowest_free, usual.rlim_max }), 0);
+	EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ lowest_free + count, usual.rlim_max }), 0);
 	return usual;
 }
 
@@ -159,7 +159,8 @@ void in_pid_namespace(const struct side *s, void (*body)(struct side *s))
 		await_verdict(child);
 		return;
 	}
-	if (unshare(CLONE_NEWNS | CLONE_NEWPID) || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL))
+	if (unshare(CLONE_NEWNS | CLONE_NEWPID) ||
+	    mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL))
 		skip("no PID namespace: %s", strerror(errno));
 	child = fork_child();
 	if (child)
@@ -232,7 +233,7 @@ void transfer_all(const struct side *s)
 	meet(s);
 }
 
-void write_until_refused(const struct side *s, struct buf from, struct buf to)
+void keep_writing(const struct side *s, struct buf from, struct buf to)
 {
 	uint64_t deadline = now() + patience;
 

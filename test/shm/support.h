@@ -33,9 +33,10 @@ void await_stop(pid_t pid);
 void stop_process(pid_t pid);
 /* For this thread, and those that it starts. */
 void drop_capabilities(void);
-/* Lowers the limit to leave this process none, and returns the limit that it had. */
-struct rlimit use_up_descriptors(void);
-/* Runs `body` as the same end of a PAIR, on a new adapter in a PID namespace of its own, or skips. */
+/* Leaves this process so many descriptors, and returns the limit that it had. */
+struct rlimit ration_descriptors(int count);
+/* Runs `body` as the same end of a PAIR, on a new adapter in a PID namespace of its own, or skips.
+ */
 void in_pid_namespace(const struct side *s, void (*body)(struct side *s));
 /* Memory from dat_ext_mem_alloc(), registered with all rights. */
 struct buf shareable_buf(const struct side *s, size_t size);
@@ -52,7 +53,7 @@ void transfer(const struct side *s, DAT_EP_HANDLE ep, struct buf mine, unsigned 
 	      size_t size);
 /* All of them, at several sizes. */
 void transfer_all(const struct side *s);
-void write_until_refused(const struct side *s, struct buf from, struct buf to);
+void keep_writing(const struct side *s, struct buf from, struct buf to);
 
 /* calls.c */
 

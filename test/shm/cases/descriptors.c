@@ -17,6 +17,7 @@ enum {
 	/* Outlasts the case. */
 	LINGER_SECONDS = 600,
 	MAX_STUCK = 64,
+	MAX_THREADS = MAX_STUCK + SHM_BACKLOG / 2,
 };
 
 /* Its close waits for data that is never read, until `*other_end` is closed. */
@@ -59,7 +60,7 @@ static struct side listener_of(struct side *s)
 	return listener;
 }
 
-static void send_requests(struct side *s, unsigned int count)
+static void send_request(struct side *s)
 {
 	const struct shm_greeting request = mock_greeting(SHM_REQUEST);
 	struct side listener = listener_of(s);
@@ -67,8 +68,7 @@ static void send_requests(struct side *s, unsigned int count)
 
 	if (s->active) {
 		stop_process(other);
-		for (unsigned int i = 0; i < count; i++)
-			plant(mock_dial(&listener, STRANGER), &request, sizeof(request));
+		plant(mock_dial(&listener, STRANGER), &request, sizeof(request));
 		EQ(kill(other, SIGCONT), 0);
 	}
 	meet(s);
@@ -83,26 +83,60 @@ static void expect_service(struct side *s)
 
 PROCESS_PAIR(in_a_refused_request)
 {
-	send_requests(s, 1);
+	send_request(s);
 	expect_service(s);
 }
 
 PROCESS_PAIR(in_an_admitted_request)
 {
 	s = open_named(s, "public");
-	send_requests(s, 1);
+	send_request(s);
 	expect_service(s);
+}
+
+/* A stopped listener queues few clients, so most connect before it stops and speak afterwards. */
+static void send_too_many_requests(struct side *s)
+{
+	const struct shm_greeting request = mock_greeting(SHM_REQUEST);
+	struct side listener = listener_of(s);
+	pid_t other = exchange_pid(s);
+	struct shm_greeting answer;
+	int early[MAX_STUCK], last;
+
+	if (!s->active)
+		return;
+	for (size_t i = 0; i < COUNT(early); i++)
+		early[i] = mock_dial(&listener, STRANGER);
+	/* Once this one is refused, those before it have been admitted. */
+	last = mock_dial(&listener, geteuid());
+	mock_send(last, "", 1, -1);
+	mock_receive(last, &answer);
+	stop_process(other);
+	for (size_t i = 0; i < COUNT(early); i++)
+		plant(early[i], &request, sizeof(request));
+	EQ(kill(other, SIGCONT), 0);
+	for (size_t i = 0; i < COUNT(early); i++)
+		mock_receive(early[i], &answer);
+	for (int i = 0; i < SHM_BACKLOG; i++)
+		plant(mock_dial(&listener, STRANGER), &request, sizeof(request));
 }
 
 /* Then clients are left waiting, and freeing the service point has to drop theirs. */
 PROCESS_PAIR(too_many_hold_up_only_new_requests)
 {
+	s = open_named(s, "public");
 	join(s);
-	send_requests(s, 3 * MAX_STUCK);
+	send_too_many_requests(s);
+	meet(s);
 	if (!s->active) {
+		uint64_t deadline = now() + patience;
+
 		expect_logged("have to wait: another user has sent descriptors");
 		OK(dat_psp_free(s->psp));
-		BETWEEN(count_files("/proc/self/task/*"), 1, 2 * MAX_STUCK);
+		/* Those that close a socket with nothing in it end by themselves. */
+		while (count_files("/proc/self/task/*") > MAX_THREADS && now() < deadline)
+			usleep(1000);
+		BETWEEN(count_files("/proc/self/task/*"), MAX_STUCK, MAX_THREADS);
 		OK(dat_psp_create(s->ia, s->qual, s->cr_evd, DAT_PSP_CONSUMER_FLAG, &s->psp));
 	}
 	settle(s);

@@ -50,14 +50,12 @@ struct grant {
 /* Connects, and gives the active end a `window` on the passive one's `memory`. */
 static void grant_access(struct grant *grant, struct side *s, enum way way, bool allocated)
 {
-	struct buf mine;
+	struct buf mine = allocated ? shareable_buf(s, SIZE) : new_buf(s, SIZE);
 
-	*grant = (struct grant){ .s = s, .way = way };
-	grant->memory = allocated ? shareable_buf(s, SIZE) : new_buf(s, SIZE);
-	memset(grant->memory.bytes, BLANK, SIZE);
+	memset(mine.bytes, BLANK, SIZE);
+	*grant = (struct grant){ .s = s, .way = way, .memory = mine };
 	renew_ep(s);
 	join(s);
-	mine = grant->memory;
 	if (way == FREE_RMR || way == UNBIND) {
 		grant->rmr = new_rmr(s, DAT_RMR_SCOPE_ANY);
 		mine = bind_window(s, grant->rmr, grant->memory, REMOTE_RIGHTS);
@@ -324,7 +322,7 @@ PROCESS_PAIR(stopped_writer_is_seen_with_no_descriptor_free)
 	start_held_write(&grant, s, stop_self);
 	if (!s->active) {
 		await_stop(other);
-		usual = use_up_descriptors();
+		usual = ration_descriptors(0);
 		take_back(&grant);
 		EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
 		EQ(kill(other, SIGCONT), 0);
@@ -362,7 +360,8 @@ static void find_cgroup(char *path, size_t room)
 	snprintf(path, room, "/sys/fs/cgroup%s%.*s", top, (int)strcspn(line + 3, "\n"), line + 3);
 }
 
-/* A thread that is frozen as it leaves a copy looks as if it slept in it, so this is tried often. */
+/* A thread that is frozen as it leaves a copy looks as if it slept in it, so this is tried often.
+ */
 PROCESS_PAIR(frozen_writer_is_not_waited_for)
 {
 	pid_t other = exchange_pid(s);
@@ -380,7 +379,7 @@ PROCESS_PAIR(frozen_writer_is_not_waited_for)
 	for (unsigned int round = 0; round < 10; round++) {
 		grant_access(&grant, s, FREE_LMR, false);
 		if (s->active) {
-			write_until_refused(s, filled_buf(s, SIZE, 1), grant.window);
+			keep_writing(s, filled_buf(s, SIZE, 1), grant.window);
 		} else {
 			await_byte(grant.memory.bytes, *filled_buf(s, 1, 1).bytes);
 			CHECK(write_setting(group, "cgroup.freeze", 1));

@@ -94,7 +94,7 @@ static void stop_anywhere(struct side *s, uint8_t *memory)
 		renew_ep(s);
 		join(s);
 		if (s->active) {
-			write_until_refused(s, from, theirs);
+			keep_writing(s, from, theirs);
 		} else {
 			await_byte(memory, *from.bytes);
 			pass_time(s, scramble(round) % 1000, round % 2);
@@ -132,7 +132,7 @@ PROCESS_PAIR(no_plain_store_lands_under_a_reused_key)
 		target = bind_window(s, rmr, part_of(memory, 0, MIB), REMOTE_RIGHTS);
 		theirs = exchange_buf(s, target);
 		if (s->active) {
-			write_until_refused(s, from, theirs);
+			keep_writing(s, from, theirs);
 		} else {
 			await_byte(target.bytes, *from.bytes);
 			stop_process(other);

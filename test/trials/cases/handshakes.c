@@ -92,18 +92,6 @@ CASE(oldest_makes_way_at_the_limit)
 	on_each_link(s, overfill);
 }
 
-/* Leaves this process so many descriptors, and returns the limit that it had. */
-static struct rlimit ration_descriptors(int count)
-{
-	int lowest_free = dup(STDERR_FILENO);
-	struct rlimit usual;
-
-	close(lowest_free);
-	EQ(getrlimit(RLIMIT_NOFILE, &usual), 0);
-	EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ lowest_free + count, usual.rlim_max }), 0);
-	return usual;
-}
-
 /* Once continued, the child opens so many silent connections and then a real one. */
 static pid_t spawn_client(struct side *s, const struct link *link, int silent)
 {
