@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "dapl/discard.h"
-#include "providers/shm/shm.h"
+#include "providers/shm/proc.h"
 
 union control {
 	struct cmsghdr header;
-	char space[CMSG_SPACE(2 * sizeof(int))];
+	char space[CMSG_SPACE(3 * sizeof(int))];
 };
 
 static int send_letter(const struct shm_conn *conn, struct shm_letter *letter)
@@ -27,7 +27,12 @@ static int send_letter(const struct shm_conn *conn, struct shm_letter *letter)
 		message.msg_control = &control;
 		message.msg_controllen = CMSG_SPACE(size);
 	}
-	return sendmsg(conn->watch.fd, &message, MSG_NOSIGNAL) < 0 ? errno : 0;
+	if (sendmsg(conn->watch.fd, &message, MSG_NOSIGNAL) >= 0)
+		return 0;
+	if (errno == ETOOMANYREFS)
+		adapl_log(shm_ia(conn), ADAPL_LOG_CM,
+			  "waiting: this user has too many descriptors in flight; see ulimit -n");
+	return errno;
 }
 
 int shm_greet(struct shm_conn *conn, enum shm_greeting_type type, int segment_fd,
@@ -36,7 +41,7 @@ int shm_greet(struct shm_conn *conn, enum shm_greeting_type type, int segment_fd
 	const struct shm_device *dev = shm_dev(conn);
 	struct shm_letter letter;
 	struct shm_greeting *greeting = &letter.greeting;
-	int err;
+	int tasks_fd, err;
 
 	memset(&letter, 0, sizeof(letter));
 	greeting->magic = SHM_MAGIC;
@@ -64,24 +69,29 @@ int shm_greet(struct shm_conn *conn, enum shm_greeting_type type, int segment_fd
 	}
 	if (segment_fd >= 0)
 		letter.fds[letter.num_fds++] = segment_fd;
-	if (conn->trusted)
-		letter.fds[letter.num_fds++] = dev->board_fd;
+	if (!conn->trusted)
+		return send_letter(conn, &letter);
+	err = shm_open_tasks(conn, &tasks_fd);
+	if (err)
+		return err;
+	letter.fds[letter.num_fds++] = dev->board_fd;
+	if (tasks_fd >= 0)
+		letter.fds[letter.num_fds++] = tasks_fd;
 	err = send_letter(conn, &letter);
-	/* Too many descriptors are in flight. An answer cannot wait, and can do without. */
-	if (err == ETOOMANYREFS && type == SHM_ACCEPT) {
-		letter.num_fds = 0;
-		err = send_letter(conn, &letter);
-	}
+	if (tasks_fd >= 0)
+		close(tasks_fd);
 	return err;
 }
 
-void shm_letter_discard(struct shm_letter *letter)
+void shm_letter_discard(const struct shm_conn *conn, struct shm_letter *letter)
 {
 	while (letter->num_fds) {
 		int fd = letter->fds[--letter->num_fds];
 
-		/* Only memory has seals, and closing that cannot block. */
-		if (fcntl(fd, F_GET_SEALS) >= 0)
+		if (fd < 0)
+			continue;
+		/* Only memory has seals, and closing that cannot block. Nor can closing a path. */
+		if (fcntl(fd, F_GET_SEALS) >= 0 || (conn->trusted && fcntl(fd, F_GETFL) & O_PATH))
 			close(fd);
 		else
 			adapl_discard(fd);
@@ -113,6 +123,15 @@ static int check(const struct shm_conn *conn, const struct shm_greeting *greetin
 	return 0;
 }
 
+/* After MSG_CTRUNC. A peer may also have sent too many, or one that a security module withholds. */
+static bool lacks_descriptors(const struct shm_conn *conn, const struct shm_letter *letter)
+{
+	unsigned int needed = conn->phase == SHM_GREETING ? 2 : 1;
+
+	return (conn->trusted && letter->num_fds < needed) ||
+	       !adapl_has_spare_descriptors(shm_ia(conn), 1);
+}
+
 int shm_read_greeting(struct shm_conn *conn, struct shm_letter *letter)
 {
 	struct iovec iov = { &letter->greeting, sizeof(letter->greeting) };
@@ -125,6 +144,7 @@ int shm_read_greeting(struct shm_conn *conn, struct shm_letter *letter)
 	};
 	ssize_t size = shm_receive(conn, &message);
 	const struct cmsghdr *rights;
+	bool truncated;
 	int err;
 
 	if (size < 0)
@@ -135,36 +155,47 @@ int shm_read_greeting(struct shm_conn *conn, struct shm_letter *letter)
 		letter->num_fds = (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int);
 		memcpy(letter->fds, CMSG_DATA(rights), letter->num_fds * sizeof(int));
 	}
-	if (message.msg_flags & MSG_CTRUNC)
-		adapl_log(shm_ia(conn), ADAPL_LOG_WARN,
-			  "no descriptor is free for the memory of process %d; see ulimit -n",
-			  conn->pid);
+	truncated = message.msg_flags & MSG_CTRUNC;
 	err = size ? check(conn, &letter->greeting, size) : ECONNRESET;
-	if (!err && !conn->trusted && message.msg_flags & MSG_CTRUNC)
+	if (!err && truncated && lacks_descriptors(conn, letter) && !shm_has_hung_up(conn)) {
+		shm_conn_read_later(conn);
+		err = EAGAIN;
+	} else if (!err && truncated && conn->trusted) {
+		shm_drop_message(conn);
+	} else if (!err && truncated) {
 		err = EPROTO;
+	}
 	if (err)
-		shm_letter_discard(letter);
+		shm_letter_discard(conn, letter);
 	return err;
 }
 
-void shm_meet(struct shm_conn *conn, const struct shm_letter *letter)
+bool shm_meet(struct shm_conn *conn, struct shm_letter *letter)
 {
 	const struct shm_greeting *greeting = &letter->greeting;
 	unsigned int board = greeting->type == SHM_REQUEST;
 	struct shm_device *dev = shm_dev(conn);
+	bool same_numbers = greeting->pid == conn->pid && greeting->pid_seen == dev->pid;
 
 	conn->far_thread = greeting->thread;
 	conn->far_index = greeting->index;
 	conn->far_identity = greeting->identity;
 	conn->far_qpn = greeting->qpn;
 	conn->must_fence = !dev->barrier || !(greeting->flags & SHM_BARRIER);
-	if (conn->trusted && letter->num_fds > board)
+	if (conn->trusted && conn->own && letter->num_fds > board) {
 		conn->peer = shm_peer_get(dev, letter->fds[board]);
-	/* Each end has to be able to find the other's threads, to wait for their writes. */
+		if (!conn->peer)
+			return false;
+		shm_find_threads(conn, same_numbers,
+				 letter->num_fds > board + 1 ? &letter->fds[board + 1] :
+							       &(int){ -1 });
+		atomic_store_explicit(&conn->own->allows_push, conn->peer->visible,
+				      memory_order_relaxed);
+	}
 	conn->single_copy = conn->trusted && dev->single_copy &&
-			    greeting->flags & SHM_SINGLE_COPY && greeting->pid == conn->pid &&
-			    greeting->pid_seen == dev->pid;
+			    greeting->flags & SHM_SINGLE_COPY && same_numbers;
 	conn->can_push = conn->can_pull = conn->single_copy && conn->peer;
 	if (conn->own && !conn->can_pull)
 		atomic_store_explicit(&conn->own->cannot_pull, true, memory_order_relaxed);
+	return true;
 }

@@ -12,7 +12,7 @@
 
 enum {
 	SHM_MAGIC = 0x6d687364,
-	SHM_VERSION = 4,
+	SHM_VERSION = 5,
 	SHM_MAX_CONNS = 1 << 16,
 	SHM_PRIVATE_DATA = 256,
 	/* Processors fetch lines in pairs. */
@@ -27,9 +27,20 @@ enum {
 
 /* The socket. After the greetings, a message of one byte is a doorbell. */
 
+/*
+ * Descriptors count against their sender's user until they are received, even after the sender has
+ * exited, and past RLIMIT_NOFILE none of that user's processes can send any. So an adapter limits
+ * the greetings that can wait for it unread, and makes room for more only by reading.
+ */
+enum {
+	SHM_BACKLOG = 32,	 /* requests; its listening sockets share this */
+	SHM_ACCEPT_CREDITS = 32, /* acceptances; see the board */
+};
+
+/* A trusted peer is sent the board and then, if it may need that, the sender's /proc/self/task. */
 enum shm_greeting_type {
-	SHM_REQUEST, /* with the segment, and then the sender's board if it trusts the peer */
-	SHM_ACCEPT,  /* with the board, likewise */
+	SHM_REQUEST, /* with the segment before those */
+	SHM_ACCEPT,
 	SHM_REJECT,
 	SHM_REFUSE,
 };
@@ -75,8 +86,19 @@ struct shm_board {
 	_Alignas(SHM_APART) _Atomic uint64_t rung[SHM_MAX_CONNS / 64];
 	/* Connections that may have announced a write since a key was last withdrawn. */
 	_Alignas(SHM_APART) _Atomic uint64_t pushers[SHM_MAX_CONNS / 64];
+	/* A peer takes one to send SHM_ACCEPT. The end of each attempt to connect adds one. */
+	_Alignas(SHM_APART) _Atomic uint32_t accept_credits;
+	/* Bytes of shareable memory, since the adapter was opened. */
+	_Alignas(SHM_APART) _Atomic uint64_t allocated;
+	_Atomic uint64_t freed;
 	_Alignas(SHM_APART) struct soft_key keys[SOFT_KEYS];
 };
+
+/*
+ * A peer may keep a pointer to freed memory, so no part of the board's file is used twice. When it
+ * has grown this far, the core hands out ordinary memory instead.
+ */
+#define SHM_MAX_FILE_SIZE (UINT64_C(1) << (sizeof(void *) == 8 ? 40 : 29))
 
 /* The segment: one for each connection. */
 
@@ -162,6 +184,11 @@ struct shm_part {
 	uint32_t length;
 };
 
+/* In `push`, above any thread id: the write is a process_vm_writev(), and not plain stores. */
+enum {
+	SHM_PUSH_BY_CALL = 1 << 30
+};
+
 /* What one end publishes, grouped by how often it changes. */
 struct shm_side {
 	_Alignas(SHM_APART) _Atomic uint32_t bell;
@@ -171,6 +198,7 @@ struct shm_side {
 	_Atomic uint32_t cannot_pull;
 	_Atomic uint32_t
 		timed_out; /* it finds that the peer has stopped polling; the peer clears it */
+	_Atomic uint32_t allows_push; /* it can see our threads, and so wait for their writes */
 
 	_Alignas(SHM_APART) _Atomic uint32_t taken[SHM_LANES];
 	_Atomic uint32_t credits;

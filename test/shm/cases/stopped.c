@@ -6,7 +6,6 @@
 #include "test/conformance/window.h"
 #include "test/shm/support.h"
 
-/* Half of what the provider would give a writer that it took to be running. */
 enum {
 	PROMPTLY = 5000000
 };
@@ -30,16 +29,6 @@ static void take_back(struct side *s, struct buf target, bool disconnect, pid_t 
 	EQ(kill(writer, SIGCONT), 0);
 }
 
-static void write_until_refused(struct side *s, struct buf from, struct buf to)
-{
-	uint64_t deadline = now() + patience;
-
-	do {
-		CHECK(now() < deadline);
-		OK(post_write(s->ep, local(from, 0, to.size), whole_remote(to), 0));
-	} while (DTO(poll_event(s->request_evd)).status == DAT_DTO_SUCCESS);
-}
-
 static void expect_untouched(struct side *s, struct buf target)
 {
 	expect_ending(s->conn_evd, s->ep);
@@ -57,7 +46,7 @@ static void stop_after_the_check(struct side *s, bool disconnect)
 	join(s);
 	theirs = exchange_buf(s, mine);
 	if (s->active) {
-		stop_before_push = true;
+		before_push = stop_self;
 		OK(post_write(s->ep, whole(mine), whole_remote(theirs), 1));
 		expect_status(s->request_evd, 1,
 			      disconnect ? DAT_DTO_ERR_FLUSHED : DAT_DTO_ERR_REMOTE_ACCESS);
@@ -105,7 +94,7 @@ static void stop_anywhere(struct side *s, uint8_t *memory)
 		renew_ep(s);
 		join(s);
 		if (s->active) {
-			write_until_refused(s, from, theirs);
+			keep_writing(s, from, theirs);
 		} else {
 			await_byte(memory, *from.bytes);
 			pass_time(s, scramble(round) % 1000, round % 2);
@@ -143,7 +132,7 @@ PROCESS_PAIR(no_plain_store_lands_under_a_reused_key)
 		target = bind_window(s, rmr, part_of(memory, 0, MIB), REMOTE_RIGHTS);
 		theirs = exchange_buf(s, target);
 		if (s->active) {
-			write_until_refused(s, from, theirs);
+			keep_writing(s, from, theirs);
 		} else {
 			await_byte(target.bytes, *from.bytes);
 			stop_process(other);
