@@ -20,6 +20,19 @@ const char *tool_scan_number(const char *text, uint64_t *value)
 	return isdigit((unsigned char)*text) && !errno ? end : NULL;
 }
 
+bool tool_scan_size(const char *text, uint64_t *size)
+{
+	static const char units[] = "KMG";
+	const char *rest = tool_scan_number(text, size);
+	const char *unit = rest && *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+	long shift = unit ? 10 * (unit - units + 1) : 0;
+
+	if (!rest || rest[unit ? 1 : 0] || *size > UINT64_MAX >> shift)
+		return false;
+	*size <<= shift;
+	return true;
+}
+
 uint64_t tool_parse_number(const char *what, const char *text, uint64_t min, uint64_t max)
 {
 	uint64_t value;

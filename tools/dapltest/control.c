@@ -9,7 +9,7 @@
 
 /* The messages in the control's memory. A failure may strike while OUTBOX is still in use. */
 enum {
-	INBOXES = 2,
+	INBOXES = 3,
 	OUTBOX = INBOXES,
 	LAST_WORDS,
 	SLOTS

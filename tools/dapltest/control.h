@@ -4,13 +4,14 @@
  *
  *	client			server
  *	PLAN		->
+ *			<-	ADMITTED	the test is within the server's memory limit
  *			<-	OFFER	for each endpoint, which the client then connects
  *			<-	READY
  *	ALIVE		<->	ALIVE	while the client's threads run
  *	DONE		<->	DONE
  *
  * Either end may send FAILED in place of its next message. So the client speaks first and at most
- * two messages are ever unread, which suits an adapter that does not wait for a late receive.
+ * three messages are ever unread, which suits an adapter that does not wait for a late receive.
  */
 #ifndef DAPLTEST_CONTROL_H
 #define DAPLTEST_CONTROL_H
@@ -19,6 +20,7 @@
 
 enum dt_message_type {
 	DT_PLAN,
+	DT_ADMITTED,
 	DT_OFFER,
 	DT_READY,
 	DT_ALIVE,

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Creates, connects and disconnects the endpoints that carry a test's data. */
 #include <inttypes.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "tools/dapltest/session.h"
@@ -35,29 +36,30 @@ static bool fits_adapter(struct dt_session *session, const struct dt_op *op)
 		      op->transfer == DT_SEND ? attr->max_message_size : attr->max_rdma_size);
 }
 
-/* Sets the offsets and returns one endpoint's size, or 0. */
-static size_t lay_out(struct dt_session *session)
+bool dt_lay_out(struct dt_session *session)
 {
-	/* One client must not get the server killed. */
-	uint64_t limit = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize() / 4, size = 0;
+	const DAT_IA_ATTR *limits = &session->scope.adapter->attr;
+	struct dt_plan *plan = &session->plan;
+	uint64_t size = 0;
 
-	for (uint32_t i = 0; i < session->plan.num_ops; i++) {
-		const struct dt_op *op = &session->plan.ops[i];
+	dt_plan_complete(plan);
+	plan->pipeline =
+		dt_min(dt_min(plan->pipeline, plan->iterations),
+		       dt_min((uint32_t)limits->max_dto_per_ep, (uint32_t)limits->max_evd_qlen));
+	for (uint32_t i = 0; i < plan->num_ops; i++) {
+		const struct dt_op *op = &plan->ops[i];
 
 		dt_trace(1, "operation %u: %s%s", i + 1, dt_op_name(op).text,
 			 op->flags & DT_SYNC ? ", for validation" : "");
 		if (!fits_adapter(session, op))
-			return 0;
+			return false;
 		session->offsets[i] = size;
 		size += (dt_op_bytes(op) / BUFFER_ALIGNMENT + 1ULL) * BUFFER_ALIGNMENT;
 		session->receives += dt_receives(session, op);
 	}
-	if (size * dt_num_endpoints(session) <= limit && size <= SIZE_MAX)
-		return size;
-	dt_record(session->status,
-		  "the buffers need %" PRIu64 " MiB, more than a quarter of the machine's memory",
-		  size * dt_num_endpoints(session) >> 20);
-	return 0;
+	session->endpoint_size = size;
+	return size <= SIZE_MAX ||
+	       dt_fail(session->status, "the buffers do not fit the address space");
 }
 
 static void widen(DAT_COUNT *count, uint32_t least)
@@ -93,6 +95,18 @@ static DAT_EP_ATTR ep_attr(const struct dt_session *session)
 	return attr;
 }
 
+uint64_t dt_memory_needed(const struct dt_session *session)
+{
+	DAT_EP_ATTR attr = ep_attr(session);
+	uint64_t endpoint =
+		roundup(session->endpoint_size, (uint64_t)getpagesize()) + TOOL_CONNECTION_COST +
+		tool_queue_cost((uint64_t)attr.max_request_dtos, (uint64_t)attr.max_request_iov) +
+		tool_queue_cost((uint64_t)attr.max_recv_dtos, (uint64_t)attr.max_recv_iov);
+
+	return endpoint * dt_num_endpoints(session) +
+	       (uint64_t)session->plan.threads * TOOL_THREAD_COST;
+}
+
 /* An empty message from the client opens each connection, since on iWARP nothing else may. */
 static bool post_opening(struct dt_session *session, const struct dt_endpoint *endpoint)
 {
@@ -120,8 +134,7 @@ static bool prepare(struct dt_session *session, const struct dt_endpoint *endpoi
 	return true;
 }
 
-static bool create_worker(struct dt_session *session, uint32_t number, const DAT_EP_ATTR *attr,
-			  size_t size)
+static bool create_worker(struct dt_session *session, uint32_t number, const DAT_EP_ATTR *attr)
 {
 	const struct dt_plan *plan = &session->plan;
 	struct dt_worker *worker = &session->workers[number];
@@ -139,7 +152,7 @@ static bool create_worker(struct dt_session *session, uint32_t number, const DAT
 
 		endpoint->number = number * plan->endpoints + i;
 		if (dt_failed(session->status) ||
-		    !dt_create_memory(scope, size, &endpoint->memory) ||
+		    !dt_create_memory(scope, session->endpoint_size, &endpoint->memory) ||
 		    !dt_create_ep(scope, &worker->evds, attr, &endpoint->ep) ||
 		    !prepare(session, endpoint))
 			return false;
@@ -149,23 +162,13 @@ static bool create_worker(struct dt_session *session, uint32_t number, const DAT
 
 bool dt_create_endpoints(struct dt_session *session)
 {
-	const DAT_IA_ATTR *limits = &session->scope.adapter->attr;
-	struct dt_plan *plan = &session->plan;
-	DAT_EP_ATTR attr;
-	size_t size;
+	const struct dt_plan *plan = &session->plan;
+	DAT_EP_ATTR attr = ep_attr(session);
 
-	dt_plan_complete(plan);
-	plan->pipeline =
-		dt_min(dt_min(plan->pipeline, plan->iterations),
-		       dt_min((uint32_t)limits->max_dto_per_ep, (uint32_t)limits->max_evd_qlen));
-	size = lay_out(session);
-	if (!size)
-		return false;
-	attr = ep_attr(session);
 	session->endpoints = dt_calloc(dt_num_endpoints(session), sizeof(*session->endpoints));
 	session->workers = dt_calloc(plan->threads, sizeof(*session->workers));
 	for (uint32_t i = 0; i < plan->threads; i++)
-		if (!create_worker(session, i, &attr, size))
+		if (!create_worker(session, i, &attr))
 			return false;
 	return true;
 }

@@ -95,6 +95,11 @@ bool dt_connect(const struct dt_waiter *waiter, DAT_EP_HANDLE ep, DAT_EVD_HANDLE
 	    !decode(waiter->status, "server", data->private_data, data->private_data_size,
 		    greeting))
 		return false;
+	if (greeting->purpose == DT_NO_MEMORY)
+		return dt_fail(waiter->status,
+			       "other clients have used up the server's limit of %" PRIu64
+			       " MiB; raise its --max-memory",
+			       greeting->memory_limit >> 20);
 	return event.event_number == DAT_CONNECTION_EVENT_ESTABLISHED ||
 	       dt_fail(waiter->status, "cannot connect to %s, qualifier %" PRIu64 ": %s",
 		       tool_host(address).text, server->qualifier,
@@ -131,9 +136,19 @@ bool dt_accept(const struct dt_waiter *waiter, const struct dt_request *request,
 }
 
 /* If this fails, the client has gone or will give up. */
-void dt_refuse(const struct dt_request *request, enum dt_purpose why)
+static void reject(const struct dt_request *request, const struct dt_greeting *refusal)
 {
-	struct wire wire = encode(&(struct dt_greeting){ .purpose = why });
+	struct wire wire = encode(refusal);
 
 	dat_cr_reject(request->cr, sizeof(wire), &wire);
+}
+
+void dt_refuse(const struct dt_request *request, enum dt_purpose why)
+{
+	reject(request, &(struct dt_greeting){ .purpose = why });
+}
+
+void dt_refuse_for_memory(const struct dt_request *request, uint64_t limit)
+{
+	reject(request, &(struct dt_greeting){ .purpose = DT_NO_MEMORY, .memory_limit = limit });
 }

@@ -9,7 +9,7 @@
 
 /* Raise it with any change to what the ends send each other, or to the buffers' layout. */
 enum {
-	DT_PROTOCOL_VERSION = 1
+	DT_PROTOCOL_VERSION = 2
 };
 
 enum dt_purpose {
@@ -19,6 +19,7 @@ enum dt_purpose {
 	DT_UNEXPECTED,
 	DT_BUSY,
 	DT_QUITTING,
+	DT_NO_MEMORY,
 };
 
 struct dt_greeting {
@@ -26,7 +27,10 @@ struct dt_greeting {
 	uint32_t reads; /* how many RDMA reads its sender can have under way, each way */
 	uint32_t token; /* for data: of the session */
 	DAT_RMR_CONTEXT context;
-	DAT_VADDR address;
+	union {
+		DAT_VADDR address;
+		uint64_t memory_limit; /* with DT_NO_MEMORY */
+	};
 };
 
 struct dt_request {
@@ -44,5 +48,6 @@ bool dt_read_request(struct dt_status *status, const DAT_EVENT *event, struct dt
 bool dt_accept(const struct dt_waiter *waiter, const struct dt_request *request, DAT_EP_HANDLE ep,
 	       DAT_EVD_HANDLE evd, const struct dt_greeting *greeting);
 void dt_refuse(const struct dt_request *request, enum dt_purpose why);
+void dt_refuse_for_memory(const struct dt_request *request, uint64_t limit);
 
 #endif

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tools/common/budget.h"
 #include "tools/common/clock.h"
 #include "tools/common/parse.h"
 #include "tools/dapltest/function.h"
@@ -33,6 +34,7 @@ static const char usage[] =
 	"  -R BE|HT|LL|EC|PM  quality of service (BE)\n"
 	"  -d                 trace on standard error; twice, each transfer\n"
 	"  --timeout SECONDS  give up on a silent peer (30)\n"
+	"  --max-memory SIZE  for all of a server's clients (a quarter of the memory)\n"
 	"  --tap, --json      instead of text\n"
 	"  --help, --version\n"
 	"\n"
@@ -48,6 +50,7 @@ enum {
 	OPT_HELP = 256,
 	OPT_JSON,
 	OPT_LOCAL,
+	OPT_MAX_MEMORY,
 	OPT_TAP,
 	OPT_TIMEOUT,
 	OPT_VERSION,
@@ -57,6 +60,7 @@ static const struct option long_options[] = {
 	{ "help", no_argument, NULL, OPT_HELP },
 	{ "json", no_argument, NULL, OPT_JSON },
 	{ "local", no_argument, NULL, OPT_LOCAL },
+	{ "max-memory", required_argument, NULL, OPT_MAX_MEMORY },
 	{ "tap", no_argument, NULL, OPT_TAP },
 	{ "timeout", required_argument, NULL, OPT_TIMEOUT },
 	{ "version", no_argument, NULL, OPT_VERSION },
@@ -282,6 +286,9 @@ static void parse_option(struct parser *parser, int letter, char *arg)
 	case OPT_LOCAL:
 		options->local = true;
 		break;
+	case OPT_MAX_MEMORY:
+		options->max_memory = tool_parse_memory_limit(arg);
+		break;
 	case OPT_TAP:
 	case OPT_JSON:
 		set_format(options, letter == OPT_TAP ? DT_TAP : DT_JSON);
@@ -347,6 +354,8 @@ static void check_combination(const struct parser *parser)
 
 	if (options->local && test != DT_TRANSACTION && test != DT_PERFORMANCE)
 		errx(EXIT_USAGE, "--local is for -T T and -T P");
+	if (options->max_memory && test != DT_SERVER && !options->local)
+		errx(EXIT_USAGE, "--max-memory is for -T S and --local");
 	if (test == DT_FUNCTION)
 		check_cases(options);
 	else if (test != DT_SERVER && test != DT_LIMIT)

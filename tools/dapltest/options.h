@@ -20,6 +20,7 @@ struct dt_options {
 	DAT_CONN_QUAL qualifier;
 	DAT_QOS qos;
 	uint64_t timeout_ns;
+	uint64_t max_memory; /* 0: the default */
 	enum dt_format format;
 	unsigned int debug;
 

@@ -11,13 +11,16 @@
 #include "tools/dapltest/session.h"
 
 enum {
-	MAX_CLIENTS = 128
+	MAX_CLIENTS = 128,
+	/* Before its plan is known: the control connection, and the thread that serves it. */
+	CLIENT_COST = TOOL_CONNECTION_COST + TOOL_THREAD_COST,
 };
 
 struct client {
 	struct dt_service *service; /* NULL while the place is free */
 	pthread_t thread;
 	struct dt_request request;
+	struct tool_reservation reservation;
 	struct dt_status status;
 	enum dt_test test;
 };
@@ -28,6 +31,7 @@ struct server {
 	struct dt_scope scope;
 	struct dt_adapter adapter;
 	struct dt_service service;
+	struct tool_budget budget;
 	DAT_EVD_HANDLE evd;
 	struct client clients[MAX_CLIENTS];
 	unsigned int active;
@@ -38,7 +42,9 @@ static void *serve(void *argument)
 {
 	struct client *client = argument;
 
-	client->test = dt_serve(client->service, &client->request, &client->status);
+	client->test =
+		dt_serve(client->service, &client->request, &client->reservation, &client->status);
+	tool_release(&client->reservation);
 	return NULL;
 }
 
@@ -46,15 +52,23 @@ static void start_client(struct server *server, const struct dt_request *request
 			 struct dt_status *refusal)
 {
 	struct client *client = server->clients;
+	struct tool_shortage shortage;
 	int error;
 
 	while (client->service)
 		client++;
+	client->reservation = (struct tool_reservation){ .budget = &server->budget };
+	if (!tool_reserve(&client->reservation, CLIENT_COST, &shortage)) {
+		dt_refuse_for_memory(request, shortage.limit);
+		dt_record(refusal, "%s", tool_describe_shortage(&shortage).text);
+		return;
+	}
 	client->service = &server->service;
 	client->request = *request;
 	error = pthread_create(&client->thread, NULL, serve, client);
 	if (error) {
 		client->service = NULL;
+		tool_release(&client->reservation);
 		dt_refuse(request, DT_BUSY);
 		dt_record(refusal, "cannot start a thread: %s", strerror(error));
 		return;
@@ -125,6 +139,7 @@ static bool start_listening(struct server *server)
 {
 	DAT_CONN_QUAL qualifier = server->options->qualifier;
 
+	tool_budget_init(&server->budget, server->options->max_memory);
 	server->scope.status = &server->status;
 	if (!dt_open(&server->scope, server->options, &server->adapter) ||
 	    !dt_create_evd(&server->scope, MAX_CLIENTS, DAT_EVD_CR_FLAG, DAT_HANDLE_NULL,

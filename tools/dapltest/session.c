@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Takes a test from its plan to its end, as the client or as the server. */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "tools/common/memory.h"
 #include "tools/dapltest/session.h"
 
 static bool begin(struct dt_session *session, const struct dt_adapter *adapter, uint64_t timeout_ns)
@@ -120,8 +122,7 @@ static bool follow(struct dt_session *session)
 		return false;
 	while (dt_control_receive(&session->control, &message)) {
 		if (message.type == DT_DONE)
-			return join_workers(session) && verify_performance(session) &&
-			       say(session, DT_DONE);
+			return join_workers(session) && verify_performance(session);
 		if (!say(session, DT_ALIVE))
 			break;
 	}
@@ -157,6 +158,17 @@ static bool reach_server(struct dt_session *session, struct tool_location *serve
 	return true;
 }
 
+static bool fits_client(struct dt_session *session)
+{
+	uint64_t size = session->endpoint_size * dt_num_endpoints(session);
+
+	return size <= tool_usable_memory() / 4 ||
+	       dt_fail(session->status,
+		       "the buffers need %" PRIu64
+		       " MiB, more than a quarter of the machine's memory",
+		       size >> 20);
+}
+
 static bool run_plan(struct dt_session *session, const struct tool_location *server)
 {
 	struct dt_message message = { .type = DT_PLAN, .plan = session->plan };
@@ -165,7 +177,9 @@ static bool run_plan(struct dt_session *session, const struct tool_location *ser
 		return false;
 	if (session->plan.test == DT_QUIT)
 		return dt_control_expect(&session->control, DT_DONE, &message);
-	return dt_create_endpoints(session) && dt_connect_endpoints(session, server) &&
+	return dt_lay_out(session) && fits_client(session) &&
+	       dt_control_expect(&session->control, DT_ADMITTED, &message) &&
+	       dt_create_endpoints(session) && dt_connect_endpoints(session, server) &&
 	       dt_control_expect(&session->control, DT_READY, &message) && lead(session) &&
 	       dt_disconnect_endpoints(session);
 }
@@ -211,22 +225,39 @@ static bool admit_client(struct dt_session *session, const struct dt_service *se
 	return true;
 }
 
+static bool reserve_memory(struct dt_session *session)
+{
+	struct tool_shortage shortage;
+
+	return tool_reserve(session->reservation, dt_memory_needed(session), &shortage) ||
+	       dt_fail(session->status, "%s", tool_describe_shortage(&shortage).text);
+}
+
 static bool serve_plan(struct dt_session *session, struct dt_service *service)
 {
 	if (session->plan.test == DT_QUIT) {
 		service->quitting = true;
-		return say(session, DT_DONE);
+		return true;
 	}
-	return dt_create_endpoints(session) && dt_accept_endpoints(session, &service->qualifiers) &&
-	       say(session, DT_READY) && follow(session) && dt_disconnect_endpoints(session);
+	return dt_lay_out(session) && reserve_memory(session) && say(session, DT_ADMITTED) &&
+	       dt_create_endpoints(session) && dt_accept_endpoints(session, &service->qualifiers) &&
+	       say(session, DT_READY) && follow(session);
 }
 
 enum dt_test dt_serve(struct dt_service *service, const struct dt_request *request,
-		      struct dt_status *status)
+		      struct tool_reservation *reservation, struct dt_status *status)
 {
-	struct dt_session session = { .is_server = true, .status = status, .plan.test = DT_TESTS };
+	struct dt_session session = {
+		.is_server = true,
+		.status = status,
+		.reservation = reservation,
+		.plan.test = DT_TESTS,
+	};
+	bool served = admit_client(&session, service, request) && serve_plan(&session, service);
 
-	if (admit_client(&session, service, request) && serve_plan(&session, service))
+	tool_mark_ending(reservation);
+	if (served && say(&session, DT_DONE) &&
+	    (session.plan.test == DT_QUIT || dt_disconnect_endpoints(&session)))
 		await_disconnection(&session.control);
 	end(&session);
 	return session.plan.test;

@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 
+#include "tools/common/budget.h"
 #include "tools/dapltest/control.h"
 #include "tools/dapltest/report.h"
 
@@ -37,6 +38,7 @@ struct dt_timing {
 struct dt_session {
 	bool is_server;
 	struct dt_status *status;
+	struct tool_reservation *reservation; /* the server's */
 	struct dt_scope scope;
 	struct dt_control control;
 	struct dt_plan plan;
@@ -44,7 +46,8 @@ struct dt_session {
 
 	/* Every endpoint, at both ends, has a buffer for each operation at the same offset. */
 	size_t offsets[DT_MAX_OPS + DT_SYNC_OPS];
-	uint32_t receives; /* in one iteration */
+	uint64_t endpoint_size; /* of those buffers together */
+	uint32_t receives;	/* in one iteration */
 	struct dt_endpoint *endpoints;
 	struct dt_worker *workers;
 	uint32_t started, joined;
@@ -68,9 +71,11 @@ struct dt_service {
 
 /* Returns the test that the client asked for, or DT_TESTS. */
 enum dt_test dt_serve(struct dt_service *service, const struct dt_request *request,
-		      struct dt_status *status);
+		      struct tool_reservation *reservation, struct dt_status *status);
 
-/* endpoints.c */
+/* endpoints.c. The first completes the plan and checks it against the adapter. */
+bool dt_lay_out(struct dt_session *session);
+uint64_t dt_memory_needed(const struct dt_session *session);
 bool dt_create_endpoints(struct dt_session *session);
 bool dt_connect_endpoints(struct dt_session *session, const struct tool_location *server);
 bool dt_accept_endpoints(struct dt_session *session, struct dt_qualifiers *qualifiers);

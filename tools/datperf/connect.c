@@ -11,7 +11,7 @@
 
 /* Raise it with any change to the greeting, the memory's layout or the exchange in batch.c. */
 enum {
-	PROTOCOL_VERSION = 1
+	PROTOCOL_VERSION = 2
 };
 enum {
 	BACKLOG = 8
@@ -26,9 +26,10 @@ enum greeting_flags {
 	HAS_READ = 1 << 3,
 	HAS_IMMED = 1 << 4,
 	IDLE_CONNECTION = 1 << 5,
+	OVER_LIMIT = 1 << 6, /* in a refusal, whose `memory` is then the server's limit */
 };
 
-/* Big-endian. Every version starts with the first two fields, and a refusal holds only those. */
+/* Big-endian. Every version starts with the first two fields, and most refusals end there. */
 struct greeting {
 	char magic[sizeof(magic)];
 	uint32_t version;
@@ -150,8 +151,24 @@ DAT_CONN_QUAL perf_listen(struct perf_end *end, DAT_CONN_QUAL qualifier)
 	return qualifier;
 }
 
+/* Refuses the request if its client needs more memory than the server allows. */
+static bool reserve_memory(struct perf_end *end, DAT_CR_HANDLE cr, const struct greeting *greeting)
+{
+	struct tool_reservation reservation = { .budget = &end->budget };
+	struct greeting refusal = make_greeting(end, OVER_LIMIT);
+	struct perf_setup setup = requested_setup(greeting);
+	struct tool_shortage shortage;
+
+	if (tool_reserve(&reservation, perf_memory_needed(&setup), &shortage))
+		return true;
+	warnx("refused a client: %s", tool_describe_shortage(&shortage).text);
+	refusal.memory = htobe64(shortage.limit);
+	perf_check("dat_cr_reject", dat_cr_reject(cr, sizeof(refusal), &refusal));
+	return false;
+}
+
 /* Refuses requests until one comes of the kind wanted: IDLE_CONNECTION or 0. */
-static DAT_CR_HANDLE next_request(const struct perf_end *end, uint32_t kind, uint64_t timeout_ns,
+static DAT_CR_HANDLE next_request(struct perf_end *end, uint32_t kind, uint64_t timeout_ns,
 				  struct greeting *greeting)
 {
 	struct greeting refusal = make_greeting(end, 0);
@@ -163,10 +180,11 @@ static DAT_CR_HANDLE next_request(const struct perf_end *end, uint32_t kind, uin
 		DAT_CR_PARAM param;
 
 		perf_check("dat_cr_query", dat_cr_query(cr, DAT_CR_FIELD_ALL, &param));
-		if (read_greeting(end, param.private_data, param.private_data_size, greeting) &&
-		    (be32toh(greeting->flags) & IDLE_CONNECTION) == kind)
+		if (!read_greeting(end, param.private_data, param.private_data_size, greeting) ||
+		    (be32toh(greeting->flags) & IDLE_CONNECTION) != kind)
+			perf_check("dat_cr_reject", dat_cr_reject(cr, PREAMBLE_SIZE, &refusal));
+		else if (kind == IDLE_CONNECTION || reserve_memory(end, cr, greeting))
 			return cr;
-		perf_check("dat_cr_reject", dat_cr_reject(cr, PREAMBLE_SIZE, &refusal));
 	}
 	errx(EXIT_FAILURE, "no client connected in %g s", (double)timeout_ns / NS_PER_S);
 }
@@ -212,6 +230,14 @@ static const char *connect_failure(DAT_EVENT_NUMBER event)
 	}
 }
 
+static _Noreturn void over_limit(const struct perf_end *end, const struct greeting *refusal)
+{
+	struct tool_shortage shortage = { .needed = perf_memory_needed(&end->setup),
+					  .limit = be64toh(refusal->memory) };
+
+	errx(EXIT_FAILURE, "refused by the server: %s", tool_describe_shortage(&shortage).text);
+}
+
 static struct greeting connect_ep(const struct perf_end *end, DAT_EP_HANDLE ep,
 				  struct sockaddr *address, DAT_CONN_QUAL qualifier)
 {
@@ -228,6 +254,8 @@ static struct greeting connect_ep(const struct perf_end *end, DAT_EP_HANDLE ep,
 	     event.event_number == DAT_CONNECTION_EVENT_PEER_REJECTED) &&
 	    !read_greeting(end, data->private_data, data->private_data_size, &greeting))
 		exit(EXIT_FAILURE);
+	if (be32toh(greeting.flags) & OVER_LIMIT)
+		over_limit(end, &greeting);
 	if (event.event_number != DAT_CONNECTION_EVENT_ESTABLISHED)
 		errx(EXIT_FAILURE, "cannot connect to qualifier %" PRIu64 ": %s", qualifier,
 		     connect_failure(event.event_number));

@@ -51,6 +51,7 @@ struct perf_options {
 	int cpus[2];
 	unsigned int num_cpus;
 	uint64_t timeout_ns, accept_timeout_ns;
+	uint64_t max_memory; /* 0: the default */
 
 	struct perf_setup setup;
 	unsigned int ops, tests; /* a bit for each */

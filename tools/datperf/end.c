@@ -66,6 +66,8 @@ void perf_open(struct perf_end *end, const struct perf_options *options)
 	end->timeout_ns = options->timeout_ns;
 	query(end);
 	perf_check("dat_pz_create", dat_pz_create(end->ia, &end->pz));
+	if (!options->host)
+		tool_budget_init(&end->budget, options->max_memory);
 }
 
 static uint32_t at_least(uint32_t value, uint32_t least)
@@ -88,6 +90,13 @@ static void check_limits(const DAT_IA_ATTR *attr, const struct perf_setup *setup
 	if (perf_recv_depth(setup) > (uint32_t)attr->max_dto_per_ep)
 		errx(EXIT_FAILURE, "a window of %u needs %u receives; the adapter's limit is %d",
 		     setup->window, perf_recv_depth(setup), attr->max_dto_per_ep);
+}
+
+uint64_t perf_memory_needed(const struct perf_setup *setup)
+{
+	return (uint64_t)perf_offset(&(struct perf_end){ .setup = *setup }, PERF_BUFFERS) +
+	       tool_queue_cost(setup->window + perf_recv_depth(setup), 1) + TOOL_CONNECTION_COST +
+	       (uint64_t)setup->idle * TOOL_IDLE_CONNECTION_COST;
 }
 
 static void create_memory(struct perf_end *end)
@@ -118,7 +127,8 @@ static DAT_EVD_HANDLE create_evd(const struct perf_end *end, uint32_t length, DA
 	return evd;
 }
 
-static DAT_EP_HANDLE create_ep(const struct perf_end *end, uint32_t requests, uint32_t receives)
+static DAT_EP_HANDLE create_ep(const struct perf_end *end, DAT_PZ_HANDLE pz, uint32_t requests,
+			       uint32_t receives)
 {
 	const DAT_IA_ATTR *limits = &end->ia_attr;
 	uint32_t reads = at_most(requests, at_most((uint32_t)limits->max_rdma_read_per_ep_in,
@@ -138,14 +148,14 @@ static DAT_EP_HANDLE create_ep(const struct perf_end *end, uint32_t requests, ui
 	};
 	DAT_EP_HANDLE ep;
 
-	perf_check("dat_ep_create", dat_ep_create(end->ia, end->pz, end->recv_evd, end->request_evd,
+	perf_check("dat_ep_create", dat_ep_create(end->ia, pz, end->recv_evd, end->request_evd,
 						  end->conn_evd, &attr, &ep));
 	return ep;
 }
 
 DAT_EP_HANDLE perf_create_idle_ep(const struct perf_end *end)
 {
-	return create_ep(end, 1, 1);
+	return create_ep(end, end->idle_pz, 1, 1);
 }
 
 void perf_equip(struct perf_end *end, const struct perf_setup *setup)
@@ -153,15 +163,17 @@ void perf_equip(struct perf_end *end, const struct perf_setup *setup)
 	uint32_t receives = perf_recv_depth(setup);
 
 	check_limits(&end->ia_attr, setup);
-	if (setup->idle)
+	if (setup->idle) {
 		tool_raise_descriptor_limit();
+		perf_check("dat_pz_create", dat_pz_create(end->ia, &end->idle_pz));
+	}
 	end->setup = *setup;
 	end->next_signal = 1;
 	create_memory(end);
 	end->recv_evd = create_evd(end, receives, DAT_EVD_DTO_FLAG);
 	end->request_evd = create_evd(end, setup->window, DAT_EVD_DTO_FLAG);
 	end->conn_evd = create_evd(end, setup->idle + SPARE_EVENTS, DAT_EVD_CONNECTION_FLAG);
-	end->ep = create_ep(end, setup->window, receives);
+	end->ep = create_ep(end, end->pz, setup->window, receives);
 	for (uint32_t i = 0; i < receives; i++)
 		perf_post_recv(end);
 }

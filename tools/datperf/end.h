@@ -5,6 +5,7 @@
 
 #include <sys/socket.h>
 
+#include "tools/common/budget.h"
 #include "tools/datperf/datperf.h"
 
 /* The largest control message. */
@@ -51,12 +52,16 @@ struct perf_end {
 	DAT_IA_HANDLE ia;
 	DAT_IA_ATTR ia_attr;
 	DAT_PZ_HANDLE pz;
+	DAT_PZ_HANDLE idle_pz;	   /* has no memory, so that an idle connection can carry no data */
+	struct tool_budget budget; /* a server's */
 	DAT_EVD_HANDLE cr_evd;
 	DAT_PSP_HANDLE psp;
 };
 
 /* end.c. Like everything that takes an end, these exit with a message when they fail. */
 void perf_open(struct perf_end *end, const struct perf_options *options);
+/* The bytes that an end needs for `setup`, with its idle connections. */
+uint64_t perf_memory_needed(const struct perf_setup *setup);
 /* Makes the memory, the EVDs and the endpoint that `setup` needs, and posts the receives. */
 void perf_equip(struct perf_end *end, const struct perf_setup *setup);
 DAT_EP_HANDLE perf_create_idle_ep(const struct perf_end *end);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* datperf's command line. */
-#include <ctype.h>
 #include <err.h>
 #include <getopt.h>
 #include <sched.h>
@@ -8,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tools/common/budget.h"
 #include "tools/common/parse.h"
 #include "tools/datperf/datperf.h"
 
@@ -38,10 +38,12 @@ static const char usage[] =
 	"  -T, --timeout SECONDS   give up on a silent peer (10)\n"
 	"  -A, --accept-timeout SECONDS\n"
 	"                          how long a server waits for its client (600)\n"
+	"  -M, --max-memory SIZE   the most that a server gives its client\n"
+	"                          (a quarter of the memory)\n"
 	"  -h, --help\n"
 	"  -V, --version\n";
 
-static const char short_options[] = "o:t:s:d:n:w:bm:i:jSc:q:T:A:hV";
+static const char short_options[] = "o:t:s:d:n:w:bm:i:jSc:q:T:A:M:hV";
 static const char client_options[] = "otsdnwbmij";
 static const struct option long_options[] = {
 	{ "ops", required_argument, NULL, 'o' },
@@ -59,6 +61,7 @@ static const struct option long_options[] = {
 	{ "qualifier", required_argument, NULL, 'q' },
 	{ "timeout", required_argument, NULL, 'T' },
 	{ "accept-timeout", required_argument, NULL, 'A' },
+	{ "max-memory", required_argument, NULL, 'M' },
 	{ "help", no_argument, NULL, 'h' },
 	{ "version", no_argument, NULL, 'V' },
 	{ 0 },
@@ -76,15 +79,11 @@ static unsigned int parse_set(const char *option, char *list, const char *const 
 
 static uint32_t parse_size(const char *text)
 {
-	static const char units[] = "KMG";
 	uint64_t size;
-	const char *rest = tool_scan_number(text, &size);
-	const char *unit = rest && *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
-	long shift = unit ? 10 * (unit - units + 1) : 0;
 
-	if (!rest || rest[unit ? 1 : 0] || !size || size > (uint64_t)PERF_MAX_SIZE >> shift)
+	if (!tool_scan_size(text, &size) || !size || size > PERF_MAX_SIZE)
 		errx(EXIT_USAGE, "--sizes: '%s' is not a size from 1 to 1G", text);
-	return (uint32_t)(size << shift);
+	return (uint32_t)size;
 }
 
 static void parse_sizes(struct perf_options *options, char *list)
@@ -170,6 +169,9 @@ static void parse_option(struct perf_options *options, const struct option *opti
 	case 'A':
 		options->accept_timeout_ns = tool_parse_seconds(name, arg, 0.001);
 		break;
+	case 'M':
+		options->max_memory = tool_parse_memory_limit(arg);
+		break;
 	case 'V':
 		puts("datperf (" PACKAGE_NAME ") " PACKAGE_VERSION);
 		exit(EXIT_SUCCESS);
@@ -213,6 +215,8 @@ static void check_combination(const struct perf_options *options)
 		errx(EXIT_USAGE, "--qualifier needs --server or a host");
 	if (!options->server && options->accept_timeout_ns)
 		errx(EXIT_USAGE, "--accept-timeout needs --server");
+	if (options->host && options->max_memory)
+		errx(EXIT_USAGE, "--max-memory is for the server to choose");
 }
 
 void perf_parse_options(int argc, char **argv, struct perf_options *options)
