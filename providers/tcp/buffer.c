@@ -49,6 +49,17 @@ void tcp_release(struct tcp_buffer *buffer)
 	*buffer = (struct tcp_buffer){ 0 };
 }
 
+void tcp_shrink(struct tcp_buffer *buffer)
+{
+	struct tcp_buffer smaller = { 0 };
+
+	if (tcp_buffered(buffer) > buffer->size / 2 ||
+	    !tcp_append(&smaller, buffer->bytes + buffer->start, tcp_buffered(buffer)))
+		return;
+	tcp_release(buffer);
+	*buffer = smaller;
+}
+
 ssize_t tcp_fill(struct tcp_buffer *buffer, int fd, size_t most)
 {
 	ssize_t length;

@@ -180,26 +180,31 @@ void tcp_resolve(struct tcp_conn *conn, uint16_t port, struct adapl_private_data
 		tcp_end(conn, ADAPL_END_REFUSED);
 }
 
+static bool is_broken(const struct tcp_conn *conn)
+{
+	return conn->soft.broken || conn->soft.conn.faulted;
+}
+
 static void take_leave(struct tcp_conn *conn)
 {
-	bool broken = conn->soft.broken || conn->soft.conn.faulted;
-
 	if (conn->phase == TCP_PRESENTED)
 		tcp_refuse(conn);
-	if (conn->phase == TCP_UP && !broken) {
+	if (conn->phase == TCP_UP && !is_broken(conn))
 		tcp_take_last_responses(conn);
+	if (conn->phase == TCP_UP && !is_broken(conn)) {
 		tcp_take_kernel_acks(conn);
 		if (conn->num_held || conn->num_debts)
 			tcp_transmit(conn);
 	}
 	if (conn->phase == TCP_UP && !conn->soft.failed)
 		tcp_retire(conn);
-	/* The peer completes what has been placed, and flushes the rest. */
-	if (conn->peer == TCP_PEER_ANYDAPL && conn->acks.told_placed != conn->acks.placed) {
+	/* The peer completes what has been placed. It reads a Terminate by who it takes us for. */
+	if (conn->peer == TCP_PEER_ANYDAPL && (conn->acks.told_placed != conn->acks.placed ||
+					       (is_broken(conn) && !conn->acks.told_credit))) {
 		tcp_frame_ack(conn);
 		tcp_send_batch(conn);
 	}
-	if (conn->phase >= TCP_STARTING && (conn->soft.broken || conn->soft.conn.faulted))
+	if (conn->phase >= TCP_STARTING && is_broken(conn))
 		tcp_send_terminate(conn);
 }
 

@@ -9,6 +9,8 @@
 enum {
 	/* A request's headers, and those of the empty Read that may follow it. */
 	REQUEST_OVERHEAD = 128,
+	/* No request starts beyond this, so that the longest cannot make sequence numbers wrap. */
+	MAX_UNDELIVERED = 1 << 30,
 };
 
 /* Unsignaled requests are asked about after this, so that a later disconnect does not flush them.
@@ -30,6 +32,9 @@ void tcp_delivery_init(struct tcp_conn *conn)
  */
 void tcp_choose_acknowledgement(struct tcp_conn *conn, const struct tcp_greeting *theirs)
 {
+	/* An IRD that the consumers have agreed on has no slot to spare. */
+	if (theirs->ird == MPA_LIMIT)
+		conn->ord = MAX(conn->soft.qp->reads_out, 1);
 	conn->delivery.by_read =
 		conn->ord && (!theirs->enhanced || theirs->starts & 1 << RDMAP_READ);
 	if (!conn->delivery.by_read)
@@ -154,6 +159,10 @@ bool tcp_take_credit(struct tcp_conn *conn, const struct adapl_wr *wr)
 	bool is_send = wr->op < ADAPL_OP_WRITE;
 	uint32_t cost = REQUEST_OVERHEAD + (soft_has_response(wr) ? 0 : wr->length);
 
+	if (adapl_unlikely(delivery->framed - delivery->delivered > MAX_UNDELIVERED)) {
+		tcp_want_ack(conn);
+		return false;
+	}
 	if (conn->peer == TCP_PEER_FOREIGN ||
 	    delivery->credit - conn->msn_out[RDMAP_SENDS] - is_send <= INT32_MAX) {
 		delivery->uncredited = 0;
@@ -176,10 +185,12 @@ bool tcp_take_credit(struct tcp_conn *conn, const struct adapl_wr *wr)
 void tcp_await_delivery(struct tcp_conn *conn, struct adapl_wr *wr)
 {
 	struct tcp_delivery *delivery = &conn->delivery;
+	/* For emulated immediates, the core has doubled what the consumer asked for. */
+	uint32_t depth = conn->soft.qp->sq_depth / (conn->soft.dev->dev.caps.immed_size ? 1 : 2);
 
 	wr->scratch[TCP_END] = delivery->framed;
 	/* Unsignaled requests must not fill the queue. */
-	if (!(wr->flags & ADAPL_WR_QUIET) || ++delivery->num_unasked >= conn->soft.qp->sq_depth / 2)
+	if (!(wr->flags & ADAPL_WR_QUIET) || ++delivery->num_unasked >= depth / 2)
 		tcp_want_ack(conn);
 	else if (!adapl_list_linked(&delivery->timer.node))
 		adapl_timer_start_roughly(conn->dev->ia, &delivery->timer, unsignaled_delay);

@@ -271,8 +271,8 @@ void tcp_post_recv(struct soft_conn *soft)
 		conn->dev->parked -= size;
 	}
 	conn->blocked = tcp_buffered(parked);
-	if (!conn->blocked && parked->size > TCP_IDLE_SPACE)
-		tcp_release(parked);
+	if (parked->size > TCP_IDLE_SPACE)
+		tcp_shrink(parked);
 	conn->acks.urgent |= conn->blocked;
 	follow_input(conn);
 }

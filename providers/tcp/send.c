@@ -158,8 +158,8 @@ static void end_batch(struct tcp_conn *conn)
 	/* A bind starts, and a failed request completes, only when all before it have completed. */
 	if (conn->soft.halted || (next && next->op == ADAPL_OP_BIND))
 		tcp_want_ack(conn);
-	/* A message that has failed halfway is never finished. */
-	if (conn->soft.halted && next && *soft_state(conn->soft.next) >= SOFT_FAILED)
+	/* A message that was halted halfway is never finished. */
+	if (conn->soft.halted)
 		conn->request_offset = 0;
 	if (conn->request_offset || conn->response_offset || !conn->may_send)
 		return;
@@ -262,8 +262,8 @@ static bool is_in_stream(struct tcp_conn *conn)
 	unsigned int polls = conn->dev->polls;
 
 	if (polls != conn->burst_poll) {
-		conn->streaming = conn->burst > BURST &&
-				  MIN(polls - conn->burst_poll, polls - conn->retire_poll) <= MAX_GAP;
+		conn->streaming = conn->burst > BURST && MIN(polls - conn->burst_poll,
+							     polls - conn->retire_poll) <= MAX_GAP;
 		conn->burst_poll = polls;
 		conn->burst = 0;
 	}

@@ -204,7 +204,7 @@ struct tcp_conn {
 	bool mute;	    /* nothing more can be sent, not even a Terminate */
 	int error;	    /* from sending */
 	unsigned int burst, burst_poll; /* its posts since that poll of the device */
-	unsigned int retire_poll; /* the poll in which a request last completed */
+	unsigned int retire_poll;	/* the poll in which a request last completed */
 	bool streaming;			/* this burst closely follows a long one */
 	unsigned int num_held;
 	struct adapl_list held_node;
@@ -293,6 +293,8 @@ static inline uint16_t tcp_read_slots(const struct tcp_device *dev, uint32_t rea
 bool tcp_reserve(struct tcp_buffer *buffer, size_t room);
 bool tcp_append(struct tcp_buffer *buffer, const void *bytes, size_t length);
 void tcp_release(struct tcp_buffer *buffer);
+/* Gives back the unused space, if that is half of it. */
+void tcp_shrink(struct tcp_buffer *buffer);
 /* These two return the bytes moved, or an errno value negated. */
 ssize_t tcp_fill(struct tcp_buffer *buffer, int fd, size_t most);
 ssize_t tcp_drain(struct tcp_buffer *buffer, int fd);

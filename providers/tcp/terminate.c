@@ -113,6 +113,11 @@ static bool belongs_to(const struct tcp_conn *conn, const struct ddp_header *hea
 	       be32toh(header->queue) == (soft_has_response(wr) ? RDMAP_REQUESTS : RDMAP_SENDS);
 }
 
+static bool needs_no_response(struct adapl_wr *wr)
+{
+	return *soft_state(wr) == SOFT_SENT || *soft_state(wr) == SOFT_DONE;
+}
+
 /* The flags that announce a header are not in the same place from every peer. Its room is. */
 static void blame(struct tcp_conn *conn, const struct tcp_frame *frame, unsigned int kind)
 {
@@ -124,9 +129,9 @@ static void blame(struct tcp_conn *conn, const struct tcp_frame *frame, unsigned
 	if (frame->length < start + DDP_TAGGED_SIZE ||
 	    frame->length < start + ddp_header_size(header))
 		return;
-	/* Sends and writes before it were placed, but a read before it has lost its response. */
+	/* Our own provider may have parked what is before it, and has acknowledged the rest. */
 	while (wr && !belongs_to(conn, header, wr))
-		wr = *soft_state(wr) == SOFT_SENT || *soft_state(wr) == SOFT_DONE ? wr->next : NULL;
+		wr = conn->peer == TCP_PEER_FOREIGN && needs_no_response(wr) ? wr->next : NULL;
 	if (!wr)
 		return;
 	conn->soft.next = NULL;
