@@ -97,15 +97,21 @@ static int listen_at(struct adapl_device *dev, const union adapl_addr *addr, DAT
 
 	if (!listener)
 		return ENOMEM;
-	err = shm_listen(dev, addr, qual, &listener->shm);
+	/* A client that shm has refused does not try tcp, but one that finds no listener does. */
+	err = shm_can_verify_peers(shm_device_of(dev)) ?
+		      shm_listen(dev, addr, qual, &listener->shm) :
+		      0;
 	if (err)
 		goto free_listener;
 	err = tcp_listen(&adapter_of(dev)->tcp, addr, qual, &listener->tcp);
 	if (!err) {
-		*out = listener->shm->whole = listener->tcp->whole = &listener->base;
+		*out = listener->tcp->whole = &listener->base;
+		if (listener->shm)
+			listener->shm->whole = *out;
 		return 0;
 	}
-	shm_unlisten(listener->shm);
+	if (listener->shm)
+		shm_unlisten(listener->shm);
 free_listener:
 	free(listener);
 	return err;
@@ -116,7 +122,8 @@ static void unlisten(struct adapl_listener *base)
 	struct listener *listener = adapl_container_of(base, struct listener, base);
 
 	tcp_unlisten(listener->tcp);
-	shm_unlisten(listener->shm);
+	if (listener->shm)
+		shm_unlisten(listener->shm);
 	free(listener);
 }
 

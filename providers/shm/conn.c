@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "providers/shm/ring.h"
+#include "providers/soft/user.h"
 
 enum {
 	DOORBELL_BATCH = 32,
@@ -208,9 +209,11 @@ static int identify(struct shm_conn *conn)
 	if (getsockopt(conn->watch.fd, SOL_SOCKET, SO_PEERCRED, &peer, &size))
 		return errno;
 	conn->pid = peer.pid;
-	conn->trusted = peer.uid == geteuid();
+	conn->trusted = soft_is_same_user(peer.uid, geteuid());
 	if (conn->trusted || shm_dev(conn)->any_user)
 		return 0;
+	if (!shm_can_verify_peers(shm_dev(conn)))
+		return ECONNABORTED;
 	adapl_log(shm_ia(conn), shm_dev(conn)->has_fallback ? ADAPL_LOG_CM : ADAPL_LOG_WARN,
 		  "refusing process %d, whose user is %u; users=any at both ends would admit it",
 		  peer.pid, peer.uid);

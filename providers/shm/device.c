@@ -11,6 +11,7 @@
 
 #include "providers/shm/proc.h"
 #include "providers/shm/ring.h"
+#include "providers/soft/user.h"
 
 const struct adapl_param shm_params[SHM_PARAMS + 1] = {
 	[SHM_PARAM_SINGLE_COPY] = { "single_copy", "on", "on|off",
@@ -93,6 +94,8 @@ int shm_device_init(struct shm_device *dev, struct adapl_ia *ia, const struct ad
 	if (!err)
 		err = check_dir(ia, config->value[SHM_PARAM_DIR]);
 	if (!err)
+		err = soft_read_user_namespace();
+	if (!err)
 		err = create_board(dev, ia);
 	if (err)
 		return err;
@@ -111,6 +114,21 @@ int shm_device_init(struct shm_device *dev, struct adapl_ia *ia, const struct ad
 	else
 		configure(dev, config);
 	return err;
+}
+
+bool shm_can_verify_peers(struct shm_device *dev)
+{
+	uid_t own = geteuid();
+
+	if (!soft_uid_is_ambiguous(own))
+		return true;
+	adapl_log(dev->soft.dev.ia, dev->warned_of_uid ? ADAPL_LOG_CM : ADAPL_LOG_WARN,
+		  "%s: our user %u also stands for every unmapped user; run as another mapped id "
+		  "(unshare --map-current-user), or mount /proc if this is no user namespace",
+		  dev->has_fallback ? "using tcp in place of shared memory" : "refusing every peer",
+		  own);
+	dev->warned_of_uid = true;
+	return false;
 }
 
 void shm_device_destroy(struct shm_device *dev)

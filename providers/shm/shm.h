@@ -58,6 +58,7 @@ struct shm_device {
 	bool barrier;		/* membarrier() works */
 	bool single_copy, any_user, wildcard;
 	bool has_fallback; /* another link serves those whom this one turns away */
+	bool warned_of_uid;
 	const char *dir;
 	DAT_NAMED_ATTR attrs[1];
 };
@@ -254,6 +255,8 @@ extern const struct adapl_param shm_params[SHM_PARAMS + 1];
 /* `dev` starts zeroed. */
 int shm_device_init(struct shm_device *dev, struct adapl_ia *ia, const struct adapl_config *config);
 void shm_device_destroy(struct shm_device *dev);
+/* Whether a peer of our user can be told from others. If not, it warns once. */
+bool shm_can_verify_peers(struct shm_device *dev);
 
 /* name.c */
 struct shm_name {

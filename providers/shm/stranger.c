@@ -8,6 +8,7 @@
 
 #include "dapl/discard.h"
 #include "providers/shm/shm.h"
+#include "providers/soft/user.h"
 
 void shm_drop_message(const struct shm_conn *conn)
 {
@@ -38,7 +39,8 @@ void shm_close_socket(int fd)
 
 	/* A child that has not reached its exec yet holds the socket too. */
 	shutdown(fd, SHUT_RDWR);
-	if (!getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) && peer.uid == geteuid())
+	if (!getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) &&
+	    soft_is_same_user(peer.uid, geteuid()))
 		close(fd);
 	else
 		adapl_discard(fd);

@@ -9,6 +9,7 @@
 
 #include "dapl/discard.h"
 #include "providers/soft/place.h"
+#include "providers/soft/user.h"
 
 enum {
 	DATAGRAM_VERSION = 1,
@@ -138,7 +139,7 @@ static bool from_stranger(struct msghdr *message)
 	if (!control || control->cmsg_type != SCM_CREDENTIALS)
 		return false;
 	memcpy(&sender, CMSG_DATA(control), sizeof(sender));
-	return sender.uid != getuid();
+	return !soft_is_same_user(sender.uid, getuid());
 }
 
 /* The length of the next datagram, or -1. One that brings descriptors stays, with MSG_CTRUNC. */

@@ -1,11 +1,19 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Connections between the processes of two users. */
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/un.h>
 #include <unistd.h>
 
+#include "test/conformance/datagram.h"
 #include "test/shm/support.h"
+
+enum {
+	NOBODY = 65534 /* the default overflow id */
+};
 
 /* The saved id stays, so that the process can end as it began. */
 static void become(uid_t user)
@@ -101,4 +109,56 @@ CASE(board_is_not_shown_to_another)
 
 	EQ(mock.board, NULL);
 	mock_close(mock);
+}
+
+static struct side *open_without_proc(const struct side *s)
+{
+	struct side *opened;
+
+	if (unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) ||
+	    mount("none", "/proc", "tmpfs", 0, NULL))
+		skip("cannot hide /proc: %s", strerror(errno));
+	opened = open_named(s, "plain");
+	EQ(umount("/proc"), 0);
+	return opened;
+}
+
+PROCESS_PAIR(own_is_trusted_without_proc)
+{
+	join(open_without_proc(s));
+}
+
+/* Sends an empty datagram, as `user`, to this process's only datagram endpoint. */
+static void send_to_own_port(uid_t user)
+{
+	static const char prefix[] = "\0anydapl-datagram-", header[] = { 'u', 'd', 1, 0 };
+	uid_t usual = getuid();
+
+	for (int fd = 0; fd < 1024; fd++) {
+		struct sockaddr_un name = { 0 };
+		socklen_t size = sizeof(name);
+
+		if (getsockname(fd, (struct sockaddr *)&name, &size) ||
+		    memcmp(name.sun_path, prefix, sizeof(prefix) - 1) != 0)
+			continue;
+		become(user);
+		EQ(sendto(fd, header, sizeof(header), 0, (struct sockaddr *)&name, size),
+		   sizeof(header));
+		for (int i = 0; i < 10; i++)
+			pause_a_moment();
+		become(usual);
+		return;
+	}
+	fail("found no datagram socket");
+}
+
+/* Without /proc, nobody cannot be told from an unmapped user. */
+CASE(datagram_of_an_ambiguous_id_is_dropped)
+{
+	s = use_datagrams(open_without_proc(s));
+	OK(post_recv(s->ep, whole(new_buf(s, GRH)), 1));
+	send_to_own_port(NOBODY);
+	expect_empty(s->recv_evd);
+	send_to_own_port(getuid());
+	expect_done(s->recv_evd, 1, GRH);
 }
