@@ -27,7 +27,7 @@ include dat/v1/Makefile.include
 include dapl/Makefile.include
 include providers/soft/Makefile.include
 include providers/shm/Makefile.include
-if HAVE_ISAL
+if HAVE_TCP
 include providers/tcp/Makefile.include
 include providers/auto/Makefile.include
 endif

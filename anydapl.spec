@@ -24,6 +24,7 @@ BuildRequires:  pkgconfig(json-c)
 BuildRequires:  pkgconfig(libfabric) >= 1.17
 BuildRequires:  pkgconfig(libibverbs)
 BuildRequires:  pkgconfig(libisal)
+BuildRequires:  pkgconfig(openssl)
 BuildRequires:  pkgconfig(librdmacm)
 Recommends:     %{name}-verbs
 Provides:       dapl = %{dapl_version}

@@ -35,8 +35,8 @@ AM_CONDITIONAL([HAVE_VERBS], [test "$have_verbs" = yes])
 PKG_CHECK_MODULES([FABRIC], [libfabric >= 1.17], [have_fabric=yes], [have_fabric=no])
 AM_CONDITIONAL([HAVE_FABRIC], [test "$have_fabric" = yes])
 
-PKG_CHECK_MODULES([ISAL], [libisal], [have_isal=yes], [have_isal=no])
-AM_CONDITIONAL([HAVE_ISAL], [test "$have_isal" = yes])
+PKG_CHECK_MODULES([TCP], [libisal openssl >= 1.1.1], [have_tcp=yes], [have_tcp=no])
+AM_CONDITIONAL([HAVE_TCP], [test "$have_tcp" = yes])
 
 AC_CONFIG_FILES([Makefile dapl/anydapl-transport.pc dat/dat2.pc dat/rma/datrma.pc dat/v1/dat.pc])
 AC_OUTPUT
@@ -44,7 +44,7 @@ AC_OUTPUT
 AC_MSG_NOTICE([
 
   shm provider:    yes
-  tcp and auto:    $have_isal (need ISA-L)
+  tcp and auto:    $have_tcp (need ISA-L, and OpenSSL 1.1.1 or later)
   verbs provider:  $have_verbs (needs libibverbs and librdmacm)
   ofi provider:    $have_fabric (needs libfabric 1.17 or later)
   tools:           $have_json_c (need json-c)

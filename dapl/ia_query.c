@@ -17,6 +17,14 @@ static void add(struct adapl_ia *ia, const char *name, const char *value)
 		ia->attrs[ia->num_attrs++] = (DAT_NAMED_ATTR){ name, value };
 }
 
+static bool has(const struct adapl_ia *ia, const char *name)
+{
+	for (unsigned int i = 0; i < ia->num_attrs; i++)
+		if (!strcmp(ia->attrs[i].name, name))
+			return true;
+	return false;
+}
+
 static void add_flag(struct adapl_ia *ia, const char *name, bool value)
 {
 	add(ia, name, value ? "TRUE" : "FALSE");
@@ -46,6 +54,8 @@ void adapl_ia_describe(struct adapl_ia *ia)
 	add_flag(ia, DAT_IB_ATTR_COUNTERS, true);
 	add(ia, DAT_ATTR_IMMED_DATA_SIZE, ia->immed_text);
 	add(ia, DAT_ATTR_IMMED_DATA_MODE, caps->immed_size ? "native" : "emulated");
+	if (!has(ia, DAT_ATTR_SECURITY))
+		add(ia, DAT_ATTR_SECURITY, "none");
 	add_flag(ia, DAT_ATTR_SEND_WAITS, caps->send_waits);
 	add_flag(ia, DAT_ATTR_DELIVERY_COMPLETE, caps->delivery_complete);
 	add_flag(ia, DAT_ATTR_PASSIVE_SENDS_FIRST, caps->passive_sends_first);

@@ -10,11 +10,12 @@
 #include "providers/tcp/tcp.h"
 
 enum {
-	/* Those of shm but `users`, since other users come by tcp; then those that tcp adds. */
+	/* Those of shm but `users`, since other users can come by tcp; then those that tcp adds. */
 	FIRST_TCP_PARAM = SHM_PARAM_USERS,
 	PARAMS = FIRST_TCP_PARAM + TCP_PARAM_IMMED,
 	/* Polls in a row that shm may satisfy before the sockets get their system call. */
 	SHM_STREAK = 16,
+	PORT_TRIES = 16,
 };
 
 _Static_assert((int)PARAMS <= ADAPL_MAX_PARAMS, "too many parameters");
@@ -32,7 +33,6 @@ struct listener {
 	struct adapl_listener *shm, *tcp;
 };
 
-static const DAT_NAMED_ATTR attrs[] = { { "DAT_IB_DEVICE_NAME", "auto" } };
 static struct adapl_param params[PARAMS + 1];
 
 static struct adapter *adapter_of(struct adapl_device *dev)
@@ -40,7 +40,7 @@ static struct adapter *adapter_of(struct adapl_device *dev)
 	return adapl_container_of(dev, struct adapter, shm.soft.dev);
 }
 
-/* Datagram endpoints are tcp's: one UDP socket reaches every peer. */
+/* A datagram endpoint is tcp's, and has a port of shm's beside it. */
 static bool is_tcp(struct adapl_conn *conn)
 {
 	return soft_conn_of(conn)->link == &tcp_link || soft_is_datagram(conn);
@@ -59,12 +59,11 @@ static int open_device(struct adapl_ia *ia, const struct adapl_config *config,
 	err = shm_device_init(&adapter->shm, ia, &shm_config);
 	if (err)
 		goto free_adapter;
-	err = tcp_device_init(&adapter->tcp, &adapter->shm.soft, adapter->shm.wildcard,
+	err = tcp_device_init(&adapter->tcp, &adapter->shm.soft, adapter->shm.wildcard, false,
 			      config->value + FIRST_TCP_PARAM);
 	if (!err) {
 		adapter->shm.has_fallback = true;
 		*out = &adapter->shm.soft.dev;
-		(*out)->attrs = attrs;
 		return 0;
 	}
 	shm_device_destroy(&adapter->shm);
@@ -133,7 +132,7 @@ static int connect_to(struct adapl_qp *qp, const union adapl_addr *addr, DAT_CON
 {
 	struct adapter *adapter = adapter_of(qp->pd->dev);
 
-	if (!qp->datagram && (*adapter->shm.dir || shm_is_local(addr))) {
+	if (*adapter->shm.dir || shm_is_local(addr)) {
 		int err = shm_connect(qp, addr, qual, data, conn);
 
 		if (err != ECONNREFUSED && err != ECONNABORTED && err != EHOSTUNREACH)
@@ -144,13 +143,7 @@ static int connect_to(struct adapl_qp *qp, const union adapl_addr *addr, DAT_CON
 
 static int accept_on(struct adapl_conn *conn, struct adapl_qp *qp, struct adapl_private_data data)
 {
-	if (is_tcp(conn))
-		return tcp_accept(conn, qp, data);
-	if (!qp->datagram)
-		return shm_accept(conn, qp, data);
-	adapl_log(qp->pd->dev->ia, ADAPL_LOG_WARN,
-		  "the datagram endpoint of an shm adapter cannot reach ours, which uses UDP");
-	return EPROTONOSUPPORT;
+	return (is_tcp(conn) ? tcp_accept : shm_accept)(conn, qp, data);
 }
 
 static void reject(struct adapl_conn *conn, struct adapl_private_data data)
@@ -160,17 +153,34 @@ static void reject(struct adapl_conn *conn, struct adapl_private_data data)
 
 static void disconnect(struct adapl_conn *conn)
 {
+	if (soft_is_datagram(conn))
+		shm_disconnect(*soft_datagram_local(conn));
 	(is_tcp(conn) ? tcp_disconnect : shm_disconnect)(conn);
 }
 
 static void free_conn(struct adapl_conn *conn)
 {
+	if (soft_is_datagram(conn))
+		shm_free_conn(*soft_datagram_local(conn));
 	(is_tcp(conn) ? tcp_free_conn : shm_free_conn)(conn);
 }
 
+/* Both ports have the endpoint's one number. */
 static int open_datagram(struct adapl_qp *qp, struct adapl_conn **conn)
 {
-	return tcp_open_datagram(&adapter_of(qp->pd->dev)->tcp, qp, conn);
+	int err = EADDRINUSE;
+
+	for (int i = 0; i < PORT_TRIES && err == EADDRINUSE; i++) {
+		err = tcp_open_datagram(&adapter_of(qp->pd->dev)->tcp, qp, conn);
+		if (err)
+			return err;
+		err = shm_open_port(qp, soft_datagram_qpn(*conn), soft_datagram_local(*conn));
+		if (err) {
+			tcp_disconnect(*conn);
+			tcp_free_conn(*conn);
+		}
+	}
+	return err == EADDRINUSE ? EAGAIN : err;
 }
 
 static bool send_at_once(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local)

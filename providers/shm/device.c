@@ -62,8 +62,9 @@ static void configure(struct shm_device *dev, const struct adapl_config *config)
 	if (is_set(config, SHM_PARAM_IMMED, "emulated"))
 		base->caps.immed_size = 0;
 	dev->attrs[0] = (DAT_NAMED_ATTR){ "DAT_IB_DEVICE_NAME", "shm" };
+	dev->attrs[1] = (DAT_NAMED_ATTR){ DAT_ATTR_SECURITY, dev->any_user ? "none" : "user" };
 	base->attrs = dev->attrs;
-	base->num_attrs = 1;
+	base->num_attrs = 2;
 }
 
 static int create_board(struct shm_device *dev, struct adapl_ia *ia)

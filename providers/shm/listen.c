@@ -219,21 +219,15 @@ void shm_unlisten(struct adapl_listener *base)
 	free(listener);
 }
 
-int shm_open_datagram(struct adapl_qp *qp, struct adapl_conn **conn)
+int shm_open_port(struct adapl_qp *qp, uint32_t qpn, struct adapl_conn **conn)
 {
 	struct shm_device *dev = shm_device_of(qp->pd->dev);
 	struct shm_name name;
-	int fd = -EADDRINUSE, err;
-	uint32_t qpn = 0;
+	int err = shm_port_name(dev, qpn, &name);
+	int fd = err ? -err : shm_bind(dev, SOCK_DGRAM, &name);
 
-	for (int i = 0; i < PORT_TRIES && fd == -EADDRINUSE; i++) {
-		/* 0 and 1 are management ports on InfiniBand, and programs know that. */
-		qpn = 2 + adapl_now() % (MAX_QPN - 2);
-		err = shm_port_name(dev, qpn, &name);
-		fd = err ? -err : shm_bind(dev, SOCK_DGRAM, &name);
-	}
 	if (fd < 0)
-		return fd == -EADDRINUSE ? EAGAIN : -fd;
+		return -fd;
 	err = soft_datagram_open(&dev->soft, qp, fd, qpn,
 				 dev->any_user ? SOFT_ANY_USER : SOFT_OWN_USER, conn);
 	if (err) {
@@ -241,4 +235,14 @@ int shm_open_datagram(struct adapl_qp *qp, struct adapl_conn **conn)
 		close(fd);
 	}
 	return err;
+}
+
+int shm_open_datagram(struct adapl_qp *qp, struct adapl_conn **conn)
+{
+	int err = EADDRINUSE;
+
+	/* 0 and 1 are management ports on InfiniBand, and programs know that. */
+	for (int i = 0; i < PORT_TRIES && err == EADDRINUSE; i++)
+		err = shm_open_port(qp, 2 + adapl_now() % (MAX_QPN - 2), conn);
+	return err == EADDRINUSE ? EAGAIN : err;
 }

@@ -60,7 +60,7 @@ struct shm_device {
 	bool has_fallback; /* another link serves those whom this one turns away */
 	bool warned_of_uid;
 	const char *dir;
-	DAT_NAMED_ATTR attrs[1];
+	DAT_NAMED_ATTR attrs[2];
 };
 
 /* A mapping of part of a peer's file. */
@@ -356,6 +356,7 @@ int shm_listen(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN
 	       struct adapl_listener **out);
 void shm_unlisten(struct adapl_listener *base);
 void shm_take_request(struct shm_conn *conn);
+int shm_open_port(struct adapl_qp *qp, uint32_t qpn, struct adapl_conn **conn);
 int shm_open_datagram(struct adapl_qp *qp, struct adapl_conn **conn);
 
 /* bell.c */

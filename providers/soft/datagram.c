@@ -24,6 +24,8 @@ struct header {
 	uint8_t solicited;
 };
 
+_Static_assert(sizeof(struct header) + SOFT_MTU == SOFT_MAX_DATAGRAM, "the header");
+
 static const struct header own_header = { { 'u', 'd' }, DATAGRAM_VERSION, 0 };
 
 static const uint64_t discard_pause = 20 * ADAPL_MS;
@@ -38,6 +40,7 @@ struct soft_ah {
 	bool stuck; /* its last datagram was dropped, so the next is not waited for */
 	socklen_t size;
 	struct sockaddr_storage addr;
+	struct soft_secret secret;
 };
 
 struct port {
@@ -47,6 +50,8 @@ struct port {
 	unsigned int retries;
 	uint32_t qpn;
 	enum soft_senders senders;
+	struct soft_cipher *cipher;
+	struct adapl_conn *local;
 	/* Nobody else reads meanwhile, or one would take what the other has peeked at. */
 	bool discarding;
 	pthread_t discarder;
@@ -55,6 +60,17 @@ struct port {
 static struct port *port_of(struct adapl_conn *conn)
 {
 	return adapl_container_of(conn, struct port, soft.conn);
+}
+
+static ssize_t send_message(const struct port *port, struct soft_ah *ah,
+			    const struct msghdr *message)
+{
+	if (port->local && ah->addr.ss_family == AF_UNIX)
+		port = port_of(port->local);
+	if (port->cipher)
+		return port->cipher->send(port->cipher, port->watch.fd, &ah->secret, message);
+	/* sendmsg() is a cancellation point. */
+	return syscall(SYS_sendmsg, port->watch.fd, message, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 /* Returns false if it is worth trying again. Any other failure is a datagram lost. */
@@ -69,9 +85,7 @@ static bool transmit(struct port *port, const struct adapl_wr *wr)
 	header.solicited = !!(wr->flags & ADAPL_WR_SOLICITED);
 	message.msg_iovlen =
 		1 + soft_to_iovec((struct soft_cursor){ wr->sge, 0 }, wr->length, iov + 1);
-	/* sendmsg() is a cancellation point. */
-	full = syscall(SYS_sendmsg, port->watch.fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 &&
-	       errno == EAGAIN;
+	full = send_message(port, ah, &message) < 0 && errno == EAGAIN;
 	if (full && !ah->stuck && port->retries++ < PATIENCE)
 		return false;
 	ah->stuck = full;
@@ -148,6 +162,8 @@ static ssize_t take(const struct port *port, struct msghdr *message, union crede
 	bool local = port->senders != SOFT_NETWORK, checks_user = port->senders == SOFT_OWN_USER;
 	ssize_t size;
 
+	if (port->cipher)
+		return port->cipher->receive(port->cipher, port->watch.fd, message);
 	/* With no room for more than credentials, no descriptor can be forced on us. */
 	message->msg_control = checks_user ? control : NULL;
 	message->msg_controllen = checks_user ? sizeof(*control) : 0;
@@ -251,6 +267,16 @@ uint32_t soft_datagram_qpn(struct adapl_conn *conn)
 	return port_of(conn)->qpn;
 }
 
+struct soft_cipher **soft_datagram_cipher(struct adapl_conn *conn)
+{
+	return &port_of(conn)->cipher;
+}
+
+struct adapl_conn **soft_datagram_local(struct adapl_conn *conn)
+{
+	return &port_of(conn)->local;
+}
+
 /* The shutdown refuses new datagrams, so the queue runs out. */
 static bool may_hold_descriptors(const struct port *port)
 {
@@ -285,7 +311,11 @@ void soft_datagram_disconnect(struct adapl_conn *conn)
 
 void soft_datagram_free(struct adapl_conn *conn)
 {
-	free(port_of(conn));
+	struct port *port = port_of(conn);
+
+	if (port->cipher)
+		port->cipher->destroy(port->cipher);
+	free(port);
 }
 
 struct adapl_ah *soft_create_ah(uint32_t qpn, const struct sockaddr *addr, socklen_t size)
@@ -300,7 +330,13 @@ struct adapl_ah *soft_create_ah(uint32_t qpn, const struct sockaddr *addr, sockl
 	return &ah->ah;
 }
 
+struct soft_secret *soft_ah_secret(struct adapl_ah *ah)
+{
+	return &adapl_container_of(ah, struct soft_ah, ah)->secret;
+}
+
 void soft_free_ah(struct adapl_ah *ah)
 {
+	explicit_bzero(soft_ah_secret(ah), sizeof(struct soft_secret));
 	free(adapl_container_of(ah, struct soft_ah, ah));
 }

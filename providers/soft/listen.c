@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
 
 #include "dapl/discard.h"
 #include "providers/soft/listen.h"
@@ -15,6 +16,8 @@ enum {
 };
 
 static const uint64_t shortage_pause = 20 * ADAPL_MS;
+/* For which a client that has shown the key is not dropped for another. It could be a replay. */
+static const uint64_t grace = 2000 * ADAPL_MS;
 
 static struct soft_client *oldest(const struct soft_listener *listener)
 {
@@ -27,25 +30,56 @@ void soft_client_heard(struct soft_client *client)
 	client->listener->num_silent--;
 }
 
-static void drop_oldest(struct soft_listener *listener)
+static void drop(struct soft_client *client)
 {
-	struct soft_client *client = oldest(listener);
-
 	soft_client_heard(client);
-	listener->ops->destroy(client);
+	client->listener->ops->destroy(client);
 }
 
-/* Its request may have come while we were busy, or stopped. */
-static void dismiss_oldest(struct soft_listener *listener, const char *cause)
+static bool is_dispensable(const struct soft_client *client)
 {
+	uint64_t time = client->listener->request_time;
+
+	return !client->has_key || client->due - time + MIN(grace, time) <= adapl_now();
+}
+
+/* Its request may have come while we were busy, or stopped. Returns whether it has left. */
+static bool dismiss(struct soft_client *client, const char *cause)
+{
+	struct soft_listener *listener = client->listener;
 	unsigned int before = listener->num_silent;
 
-	listener->ops->hear(oldest(listener));
+	listener->ops->hear(client);
 	if (listener->num_silent < before)
-		return;
+		return true;
+	if (!is_dispensable(client))
+		return false;
 	adapl_log(listener->ia, ADAPL_LOG_CM, "dropping a client that has sent no request: %s",
 		  cause);
-	drop_oldest(listener);
+	drop(client);
+	return true;
+}
+
+static struct soft_client *oldest_dispensable(const struct soft_listener *listener)
+{
+	for (struct adapl_list *node = listener->silent.next; node != &listener->silent;
+	     node = node->next) {
+		struct soft_client *client = adapl_container_of(node, struct soft_client, node);
+
+		if (is_dispensable(client))
+			return client;
+	}
+	return NULL;
+}
+
+static bool make_room(struct soft_listener *listener, const char *cause)
+{
+	struct soft_client *client;
+
+	while ((client = oldest_dispensable(listener)))
+		if (dismiss(client, cause))
+			return true;
+	return false;
 }
 
 static void expire(struct adapl_timer *timer)
@@ -54,7 +88,7 @@ static void expire(struct adapl_timer *timer)
 	uint64_t now = adapl_now();
 
 	while (listener->num_silent && oldest(listener)->due <= now)
-		dismiss_oldest(listener, "its time is up");
+		dismiss(oldest(listener), "its time is up");
 	if (listener->num_silent)
 		adapl_timer_start(listener->ia, timer, oldest(listener)->due - now);
 }
@@ -67,14 +101,15 @@ static void admit(struct soft_listener *listener, int fd)
 		return;
 	while (listener->num_silent &&
 	       !adapl_has_spare_descriptors(listener->ia, SPARE_DESCRIPTORS))
-		dismiss_oldest(listener, "descriptors are short");
+		if (!make_room(listener, "descriptors are short"))
+			break;
 	client->listener = listener;
 	client->due = adapl_now() + listener->request_time;
 	adapl_list_add(&listener->silent, &client->node);
 	listener->num_silent++;
 	listener->ops->hear(client);
 	if (listener->num_silent > SOFT_MAX_SILENT)
-		dismiss_oldest(listener, "there are too many");
+		make_room(listener, "there are too many");
 	if (listener->num_silent && !adapl_list_linked(&listener->expiry.node))
 		adapl_timer_start(listener->ia, &listener->expiry, listener->request_time);
 }
@@ -87,14 +122,19 @@ static void resume(struct adapl_timer *timer)
 }
 
 /* The socket stays readable, so without a pause the thread would spin. */
+static void pause_accepting(struct soft_listener *listener)
+{
+	adapl_watch_modify(listener->ia, &listener->watch, 0);
+	adapl_timer_start(listener->ia, &listener->resume, shortage_pause);
+}
+
 static void pause_for_shortage(struct soft_listener *listener, const char *cause)
 {
 	if (!listener->complained)
 		adapl_log(listener->ia, ADAPL_LOG_WARN, "connection requests have to wait: %s",
 			  cause);
 	listener->complained = true;
-	adapl_watch_modify(listener->ia, &listener->watch, 0);
-	adapl_timer_start(listener->ia, &listener->resume, shortage_pause);
+	pause_accepting(listener);
 }
 
 /* Only the first try is sure to have a client waiting; the others can lack a descriptor anyway. */
@@ -108,19 +148,22 @@ static void ready(struct adapl_watch *watch, uint32_t events)
 		return;
 	}
 	for (int i = 0; i < ACCEPT_BATCH; i++) {
-		int fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+		int fd, err;
 
+		if (listener->num_silent >= SOFT_MAX_SILENT && !oldest_dispensable(listener)) {
+			pause_accepting(listener);
+			return;
+		}
+		fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 		if (fd >= 0) {
 			listener->complained = false;
 			admit(listener, fd);
 			continue;
 		}
-		if (i || errno == EAGAIN || errno == ECONNABORTED)
-			return;
-		if (listener->num_silent)
-			dismiss_oldest(listener, strerror(errno));
-		else
-			pause_for_shortage(listener, strerror(errno));
+		err = errno;
+		if (!i && err != EAGAIN && err != ECONNABORTED &&
+		    !make_room(listener, strerror(err)))
+			pause_for_shortage(listener, strerror(err));
 		return;
 	}
 }
@@ -141,7 +184,7 @@ int soft_listener_start(struct soft_listener *listener, struct adapl_ia *ia,
 void soft_listener_stop(struct soft_listener *listener)
 {
 	while (listener->num_silent)
-		drop_oldest(listener);
+		drop(oldest(listener));
 	adapl_timer_stop(&listener->resume);
 	adapl_timer_stop(&listener->expiry);
 	adapl_watch_remove(listener->ia, &listener->watch);

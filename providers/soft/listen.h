@@ -17,6 +17,7 @@ struct soft_client {
 	struct soft_listener *listener;
 	struct adapl_list node;
 	uint64_t due;
+	bool has_key; /* it has shown that, and needs a round trip more for its request */
 };
 
 struct soft_listener_ops {

@@ -14,6 +14,7 @@ enum {
 	/* The end of a message, where programs keep the flag that they spin on. */
 	SOFT_TAIL = 8,
 	SOFT_MTU = 4096,
+	SOFT_MAX_DATAGRAM = SOFT_MTU + 4, /* with its header */
 };
 
 struct soft_device {
@@ -119,14 +120,34 @@ enum soft_senders {
 	SOFT_ANY_USER,
 };
 
+/* What a link's cipher keeps for the datagrams to one peer. */
+struct soft_secret {
+	uint64_t id;
+	uint8_t key[16];
+	uint64_t number;
+};
+
+/* Takes the place of sendmsg() and recvmsg() on a port. A forgery is received as 0 bytes. */
+struct soft_cipher {
+	ssize_t (*send)(struct soft_cipher *cipher, int fd, struct soft_secret *secret,
+			const struct msghdr *message);
+	ssize_t (*receive)(struct soft_cipher *cipher, int fd, const struct msghdr *message);
+	void (*destroy)(struct soft_cipher *cipher);
+};
+
 /* An endpoint's port on a bound datagram socket, which it owns if it succeeds. */
 int soft_datagram_open(struct soft_device *dev, struct adapl_qp *qp, int fd, uint32_t qpn,
 		       enum soft_senders senders, struct adapl_conn **conn);
 bool soft_is_datagram(struct adapl_conn *conn);
 uint32_t soft_datagram_qpn(struct adapl_conn *conn);
+/* NULL at first. The port owns what it is set to. */
+struct soft_cipher **soft_datagram_cipher(struct adapl_conn *conn);
+/* The same endpoint's port for Unix addresses, if it has two; NULL at first. */
+struct adapl_conn **soft_datagram_local(struct adapl_conn *conn);
 void soft_datagram_disconnect(struct adapl_conn *conn);
 void soft_datagram_free(struct adapl_conn *conn);
 struct adapl_ah *soft_create_ah(uint32_t qpn, const struct sockaddr *addr, socklen_t size);
+struct soft_secret *soft_ah_secret(struct adapl_ah *ah);
 void soft_free_ah(struct adapl_ah *ah);
 
 /* Whether a segment's region is still registered, and in that zone. */

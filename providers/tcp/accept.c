@@ -31,7 +31,7 @@ static void turn_down(struct tcp_conn *conn, const struct adapl_private_data *da
 		return;
 	conn->greeting = reply;
 	if (tcp_greet(conn, &reply, data))
-		tcp_drain(&conn->out, conn->watch.fd);
+		tcp_drain(&conn->out, conn->watch.fd, 0);
 }
 
 void tcp_reject(struct adapl_conn *base, struct adapl_private_data data)
@@ -91,7 +91,7 @@ int tcp_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_privat
 		return ENOMEM;
 	conn->greeting = reply;
 	/* A socket that has sent nothing yet takes this much whole. */
-	if (tcp_drain(&conn->out, conn->watch.fd) < 0 || tcp_buffered(&conn->out))
+	if (tcp_drain(&conn->out, conn->watch.fd, 0) < 0 || tcp_buffered(&conn->out))
 		return ECONNRESET;
 	if (reply.datagram) {
 		tcp_resolve(conn, far_port, no_data);

@@ -73,14 +73,14 @@ ssize_t tcp_fill(struct tcp_buffer *buffer, int fd, size_t most)
 	return length;
 }
 
-ssize_t tcp_drain(struct tcp_buffer *buffer, int fd)
+ssize_t tcp_drain(struct tcp_buffer *buffer, int fd, int flags)
 {
 	ssize_t length;
 
 	if (!tcp_buffered(buffer))
 		return 0;
 	length = syscall(SYS_sendto, fd, buffer->bytes + buffer->start, tcp_buffered(buffer),
-			 MSG_NOSIGNAL, NULL, 0);
+			 MSG_NOSIGNAL | flags, NULL, 0);
 	if (length < 0)
 		return errno == EAGAIN ? 0 : -errno;
 	tcp_consume(buffer, length);

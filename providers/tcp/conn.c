@@ -156,7 +156,8 @@ void tcp_start(struct tcp_conn *conn, struct adapl_private_data data)
 	}
 	conn->phase = TCP_UP;
 	conn->events = event.events;
-	conn->max_ulpdu = tcp_max_ulpdu(conn->watch.fd);
+	/* Frames do not line up with segments under TLS. */
+	conn->max_ulpdu = conn->tls ? MPA_MAX_ULPDU : tcp_max_ulpdu(conn->watch.fd);
 	if (!conn->delivery.by_read)
 		tcp_report_acks(conn->watch.fd);
 	adapl_list_del(&conn->node);
@@ -167,19 +168,6 @@ void tcp_start(struct tcp_conn *conn, struct adapl_private_data data)
 	adapl_conn_established(&conn->soft.conn, data);
 	/* A waiter of the auto provider sleeps elsewhere for as long as there is no socket. */
 	adapl_poll_again(dev->ia);
-}
-
-void tcp_resolve(struct tcp_conn *conn, uint16_t port, struct adapl_private_data data)
-{
-	union adapl_addr addr = conn->soft.conn.remote;
-	struct adapl_ah *ah;
-
-	adapl_addr_set_port(&addr, port);
-	ah = soft_create_ah(port, &addr.sa, adapl_addr_size(&addr));
-	if (ah)
-		adapl_conn_resolved(&conn->soft.conn, ah, data);
-	else
-		tcp_end(conn, ADAPL_END_REFUSED);
 }
 
 static bool is_broken(const struct tcp_conn *conn)
@@ -242,6 +230,7 @@ void tcp_disconnect(struct adapl_conn *base)
 		shutdown(fd, SHUT_RDWR);
 		close(fd);
 	} else {
+		tcp_tls_close(conn);
 		tcp_linger(conn->dev, fd, &conn->out);
 	}
 	conn->phase = TCP_CLOSED;
@@ -259,6 +248,7 @@ void tcp_free_conn(struct adapl_conn *base)
 	tcp_release(&conn->in);
 	tcp_release(&conn->parked);
 	tcp_release(&conn->out);
+	tcp_tls_free(conn->tls);
 	free(conn->debts);
 	free(conn);
 }

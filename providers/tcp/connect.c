@@ -17,7 +17,12 @@ static bool is_unreachable(int err)
 
 static void fail(struct tcp_conn *conn, int err)
 {
-	if (err == ECONNRESET && conn->phase == TCP_ASKING && conn->greeting.enhanced)
+	if (err == ECONNRESET && conn->phase == TCP_ASKING && conn->tls && !conn->has_input)
+		tcp_explain(
+			conn,
+			"the peer closed without answering TLS; an iWARP device needs security=none");
+	else if (err == ECONNRESET && conn->phase == TCP_ASKING && !conn->tls &&
+		 conn->greeting.enhanced)
 		adapl_conn_explain(
 			&conn->soft.conn,
 			"the peer closed without a reply; if it knows only revision 1 of MPA, use mpa=1");
@@ -88,14 +93,27 @@ static bool reached_itself(struct tcp_conn *conn)
 	       !strcmp(adapl_addr_text(&remote).text, adapl_addr_text(&base->local).text);
 }
 
-void tcp_send_request(struct tcp_conn *conn)
+/* The key is needed only once there is somebody to show it to. */
+static int check_connection(struct tcp_conn *conn)
 {
 	struct adapl_conn *base = &conn->soft.conn;
-	ssize_t sent = tcp_drain(&conn->out, conn->watch.fd);
+	int err = tcp_socket_error(conn->watch.fd);
 
+	if (err)
+		return err;
 	base->local_port = tcp_local_name(conn->watch.fd, &base->local);
-	if (sent < 0 || reached_itself(conn)) {
-		fail(conn, sent < 0 ? (int)-sent : ECONNREFUSED);
+	if (reached_itself(conn))
+		return ECONNREFUSED;
+	return conn->dev->security && !conn->tls ? tcp_tls_connect(conn) : 0;
+}
+
+void tcp_send_request(struct tcp_conn *conn)
+{
+	int err = check_connection(conn);
+	ssize_t sent = err ? -err : tcp_drain(&conn->out, conn->watch.fd, 0);
+
+	if (sent < 0) {
+		fail(conn, (int)-sent);
 	} else if (!tcp_buffered(&conn->out)) {
 		conn->phase = TCP_ASKING;
 		adapl_timer_stop(&conn->timer);

@@ -105,9 +105,9 @@ void tcp_frame_query(struct tcp_conn *conn)
 	if (!delivery->want || delivery->num_queries == TCP_MAX_QUERIES)
 		return;
 	if (!delivery->by_read) {
-		record_query(delivery, conn->framed);
-		/* TCP delays its acknowledgement of one segment, but not of a second. */
 		tcp_send_batch(conn);
+		record_query(delivery, conn->sent + tcp_buffered(&conn->out));
+		/* TCP delays its acknowledgement of one segment, but not of a second. */
 		tcp_frame_message(conn, RDMAP_WRITE, NULL, 0);
 	} else if (tcp_reads_out(conn) < conn->ord) {
 		tcp_frame_empty_read(conn);
@@ -131,13 +131,17 @@ void tcp_take_empty_response(struct tcp_conn *conn)
 void tcp_take_kernel_acks(struct tcp_conn *conn)
 {
 	struct tcp_delivery *delivery = &conn->delivery;
-	uint32_t unacked;
+	uint32_t unacked, end;
 
 	if (delivery->by_read || delivery->delivered == delivery->framed)
 		return;
-	unacked = conn->framed - conn->sent + tcp_in_flight(conn->watch.fd);
+	/* What could not be sent is in neither count. */
+	if (conn->error)
+		return;
+	unacked = tcp_buffered(&conn->out) + tcp_in_flight(conn->watch.fd);
+	end = conn->sent + tcp_buffered(&conn->out);
 	while (delivery->num_queries &&
-	       conn->framed - delivery->queries[delivery->first_query].mark >= unacked)
+	       end - delivery->queries[delivery->first_query].mark >= unacked)
 		answer_query(conn);
 	if (!unacked)
 		tcp_delivered(conn, delivery->framed);

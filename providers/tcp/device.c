@@ -18,7 +18,11 @@ enum {
 };
 
 const struct adapl_param tcp_params[TCP_PARAMS + 1] = {
-	[TCP_PARAM_CRC] = { "crc", "on", "on|off", "off: use CRCs only if the peer asks for them" },
+	[TCP_PARAM_SECURITY] = { "security", "tls", "tls|none",
+				 "none: standard iWARP, in the clear and open to anybody" },
+	[TCP_PARAM_KEY] = { "key", "", NULL, "the key's file, in place of ~/.config/anydapl/key" },
+	[TCP_PARAM_CRC] = { "crc", "auto", "auto|on|off",
+			    "whether to ask for CRCs; auto: only without TLS" },
 	[TCP_PARAM_TIMEOUT] = { "timeout", "30", NULL,
 				"seconds within which a silent peer breaks its connections" },
 	[TCP_PARAM_LOWPORTS] = { "lowports", "fold", "fold|direct",
@@ -27,6 +31,11 @@ const struct adapl_param tcp_params[TCP_PARAMS + 1] = {
 	[TCP_PARAM_IMMED] = { "immed", "native", "native|emulated",
 			      "emulated: for peers without the immediate data of RFC 7306" },
 };
+
+static bool uses_tls(const char *const *value)
+{
+	return !strcmp(value[TCP_PARAM_SECURITY], "tls");
+}
 
 static int configure(struct tcp_device *dev, const char *const *value)
 {
@@ -40,7 +49,8 @@ static int configure(struct tcp_device *dev, const char *const *value)
 		return EINVAL;
 	}
 	dev->timeout = timeout;
-	dev->crc = !strcmp(value[TCP_PARAM_CRC], "on");
+	dev->crc = !strcmp(value[TCP_PARAM_CRC], "auto") ? !uses_tls(value) :
+							   !strcmp(value[TCP_PARAM_CRC], "on");
 	dev->direct_ports = !strcmp(value[TCP_PARAM_LOWPORTS], "direct");
 	dev->enhanced = !strcmp(value[TCP_PARAM_MPA], "2");
 	return 0;
@@ -110,7 +120,38 @@ static void unwatch(struct tcp_device *dev, struct adapl_watch *watch)
 	close(watch->fd);
 }
 
-int tcp_device_init(struct tcp_device *dev, struct soft_device *soft, bool wildcard,
+static int open_descriptors(struct tcp_device *dev)
+{
+	int err = watch_idly(dev, &dev->set, epoll_create1(EPOLL_CLOEXEC));
+
+	if (err)
+		return err;
+	err = watch_idly(dev, &dev->bell, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+	if (err)
+		goto close_set;
+	err = watch_idly(dev, &dev->poll_timer,
+			 timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+	if (!err) {
+		dev->poll_timer.ready = tcp_take_timeout;
+		adapl_watch_modify(dev->ia, &dev->poll_timer, EPOLLIN);
+		return 0;
+	}
+	unwatch(dev, &dev->bell);
+close_set:
+	unwatch(dev, &dev->set);
+	return err;
+}
+
+static void describe(struct tcp_device *dev, const char *name)
+{
+	struct adapl_device *base = &dev->soft->dev;
+
+	dev->attrs[0] = (DAT_NAMED_ATTR){ "DAT_IB_DEVICE_NAME", name };
+	base->attrs = dev->attrs;
+	base->num_attrs = 1 + (dev->security ? tcp_describe_security(dev, dev->attrs + 1) : 0);
+}
+
+int tcp_device_init(struct tcp_device *dev, struct soft_device *soft, bool wildcard, bool alone,
 		    const char *const *value)
 {
 	int err;
@@ -126,32 +167,21 @@ int tcp_device_init(struct tcp_device *dev, struct soft_device *soft, bool wildc
 	err = configure(dev, value);
 	if (!err && !wildcard)
 		err = check_address(dev);
-	if (!err)
-		err = watch_idly(dev, &dev->set, epoll_create1(EPOLL_CLOEXEC));
+	if (!err && uses_tls(value))
+		err = tcp_security_init(dev, value[TCP_PARAM_KEY], alone);
 	if (err)
 		return err;
-	err = watch_idly(dev, &dev->bell, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-	if (err)
-		goto close_set;
-	err = watch_idly(dev, &dev->poll_timer,
-			 timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
-	if (err)
-		goto close_bell;
-	dev->poll_timer.ready = tcp_take_timeout;
-	adapl_watch_modify(dev->ia, &dev->poll_timer, EPOLLIN);
 	dev->batch = calloc(1, sizeof(*dev->batch));
-	if (dev->batch) {
-		if (wildcard)
-			use_default_route(&soft->dev.addr);
-		return 0;
+	err = dev->batch ? open_descriptors(dev) : ENOMEM;
+	if (err) {
+		free(dev->batch);
+		tcp_security_destroy(dev);
+		return err;
 	}
-	err = ENOMEM;
-	unwatch(dev, &dev->poll_timer);
-close_bell:
-	unwatch(dev, &dev->bell);
-close_set:
-	unwatch(dev, &dev->set);
-	return err;
+	if (wildcard)
+		use_default_route(&soft->dev.addr);
+	describe(dev, alone ? "tcp" : "auto");
+	return 0;
 }
 
 void tcp_device_destroy(struct tcp_device *dev)
@@ -162,4 +192,5 @@ void tcp_device_destroy(struct tcp_device *dev)
 	unwatch(dev, &dev->bell);
 	unwatch(dev, &dev->set);
 	free(dev->batch);
+	tcp_security_destroy(dev);
 }

@@ -11,6 +11,8 @@
 enum {
 	/* A shorter payload costs less to copy than to hand to the kernel as a piece of its own. */
 	MIN_REFERENCE = 2048,
+	/* The same under TLS, where each piece takes records of its own. */
+	MIN_TLS_REFERENCE = 16 << 10,
 	ANY_LENGTH = UINT8_MAX,
 };
 
@@ -86,7 +88,8 @@ void tcp_frame_segment(struct tcp_conn *conn, struct ddp_header header, struct s
 	struct tcp_batch *batch = conn->dev->batch;
 	uint32_t size = ddp_header_size(&header), padding = -length % 4, crc = UINT32_MAX;
 	/* The kernel has to send the very bytes that the CRC was taken of. */
-	bool copies = length < MIN_REFERENCE || (conn->crc && !steady);
+	bool copies =
+		length < (conn->tls ? MIN_TLS_REFERENCE : MIN_REFERENCE) || (conn->crc && !steady);
 	char *next = extend(batch, size + (copies ? length : 0)), *unsummed = next;
 
 	header.length = htobe16(size - sizeof(header.length) + length);
@@ -148,9 +151,14 @@ static void stop_sending(struct tcp_conn *conn, int err)
 	shutdown(conn->watch.fd, SHUT_RD);
 }
 
+static int send_flags(const struct tcp_conn *conn)
+{
+	return conn->acks.corking ? MSG_MORE : 0;
+}
+
 void tcp_send_queued(struct tcp_conn *conn)
 {
-	ssize_t sent = conn->mute ? 0 : tcp_drain(&conn->out, conn->watch.fd);
+	ssize_t sent = conn->mute ? 0 : tcp_drain(&conn->out, conn->watch.fd, send_flags(conn));
 
 	if (sent < 0)
 		stop_sending(conn, (int)-sent);
@@ -162,39 +170,45 @@ void tcp_send_queued(struct tcp_conn *conn)
 static size_t send_pieces(struct tcp_conn *conn, struct tcp_batch *batch)
 {
 	struct msghdr message = { .msg_iov = batch->pieces, .msg_iovlen = batch->count };
-	int flags = MSG_NOSIGNAL | (conn->acks.corking ? MSG_MORE : 0);
-	long sent;
+	int flags = MSG_NOSIGNAL | send_flags(conn);
+	long sent = batch->count == 1 ? syscall(SYS_sendto, conn->watch.fd, batch->copies,
+						(size_t)batch->length, flags, NULL, 0) :
+					syscall(SYS_sendmsg, conn->watch.fd, &message, flags);
 
-	if (batch->length >= TCP_LONG_CALL)
-		tcp_stop_timeout(conn->dev);
-	adapl_list_del(&conn->acks.corked_node);
-	sent = batch->count == 1 ? syscall(SYS_sendto, conn->watch.fd, batch->copies,
-					   (size_t)batch->length, flags, NULL, 0) :
-				   syscall(SYS_sendmsg, conn->watch.fd, &message, flags);
 	if (adapl_unlikely(sent < 0 && errno != EAGAIN))
 		stop_sending(conn, errno);
 	return MAX(sent, 0);
 }
 
 /* The rest is copied, so that no memory is used once the lock has been released. */
-void tcp_send_batch(struct tcp_conn *conn)
+static void queue_pieces(struct tcp_conn *conn, const struct tcp_batch *batch, size_t sent)
 {
-	struct tcp_batch *batch = conn->dev->batch;
-	size_t sent = conn->mute || tcp_buffered(&conn->out) || !batch->length ?
-			      0 :
-			      send_pieces(conn, batch);
-
-	conn->sent += sent;
 	for (unsigned int i = 0; i < batch->count && !conn->mute; i++) {
 		const struct iovec *piece = &batch->pieces[i];
 		size_t taken = MIN(sent, piece->iov_len);
 
 		sent -= taken;
 		if (taken < piece->iov_len &&
-		    !tcp_append(&conn->out, (char *)piece->iov_base + taken,
-				piece->iov_len - taken))
+		    !tcp_queue(conn, (char *)piece->iov_base + taken, piece->iov_len - taken))
 			stop_sending(conn, ENOMEM);
 	}
+}
+
+void tcp_send_batch(struct tcp_conn *conn)
+{
+	struct tcp_batch *batch = conn->dev->batch;
+	bool sends = batch->length && !conn->mute && !tcp_buffered(&conn->out);
+	size_t sent;
+
+	if (batch->length >= TCP_LONG_CALL)
+		tcp_stop_timeout(conn->dev);
+	if (sends)
+		adapl_list_del(&conn->acks.corked_node);
+	sent = sends && !conn->tls ? send_pieces(conn, batch) : 0;
+	conn->sent += sent;
+	queue_pieces(conn, batch, sent);
+	if (sends && conn->tls)
+		tcp_send_queued(conn);
 	batch->count = batch->length = batch->copied = 0;
 }
 

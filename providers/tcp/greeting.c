@@ -71,7 +71,7 @@ bool tcp_greet(struct tcp_conn *conn, const struct tcp_greeting *greeting,
 			bit_if(greeting->enhanced, MPA_ENHANCED);
 	header->revision = greeting->revision;
 	header->length = htobe16(end - bytes - sizeof(*header));
-	return tcp_append(&conn->out, bytes, end - bytes);
+	return tcp_queue(conn, bytes, end - bytes);
 }
 
 static int malformed(struct tcp_conn *conn, const char *cause)
@@ -113,7 +113,7 @@ static int decode_header(struct tcp_conn *conn, const struct mpa_header *header,
 int tcp_read_greeting(struct tcp_conn *conn, bool reply, struct tcp_greeting *greeting,
 		      struct adapl_private_data *data)
 {
-	ssize_t got = tcp_fill(&conn->in, conn->watch.fd, MAX_GREETING);
+	ssize_t got = tcp_read(conn, conn->dev->security ? TCP_FIRST_APPETITE : MAX_GREETING);
 	const struct mpa_header *header = (const struct mpa_header *)conn->in.bytes;
 	const struct mpa_limits *limits;
 	uint32_t length;

@@ -45,7 +45,7 @@ static bool advance(struct closing *closing)
 	int fd = closing->watch.fd;
 
 	tcp_clear_ack_reports(fd);
-	if (tcp_drain(&closing->out, fd) < 0)
+	if (tcp_drain(&closing->out, fd, 0) < 0)
 		return true;
 	if (!closing->shut && !tcp_buffered(&closing->out)) {
 		closing->shut = true;

@@ -15,8 +15,6 @@ struct adapter {
 	struct tcp_device tcp;
 };
 
-static const DAT_NAMED_ATTR attrs[] = { { "DAT_IB_DEVICE_NAME", "tcp" } };
-
 static struct adapter *adapter_of(struct adapl_device *dev)
 {
 	return adapl_container_of(dev, struct adapter, soft.dev);
@@ -37,9 +35,7 @@ static int init(struct adapter *adapter, struct adapl_ia *ia, const struct adapl
 	dev->caps.max_private_data = TCP_PRIVATE_DATA;
 	if (!strcmp(config->value[TCP_PARAM_IMMED], "emulated"))
 		dev->caps.immed_size = 0;
-	dev->attrs = attrs;
-	dev->num_attrs = 1;
-	return tcp_device_init(&adapter->tcp, &adapter->soft, wildcard, config->value);
+	return tcp_device_init(&adapter->tcp, &adapter->soft, wildcard, true, config->value);
 }
 
 static int open_device(struct adapl_ia *ia, const struct adapl_config *config,

@@ -145,6 +145,13 @@ void tcp_take_frames(struct tcp_conn *conn)
 	follow_input(conn);
 }
 
+static const char *cause_of(int err)
+{
+	if (err == EBADMSG)
+		return "a TLS record was altered on its way, to us or to the peer";
+	return err == ETIMEDOUT ? "the peer has stopped answering" : strerror(err);
+}
+
 /* iWARP has no message for a disconnect: it is the end of the stream, between two frames. */
 static void end_of_stream(struct tcp_conn *conn, int err)
 {
@@ -156,8 +163,7 @@ static void end_of_stream(struct tcp_conn *conn, int err)
 		conn->mute = err;
 		tcp_end(conn, ADAPL_END_DISCONNECTED);
 	} else if (err && err != ECONNRESET) {
-		soft_break(&conn->soft, DAT_DTO_SUCCESS,
-			   err == ETIMEDOUT ? "the peer has stopped answering" : strerror(err));
+		soft_break(&conn->soft, DAT_DTO_SUCCESS, cause_of(err));
 	} else {
 		adapl_log(conn->dev->ia, ADAPL_LOG_CM, "%s has gone without disconnecting",
 			  adapl_addr_text(&conn->soft.conn.remote).text);
@@ -173,7 +179,7 @@ static void establish_others(struct tcp_device *dev)
 {
 	adapl_list_for_each(node, &dev->starting) {
 		struct tcp_conn *conn = adapl_container_of(node, struct tcp_conn, node);
-		ssize_t length = tcp_fill(&conn->in, conn->watch.fd, conn->appetite);
+		ssize_t length = tcp_read(conn, conn->appetite);
 
 		if (length > 0)
 			tcp_take_frames(conn);
@@ -198,7 +204,7 @@ static ssize_t read_socket(struct tcp_conn *conn)
 
 	if (conn->long_reads)
 		tcp_stop_timeout(conn->dev);
-	length = tcp_fill(&conn->in, conn->watch.fd, read_size(conn));
+	length = tcp_read(conn, read_size(conn));
 	conn->long_reads = length >= TCP_LONG_CALL;
 	if (conn->long_reads)
 		tcp_stop_timeout(conn->dev);

@@ -17,8 +17,6 @@
 #endif
 
 enum {
-	/* The kernel gives what net.core.rmem_max allows of this. */
-	DATAGRAM_SPACE = 4 << 20,
 	/* The most seconds that it allows between two retransmissions or probes. */
 	MAX_RTO = 120,
 	REPORT_BATCH = 64,
@@ -145,6 +143,14 @@ uint32_t tcp_max_ulpdu(int fd)
 	return MIN(MAX(mss - mss % 4 - overhead, MPA_MIN_ULPDU), MPA_MAX_ULPDU);
 }
 
+int tcp_socket_error(int fd)
+{
+	int err = 0;
+
+	return getsockopt(fd, SOL_SOCKET, SO_ERROR, &err, &(socklen_t){ sizeof(err) }) ? errno :
+											 err;
+}
+
 uint32_t tcp_in_flight(int fd)
 {
 	int bytes = 0;
@@ -186,22 +192,4 @@ bool tcp_is_silent(int fd, uint64_t time)
 	getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) });
 	return (info.tcpi_unacked || info.tcpi_probes > 1) &&
 	       MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * ADAPL_MS >= time;
-}
-
-/* An endpoint's number is its UDP port. */
-int tcp_open_datagram(struct tcp_device *dev, struct adapl_qp *qp, struct adapl_conn **conn)
-{
-	int fd = tcp_bound_socket(SOCK_DGRAM, dev->wildcard ? NULL : &dev->soft->dev.addr, 0), err;
-	union adapl_addr name = { 0 };
-
-	if (fd < 0) {
-		adapl_log(dev->ia, ADAPL_LOG_ERROR, "no UDP socket for the endpoint: %s",
-			  strerror(-fd));
-		return fd == -EADDRINUSE ? EAGAIN : -fd;
-	}
-	set_option(fd, SOL_SOCKET, SO_RCVBUF, DATAGRAM_SPACE);
-	err = soft_datagram_open(dev->soft, qp, fd, tcp_local_name(fd, &name), SOFT_NETWORK, conn);
-	if (err)
-		close(fd);
-	return err;
 }

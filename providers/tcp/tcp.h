@@ -12,6 +12,7 @@
 
 enum {
 	TCP_MAX_CONNS = 1 << 16,
+	TCP_SECURITY_ATTRS = 4,
 	/* What a rejection leaves, after the limits and its own header. */
 	TCP_PRIVATE_DATA = MPA_MAX_PRIVATE_DATA - 8,
 	/* Bytes of requests that may wait for receives, on all connections, while those are read.
@@ -36,6 +37,8 @@ enum {
 };
 
 enum tcp_param {
+	TCP_PARAM_SECURITY,
+	TCP_PARAM_KEY,
 	TCP_PARAM_CRC,
 	TCP_PARAM_TIMEOUT,
 	TCP_PARAM_LOWPORTS,
@@ -76,6 +79,8 @@ struct tcp_device {
 	struct adapl_list bulky; /* connections with more than TCP_IDLE_SPACE */
 	struct adapl_timer trim;
 	struct tcp_batch *batch;
+	struct tcp_security *security; /* NULL with security=none */
+	DAT_NAMED_ATTR attrs[1 + TCP_SECURITY_ATTRS];
 
 	bool wildcard, crc, direct_ports, enhanced;
 	unsigned int timeout; /* seconds */
@@ -178,6 +183,8 @@ struct tcp_conn {
 		TCP_PEER_ANYDAPL,
 		TCP_PEER_FOREIGN,
 	} peer;
+	struct tcp_tls *tls; /* NULL until the handshake starts */
+	bool has_input;
 	bool crc;
 	uint32_t events; /* what the device's set watches it for */
 
@@ -191,8 +198,9 @@ struct tcp_conn {
 	bool long_reads;	  /* the last read was of TCP_LONG_CALL or more */
 	struct tcp_acks acks;
 
-	struct tcp_buffer out; /* what the socket has not taken of the last batch */
-	uint32_t framed, sent; /* positions in the stream */
+	struct tcp_buffer out; /* what the socket has not taken; under TLS, records */
+	uint32_t framed;       /* bytes of frames */
+	uint32_t sent;	       /* bytes that the socket has taken */
 	uint32_t msn_out[RDMAP_QUEUES];
 	uint32_t max_ulpdu;
 	uint32_t request_offset, response_offset; /* at most one is not 0 */
@@ -297,12 +305,48 @@ void tcp_release(struct tcp_buffer *buffer);
 void tcp_shrink(struct tcp_buffer *buffer);
 /* These two return the bytes moved, or an errno value negated. */
 ssize_t tcp_fill(struct tcp_buffer *buffer, int fd, size_t most);
-ssize_t tcp_drain(struct tcp_buffer *buffer, int fd);
+ssize_t tcp_drain(struct tcp_buffer *buffer, int fd, int flags);
+
+/* stream.c */
+/* Reads the socket once, into `in`. It returns as tcp_fill() does, though TLS may add nothing. */
+ssize_t tcp_read(struct tcp_conn *conn, size_t most);
+/* Adds to `out`. */
+bool tcp_queue(struct tcp_conn *conn, const void *bytes, size_t length);
+/* For a client that has no TLS connection. */
+void tcp_queue_alert(struct tcp_conn *conn, uint8_t description);
+/* EPROTO: only one of the two ends speaks TLS. */
+int tcp_check_first_byte(struct tcp_conn *conn, char byte);
+/* Says why a handshake has failed, at either end. */
+void tcp_explain(struct tcp_conn *conn, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/* security.c */
+/* Unless the key is `required`, one that is unfit is refused only when it is needed. */
+int tcp_security_init(struct tcp_device *dev, const char *key_file, bool required);
+void tcp_security_destroy(struct tcp_device *dev);
+/* Fills TCP_SECURITY_ATTRS attributes, whose values follow the key's state. */
+unsigned int tcp_describe_security(const struct tcp_device *dev, DAT_NAMED_ATTR *attrs);
+
+/* tls.c */
+/* Starts the handshake. What is in `out` is sent when that has ended. */
+int tcp_tls_connect(struct tcp_conn *conn);
+ssize_t tcp_tls_read(struct tcp_conn *conn, size_t most);
+bool tcp_tls_write(struct tcp_conn *conn, const void *bytes, size_t length);
+void tcp_tls_close(struct tcp_conn *conn);
+void tcp_tls_free(struct tcp_tls *tls);
+
+/* datagram.c */
+int tcp_open_datagram(struct tcp_device *dev, struct adapl_qp *qp, struct adapl_conn **conn);
+/* Ends the exchange between two datagram endpoints. */
+void tcp_resolve(struct tcp_conn *conn, uint16_t port, struct adapl_private_data data);
 
 /* device.c */
 extern const struct adapl_param tcp_params[TCP_PARAMS + 1];
-/* `soft` has its address, unless that is the `wildcard`. `value` is in the order of the table. */
-int tcp_device_init(struct tcp_device *dev, struct soft_device *soft, bool wildcard,
+/*
+ * `soft` has its address, unless that is the `wildcard`. The link is the adapter's only one if it
+ * is `alone`. `value` is in the order of the table.
+ */
+int tcp_device_init(struct tcp_device *dev, struct soft_device *soft, bool wildcard, bool alone,
 		    const char *const *value);
 void tcp_device_destroy(struct tcp_device *dev);
 
@@ -316,6 +360,7 @@ void tcp_tune(const struct tcp_device *dev, int fd);
 uint16_t tcp_local_name(int fd, union adapl_addr *addr);
 uint16_t tcp_remote_name(int fd, union adapl_addr *addr);
 uint32_t tcp_max_ulpdu(int fd);
+int tcp_socket_error(int fd);
 /* The bytes that the peer's kernel has yet to acknowledge. */
 uint32_t tcp_in_flight(int fd);
 /* Has each acknowledgement raise EPOLLERR until it is cleared. */
@@ -326,7 +371,6 @@ bool tcp_clear_ack_reports(int fd);
 void tcp_push(int fd);
 /* Whether it has left something unanswered, and sent nothing for that long. */
 bool tcp_is_silent(int fd, uint64_t time);
-int tcp_open_datagram(struct tcp_device *dev, struct adapl_qp *qp, struct adapl_conn **conn);
 
 /* greeting.c */
 /* Queues it. A rejection with `data` is the consumer's; without, the provider's. */
@@ -343,8 +387,6 @@ int tcp_conn_create(struct tcp_device *dev, int fd, uint32_t events, struct tcp_
 void tcp_conn_destroy(struct tcp_conn *conn);
 /* Reports the connection established, or else breaks it. */
 void tcp_start(struct tcp_conn *conn, struct adapl_private_data data);
-/* Ends the exchange between two datagram endpoints. */
-void tcp_resolve(struct tcp_conn *conn, uint16_t port, struct adapl_private_data data);
 /* Has the peer watched until it has acknowledged all that was sent. */
 void tcp_expect_acknowledgement(struct tcp_conn *conn);
 /* Has the peer probed for as long as the connection is stalled. */

@@ -31,6 +31,20 @@ static void add_immediate(json_object *immediate, const DAT_PROVIDER_ATTR *provi
 	info_set(immediate, "mode", mode);
 }
 
+static void set_unless_empty(json_object *object, const char *key, const char *text)
+{
+	info_set(object, key, text && *text ? text : NULL);
+}
+
+static void add_security(json_object *security, const DAT_PROVIDER_ATTR *provider)
+{
+	info_set(security, "mode", dat_ext_provider_attr(provider, DAT_ATTR_SECURITY));
+	set_unless_empty(security, "key", dat_ext_provider_attr(provider, DAT_ATTR_KEY_FILE));
+	set_unless_empty(security, "fingerprint",
+			 dat_ext_provider_attr(provider, DAT_ATTR_KEY_FINGERPRINT));
+	set_unless_empty(security, "fault", dat_ext_provider_attr(provider, DAT_ATTR_KEY_FAULT));
+}
+
 static void add_limits(json_object *limits, const DAT_IA_ATTR *ia,
 		       const DAT_PROVIDER_ATTR *provider)
 {
@@ -72,6 +86,7 @@ json_object *info_describe(const DAT_IA_ATTR *ia, const DAT_PROVIDER_ATTR *provi
 	info_set(adapter, "provider", provider->provider_name);
 	add_address(adapter, ia->ia_address_ptr);
 	add_immediate(info_add_object(adapter, "immediate_data"), provider);
+	add_security(info_add_object(adapter, "security"), provider);
 	add_limits(info_add_object(adapter, "limits"), ia, provider);
 	attributes = info_add_object(adapter, "attributes");
 	add_named(attributes, provider->provider_specific_attr,

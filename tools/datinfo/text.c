@@ -39,6 +39,25 @@ static void print_params(json_object *params)
 	}
 }
 
+static void print_security(json_object *security)
+{
+	if (info_is(security, "mode", "none"))
+		info_line("    security none: anybody who reaches it can connect");
+	if (info_is(security, "mode", "user"))
+		info_line("    security user: only this user can connect");
+	if (!info_is(security, "mode", "tls"))
+		return;
+	info_line("    security tls: only holders of the key can connect over the network");
+	if (info_get(security, "fingerprint"))
+		info_line("    key      %s, fingerprint %s", info_get(security, "key"),
+			  info_get(security, "fingerprint"));
+	else if (info_get(security, "fault"))
+		info_line("    key      %s", info_get(security, "fault"));
+	else
+		info_line("    key      %s, to be made when first needed",
+			  info_get(security, "key"));
+}
+
 static void print_summary(json_object *adapter)
 {
 	json_object *immediate = json_object_object_get(adapter, "immediate_data");
@@ -47,6 +66,7 @@ static void print_summary(json_object *adapter)
 		  info_get(adapter, "provider"),
 		  or_else(info_get(adapter, "address"), "no IP address"),
 		  info_get(immediate, "size"), info_get(immediate, "mode"));
+	print_security(json_object_object_get(adapter, "security"));
 }
 
 static void print_details(json_object *entry)

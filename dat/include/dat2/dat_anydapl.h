@@ -20,6 +20,12 @@ extern "C" {
 /* Provider-specific attributes. These two hold a byte count and native, emulated or none. */
 #define DAT_ATTR_IMMED_DATA_SIZE "DAT_IMMED_DATA_SIZE"
 #define DAT_ATTR_IMMED_DATA_MODE "DAT_IMMED_DATA_MODE"
+/* Whom the adapter admits. tls: holders of the key. user: its own user. none: anybody. */
+#define DAT_ATTR_SECURITY "DAT_SECURITY"
+/* With tls. The fingerprint is empty until there is a key, and the fault unless that is unfit. */
+#define DAT_ATTR_KEY_FILE "DAT_KEY_FILE"
+#define DAT_ATTR_KEY_FINGERPRINT "DAT_KEY_FINGERPRINT"
+#define DAT_ATTR_KEY_FAULT "DAT_KEY_FAULT"
 /* The rest hold TRUE or FALSE. A send waits for a receive that is posted late. */
 #define DAT_ATTR_SEND_WAITS "DAT_SEND_WAITS"
 /* A successful write is in the target's memory, and a successful send has its receive. */
