@@ -263,7 +263,7 @@ static inline bool tcp_is_stalled(const struct tcp_conn *conn)
 	if (adapl_likely(!conn->blocked || !tcp_is_over_budget(conn->dev)))
 		return false;
 	return conn->peer != TCP_PEER_ANYDAPL || !conn->soft.qp->sq.head ||
-	       tcp_buffered(&conn->parked) > 2 * TCP_UNCREDITED_BYTES;
+	       tcp_buffered(&conn->parked) > (size_t)2 * TCP_UNCREDITED_BYTES;
 }
 
 static inline void tcp_want_ack(struct tcp_conn *conn)
