@@ -110,10 +110,11 @@ def figure(output: str, first_field: str, column: int) -> float:
 @contextmanager
 def adapter(machine: Machine, provider: str, parameters: str) -> Iterator[Environment]:
     """An environment in which the adapter "bench" is that provider, on loopback."""
-    with tempfile.NamedTemporaryFile("w", suffix=".conf") as conf:
-        print(f"bench u2.0 threadsafe default libdapl{provider}.so.2 anydapl.2.0",
-              f'"127.0.0.1 {parameters}" ""', file=conf, flush=True)
-        yield {**os.environ, "DAT_OVERRIDE": conf.name,
+    with tempfile.TemporaryDirectory() as scratch:
+        conf = Path(scratch, "dat.conf")
+        conf.write_text(f"bench u2.0 threadsafe default libdapl{provider}.so.2 anydapl.2.0 "
+                        f'"127.0.0.1 {parameters}" ""\n')
+        yield {**os.environ, "DAT_OVERRIDE": str(conf), "XDG_CONFIG_HOME": scratch,
                "LD_LIBRARY_PATH": str(machine.build / ".libs")}
 
 

@@ -40,23 +40,25 @@ PLOTS = {"latency": "Latency of a send on shm (lower is better)",
 CACHE_LINE = Limit("cacheline_latency", "one cache line")
 FUTEX = Limit("futex_latency", "futex hand-off")
 SEND_STREAM = Datperf("send", "stream")
+CLEAR = "security=none crc=off"
 BLOCKING = Datperf("send", "latency", "--blocking")
 
 
-def tcp_rows(suffix: str, crc: str) -> list[Row]:
-    """No other contender checksums its data. libfabric's program only plays ping-pong."""
-    latency, stream = (Datperf("send", test, provider="tcp", parameters=f"crc={crc}")
+def tcp_rows(suffix: str, parameters: str) -> list[Row]:
+    """No other contender encrypts or checksums. libfabric's program only plays ping-pong."""
+    latency, stream = (Datperf("send", test, provider="tcp", parameters=parameters)
                        for test in ("latency", "stream"))
-    without_crc = [replace(stream, parameters="crc=off", label="anydapl, CRC off")] * (crc == "on")
+    clear = [replace(stream, parameters=CLEAR, label=f"anydapl, {CLEAR}")] * (parameters != CLEAR)
+    how = parameters or "TLS"
     return [
-        Row(f"tcp-latency{suffix}", f"8-byte send, CRC {crc}", Unit.LATENCY, 8, latency,
+        Row(f"tcp-latency{suffix}", f"8-byte send, {how}", Unit.LATENCY, 8, latency,
             [Ucx("tag_lat", "tcp"), Libfabric("tcp", "msg", 30_000),
              Limit("tcp_spin_latency", "spinning on a socket")]),
-        Row(f"tcp-rate{suffix}", f"8-byte sends, CRC {crc}", Unit.RATE, 8, stream,
+        Row(f"tcp-rate{suffix}", f"8-byte sends, {how}", Unit.RATE, 8, stream,
             [Ucx("tag_bw", "tcp"), Limit("tcp_8", "a bare socket, one send each")]),
-        Row(f"tcp-1m{suffix}", f"1 MiB sends, CRC {crc}", Unit.BANDWIDTH, MIB, stream,
-            [Ucx("tag_bw", "tcp"), Limit("tcp_1m", "a bare socket"), *without_crc]),
-        Row(f"tcp-1m-latency{suffix}", f"1 MiB send, CRC {crc}", Unit.LATENCY, MIB, latency,
+        Row(f"tcp-1m{suffix}", f"1 MiB sends, {how}", Unit.BANDWIDTH, MIB, stream,
+            [Ucx("tag_bw", "tcp"), Limit("tcp_1m", "a bare socket"), *clear]),
+        Row(f"tcp-1m-latency{suffix}", f"1 MiB send, {how}", Unit.LATENCY, MIB, latency,
             [Ucx("tag_lat", "tcp"), Libfabric("tcp", "msg", 500)]),
     ]
 
@@ -104,6 +106,8 @@ ROWS = [
     *(Row(f"sweep-stream-{1 << power}", f"{1 << power}-byte sends on shm", Unit.BANDWIDTH,
           1 << power, SEND_STREAM, [Ucx("tag_bw")], plot="bandwidth") for power in range(25)),
 
-    *tcp_rows("", "off"),
-    *tcp_rows("-crc", "on"),
+    *tcp_rows("", ""),
+    Row("tcp-connect", "connections made by dtestcm, TLS", Unit.CONNECTIONS, 0, Dtestcm("tcp"), []),
+    *tcp_rows("-none", CLEAR),
+    *tcp_rows("-crc", "security=none"),
 ]
