@@ -40,6 +40,29 @@ bool adapl_addr_is_loopback(const union adapl_addr *addr)
 	return ntohl(addr->in.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
+bool adapl_addr_is_link_local(const union adapl_addr *addr)
+{
+	if (addr->sa.sa_family == AF_INET6)
+		return IN6_IS_ADDR_LINKLOCAL(&addr->in6.sin6_addr);
+	return ntohl(addr->in.sin_addr.s_addr) >> 16 == (169 << 8 | 254);
+}
+
+bool adapl_addr_is_wildcard(const union adapl_addr *addr)
+{
+	if (addr->sa.sa_family == AF_INET6)
+		return IN6_IS_ADDR_UNSPECIFIED(&addr->in6.sin6_addr);
+	return addr->in.sin_addr.s_addr == htonl(INADDR_ANY);
+}
+
+bool adapl_addr_equal(const union adapl_addr *a, const union adapl_addr *b)
+{
+	if (a->sa.sa_family != b->sa.sa_family)
+		return false;
+	if (a->sa.sa_family == AF_INET6)
+		return IN6_ARE_ADDR_EQUAL(&a->in6.sin6_addr, &b->in6.sin6_addr);
+	return a->in.sin_addr.s_addr == b->in.sin_addr.s_addr;
+}
+
 DAT_RETURN adapl_addr_import(union adapl_addr *addr, const struct sockaddr *from)
 {
 	sa_family_t family;

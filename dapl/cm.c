@@ -188,12 +188,12 @@ static int try_connect(struct adapl_cm *cm)
 	int err;
 
 	free_conn(cm);
-	adapl_failure_reset(cm);
+	adapl_failure_begin(cm);
 	err = ia->ops->connect(&cm->ep->qp, &cm->remote, cm->remote_port, data, &conn);
+	adapl_failure_end(ia, err);
 	if (!err) {
 		uint64_t now = adapl_now();
 
-		adapl_failure_reset(cm);
 		attach(cm, conn);
 		ia->counters[DCNT_IA_CM_REQ_TX]++;
 		if (cm->deadline != ADAPL_NEVER)

@@ -41,8 +41,29 @@ struct adapl_peer {
 	struct adapl_cm cm;
 };
 
+/* Where generated qualifiers come from. */
+struct adapl_ports {
+	struct adapl_port_range range;
+	char reserved[4096]; /* as in ip_local_reserved_ports: 5000,6000-6009 */
+};
+
 /* addr.c */
 DAT_RETURN adapl_addr_import(union adapl_addr *addr, const struct sockaddr *from);
+
+/* interface.c */
+/* Returns 0 if `where` is an interface that is up and has an address, or is such an address. */
+int adapl_interface_check(const char *where);
+
+/* route.c */
+/* `fd` is a NETLINK_ROUTE socket. ENETUNREACH: there is no default route. */
+int adapl_route_source(int fd, int family, union adapl_addr *addr);
+
+/* ports.c */
+/* Takes LOW-HIGH. */
+int adapl_ports_parse(const char *text, struct adapl_port_range *range);
+/* The adapter's own range, or else the kernel's. */
+int adapl_ports_get(const struct adapl_ia *ia, struct adapl_ports *ports);
+bool adapl_port_is_reserved(const struct adapl_ports *ports, unsigned int port);
 
 /* cm.c */
 DAT_RETURN adapl_private_data_check(const struct adapl_ia *ia, DAT_COUNT size, const void *bytes,
@@ -71,8 +92,11 @@ void adapl_ep_established(struct adapl_ep *ep);
 void adapl_ep_ended(struct adapl_ep *ep, DAT_EVENT_NUMBER number, bool was_up);
 
 /* failure.c */
-/* Forgets any cause, and makes `cm` the subject of adapl_connect_explain(). */
-void adapl_failure_reset(const struct adapl_cm *cm);
+/* Around a transport's `connect`, whose first error or warning is kept as the cause. */
+void adapl_failure_begin(const struct adapl_cm *cm);
+void adapl_failure_end(struct adapl_ia *ia, int err);
+/* Returns whether it has kept the line. */
+bool adapl_failure_capture(const char *line);
 /* `cause` serves if the transport gave none. */
 void adapl_failure_log(const struct adapl_cm *cm, enum adapl_log_type type, const char *cause);
 

@@ -6,12 +6,32 @@
 
 #include "dapl/cm.h"
 
-void adapl_failure_reset(const struct adapl_cm *cm)
-{
-	struct adapl_failure *failure = &cm->ep->obj.ia->failure;
+/* Set while this thread is in a transport's `connect`. */
+static _Thread_local struct adapl_failure *capturing;
 
-	failure->cm = cm;
-	failure->cause[0] = '\0';
+void adapl_failure_begin(const struct adapl_cm *cm)
+{
+	capturing = &cm->ep->obj.ia->failure;
+	capturing->cm = cm;
+	capturing->cause[0] = '\0';
+}
+
+bool adapl_failure_capture(const char *line)
+{
+	if (!capturing || capturing->cause[0])
+		return false;
+	(void)snprintf(capturing->cause, sizeof(capturing->cause), "%.*s",
+		       (int)sizeof(capturing->cause) - 1, line);
+	return true;
+}
+
+void adapl_failure_end(struct adapl_ia *ia, int err)
+{
+	capturing = NULL;
+	if (err || !ia->failure.cause[0])
+		return;
+	adapl_log_limited(ia, ADAPL_LOG_WARN, "%s", ia->failure.cause);
+	ia->failure.cause[0] = '\0';
 }
 
 bool adapl_conn_explain(struct adapl_conn *conn, const char *format, ...)

@@ -28,16 +28,16 @@ static void unlock_and_free(struct adapl_ia *ia)
 	adapl_work_release(ia);
 	adapl_keymap_destroy(&ia->lmrs);
 	adapl_keymap_destroy(&ia->rmrs);
-	free(ia->config_text);
+	adapl_config_free(ia);
 	adapl_unlock(ia);
 	adapl_fork_forget(ia);
 	adapl_object_recycle(&ia->obj, ADAPL_IA);
 }
 
 /* The thread starts last, so that the transport can set itself up single-threaded. */
-static int start(struct adapl_ia *ia)
+static int start(struct adapl_ia *ia, const char *replaced)
 {
-	int err = adapl_config_parse(ia);
+	int err = adapl_config_parse(ia, replaced);
 
 	if (err)
 		return err;
@@ -49,6 +49,8 @@ static int start(struct adapl_ia *ia)
 		return err;
 	}
 	err = ia->ops->open(ia, &ia->config, &ia->dev);
+	if (err == EINVAL)
+		adapl_config_log_overrides(ia);
 	if (err)
 		goto destroy_loop;
 	ia->dev->ia = ia;
@@ -94,7 +96,7 @@ static DAT_RETURN open_error(int err)
 }
 
 static DAT_RETURN open_adapter(struct adapl_instance *instance, DAT_COUNT qlen,
-			       DAT_EVD_HANDLE *async_evd, DAT_IA_HANDLE *out)
+			       DAT_EVD_HANDLE *async_evd, DAT_IA_HANDLE *out, const char *replaced)
 {
 	struct adapl_ia *ia = adapl_object_alloc(ADAPL_IA);
 	DAT_RETURN ret;
@@ -108,7 +110,7 @@ static DAT_RETURN open_adapter(struct adapl_instance *instance, DAT_COUNT qlen,
 	}
 	adapl_lock(ia);
 	init(ia, instance);
-	err = start(ia);
+	err = start(ia, replaced);
 	if (err) {
 		unlock_and_free(ia);
 		return open_error(err);
@@ -126,8 +128,8 @@ static DAT_RETURN open_adapter(struct adapl_instance *instance, DAT_COUNT qlen,
 	return DAT_SUCCESS;
 }
 
-DAT_RETURN adapl_ia_open(DAT_NAME_PTR name, DAT_COUNT qlen, DAT_EVD_HANDLE *async_evd,
-			 DAT_IA_HANDLE *out)
+DAT_RETURN adapl_ia_open_instead(DAT_NAME_PTR name, DAT_COUNT qlen, DAT_EVD_HANDLE *async_evd,
+				 DAT_IA_HANDLE *out, const char *replaced)
 {
 	struct adapl_instance *instance = adapl_instance_find(name);
 	int cancel_state;
@@ -138,9 +140,15 @@ DAT_RETURN adapl_ia_open(DAT_NAME_PTR name, DAT_COUNT qlen, DAT_EVD_HANDLE *asyn
 	if (!async_evd || !out)
 		return adapl_bad_arg(async_evd ? 4 : 3);
 	cancel_state = adapl_cancel_off();
-	ret = open_adapter(instance, qlen, async_evd, out);
+	ret = open_adapter(instance, qlen, async_evd, out, replaced);
 	adapl_cancel_restore(cancel_state);
 	return ret;
+}
+
+DAT_RETURN adapl_ia_open(DAT_NAME_PTR name, DAT_COUNT qlen, DAT_EVD_HANDLE *async_evd,
+			 DAT_IA_HANDLE *out)
+{
+	return adapl_ia_open_instead(name, qlen, async_evd, out, NULL);
 }
 
 /* Requests, and the endpoints made for them, are not the consumer's to free. */

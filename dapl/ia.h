@@ -3,6 +3,7 @@
 #ifndef ADAPL_IA_H
 #define ADAPL_IA_H
 
+#include <errno.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/epoll.h>
@@ -85,6 +86,17 @@ struct adapl_progress {
 	unsigned int sleeps;
 };
 
+struct adapl_port_range {
+	uint16_t low, high;
+};
+
+/* An environment variable that overrides a part of field 7. */
+struct adapl_override {
+	struct adapl_override *next;
+	const char *value; /* follows the name */
+	char name[];
+};
+
 struct adapl_log_limit {
 	uint64_t history[ADAPL_LOG_HISTORY]; /* hashes of the last lines printed */
 	unsigned int printed;
@@ -114,8 +126,11 @@ struct adapl_ia {
 
 	struct adapl_instance *instance;
 	struct adapl_config config;
-	char *config_text;
-	struct adapl_evd *async_evd; /* NULL after DAT_EVD_ASYNC_EXISTS */
+	char *config_text, *replaced_text; /* field 7 of its entry, and of one that it replaces */
+	struct adapl_override *overrides;
+	const char *ports_text;
+	struct adapl_port_range ports; /* zeros for the kernel's */
+	struct adapl_evd *async_evd;   /* NULL after DAT_EVD_ASYNC_EXISTS */
 	bool owns_async_evd;
 	struct adapl_wq outbox; /* what the thread has to deliver without the lock */
 	struct adapl_list objects[ADAPL_KINDS];
@@ -201,7 +216,16 @@ static inline DAT_RETURN adapl_leave(struct adapl_ia *ia, DAT_RETURN ret)
 	return ret;
 }
 
+static inline bool adapl_is_shortage(int err)
+{
+	return err == ENOMEM || err == ENOBUFS || err == EMFILE || err == ENFILE;
+}
+
 /* ia.c */
+/* The registry looks this up, to open a DAT_FALLBACK in place of an entry with that field 7. */
+ADAPL_API DAT_RETURN adapl_ia_open_instead(DAT_NAME_PTR name, DAT_COUNT qlen,
+					   DAT_EVD_HANDLE *async_evd, DAT_IA_HANDLE *out,
+					   const char *replaced);
 DAT_IA_HANDLE adapl_ia_handle(struct adapl_ia *ia);
 
 /* ia_query.c */
@@ -225,7 +249,13 @@ void adapl_check_caps(struct adapl_ia *ia);
 struct adapl_instance *adapl_instance_find(const char *name);
 
 /* config.c */
-int adapl_config_parse(struct adapl_ia *ia);
+/* `replaced` is field 7 of the entry that this adapter is the DAT_FALLBACK for, or NULL. */
+int adapl_config_parse(struct adapl_ia *ia, const char *replaced);
+void adapl_config_free(struct adapl_ia *ia);
+/* The variable that one of the strings in `ia->config` came from, or NULL. */
+const char *adapl_config_source(const struct adapl_ia *ia, const char *value);
+/* For an open that has refused a parameter: names the variables that may have set it. */
+void adapl_config_log_overrides(const struct adapl_ia *ia);
 
 /* log.c */
 /* As adapl_log_limited(), under the given limit. */

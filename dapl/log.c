@@ -7,7 +7,7 @@
 #include <syslog.h>
 #include <unistd.h>
 
-#include "dapl/ia.h"
+#include "dapl/cm.h"
 
 enum {
 	TO_STDERR = 1,
@@ -89,7 +89,8 @@ void adapl_log(const struct adapl_ia *ia, enum adapl_log_type type, const char *
 	va_start(args, format);
 	(void)vsnprintf(line, sizeof(line), format, args);
 	va_end(args);
-	emit(ia, type, line);
+	if (type > ADAPL_LOG_WARN || !adapl_failure_capture(line))
+		emit(ia, type, line);
 }
 
 /* FNV-1a. */

@@ -4,15 +4,15 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
+#include <stdio.h>
 
 #include "dapl/cm.h"
 
-/* Keeps the first address, unless a later one is the first of IPv4. */
-static void consider(union adapl_addr *best, const struct sockaddr *candidate)
+/* The lowest is best. */
+static unsigned int rank_of(const union adapl_addr *addr)
 {
-	if (candidate && best->sa.sa_family != AF_INET &&
-	    (!best->sa.sa_family || candidate->sa_family == AF_INET))
-		adapl_addr_import(best, candidate);
+	return 4 * adapl_addr_is_link_local(addr) + 2 * adapl_addr_is_loopback(addr) +
+	       (addr->sa.sa_family == AF_INET6);
 }
 
 static int from_interface(const char *name, union adapl_addr *addr)
@@ -23,18 +23,20 @@ static int from_interface(const char *name, union adapl_addr *addr)
 	if (getifaddrs(&list))
 		return errno;
 	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
+		union adapl_addr found;
+
 		if (strcmp(entry->ifa_name, name) != 0)
 			continue;
 		err = EADDRNOTAVAIL;
-		consider(addr, entry->ifa_addr);
+		if (adapl_addr_import(&found, entry->ifa_addr) || adapl_addr_is_link_local(&found))
+			continue;
+		/* The first, or else the first of IPv4. */
+		if (!addr->sa.sa_family ||
+		    (addr->sa.sa_family == AF_INET6 && found.sa.sa_family == AF_INET))
+			*addr = found;
 	}
 	freeifaddrs(list);
 	return addr->sa.sa_family ? 0 : err;
-}
-
-static bool is_shortage(int err)
-{
-	return err == ENOMEM || err == ENOBUFS || err == EMFILE || err == ENFILE;
 }
 
 int adapl_addr_resolve(const char *where, bool dns, union adapl_addr *addr)
@@ -45,29 +47,41 @@ int adapl_addr_resolve(const char *where, bool dns, union adapl_addr *addr)
 	memset(addr, 0, sizeof(*addr));
 	/* Only ENODEV says that it is no interface; without a descriptor, errno says nothing. */
 	err = if_nametoindex(where) || errno != ENODEV ? from_interface(where, addr) : ENODEV;
-	if (!err || err == EADDRNOTAVAIL || is_shortage(err))
+	if (!err || err == EADDRNOTAVAIL || adapl_is_shortage(err))
 		return err;
 	err = getaddrinfo(where, NULL, &hints, &list);
 	if (err == EAI_MEMORY)
 		return ENOMEM;
 	if (err)
-		return err == EAI_SYSTEM && is_shortage(errno) ? errno : ENODEV;
-	for (const struct addrinfo *entry = list; entry; entry = entry->ai_next)
-		consider(addr, entry->ai_addr);
+		return err == EAI_SYSTEM && adapl_is_shortage(errno) ? errno : ENODEV;
+	for (const struct addrinfo *entry = list; entry; entry = entry->ai_next) {
+		union adapl_addr found;
+
+		if (!adapl_addr_import(&found, entry->ai_addr) &&
+		    (!addr->sa.sa_family || rank_of(&found) < rank_of(addr)))
+			*addr = found;
+	}
 	freeaddrinfo(list);
 	return addr->sa.sa_family ? 0 : ENODEV;
 }
 
 int adapl_addr_lookup(const struct adapl_ia *ia, const char *where, union adapl_addr *addr)
 {
+	const char *variable = adapl_config_source(ia, where);
 	int err = adapl_addr_resolve(where, true, addr);
+	char source[64] = "";
 
+	if (variable)
+		(void)snprintf(source, sizeof(source), "%s: ", variable);
 	if (err == EADDRNOTAVAIL)
-		adapl_log(ia, ADAPL_LOG_ERROR, "interface '%s' has no address", where);
+		adapl_log(ia, ADAPL_LOG_ERROR,
+			  "%sinterface '%s' has no address, or only link-local ones", source,
+			  where);
 	else if (err == ENODEV)
 		adapl_log(ia, ADAPL_LOG_ERROR,
-			  "'%s' is not an interface, an address or a known host", where);
+			  "%s'%s' is not an interface, an address or a known host", source, where);
 	else if (err)
-		adapl_log(ia, ADAPL_LOG_ERROR, "cannot look up '%s': %s", where, strerror(err));
+		adapl_log(ia, ADAPL_LOG_ERROR, "%scannot look up '%s': %s", source, where,
+			  strerror(err));
 	return err;
 }

@@ -162,14 +162,26 @@ ADAPL_API socklen_t adapl_addr_size(const union adapl_addr *addr);
 ADAPL_API uint16_t adapl_addr_port(const union adapl_addr *addr);
 ADAPL_API void adapl_addr_set_port(union adapl_addr *addr, uint16_t port);
 ADAPL_API bool adapl_addr_is_loopback(const union adapl_addr *addr);
+ADAPL_API bool adapl_addr_is_link_local(const union adapl_addr *addr);
+ADAPL_API bool adapl_addr_is_wildcard(const union adapl_addr *addr);
+/* Ports do not count. */
+ADAPL_API bool adapl_addr_equal(const union adapl_addr *a, const union adapl_addr *b);
 /*
- * The address of an interface, a number or a host name, IPv4 by preference. ENODEV: it is none of
- * those. EADDRNOTAVAIL: the interface has no address. Only a name with `dns` set is looked up.
+ * The address of an interface, a number or a host name: IPv4 by preference, and for a name any
+ * other before loopback. ENODEV: it is none of those. EADDRNOTAVAIL: the interface has no address,
+ * or only link-local ones. Only a name with `dns` set is looked up.
  */
 ADAPL_API int adapl_addr_resolve(const char *where, bool dns, union adapl_addr *addr);
 /* The same for an adapter's own address, with names looked up and any failure logged. */
 ADAPL_API int adapl_addr_lookup(const struct adapl_ia *ia, const char *where,
 				union adapl_addr *addr);
+/*
+ * For an adapter that is given no address: the one that peers are most likely to reach, among those
+ * that `usable`, which may be NULL, accepts. 127.0.0.1 if there is none. A failure is logged.
+ */
+ADAPL_API int adapl_addr_default(const struct adapl_ia *ia,
+				 bool (*usable)(const union adapl_addr *addr, const void *context),
+				 const void *context, union adapl_addr *addr);
 /* The port for a qualifier: itself from `lowest`, which is not 0, to 65535, and else folded. */
 ADAPL_API uint16_t adapl_port_of(uint64_t qual, uint16_t lowest);
 

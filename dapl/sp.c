@@ -6,12 +6,6 @@
 #include "dapl/cm.h"
 #include "dapl/trace.h"
 
-/* Generated qualifiers fit 16 bits, and stay clear of the ports that services are known by. */
-enum {
-	FIRST_GENERATED = 49152,
-	GENERATED = 16384,
-};
-
 static DAT_RETURN listen_at(struct adapl_ia *ia, struct adapl_sp *sp, enum adapl_kind kind)
 {
 	int err = ia->ops->listen(ia->dev, kind == ADAPL_CSP ? &sp->addr : NULL, sp->qual,
@@ -23,17 +17,28 @@ static DAT_RETURN listen_at(struct adapl_ia *ia, struct adapl_sp *sp, enum adapl
 static DAT_RETURN listen_anywhere(struct adapl_ia *ia, struct adapl_sp *sp, enum adapl_kind kind)
 {
 	uint64_t start = adapl_now();
+	struct adapl_ports ports;
+	int err = adapl_ports_get(ia, &ports);
+	unsigned int count;
 
-	for (unsigned int i = 0; i < GENERATED; i++) {
+	if (err)
+		return adapl_from_errno(err, DAT_RESOURCE_DEVICE);
+	count = ports.range.high - ports.range.low + 1;
+	for (unsigned int i = 0; i < count; i++) {
 		DAT_RETURN ret;
 
-		sp->qual = FIRST_GENERATED + (start + i) % GENERATED;
+		sp->qual = ports.range.low + (start + i) % count;
+		if (adapl_port_is_reserved(&ports, sp->qual))
+			continue;
 		if (kind == ADAPL_CSP)
 			adapl_addr_set_port(&sp->addr, sp->qual);
 		ret = listen_at(ia, sp, kind);
 		if (DAT_GET_TYPE(ret) != DAT_CONN_QUAL_IN_USE)
 			return ret;
 	}
+	adapl_log_limited(ia, ADAPL_LOG_ERROR, "no qualifier from %u to %u is free; widen %s",
+			  ports.range.low, ports.range.high,
+			  ia->ports.low ? "ports=" : "net.ipv4.ip_local_port_range");
 	return adapl_error(DAT_CONN_QUAL_UNAVAILABLE, DAT_NO_SUBTYPE);
 }
 

@@ -41,7 +41,7 @@ enum {
 struct adapl_cm;
 struct adapl_sp;
 
-/* One `key=value` that field 7 of a dat.conf entry may hold. */
+/* One `key=value` that field 7 of a dat.conf entry may hold. ANYDAPL_<KEY> overrides it. */
 struct adapl_param {
 	const char *key;
 	const char *fallback;
@@ -49,11 +49,17 @@ struct adapl_param {
 	const char *help;
 };
 
-/* Field 7, parsed. The strings last until the adapter is closed. */
+/* Field 7, parsed, with what the environment overrides. The strings last until the adapter is
+ * closed. */
 struct adapl_config {
 	const char *where; /* interface, address, host or device; NULL if none was given */
 	unsigned int port;
 	const char *value[ADAPL_MAX_PARAMS]; /* in the order of the transport's table */
+	/*
+	 * In place of `where`, for a transport that runs on any IP interface. It also follows
+	 * DAPL_SCM_NETDEV, and the entry that this adapter is the DAT_FALLBACK for.
+	 */
+	const char *netdev;
 };
 
 struct adapl_caps {
@@ -386,7 +392,7 @@ ADAPL_API void adapl_conn_ended(struct adapl_conn *conn, enum adapl_ending why,
  */
 ADAPL_API bool adapl_conn_explain(struct adapl_conn *conn, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
-/* The same from within a `connect` that is about to return an error. */
+/* The same in a `connect` that is about to fail, where else its first message is the cause. */
 ADAPL_API void adapl_connect_explain(struct adapl_qp *qp, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 

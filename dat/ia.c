@@ -16,15 +16,19 @@ static DAT_RETURN open_ia(struct datr_opener *opener, struct datr_provider *prov
 {
 	const struct opening *opening = (struct opening *)opener;
 	const DAT_PROVIDER *table = provider->table;
+	/* The name's address tells a provider which of its tables of one name is meant. */
+	DAT_NAME_PTR name = (DAT_NAME_PTR)table->device_name;
 	DAT_EVD_HANDLE async_evd = *opening->async_evd;
 	DAT_IA_HANDLE object, handle;
 	DAT_RETURN ret;
 
 	if (!table->ia_open_func || !table->ia_close_func)
 		return datr_error(DAT_NOT_IMPLEMENTED, DAT_NO_SUBTYPE);
-	/* The name's address tells a provider which of its tables of one name is meant. */
-	ret = table->ia_open_func((DAT_NAME_PTR)table->device_name, opening->async_evd_qlen,
-				  &async_evd, &object);
+	if (opener->replaced && provider->library.open_instead)
+		ret = provider->library.open_instead(name, opening->async_evd_qlen, &async_evd,
+						     &object, opener->replaced->parameters);
+	else
+		ret = table->ia_open_func(name, opening->async_evd_qlen, &async_evd, &object);
 	if (ret)
 		return ret;
 	handle = datr_handle_add(object, provider);
@@ -52,7 +56,7 @@ DAT_RETURN dat_ia_openv(DAT_NAME_PTR name, DAT_COUNT async_evd_qlen, DAT_EVD_HAN
 			DAT_IA_HANDLE *ia, DAT_UINT32 major, DAT_UINT32 minor,
 			DAT_BOOLEAN thread_safe)
 {
-	struct opening opening = { { open_ia }, async_evd_qlen, async_evd, ia };
+	struct opening opening = { { .open = open_ia }, async_evd_qlen, async_evd, ia };
 	DAT_RETURN ret = check_outputs(async_evd, ia);
 	DAT_PROVIDER_INFO request;
 
@@ -64,7 +68,7 @@ DAT_RETURN dat_ia_openv(DAT_NAME_PTR name, DAT_COUNT async_evd_qlen, DAT_EVD_HAN
 DAT_RETURN dat_ext_entry_open(const DAT_EXT_ENTRY *entry, DAT_COUNT async_evd_qlen,
 			      DAT_EVD_HANDLE *async_evd, DAT_IA_HANDLE *ia)
 {
-	struct opening opening = { { open_ia }, async_evd_qlen, async_evd, ia };
+	struct opening opening = { { .open = open_ia }, async_evd_qlen, async_evd, ia };
 	DAT_RETURN ret = check_outputs(async_evd, ia);
 
 	return ret ? ret : datr_open_entry(&opening.opener, entry);
@@ -94,7 +98,7 @@ static DAT_RETURN ask_related(DAT_NAME_PTR name, DAT_NAME_PTR other, DAT_HA_RELA
 {
 	DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
 	DAT_IA_HANDLE ia, object;
-	struct opening opening = { { open_ia }, 1, &async_evd, &ia };
+	struct opening opening = { { .open = open_ia }, 1, &async_evd, &ia };
 	DAT_PROVIDER_INFO request;
 	DAT_BOOLEAN related;
 	DAT_RETURN ret;

@@ -59,6 +59,7 @@ static bool open_library(const char *path, struct datr_library *library, struct 
 		library->fini = dlsym(handle, DAT_PROVIDER_FINI_FUNC_STR);
 		library->params = dlsym(handle, DAT_PROVIDER_PARAMS_FUNC_STR);
 		library->uses_core = dlsym(handle, "adapl_register_sized");
+		library->open_instead = dlsym(handle, "adapl_ia_open_instead");
 		trace_loaded(path, library, failure);
 		return true;
 	}

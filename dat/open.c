@@ -129,6 +129,18 @@ static bool find_fallback(const DAT_PROVIDER_INFO *request, DAT_PROVIDER_INFO *f
 	return false;
 }
 
+static const DAT_EXT_ENTRY *entry_named(const char *name)
+{
+	const DAT_EXT_CONF *conf;
+
+	if (dat_ext_conf(&conf))
+		return NULL;
+	for (const DAT_EXT_ENTRY *entry = conf->entries; entry; entry = entry->next)
+		if (!datr_is_passed_over(entry) && !strcmp(entry->info.ia_name, name))
+			return entry;
+	return NULL;
+}
+
 DAT_RETURN datr_open(struct datr_opener *opener, const DAT_PROVIDER_INFO *request)
 {
 	struct outcome first, second;
@@ -136,12 +148,15 @@ DAT_RETURN datr_open(struct datr_opener *opener, const DAT_PROVIDER_INFO *reques
 
 	if (!find_fallback(request, &fallback))
 		return datr_open_exactly(opener, request);
-	if (was_diverted(request, false))
+	if (was_diverted(request, false)) {
+		opener->replaced = entry_named(request->ia_name);
 		return datr_open_exactly(opener, &fallback);
+	}
 	attempt(opener, request, &first);
 	if (!first.absent)
 		return first.ret;
 
+	opener->replaced = entry_named(request->ia_name);
 	attempt(opener, &fallback, &second);
 	if (second.ret) {
 		report(request, &first);

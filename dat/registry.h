@@ -63,11 +63,17 @@ bool datr_same_info(const DAT_PROVIDER_INFO *a, const DAT_PROVIDER_INFO *b);
 
 /* load.c */
 
+/* Our core's open, which also takes field 7 of the entry that it is the fallback for. */
+typedef DAT_RETURN (*datr_open_instead_func)(DAT_NAME_PTR name, DAT_COUNT async_evd_qlen,
+					     DAT_EVD_HANDLE *async_evd, DAT_IA_HANDLE *ia,
+					     const char *replaced);
+
 struct datr_library {
 	DAT_PROVIDER_INIT_FUNC init;
 	DAT_PROVIDER_FINI_FUNC fini;
 	DAT_PROVIDER_PARAMS_FUNC params;
 	bool uses_core;
+	datr_open_instead_func open_instead;
 };
 
 bool datr_load(const char *path, struct datr_library *library, struct datr_text *failure);
@@ -135,6 +141,8 @@ void datr_handle_end_close(DAT_IA_HANDLE handle, bool closed);
 struct datr_opener {
 	/* On success it keeps the use of `provider`. */
 	DAT_RETURN (*open)(struct datr_opener *opener, struct datr_provider *provider);
+	/* While DAT_FALLBACK is tried: the entry that was asked for, if there is one. */
+	const DAT_EXT_ENTRY *replaced;
 };
 
 /* Opens the adapter that serves `request`, or else that of DAT_FALLBACK. */

@@ -55,6 +55,7 @@ static int open_device(struct adapl_ia *ia, const struct adapl_config *config,
 
 	if (!adapter)
 		return ENOMEM;
+	shm_config.where = config->netdev;
 	shm_config.value[SHM_PARAM_USERS] = "same";
 	err = shm_device_init(&adapter->shm, ia, &shm_config);
 	if (err)

@@ -102,44 +102,99 @@ static const char *objection_to(const struct fi_info *info)
 	return NULL;
 }
 
-static int take_first_fit(struct fab_device *dev, const struct fi_info *list)
+/* The first of `list` that is of `provider`, can carry DAT and has that address. */
+static const struct fi_info *find(const struct fi_info *list, const char *provider,
+				  const union adapl_addr *addr)
 {
-	const struct fi_info *info = list;
+	for (const struct fi_info *info = list; info; info = info->next) {
+		union adapl_addr own;
 
-	do {
-		if (objection_to(info))
-			continue;
-		dev->notes = can_carry_notes(info);
-		dev->info = fab_lib.dupinfo(info);
-		fab_import_address(&dev->base.addr, info->src_addr, info->src_addrlen);
-		return dev->info ? 0 : ENOMEM;
-	} while ((info = info->next));
-	fab_log(dev, ERROR, "libfabric's %s provider cannot carry DAT: %s",
-		list->fabric_attr->prov_name, objection_to(list));
-	return ENODEV;
+		fab_import_address(&own, info->src_addr, info->src_addrlen);
+		if (!objection_to(info) && !strcmp(info->fabric_attr->prov_name, provider) &&
+		    adapl_addr_equal(&own, addr))
+			return info;
+	}
+	return NULL;
+}
+
+static bool is_served(const union adapl_addr *addr, const void *context)
+{
+	const struct fi_info *first = context;
+
+	return find(first, first->fabric_attr->prov_name, addr);
+}
+
+/* libfabric lists its best provider first. The core chooses among that one's addresses. */
+static int choose_address(struct fab_device *dev, const struct fi_info **first)
+{
+	const struct fi_info *best;
+	union adapl_addr addr;
+	int err = adapl_addr_default(dev->base.ia, is_served, *first, &addr);
+
+	best = err ? NULL : find(*first, (*first)->fabric_attr->prov_name, &addr);
+	if (best)
+		*first = best;
+	return err;
+}
+
+static const char *objection_to_default(const struct fi_info *info)
+{
+	const char *objection = objection_to(info);
+	union adapl_addr addr;
+
+	fab_import_address(&addr, info->src_addr, info->src_addrlen);
+	if (!objection && adapl_addr_is_link_local(&addr))
+		return "it has only a link-local address";
+	return objection;
+}
+
+static int take_best_fit(struct fab_device *dev, const struct fi_info *list, bool has_address)
+{
+	const char *(*objection)(const struct fi_info *) =
+		has_address ? objection_to : objection_to_default;
+	const struct fi_info *info = list;
+	int err;
+
+	while (objection(info)) {
+		info = info->next;
+		if (!info) {
+			fab_log(dev, ERROR, "libfabric's %s provider cannot carry DAT: %s",
+				list->fabric_attr->prov_name, objection(list));
+			return ENODEV;
+		}
+	}
+	err = has_address ? 0 : choose_address(dev, &info);
+	if (err)
+		return err;
+	dev->notes = can_carry_notes(info);
+	dev->info = fab_lib.dupinfo(info);
+	fab_import_address(&dev->base.addr, info->src_addr, info->src_addrlen);
+	return dev->info ? 0 : ENOMEM;
 }
 
 int fab_choose(struct fab_device *dev, const struct adapl_config *config)
 {
-	const char *provider = config->value[FAB_PARAM_PROVIDER];
+	const char *provider = config->value[FAB_PARAM_PROVIDER], *where = config->netdev;
 	bool any = !strcmp(provider, "any");
 	struct fi_info *list;
 	union adapl_addr addr;
-	int ret = config->where ? adapl_addr_lookup(dev->base.ia, config->where, &addr) : 0;
+	int ret = where ? adapl_addr_lookup(dev->base.ia, where, &addr) : 0;
 
 	if (ret)
 		return ret;
-	ret = ask(dev, any ? NULL : provider, config->where ? &addr : NULL, &list);
+	if (where && adapl_addr_is_wildcard(&addr))
+		where = NULL;
+	ret = ask(dev, any ? NULL : provider, where ? &addr : NULL, &list);
 	if (ret == -FI_ENODATA) {
 		fab_log(dev, ERROR,
 			"libfabric has no connected endpoints (FI_EP_MSG) with ordered messages and "
 			"RMA for provider=%s%s%s",
-			provider, config->where ? " at " : "", config->where ? config->where : "");
+			provider, where ? " at " : "", where ? where : "");
 		return ENODEV;
 	}
 	if (ret)
 		return fab_failed(dev, "list the fabrics", ret);
-	ret = take_first_fit(dev, list);
+	ret = take_best_fit(dev, list, where);
 	fab_lib.freeinfo(list);
 	return ret;
 }

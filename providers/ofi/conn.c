@@ -128,6 +128,18 @@ static void judge(struct fab_conn *conn)
 	}
 }
 
+static void report_ending(struct fab_conn *conn)
+{
+	if (conn->connect_error == EPROTO)
+		adapl_conn_explain(
+			&conn->base,
+			"the peer does not answer in version %d of the ofi provider's protocol",
+			FAB_VERSION);
+	else if (conn->connect_error)
+		adapl_conn_explain(&conn->base, "%s", fab_lib.strerror(conn->connect_error));
+	adapl_conn_ended(&conn->base, conn->ending, data_of(conn));
+}
+
 static void advance(struct fab_conn *conn)
 {
 	/* What came before the hang-up goes first. */
@@ -144,7 +156,7 @@ static void advance(struct fab_conn *conn)
 	if (conn->ended && conn->state == FAB_ESTABLISHED)
 		establish_accepted(conn->dev);
 	if (conn->ended)
-		adapl_conn_ended(&conn->base, conn->ending, data_of(conn));
+		report_ending(conn);
 }
 
 /* A connection that is stirred again meanwhile waits for the next call. */
@@ -215,9 +227,8 @@ int fab_connect(struct adapl_qp *qp, const union adapl_addr *addr, DAT_CONN_QUAL
 	}
 	fab_disconnect(&conn->base);
 	fab_free_conn(&conn->base);
-	if (fab_ending_of(err) == ADAPL_END_UNREACHABLE)
-		return EHOSTUNREACH;
-	return err == ECONNREFUSED ? err : fab_failed(dev, "connect", err);
+	adapl_connect_explain(qp, "%s", strerror(err));
+	return fab_ending_of(err) == ADAPL_END_UNREACHABLE ? EHOSTUNREACH : err;
 }
 
 static void complete_what_finished(struct fab_conn *conn)

@@ -30,8 +30,7 @@ enum adapl_ending fab_ending_of(int err)
 
 static void not_understood(struct fab_conn *conn)
 {
-	fab_log(conn->dev, WARN, "%s does not answer in version %d of the ofi provider's protocol",
-		adapl_addr_text(&conn->base.remote).text, FAB_VERSION);
+	conn->connect_error = EPROTO;
 	fab_end(conn, ADAPL_END_REFUSED);
 }
 
@@ -59,9 +58,12 @@ static void attempt_failed(struct fab_conn *conn, const struct fi_eq_err_entry *
 	const uint8_t *data = entry->err_data;
 	enum fab_verdict verdict;
 
-	if (!data || !entry->err_data_size || *data != FAB_MARK)
+	if (!data || !entry->err_data_size || *data != FAB_MARK) {
+		conn->connect_error = entry->err;
 		fab_end(conn, fab_ending_of(entry->err));
-	else if (!fab_read_greeting(conn, data, entry->err_data_size, &verdict))
+		return;
+	}
+	if (!fab_read_greeting(conn, data, entry->err_data_size, &verdict))
 		not_understood(conn);
 	else if (verdict == FAB_NO_LISTENER)
 		fab_end(conn, ADAPL_END_NO_LISTENER);

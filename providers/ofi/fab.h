@@ -214,6 +214,7 @@ struct fab_conn {
 	bool stopped; /* an operation has failed, so no more start */
 	bool ended;
 	enum adapl_ending ending;
+	int connect_error; /* why the attempt failed, if the fabric has said */
 	enum fab_goodbye goodbye;
 	DAT_DTO_COMPLETION_STATUS request_fault, recv_fault; /* for the oldest, once it has ended */
 	struct adapl_timer grace;

@@ -7,6 +7,12 @@ static const struct adapl_param params[FAB_PARAMS + 1] = {
 				 "the libfabric provider, such as verbs or tcp" },
 };
 
+static uint16_t port_of(struct adapl_device *dev, DAT_CONN_QUAL qual)
+{
+	(void)dev;
+	return adapl_port_of(qual, IPPORT_RESERVED);
+}
+
 static const struct adapl_transport transport = {
 	.abi = ADAPL_TRANSPORT_ABI,
 	.name = "ofi",
@@ -36,6 +42,7 @@ static const struct adapl_transport transport = {
 	.sleep = fab_sleep,
 	.wake = fab_wake,
 	.forked = fab_forked,
+	.port_of = port_of,
 };
 
 ADAPL_API void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *instance_data)

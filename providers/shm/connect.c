@@ -37,7 +37,7 @@ static int reach(const struct shm_device *dev, int fd, const union adapl_addr *a
 		return err;
 	if (shm_is_local(addr))
 		return try_name(dev, fd, NULL, qual);
-	return shm_same_address(addr, &dev->soft.dev.addr) ? ECONNREFUSED : EHOSTUNREACH;
+	return adapl_addr_equal(addr, &dev->soft.dev.addr) ? ECONNREFUSED : EHOSTUNREACH;
 }
 
 static int request(struct shm_conn *conn, struct adapl_private_data data)
@@ -92,9 +92,10 @@ static bool resume_connect(struct shm_conn *conn, struct adapl_private_data data
 	return true;
 }
 
-static int connect_to(struct shm_device *dev, struct adapl_qp *qp, const union adapl_addr *addr,
-		      DAT_CONN_QUAL qual, struct adapl_private_data data, struct adapl_conn **out)
+int shm_connect(struct adapl_qp *qp, const union adapl_addr *addr, DAT_CONN_QUAL qual,
+		struct adapl_private_data data, struct adapl_conn **out)
 {
+	struct shm_device *dev = shm_device_of(qp->pd->dev);
 	struct adapl_conn *base;
 	struct shm_conn *conn;
 	int err = shm_conn_create(dev, &conn);
@@ -114,20 +115,11 @@ static int connect_to(struct shm_device *dev, struct adapl_qp *qp, const union a
 	if (err == EAGAIN) {
 		shm_defer(conn, data, resume_connect);
 	} else if (err) {
+		if (err == EHOSTUNREACH && !dev->has_fallback)
+			adapl_connect_explain(qp, "shm reaches only this host; use auto or tcp");
 		shm_conn_destroy(conn);
 		return err == ETOOMANYREFS ? EAGAIN : err;
 	}
 	*out = base;
 	return 0;
-}
-
-int shm_connect(struct adapl_qp *qp, const union adapl_addr *addr, DAT_CONN_QUAL qual,
-		struct adapl_private_data data, struct adapl_conn **out)
-{
-	int err = connect_to(shm_device_of(qp->pd->dev), qp, addr, qual, data, out);
-
-	if (err && err != ECONNREFUSED && err != EAGAIN && err != ECONNABORTED &&
-	    err != EHOSTUNREACH)
-		adapl_log(qp->pd->dev->ia, ADAPL_LOG_ERROR, "cannot connect: %s", strerror(err));
-	return err;
 }

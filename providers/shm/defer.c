@@ -16,7 +16,7 @@ static bool same_destination(const struct shm_conn *a, const struct shm_conn *b)
 	if (a->phase == SHM_ACCEPTING)
 		return a->peer == b->peer;
 	return a->soft.conn.remote_port == b->soft.conn.remote_port &&
-	       shm_same_address(&a->soft.conn.remote, &b->soft.conn.remote);
+	       adapl_addr_equal(&a->soft.conn.remote, &b->soft.conn.remote);
 }
 
 static struct shm_conn *find_first(const struct shm_conn *conn)

@@ -2,6 +2,7 @@
 /* The one message that each end sends over the socket, with the files that it shares. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "dapl/discard.h"
@@ -103,16 +104,25 @@ static bool is_inet(const union adapl_addr *addr)
 	return addr->sa.sa_family == AF_INET || addr->sa.sa_family == AF_INET6;
 }
 
-static int check(const struct shm_conn *conn, const struct shm_greeting *greeting, size_t size)
+static void report_version(struct shm_conn *conn, const struct shm_greeting *greeting)
+{
+	char cause[160];
+
+	(void)snprintf(
+		cause, sizeof(cause),
+		"process %d speaks version %u of the shm protocol with %u-bit words, and we speak version %d with %zu-bit words",
+		conn->pid, greeting->version, greeting->word_size * 8U, SHM_VERSION,
+		sizeof(void *) * 8);
+	if (!adapl_conn_explain(&conn->soft.conn, "%s", cause))
+		adapl_log_limited(shm_ia(conn), ADAPL_LOG_ERROR, "%s", cause);
+}
+
+static int check(struct shm_conn *conn, const struct shm_greeting *greeting, size_t size)
 {
 	if (size < offsetof(struct shm_greeting, type) || greeting->magic != SHM_MAGIC)
 		return EPROTO;
 	if (greeting->version != SHM_VERSION || greeting->word_size != sizeof(void *)) {
-		adapl_log(
-			shm_ia(conn), ADAPL_LOG_ERROR,
-			"process %d speaks version %u of the shm protocol with %u-bit words, and we speak version %d with %zu-bit words",
-			conn->pid, greeting->version, greeting->word_size * 8U, SHM_VERSION,
-			sizeof(void *) * 8);
+		report_version(conn, greeting);
 		return EPROTO;
 	}
 	if (size != sizeof(*greeting) || greeting->data_size > sizeof(greeting->data) ||

@@ -179,9 +179,9 @@ int shm_listen(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN
 	struct shm_listener *listener;
 	int err, lock;
 
-	if (addr && !shm_is_local(addr) && !shm_same_address(addr, &base->addr))
+	if (addr && !shm_is_local(addr) && !adapl_addr_equal(addr, &base->addr))
 		return EADDRNOTAVAIL;
-	if (!addr || soft_is_wildcard(addr))
+	if (!addr || adapl_addr_is_wildcard(addr))
 		addr = dev->wildcard || addr ? NULL : &base->addr;
 	listener = calloc(1, sizeof(*listener));
 	if (!listener)

@@ -102,26 +102,20 @@ void shm_unbind(const struct shm_name *name)
 		unlink(name->un.sun_path);
 }
 
-bool shm_same_address(const union adapl_addr *a, const union adapl_addr *b)
-{
-	return a->sa.sa_family == b->sa.sa_family &&
-	       !strcmp(adapl_addr_text(a).text, adapl_addr_text(b).text);
-}
-
 /* Loopback counts even where its interface is down, as it is in a new network namespace. */
 bool shm_is_local(const union adapl_addr *addr)
 {
 	struct ifaddrs *list;
 	bool found = false;
 
-	if (adapl_addr_is_loopback(addr) || soft_is_wildcard(addr))
+	if (adapl_addr_is_loopback(addr) || adapl_addr_is_wildcard(addr))
 		return true;
 	if (getifaddrs(&list))
 		return false;
 	for (const struct ifaddrs *entry = list; entry && !found; entry = entry->ifa_next) {
 		const union adapl_addr *own = (const union adapl_addr *)entry->ifa_addr;
 
-		found = own && shm_same_address(own, addr);
+		found = own && adapl_addr_equal(own, addr);
 	}
 	freeifaddrs(list);
 	return found;

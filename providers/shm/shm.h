@@ -274,7 +274,6 @@ int shm_bind(const struct shm_device *dev, int type, const struct shm_name *name
  */
 int shm_lock_names(const struct shm_device *dev);
 void shm_unbind(const struct shm_name *name);
-bool shm_same_address(const union adapl_addr *a, const union adapl_addr *b);
 bool shm_is_local(const union adapl_addr *addr);
 
 /* memory.c */

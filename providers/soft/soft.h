@@ -88,7 +88,6 @@ void soft_post(struct adapl_conn *conn, struct adapl_wr *wr);
 void soft_post_recv(struct adapl_conn *conn, struct adapl_wr *wr);
 
 /* address.c */
-bool soft_is_wildcard(const union adapl_addr *addr);
 /* Resolves `where`. If that is NULL or a wildcard, `addr` becomes the loopback address. */
 int soft_choose_address(struct adapl_ia *ia, const char *where, union adapl_addr *addr,
 			bool *wildcard);

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The link's parameters, and its part of an adapter. */
 #include <errno.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -54,27 +52,6 @@ static int configure(struct tcp_device *dev, const char *const *value)
 	dev->direct_ports = !strcmp(value[TCP_PARAM_LOWPORTS], "direct");
 	dev->enhanced = !strcmp(value[TCP_PARAM_MPA], "2");
 	return 0;
-}
-
-/* Leaves `addr` as it is if there is no default route. */
-static void use_default_route(union adapl_addr *addr)
-{
-	FILE *routes = fopen("/proc/net/route", "re");
-	char line[256], name[16], metric[16], mask[16];
-	unsigned long best = ULONG_MAX;
-	union adapl_addr found;
-
-	if (!routes)
-		return;
-	while (fgets(line, sizeof(line), routes)) {
-		if (sscanf(line, "%15s %*s %*s %*s %*s %*s %15s %15s", name, metric, mask) != 3 ||
-		    strcmp(mask, "00000000") != 0 || strtoul(metric, NULL, 10) >= best ||
-		    adapl_addr_resolve(name, false, &found))
-			continue;
-		best = strtoul(metric, NULL, 10);
-		*addr = found;
-	}
-	fclose(routes);
 }
 
 /* Bound here, a wrong address is reported when the adapter opens and not at each use. */
@@ -165,8 +142,9 @@ int tcp_device_init(struct tcp_device *dev, struct soft_device *soft, bool wildc
 	adapl_list_init(&dev->bulky);
 	adapl_timer_init(&dev->trim, tcp_trim);
 	err = configure(dev, value);
-	if (!err && !wildcard)
-		err = check_address(dev);
+	if (!err)
+		err = wildcard ? adapl_addr_default(dev->ia, NULL, NULL, &soft->dev.addr) :
+				 check_address(dev);
 	if (!err && uses_tls(value))
 		err = tcp_security_init(dev, value[TCP_PARAM_KEY], alone);
 	if (err)
@@ -178,8 +156,6 @@ int tcp_device_init(struct tcp_device *dev, struct soft_device *soft, bool wildc
 		tcp_security_destroy(dev);
 		return err;
 	}
-	if (wildcard)
-		use_default_route(&soft->dev.addr);
 	describe(dev, alone ? "tcp" : "auto");
 	return 0;
 }

@@ -94,7 +94,7 @@ int tcp_listen(struct tcp_device *dev, const union adapl_addr *addr, DAT_CONN_QU
 		return ENOMEM;
 	listener->dev = dev;
 	/* An adapter that was given an address is not to be reached at all the others. */
-	if (!addr || soft_is_wildcard(addr))
+	if (!addr || adapl_addr_is_wildcard(addr))
 		addr = dev->wildcard ? NULL : &dev->soft->dev.addr;
 	err = open_socket(listener, addr, port);
 	if (!err) {

@@ -25,7 +25,7 @@ static int init(struct adapter *adapter, struct adapl_ia *ia, const struct adapl
 {
 	struct adapl_device *dev = &adapter->soft.dev;
 	bool wildcard;
-	int err = soft_choose_address(ia, config->where, &dev->addr, &wildcard);
+	int err = soft_choose_address(ia, config->netdev, &dev->addr, &wildcard);
 
 	if (!err)
 		err = soft_device_init(&adapter->soft, ia, keys);

@@ -50,8 +50,9 @@ static int start(struct vrb_conn *conn)
 		return vrb_failed(dev, "set the type of service", errno);
 	err = resolve_address(conn);
 	if (err) {
-		vrb_log(dev, CM, "cannot resolve %s: %s", adapl_addr_text(&conn->base.remote).text,
-			strerror(err));
+		if (!conn->port_clashes)
+			adapl_connect_explain(conn->queues, "its address does not resolve: %s",
+					      strerror(err));
 		return err == ENOMEM ? err : EHOSTUNREACH;
 	}
 	return 0;
@@ -92,10 +93,10 @@ static int address_resolved(struct vrb_conn *conn)
 	struct vrb_device *dev = conn->dev;
 
 	if (!vrb_owns(dev, conn->id) || conn->id->port_num != dev->port) {
-		vrb_log(dev, WARN, "the route to %s does not use port %u of %s",
-			adapl_addr_text(&conn->base.remote).text, dev->port,
-			dev->context->device->name);
-		return EHOSTUNREACH;
+		adapl_conn_explain(&conn->base, "the route does not use port %u of %s", dev->port,
+				   dev->context->device->name);
+		vrb_end(conn, ADAPL_END_UNREACHABLE);
+		return 0;
 	}
 	vrb_note_addresses(conn);
 	conn->tries = dev->settings.route_retries;
@@ -220,8 +221,7 @@ void vrb_connect_event(struct vrb_conn *conn, const struct rdma_cm_event *event)
 		refused(conn, event);
 	}
 	if (err) {
-		vrb_log(conn->dev, CM, "cannot connect to %s: %s",
-			adapl_addr_text(&conn->base.remote).text, strerror(err));
+		adapl_conn_explain(&conn->base, "%s", strerror(err));
 		vrb_end(conn, ending_of(conn, err));
 	}
 }

@@ -73,8 +73,7 @@ static int find_address(const struct search *search, int family)
 		struct place place = { .port = 0 };
 		int err;
 
-		if (!copy_address(entry, family, addr) ||
-		    (family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&addr->in6.sin6_addr)))
+		if (!copy_address(entry, family, addr) || adapl_addr_is_link_local(addr))
 			continue;
 		err = place_of(dev, addr, &place);
 		if (err && !is_elsewhere(err))
@@ -226,7 +225,7 @@ static const struct ifaddrs *interface_with(const struct search *search,
 
 	for (entry = search->addresses; entry; entry = entry->ifa_next)
 		if (copy_address(entry, addr->sa.sa_family, &other) &&
-		    !strcmp(adapl_addr_text(&other).text, adapl_addr_text(addr).text))
+		    adapl_addr_equal(&other, addr))
 			break;
 	return entry;
 }

@@ -4,6 +4,12 @@
 
 static const struct adapl_param no_params[] = { { .key = NULL } };
 
+static uint16_t port_of(struct adapl_device *dev, DAT_CONN_QUAL qual)
+{
+	(void)dev;
+	return vrb_port_of(qual);
+}
+
 static const struct adapl_transport transport = {
 	.abi = ADAPL_TRANSPORT_ABI,
 	.name = "verbs",
@@ -36,6 +42,7 @@ static const struct adapl_transport transport = {
 	.arm = vrb_arm,
 	.sleep = vrb_sleep,
 	.wake = vrb_wake,
+	.port_of = port_of,
 };
 
 ADAPL_API void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *instance_data)

@@ -187,10 +187,10 @@ def unreachable(provider: str, address: str, route: str = "") -> None:
 
 
 def default_address(provider: str) -> None:
-    """That of the default route, else loopback. Such an adapter listens on every address."""
+    """That of the default route, else the first. Such an adapter listens on every address."""
     near, far = two_hosts()
     connect(near, ELSEWHERE, far, "198.51.100.2", "wire1")
-    same(near.puppet("", provider).address, LOOPBACK)
+    same(near.puppet("", provider).address, NEAR)
     near.run(f"ip route add default via {FAR} metric 20")
     same(near.puppet("", provider).address, NEAR)
     near.run("ip route add default via 198.51.100.2 metric 10")

@@ -25,6 +25,7 @@ SIZE(adapl_watch, 32);
 OFFSET(adapl_caps, private_data_exact, 70);
 OFFSET(adapl_caps, delivery_complete, 72);
 OFFSET(adapl_config, value, 16);
+OFFSET(adapl_config, netdev, 144);
 OFFSET(adapl_conn, remote_port, 80);
 OFFSET(adapl_device, one_sided, 192);
 OFFSET(adapl_qp, reads_out, 92);
