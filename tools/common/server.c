@@ -42,14 +42,36 @@ struct tool_location tool_location(const struct sockaddr *address, DAT_CONN_QUAL
 	return location;
 }
 
+static bool is_loopback(const struct sockaddr *address)
+{
+	const struct sockaddr_in6 *in6 = (const struct sockaddr_in6 *)address;
+	const struct sockaddr_in *in = (const struct sockaddr_in *)address;
+
+	if (address->sa_family == AF_INET6)
+		return IN6_IS_ADDR_LOOPBACK(&in6->sin6_addr);
+	return address->sa_family == AF_INET &&
+	       ntohl(in->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+/* A host's own name often maps to loopback as well as to the address that its server has. */
+static unsigned int likeness(const struct sockaddr *address, const struct sockaddr *own)
+{
+	return 2 * (is_loopback(address) == is_loopback(own)) +
+	       (address->sa_family == own->sa_family);
+}
+
 int tool_resolve(const char *host, const struct sockaddr *own, struct sockaddr_storage *address)
 {
-	struct addrinfo hints = { .ai_family = own->sa_family, .ai_socktype = SOCK_STREAM }, *found;
+	struct addrinfo hints = { .ai_socktype = SOCK_STREAM }, *found, *best;
 	int error = getaddrinfo(host, NULL, &hints, &found);
 
 	if (error)
 		return error;
-	memcpy(address, found->ai_addr, found->ai_addrlen);
+	best = found;
+	for (struct addrinfo *entry = found->ai_next; entry; entry = entry->ai_next)
+		if (likeness(entry->ai_addr, own) > likeness(best->ai_addr, own))
+			best = entry;
+	memcpy(address, best->ai_addr, best->ai_addrlen);
 	freeaddrinfo(found);
 	return 0;
 }

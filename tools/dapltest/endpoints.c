@@ -275,7 +275,7 @@ static bool accept_endpoint(struct dt_session *session, struct dt_endpoint *endp
 }
 
 /* One PSP serves all of a test's endpoints, or else each has its RSP in turn. */
-bool dt_accept_endpoints(struct dt_session *session, struct dt_qualifiers *qualifiers)
+bool dt_accept_endpoints(struct dt_session *session)
 {
 	struct dt_message offer = { .type = DT_OFFER, .token = (uint32_t)tool_now() };
 	bool reserved = session->plan.flags & DT_USE_RSP;
@@ -289,7 +289,7 @@ bool dt_accept_endpoints(struct dt_session *session, struct dt_qualifiers *quali
 		struct dt_endpoint *endpoint = &session->endpoints[i];
 
 		if ((reserved || !i) &&
-		    !dt_listen(scope, qualifiers, evd, reserved ? endpoint->ep : DAT_HANDLE_NULL,
+		    !dt_listen(scope, evd, reserved ? endpoint->ep : DAT_HANDLE_NULL,
 			       &offer.qualifier))
 			return false;
 		if (!accept_endpoint(session, endpoint, evd, &offer))

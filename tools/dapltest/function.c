@@ -20,7 +20,6 @@ struct run {
 	const struct dt_case *what;
 	const char *name;
 	struct dt_status status;
-	struct dt_qualifiers qualifiers;
 	_Atomic(const char *) skip;
 };
 
@@ -57,7 +56,6 @@ static void repeat(struct run *run, bool is_main)
 			.options = run->options,
 			.status = &run->status,
 			.scope.status = &run->status,
-			.qualifiers = &run->qualifiers,
 			.skip = &run->skip,
 		};
 
@@ -86,7 +84,6 @@ static void run_case(const struct dt_options *options, unsigned int number)
 		.options = options,
 		.what = &features[options->feature][number],
 		.name = name,
-		.qualifiers = { .base = options->qualifier, .span = DT_QUALIFIER_SPAN },
 	};
 
 	snprintf(name, sizeof(name), "%s case%u", dt_feature_names[options->feature], number);

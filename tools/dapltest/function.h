@@ -16,7 +16,6 @@ struct dt_fixture {
 	struct dt_status *status;
 	struct dt_scope scope;
 	struct dt_adapter adapter;
-	struct dt_qualifiers *qualifiers;
 	_Atomic(const char *) *skip;
 };
 

@@ -33,7 +33,7 @@ struct trial {
 	const struct dt_options *options;
 	enum dt_limit limit;
 	struct dt_status status;
-	struct dt_qualifiers qualifiers;
+	DAT_CONN_QUAL qualifier; /* the last that was tried */
 	struct set *sets;
 	uint64_t made;
 };
@@ -81,10 +81,28 @@ static bool register_once(struct trial *trial, const struct set *set, size_t siz
 	return dt_close(&scope);
 }
 
+/* A PSP, or an RSP for `ep`. Generated qualifiers would run out before the adapter does. */
+static bool listen_on_next(struct trial *trial, struct set *set, DAT_EP_HANDLE ep)
+{
+	DAT_IA_HANDLE ia = set->scope.adapter->ia;
+	unsigned int tries = 0;
+	DAT_HANDLE point;
+	DAT_RETURN ret;
+
+	do {
+		DAT_CONN_QUAL qualifier = ++trial->qualifier;
+
+		ret = ep ? dat_rsp_create(ia, qualifier, ep, set->cr_evd, &point) :
+			   dat_psp_create(ia, qualifier, set->cr_evd, DAT_PSP_CONSUMER_FLAG,
+					  &point);
+	} while (DAT_GET_TYPE(ret) == DAT_CONN_QUAL_IN_USE && ++tries < DT_QUALIFIER_TRIES);
+	return dt_keep(&set->scope, ep ? "dat_rsp_create" : "dat_psp_create", ret,
+		       ep ? DAT_HANDLE_TYPE_RSP : DAT_HANDLE_TYPE_PSP, &point);
+}
+
 static bool make_one(struct trial *trial, struct set *set)
 {
 	struct dt_scope *scope = &set->scope;
-	DAT_CONN_QUAL qualifier;
 	struct dt_memory memory;
 	DAT_HANDLE handle;
 	DAT_EP_ATTR attr;
@@ -102,11 +120,9 @@ static bool make_one(struct trial *trial, struct set *set)
 	case DT_LIMIT_RSP:
 		attr = dt_ep_attr(scope, 1, 1);
 		return dt_create_ep(scope, &set->evds, &attr, &handle) &&
-		       (trial->limit == DT_LIMIT_EP ||
-			dt_listen(scope, &trial->qualifiers, set->cr_evd, handle, &qualifier));
+		       (trial->limit == DT_LIMIT_EP || listen_on_next(trial, set, handle));
 	case DT_LIMIT_PSP:
-		return dt_listen(scope, &trial->qualifiers, set->cr_evd, DAT_HANDLE_NULL,
-				 &qualifier);
+		return listen_on_next(trial, set, DAT_HANDLE_NULL);
 	case DT_LIMIT_LMR:
 		return dt_create_memory(scope, PAGE, &memory);
 	case DT_LIMIT_RPOST:
@@ -159,7 +175,7 @@ static void run_limit(const struct dt_options *options, enum dt_limit limit)
 	struct trial trial = {
 		.options = options,
 		.limit = limit,
-		.qualifiers = { .base = options->qualifier, .span = UINT32_MAX },
+		.qualifier = options->qualifier,
 		.sets = dt_calloc(width, sizeof(struct set)),
 	};
 	char detail[256];

@@ -15,8 +15,7 @@ static bool create_cr_evd(struct dt_fixture *fixture, DAT_EVD_HANDLE *evd)
 static bool create_point(struct dt_fixture *fixture, DAT_EP_HANDLE ep, DAT_EVD_HANDLE *evd,
 			 DAT_CONN_QUAL *qualifier)
 {
-	return create_cr_evd(fixture, evd) &&
-	       dt_listen(&fixture->scope, fixture->qualifiers, *evd, ep, qualifier);
+	return create_cr_evd(fixture, evd) && dt_listen(&fixture->scope, *evd, ep, qualifier);
 }
 
 static bool query_ia(struct dt_fixture *fixture)

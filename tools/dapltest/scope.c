@@ -168,21 +168,29 @@ bool dt_listen_on(struct dt_scope *scope, DAT_EVD_HANDLE evd, DAT_CONN_QUAL *qua
 	return dt_keep(scope, "dat_psp_create", ret, DAT_HANDLE_TYPE_PSP, &psp);
 }
 
-bool dt_listen(struct dt_scope *scope, struct dt_qualifiers *qualifiers, DAT_EVD_HANDLE evd,
-	       DAT_EP_HANDLE ep, DAT_CONN_QUAL *qualifier)
+/* DAT generates no qualifier for an RSP, so it takes one that a PSP has just given up. */
+static bool reserve(struct dt_scope *scope, DAT_EVD_HANDLE evd, DAT_EP_HANDLE ep,
+		    DAT_CONN_QUAL *qualifier)
 {
-	DAT_IA_HANDLE ia = scope->adapter->ia;
 	unsigned int tries = 0;
-	DAT_HANDLE point;
+	DAT_RSP_HANDLE rsp;
 	DAT_RETURN ret;
 
 	do {
-		*qualifier = qualifiers->base + 1 + qualifiers->next++ % qualifiers->span;
-		ret = ep ? dat_rsp_create(ia, *qualifier, ep, evd, &point) :
-			   dat_psp_create(ia, *qualifier, evd, DAT_PSP_CONSUMER_FLAG, &point);
-	} while (DAT_GET_TYPE(ret) == DAT_CONN_QUAL_IN_USE && ++tries < DT_QUALIFIER_SPAN);
-	return dt_keep(scope, ep ? "dat_rsp_create" : "dat_psp_create", ret,
-		       ep ? DAT_HANDLE_TYPE_RSP : DAT_HANDLE_TYPE_PSP, &point);
+		*qualifier = 0;
+		if (!dt_listen_on(scope, evd, qualifier) ||
+		    !dt_check(scope->status, "dat_psp_free", dt_free(scope, dt_latest(scope))))
+			return false;
+		ret = dat_rsp_create(scope->adapter->ia, *qualifier, ep, evd, &rsp);
+	} while (DAT_GET_TYPE(ret) == DAT_CONN_QUAL_IN_USE && ++tries < DT_QUALIFIER_TRIES);
+	return dt_keep(scope, "dat_rsp_create", ret, DAT_HANDLE_TYPE_RSP, &rsp);
+}
+
+bool dt_listen(struct dt_scope *scope, DAT_EVD_HANDLE evd, DAT_EP_HANDLE ep,
+	       DAT_CONN_QUAL *qualifier)
+{
+	*qualifier = 0;
+	return ep ? reserve(scope, evd, ep, qualifier) : dt_listen_on(scope, evd, qualifier);
 }
 
 DAT_HANDLE dt_latest(const struct dt_scope *scope)

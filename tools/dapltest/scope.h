@@ -31,15 +31,8 @@ struct dt_evds {
 	DAT_EVD_HANDLE recv, request, connection;
 };
 
-/* Those that follow a base, handed out in turn to any number of threads. */
-struct dt_qualifiers {
-	DAT_CONN_QUAL base;
-	uint32_t span;
-	atomic_uint next;
-};
-
 enum {
-	DT_QUALIFIER_SPAN = 3000, /* above the default base, all are still port numbers */
+	DT_QUALIFIER_TRIES = 3000,
 	DT_SPARE_EVENTS = 8,
 };
 
@@ -58,9 +51,9 @@ bool dt_create_ep(struct dt_scope *scope, const struct dt_evds *evds, const DAT_
 bool dt_create_memory(struct dt_scope *scope, size_t size, struct dt_memory *memory);
 /* A PSP on `*qualifier`, or if that is 0 on one that the adapter chooses. */
 bool dt_listen_on(struct dt_scope *scope, DAT_EVD_HANDLE evd, DAT_CONN_QUAL *qualifier);
-/* A PSP, or an RSP for `ep`, on the next qualifier that is free. */
-bool dt_listen(struct dt_scope *scope, struct dt_qualifiers *qualifiers, DAT_EVD_HANDLE evd,
-	       DAT_EP_HANDLE ep, DAT_CONN_QUAL *qualifier);
+/* A PSP, or an RSP for `ep`, on a qualifier that the adapter chooses, which firewalls pass. */
+bool dt_listen(struct dt_scope *scope, DAT_EVD_HANDLE evd, DAT_EP_HANDLE ep,
+	       DAT_CONN_QUAL *qualifier);
 /* Takes over what `call` made, if it succeeded. */
 bool dt_keep(struct dt_scope *scope, const char *call, DAT_RETURN ret, DAT_HANDLE_TYPE type,
 	     const DAT_HANDLE *handle);

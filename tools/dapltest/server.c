@@ -33,6 +33,7 @@ struct server {
 	struct dt_service service;
 	struct tool_budget budget;
 	DAT_EVD_HANDLE evd;
+	DAT_CONN_QUAL qualifier;
 	struct client clients[MAX_CLIENTS];
 	unsigned int active;
 	uint64_t passed, failed, refused;
@@ -148,8 +149,7 @@ static bool start_listening(struct server *server)
 		return false;
 	server->service.adapter = &server->adapter;
 	server->service.timeout_ns = server->options->timeout_ns;
-	server->service.qualifiers.base = qualifier;
-	server->service.qualifiers.span = DT_QUALIFIER_SPAN;
+	server->qualifier = qualifier;
 	return true;
 }
 
@@ -210,8 +210,8 @@ int dt_run_local_server(const struct dt_options *options)
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (start_listening(&server)) {
-		struct tool_location location = tool_location(server.adapter.attr.ia_address_ptr,
-							      server.service.qualifiers.base);
+		struct tool_location location =
+			tool_location(server.adapter.attr.ia_address_ptr, server.qualifier);
 
 		tool_announce_server(&location);
 		serve_clients(&server);

@@ -240,7 +240,7 @@ static bool serve_plan(struct dt_session *session, struct dt_service *service)
 		return true;
 	}
 	return dt_lay_out(session) && reserve_memory(session) && say(session, DT_ADMITTED) &&
-	       dt_create_endpoints(session) && dt_accept_endpoints(session, &service->qualifiers) &&
+	       dt_create_endpoints(session) && dt_accept_endpoints(session) &&
 	       say(session, DT_READY) && follow(session);
 }
 

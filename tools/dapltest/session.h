@@ -65,7 +65,6 @@ void dt_run_client(const struct dt_adapter *adapter, const struct dt_options *op
 struct dt_service {
 	const struct dt_adapter *adapter;
 	uint64_t timeout_ns;
-	struct dt_qualifiers qualifiers;
 	atomic_bool quitting;
 };
 
@@ -78,7 +77,7 @@ bool dt_lay_out(struct dt_session *session);
 uint64_t dt_memory_needed(const struct dt_session *session);
 bool dt_create_endpoints(struct dt_session *session);
 bool dt_connect_endpoints(struct dt_session *session, const struct tool_location *server);
-bool dt_accept_endpoints(struct dt_session *session, struct dt_qualifiers *qualifiers);
+bool dt_accept_endpoints(struct dt_session *session);
 bool dt_disconnect_endpoints(struct dt_session *session);
 
 /* buffer.c. `index` is an operation's; the cookie of its completion is dt_cookie(). */

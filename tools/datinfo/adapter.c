@@ -14,6 +14,20 @@ static void add_address(json_object *adapter, const struct sockaddr *address)
 	info_set(adapter, "address", known ? host : NULL);
 }
 
+static bool is_host_only(const struct sockaddr *address, const DAT_PROVIDER_ATTR *provider)
+{
+	const char *transport = dat_ext_provider_attr(provider, "DAT_IB_PROVIDER_NAME");
+	const struct sockaddr_in6 *in6 = (const struct sockaddr_in6 *)address;
+	const struct sockaddr_in *in = (const struct sockaddr_in *)address;
+
+	if (transport && !strcmp(transport, "shm"))
+		return true;
+	if (address && address->sa_family == AF_INET6)
+		return IN6_IS_ADDR_LOOPBACK(&in6->sin6_addr);
+	return address && address->sa_family == AF_INET &&
+	       ntohl(in->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
 /* Other vendors have only the flag of the InfiniBand extensions, which means 4 bytes, native. */
 static void add_immediate(json_object *immediate, const DAT_PROVIDER_ATTR *provider)
 {
@@ -85,6 +99,7 @@ json_object *info_describe(const DAT_IA_ATTR *ia, const DAT_PROVIDER_ATTR *provi
 
 	info_set(adapter, "provider", provider->provider_name);
 	add_address(adapter, ia->ia_address_ptr);
+	info_set_flag(adapter, "host_only", is_host_only(ia->ia_address_ptr, provider));
 	add_immediate(info_add_object(adapter, "immediate_data"), provider);
 	add_security(info_add_object(adapter, "security"), provider);
 	add_limits(info_add_object(adapter, "limits"), ia, provider);

@@ -57,11 +57,14 @@ static void propose_ports(FILE *file)
 /* A link-local address would mean nothing to a peer. */
 static bool is_usable(const struct ifaddrs *entry)
 {
-	const struct sockaddr_in6 *address = (const struct sockaddr_in6 *)entry->ifa_addr;
+	const struct sockaddr_in6 *in6 = (const struct sockaddr_in6 *)entry->ifa_addr;
+	const struct sockaddr_in *in = (const struct sockaddr_in *)entry->ifa_addr;
 
-	return address && entry->ifa_flags & IFF_UP &&
-	       (address->sin6_family == AF_INET ||
-		(address->sin6_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&address->sin6_addr)));
+	if (!entry->ifa_addr || !(entry->ifa_flags & IFF_UP))
+		return false;
+	if (entry->ifa_addr->sa_family == AF_INET)
+		return ntohl(in->sin_addr.s_addr) >> 16 != (169 << 8 | 254);
+	return entry->ifa_addr->sa_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&in6->sin6_addr);
 }
 
 static void propose_interface(FILE *file, const struct ifaddrs *entry)

@@ -2,6 +2,7 @@
 /* The report on a dat.conf, and whether that file passes a check. */
 #include <err.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "tools/datinfo/datinfo.h"
 
@@ -76,6 +77,21 @@ static bool is_wanted(const DAT_EXT_ENTRY *entry, char *const *names, bool with_
 	return *names;
 }
 
+/* The variables that override field 7 of every entry. */
+static void add_overrides(json_object *overrides)
+{
+	for (char **entry = environ; *entry; entry++) {
+		char *name = info_format("%.*s", (int)strcspn(*entry, "="), *entry);
+		const char *value = getenv(name);
+
+		if (value && *value &&
+		    (!strncmp(name, "ANYDAPL_", strlen("ANYDAPL_")) ||
+		     !strcmp(name, "DAPL_SCM_NETDEV")))
+			info_set(overrides, name, value);
+		free(name);
+	}
+}
+
 json_object *info_survey(char *const *names, bool with_implicit, unsigned int seconds)
 {
 	json_object *report = json_object_new_object(), *faults, *entries;
@@ -84,6 +100,7 @@ json_object *info_survey(char *const *names, bool with_implicit, unsigned int se
 
 	info_set(report, "file", conf->path);
 	info_set(report, "fallback", fallback && *fallback ? fallback : NULL);
+	add_overrides(info_add_object(report, "environment"));
 	faults = info_add_array(report, "faults");
 	for (const DAT_EXT_FAULT *fault = conf->faults; fault; fault = fault->next)
 		json_object_array_add(faults, describe_fault(fault));

@@ -66,6 +66,9 @@ static void print_summary(json_object *adapter)
 		  info_get(adapter, "provider"),
 		  or_else(info_get(adapter, "address"), "no IP address"),
 		  info_get(immediate, "size"), info_get(immediate, "mode"));
+	if (info_is(adapter, "host_only", "true"))
+		info_line("    note     %s is reachable from this host only",
+			  or_else(info_get(adapter, "address"), "it"));
 	print_security(json_object_object_get(adapter, "security"));
 }
 
@@ -133,6 +136,8 @@ void info_print(json_object *report, bool details)
 	print_faults(report);
 	if (info_get(report, "fallback"))
 		info_line("DAT_FALLBACK: %s", info_get(report, "fallback"));
+	json_object_object_foreach(json_object_object_get(report, "environment"), name, value)
+		info_line("%s: %s", name, json_object_get_string(value));
 	if (single_copy) {
 		info_line("single copy: %s", info_is(single_copy, "available", "true") ?
 						     "available" :
