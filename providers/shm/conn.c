@@ -111,6 +111,7 @@ static void take_answer(struct shm_conn *conn)
 		adapl_conn_ended(base, ADAPL_END_REFUSED, no_data);
 		return;
 	}
+	shm_resume_next(conn);
 	data = (struct adapl_private_data){ letter.greeting.data, letter.greeting.data_size };
 	accepted = letter.greeting.type == SHM_ACCEPT && shm_meet(conn, &letter);
 	shm_letter_discard(conn, &letter);

@@ -7,16 +7,21 @@
 
 #include "providers/shm/shm.h"
 
+enum {
+	RETRY_BATCH = 32
+};
+
 static const uint64_t first_pause = ADAPL_MS / 8, last_pause = 32 * ADAPL_MS;
 
-static bool same_destination(const struct shm_conn *a, const struct shm_conn *b)
+/* Accepting ends are told apart by their peer, and connecting ones by their listener. */
+static bool same_destination(const struct shm_conn *first, const struct shm_conn *conn)
 {
-	if (a->phase != b->phase)
+	if ((first->phase == SHM_ACCEPTING) != (conn->phase == SHM_ACCEPTING))
 		return false;
-	if (a->phase == SHM_ACCEPTING)
-		return a->peer == b->peer;
-	return a->soft.conn.remote_port == b->soft.conn.remote_port &&
-	       shm_same_address(&a->soft.conn.remote, &b->soft.conn.remote);
+	if (first->phase == SHM_ACCEPTING)
+		return first->peer == conn->peer;
+	return first->soft.conn.remote_port == conn->soft.conn.remote_port &&
+	       shm_same_address(&first->soft.conn.remote, &conn->soft.conn.remote);
 }
 
 static struct shm_conn *find_first(const struct shm_conn *conn)
@@ -30,20 +35,55 @@ static struct shm_conn *find_first(const struct shm_conn *conn)
 	return NULL;
 }
 
+static struct shm_conn *next_in_queue(const struct shm_conn *conn)
+{
+	const struct adapl_list *queue = &conn->deferral.queue;
+
+	return adapl_list_linked(queue) ?
+		       adapl_container_of(queue->next, struct shm_conn, deferral.queue) :
+		       NULL;
+}
+
 bool shm_must_queue(const struct shm_conn *conn)
 {
 	return find_first(conn);
 }
 
+static bool try_again(struct shm_conn *conn)
+{
+	const struct shm_deferral *deferral = &conn->deferral;
+
+	return deferral->resume(conn,
+				(struct adapl_private_data){ deferral->data, deferral->size });
+}
+
+void shm_resume_next(const struct shm_conn *conn)
+{
+	struct shm_conn *first = find_first(conn);
+
+	if (first)
+		try_again(first);
+}
+
+static void schedule(struct shm_conn *conn, uint64_t pause)
+{
+	conn->deferral.pause = pause;
+	adapl_timer_start(shm_ia(conn), &conn->deferral.timer, pause);
+}
+
 static void retry(struct adapl_timer *timer)
 {
 	struct shm_conn *conn = adapl_container_of(timer, struct shm_conn, deferral.timer);
-	struct shm_deferral *deferral = &conn->deferral;
 
-	if (deferral->resume(conn, (struct adapl_private_data){ deferral->data, deferral->size }))
-		return;
-	deferral->pause = MIN(MAX(2 * deferral->pause, first_pause), last_pause);
-	adapl_timer_start(shm_ia(conn), timer, deferral->pause);
+	for (int i = 0; conn && i < RETRY_BATCH; i++) {
+		struct shm_conn *next = next_in_queue(conn);
+
+		if (!try_again(conn)) {
+			schedule(conn, MIN(2 * conn->deferral.pause, last_pause));
+			return;
+		}
+		conn = next;
+	}
 }
 
 void shm_deferral_init(struct shm_deferral *deferral)
@@ -68,20 +108,17 @@ void shm_defer(struct shm_conn *conn, struct adapl_private_data data,
 		return;
 	}
 	adapl_list_add(&shm_dev(conn)->deferred, &deferral->node);
-	deferral->pause = first_pause;
-	adapl_timer_start(shm_ia(conn), &deferral->timer, deferral->pause);
+	schedule(conn, first_pause);
 }
 
 void shm_end_deferral(struct shm_conn *conn)
 {
 	struct shm_deferral *deferral = &conn->deferral;
+	struct shm_conn *next = next_in_queue(conn);
 
-	if (adapl_list_linked(&deferral->node) && adapl_list_linked(&deferral->queue)) {
-		struct shm_deferral *next =
-			adapl_container_of(deferral->queue.next, struct shm_deferral, queue);
-
-		adapl_list_add(&deferral->node, &next->node);
-		adapl_timer_start(shm_ia(conn), &next->timer, 0);
+	if (next && adapl_list_linked(&deferral->node)) {
+		adapl_list_add(&deferral->node, &next->deferral.node);
+		schedule(next, first_pause);
 	}
 	adapl_list_del(&deferral->node);
 	adapl_list_del(&deferral->queue);

@@ -341,6 +341,8 @@ bool shm_must_queue(const struct shm_conn *conn);
 /* `resume` is called until it returns true, by when it must have ended the deferral. */
 void shm_defer(struct shm_conn *conn, struct adapl_private_data data,
 	       bool (*resume)(struct shm_conn *conn, struct adapl_private_data data));
+/* The listener has answered `conn`, so its backlog has room for one that waits. */
+void shm_resume_next(const struct shm_conn *conn);
 /* Does nothing if there is none. */
 void shm_end_deferral(struct shm_conn *conn);
 

@@ -33,8 +33,8 @@ enum {
  * the greetings that can wait for it unread, and makes room for more only by reading.
  */
 enum {
-	SHM_BACKLOG = 32,	 /* requests; its listening sockets share this */
-	SHM_ACCEPT_CREDITS = 32, /* acceptances; see the board */
+	SHM_BACKLOG = 64,	 /* requests; its listening sockets share this */
+	SHM_ACCEPT_CREDITS = 64, /* acceptances; see the board */
 };
 
 /* A trusted peer is sent the board and then, if it may need that, the sender's /proc/self/task. */
