@@ -90,8 +90,8 @@ void shm_letter_discard(const struct shm_conn *conn, struct shm_letter *letter)
 
 		if (fd < 0)
 			continue;
-		/* Only memory has seals, and closing that cannot block. Nor can closing a path. */
-		if (fcntl(fd, F_GET_SEALS) >= 0 || (conn->trusted && fcntl(fd, F_GETFL) & O_PATH))
+		/* Only memory has seals, and closing that cannot block. */
+		if (conn->trusted || fcntl(fd, F_GET_SEALS) >= 0)
 			close(fd);
 		else
 			adapl_discard(fd);
