@@ -140,6 +140,14 @@ static struct buf offer_allocation(const struct side *s, size_t size, void **mem
 	return s->active ? theirs : mine;
 }
 
+/* AddressSanitizer's shadow of all these addresses would have page tables of its own. */
+__attribute__((no_sanitize_address)) static void store_unchecked(volatile uint8_t *to,
+								 const uint8_t *from)
+{
+	for (int i = 0; i < 8; i++)
+		to[i] = from[i];
+}
+
 /* The active end writes to each of many allocations. It returns its first pointer, if any. */
 static uint8_t *churn(const struct side *s, unsigned int rounds, size_t size, bool by_pointer)
 {
@@ -151,12 +159,12 @@ static uint8_t *churn(const struct side *s, unsigned int rounds, size_t size, bo
 		struct buf target = offer_allocation(s, size, &memory);
 
 		trying("round %u", round);
+		fill(from.bytes, 8, round);
 		if (s->active && by_pointer) {
 			first = first ? first : pointer_to(s, target);
-			fill(pointer_to(s, target), 8, round);
+			store_unchecked(pointer_to(s, target), from.bytes);
 			fill(first, 8, round ? rounds : 0);
 		} else if (s->active) {
-			fill(from.bytes, 8, round);
 			OK(post_write(s->ep, whole(from), whole_remote(target), round));
 			expect_done(s->request_evd, round, 8);
 		}
