@@ -150,7 +150,7 @@ static void finish_faulting_write(const struct faulting_write *write)
 static void sleep_in_the_call(struct side *s, enum way way, uint64_t time,
 			      void (*meanwhile)(struct side *s))
 {
-	struct faulting_write write;
+	struct faulting_write write = { .faults = -1 };
 	struct grant grant;
 
 	trying("way %d", way);
@@ -233,7 +233,7 @@ PROCESS_PAIR(unreadable_proc_does_not_end_the_wait)
 /* Its stores start again from the check of their grant, so they need not be waited for. */
 static void sleep_amid_stores(struct side *s, enum way way)
 {
-	struct faulting_write write;
+	struct faulting_write write = { .faults = -1 };
 	struct grant grant;
 
 	if (!shm_can_guard())
