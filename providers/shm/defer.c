@@ -114,9 +114,10 @@ void shm_defer(struct shm_conn *conn, struct adapl_private_data data,
 void shm_end_deferral(struct shm_conn *conn)
 {
 	struct shm_deferral *deferral = &conn->deferral;
-	struct shm_conn *next = next_in_queue(conn);
 
-	if (next && adapl_list_linked(&deferral->node)) {
+	if (adapl_list_linked(&deferral->node) && adapl_list_linked(&deferral->queue)) {
+		struct shm_conn *next = next_in_queue(conn);
+
 		adapl_list_add(&deferral->node, &next->deferral.node);
 		schedule(next, first_pause);
 	}
