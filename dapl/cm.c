@@ -159,21 +159,30 @@ void adapl_cm_end_soon(struct adapl_cm *cm, enum adapl_ending why)
 	adapl_timer_start(cm->ep->obj.ia, &cm->timer, 0);
 }
 
+/*
+ * A transport's own time limit is not the consumer's. So an ending that would be reported as
+ * TIMED_OUT leads to another attempt, or if there is no time for one, waits for the deadline.
+ */
 static void retry_or_end(struct adapl_cm *cm, enum adapl_ending why, struct adapl_private_data data)
 {
-	bool again = why == ADAPL_END_BUSY ||
-		     (why == ADAPL_END_NO_LISTENER && cm->backoff <= last_pause);
+	uint64_t now = adapl_now(), left = MAX(cm->deadline, now) - now;
 	uint64_t pause = MIN(cm->backoff, last_pause);
+	bool goes_on = endings[why].number == DAT_CONNECTION_EVENT_TIMED_OUT ||
+		       (why == ADAPL_END_NO_LISTENER && cm->backoff <= last_pause && pause < left);
 
-	if (!again || cm->passive || cm->phase == ADAPL_CM_UP ||
-	    adapl_now() + pause >= cm->deadline) {
+	if (!goes_on || cm->passive || cm->phase == ADAPL_CM_UP) {
 		end(cm, why, data);
 		return;
 	}
 	detach(cm);
-	cm->phase = ADAPL_CM_RETRYING;
-	cm->backoff = 2 * pause;
-	adapl_timer_start(cm->ep->obj.ia, &cm->timer, pause);
+	if (pause < left) {
+		cm->phase = ADAPL_CM_RETRYING;
+		cm->backoff = 2 * pause;
+	} else {
+		cm->phase = ADAPL_CM_EXPIRING;
+		cm->verdict = why;
+	}
+	adapl_timer_start(cm->ep->obj.ia, &cm->timer, MIN(pause, left));
 }
 
 /* Returns an error that is no ending. */

@@ -13,6 +13,7 @@ struct adapl_cm {
 	enum {
 		ADAPL_CM_IDLE,
 		ADAPL_CM_RETRYING,
+		ADAPL_CM_EXPIRING, /* no time is left for another attempt */
 		ADAPL_CM_PENDING,
 		ADAPL_CM_UP,
 	} phase;

@@ -400,7 +400,7 @@ def silent_listener(said: bytes) -> None:
     if said:
         listener.accept()[0].write(said)
     ep.expect(Kind.TIMED_OUT)
-    holds(time.monotonic() - start >= 0.9, "it gave up early")
+    holds(time.monotonic() - start >= 1, "it gave up early")
     ep.completion(Status.FLUSHED)
 
 

@@ -117,6 +117,41 @@ CASE(timed_out)
 	expect_reusable(s);
 }
 
+/* The limits are in no order, and every other attempt is given up before its own. */
+CASE(each_of_many_times_out_no_sooner_than_asked)
+{
+	enum {
+		ATTEMPTS = 24
+	};
+	struct side *peer = open_side();
+	DAT_EP_HANDLE eps[ATTEMPTS];
+	uint64_t due[ATTEMPTS];
+
+	OK(dat_evd_resize(s->conn_evd, ATTEMPTS));
+	OK(dat_evd_resize(peer->cr_evd, ATTEMPTS));
+	for (size_t i = 0; i < ATTEMPTS; i++) {
+		DAT_TIMEOUT timeout = i % 2 ? patience - i : (1 + i * 7 % ATTEMPTS) * MOMENT / 2;
+
+		eps[i] = s->ep = new_ep(s);
+		listen_on(peer);
+		due[i] = now() + timeout;
+		OK(connect_with(s, peer, timeout, 0, NULL));
+	}
+	for (size_t i = 1; i < ATTEMPTS; i += 2)
+		OK(dat_ep_free(eps[i]));
+	for (size_t ended = 0; ended < ATTEMPTS / 2; ended++) {
+		DAT_EVENT event = expect_event(s->conn_evd, DAT_CONNECTION_EVENT_TIMED_OUT);
+		size_t i = 0;
+
+		while (i < ATTEMPTS && eps[i] != CONNECTION(event).ep_handle)
+			i += 2;
+		CHECK(i < ATTEMPTS);
+		AT_LEAST(now(), due[i]);
+		eps[i] = NULL;
+	}
+	expect_quiet(s->conn_evd);
+}
+
 CASE(initiator_gives_up)
 {
 	struct side *peer = open_side();

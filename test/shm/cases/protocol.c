@@ -63,6 +63,25 @@ CASE(initiator_names_another_version)
 	expect_version_named();
 }
 
+/* The first attempts fill its backlog, and the rest are retried with ever longer pauses. */
+CASE(busy_listener_is_tried_for_the_whole_timeout)
+{
+	static const DAT_TIMEOUT timeouts[] = { 1, 1, 500, 20000, 140000, 300000 };
+	DAT_CONN_QUAL qual = (DAT_CONN_QUAL)getpid() << 32;
+	int listener = mock_listen(qual);
+
+	for (size_t i = 0; i < COUNT(timeouts); i++) {
+		uint64_t start = now();
+
+		OK(dat_ep_connect(s->ep, s->attr.ia_address_ptr, qual, timeouts[i], 0, NULL,
+				  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
+		expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_TIMED_OUT, s->ep);
+		AT_LEAST(now() - start, timeouts[i]);
+		OK(dat_ep_reset(s->ep));
+	}
+	close(listener);
+}
+
 CASE(bad_greetings_are_refused)
 {
 	int file = mock_file(SHM_SEGMENT_SIZE, 0, F_SEAL_SHRINK);
