@@ -10,6 +10,7 @@ struct adapl_sp {
 	struct adapl_object obj;
 	struct adapl_listener *listener;
 	DAT_CONN_QUAL qual;
+	struct adapl_key key;
 	struct adapl_evd *evd;
 	DAT_PSP_FLAGS flags;
 	struct adapl_ep *ep; /* an RSP's */

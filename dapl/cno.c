@@ -73,6 +73,8 @@ static DAT_RETURN set_agent(struct adapl_cno *cno, DAT_OS_WAIT_PROXY_AGENT agent
 void adapl_cno_fire(struct adapl_cno *cno, struct adapl_evd *evd)
 {
 	cno->last = evd;
+	if (!adapl_list_linked(&evd->fired_node))
+		adapl_list_add(&cno->fired, &evd->fired_node);
 	call_agent(cno, evd);
 	if (release_one(cno, evd))
 		return;
@@ -96,6 +98,7 @@ void adapl_cno_attach(struct adapl_evd *evd, struct adapl_cno *cno)
 	if (old == cno)
 		return;
 	adapl_list_del(&evd->cno_node);
+	adapl_list_del(&evd->fired_node);
 	evd->cno = cno;
 	if (cno)
 		adapl_list_add(&cno->evds, &evd->cno_node);
@@ -132,6 +135,7 @@ static struct adapl_cno *new_cno(struct adapl_ia *ia)
 		return NULL;
 	cno->fd = -1;
 	adapl_list_init(&cno->evds);
+	adapl_list_init(&cno->fired);
 	adapl_list_init(&cno->waiters);
 	adapl_object_add(ia, &cno->obj, ADAPL_CNO);
 	return cno;
@@ -254,11 +258,12 @@ static struct adapl_evd *unserved(struct adapl_cno *cno)
 {
 	if (!cno->merged || !cno->served)
 		return NULL;
-	adapl_list_for_each(node, &cno->evds) {
-		struct adapl_evd *evd = adapl_container_of(node, struct adapl_evd, cno_node);
+	adapl_list_for_each(node, &cno->fired) {
+		struct adapl_evd *evd = adapl_container_of(node, struct adapl_evd, fired_node);
 
 		if (evd->events.head && !evd->disabled && !evd->waiter)
 			return evd;
+		adapl_list_del(node);
 	}
 	cno->merged = false;
 	return NULL;

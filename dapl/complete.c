@@ -153,24 +153,3 @@ void adapl_ep_flush(struct adapl_ep *ep)
 	while (ep->qp.rq.head)
 		adapl_received(&ep->qp, DAT_DTO_ERR_FLUSHED, 0, 0, 0);
 }
-
-void adapl_ep_purge(struct adapl_ep *ep, struct adapl_evd *evd)
-{
-	struct adapl_waiter *waiter;
-
-	if (!evd ||
-	    (!ep->shared && ep->requests == ep->qp.sq.count && ep->recvs == ep->qp.rq.count))
-		return;
-	for (struct adapl_wr **link = &evd->events.head; *link;) {
-		struct adapl_work *work = adapl_work_of(*link);
-
-		if (work->report != ADAPL_REPORT_EVENT && work->ep == ep)
-			adapl_work_retire(ep->obj.ia, adapl_wq_cut(&evd->events, link));
-		else
-			link = &work->wr.next;
-	}
-	/* A waiter that has not run yet may have been released for one of those. */
-	waiter = evd->waiter;
-	if (waiter && evd->events.count < evd->threshold)
-		waiter->released = false;
-}

@@ -61,12 +61,14 @@ static inline void describe(struct adapl_evd *evd, const struct adapl_work *work
 static ADAPL_NOINLINE DAT_RETURN take_rare(struct adapl_ia *ia, struct adapl_evd *evd,
 					   struct adapl_work *work, DAT_EVENT *event)
 {
+	adapl_evd_unindex(evd, work);
 	if (work->report == ADAPL_REPORT_EVENT) {
 		*event = work->event;
 		adapl_work_put(ia, work);
 	} else {
 		describe(evd, work, event);
-		elaborate(work, event);
+		if (work->report > ADAPL_REPORT_RECV)
+			elaborate(work, event);
 		adapl_work_retire(ia, work);
 	}
 	return adapl_leave(ia, DAT_SUCCESS);

@@ -34,6 +34,7 @@ DAT_RETURN adapl_ep_new(struct adapl_ia *ia, const struct adapl_ep_setup *setup,
 	adapl_wq_init(&ep->qp.sq);
 	adapl_wq_init(&ep->qp.rq);
 	adapl_list_init(&ep->peers);
+	adapl_list_init(&ep->indexed);
 	ep->shared = shared;
 	ep->qp.srq = shared ? shared->srq : NULL;
 	ep->comm = (DAT_COMM){ ia->dev->addr.sa.sa_family, SOCK_STREAM, IPPROTO_TCP };

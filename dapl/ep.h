@@ -60,7 +60,8 @@ struct adapl_ep {
 	struct adapl_shared *shared;
 	uint32_t soft_watermark, hard_watermark;
 	DAT_COMM comm;
-	struct adapl_list peers; /* of a datagram endpoint */
+	struct adapl_list peers;   /* of a datagram endpoint */
+	struct adapl_list indexed; /* its completions that a purge has come across */
 	struct adapl_cm cm;
 };
 
@@ -92,8 +93,10 @@ void adapl_ep_unconfigure(struct adapl_ia *ia, struct adapl_ep *ep);
 
 /* complete.c */
 void adapl_ep_flush(struct adapl_ep *ep);
-/* Drops its completions from `evd`. */
-void adapl_ep_purge(struct adapl_ep *ep, struct adapl_evd *evd);
+
+/* purge.c */
+/* Drops its completions from its EVDs. */
+void adapl_ep_purge(struct adapl_ep *ep);
 
 /* srq.c */
 void adapl_srq_destroy(struct adapl_object *obj);

@@ -136,10 +136,8 @@ static void replace_parts(struct adapl_ep *ep, const struct parts *parts, const 
 {
 	const struct parts old = { ep->pz, ep->recv_evd, ep->request_evd, ep->conn_evd };
 
-	if (old.recv_evd != parts->recv_evd || old.request_evd != parts->request_evd) {
-		adapl_ep_purge(ep, old.recv_evd);
-		adapl_ep_purge(ep, old.request_evd);
-	}
+	if (old.recv_evd != parts->recv_evd || old.request_evd != parts->request_evd)
+		adapl_ep_purge(ep);
 	count_streams(ep, -1);
 	ep->pz = parts->pz;
 	ep->recv_evd = parts->recv_evd;

@@ -16,7 +16,9 @@ DAT_RETURN adapl_evd_new(struct adapl_ia *ia, DAT_COUNT qlen, DAT_EVD_FLAGS flag
 	if (!evd)
 		return adapl_lacking(DAT_RESOURCE_MEMORY);
 	adapl_wq_init(&evd->events);
+	evd->unindexed = &evd->events.head;
 	adapl_list_init(&evd->cno_node);
+	adapl_list_init(&evd->fired_node);
 	evd->qlen = qlen;
 	evd->flags = flags;
 	evd->refs = 1;

@@ -12,6 +12,7 @@ struct adapl_cno {
 	struct adapl_work *agent_call; /* set aside, so that a trigger cannot fail */
 	int fd;			       /* -1 if it has none */
 	struct adapl_list evds;
+	struct adapl_list fired; /* those that have triggered it, and may still hold events */
 	struct adapl_list waiters;
 	struct adapl_evd *last; /* the EVD that triggered it most recently */
 	bool triggered;
@@ -35,6 +36,8 @@ struct adapl_evd {
 	atomic_uint refs;
 	atomic_uint in_transit; /* of those, events in the outboxes of other adapters */
 	DAT_UINT64 counters[DCNT_EVD_ALL_COUNTERS];
+	struct adapl_list fired_node;
+	struct adapl_wr **unindexed; /* the link to the first event that no purge has seen */
 };
 
 /* evd.c */
@@ -64,6 +67,10 @@ static inline void adapl_evd_push(struct adapl_evd *evd, struct adapl_work *work
 	if (evd->waiter || evd->cno || evd->events.count > evd->qlen)
 		adapl_evd_notice(evd, notify);
 }
+
+/* purge.c */
+/* For work from the head of the EVD that is no plain completion. */
+void adapl_evd_unindex(struct adapl_evd *evd, struct adapl_work *work);
 
 /* cno.c */
 void adapl_cno_destroy(struct adapl_object *obj);

@@ -28,6 +28,8 @@ static void unlock_and_free(struct adapl_ia *ia)
 	adapl_work_release(ia);
 	adapl_keymap_destroy(&ia->lmrs);
 	adapl_keymap_destroy(&ia->rmrs);
+	adapl_keymap_destroy(&ia->binds);
+	adapl_keymap_destroy(&ia->sps);
 	free(ia->config_text);
 	adapl_unlock(ia);
 	adapl_fork_forget(ia);
@@ -41,7 +43,8 @@ static int start(struct adapl_ia *ia)
 
 	if (err)
 		return err;
-	if (adapl_keymap_init(&ia->lmrs) || adapl_keymap_init(&ia->rmrs))
+	if (adapl_keymap_init(&ia->lmrs) || adapl_keymap_init(&ia->rmrs) ||
+	    adapl_keymap_init(&ia->binds) || adapl_keymap_init(&ia->sps))
 		return ENOMEM;
 	err = adapl_loop_init(ia);
 	if (err) {

@@ -103,6 +103,8 @@ struct adapl_ia {
 	struct adapl_wq outbox; /* what the thread has to deliver without the lock */
 	struct adapl_list objects[ADAPL_KINDS];
 	uint32_t count[ADAPL_KINDS];
+	struct adapl_keymap binds; /* those not yet complete, by the keys that they will give */
+	struct adapl_keymap sps;   /* by their qualifiers, folded */
 	struct adapl_spans allocations;
 	uint64_t allocations_made;
 	struct adapl_list open_node;

@@ -30,7 +30,7 @@ struct adapl_rmr {
 	struct adapl_pz *pz;
 	struct adapl_mw *mw;
 	DAT_RMR_SCOPE scope;
-	unsigned int binds; /* posted and not complete */
+	struct adapl_list binds; /* posted and not complete, oldest first */
 	/* The rest describes its binding. */
 	struct adapl_lmr *lmr;
 	const struct adapl_ep *binder;

@@ -27,6 +27,7 @@ static DAT_RETURN create(DAT_PZ_HANDLE handle, DAT_RMR_SCOPE scope, DAT_RMR_HAND
 		adapl_object_recycle(&rmr->obj, ADAPL_RMR);
 		return adapl_end(ia, adapl_from_errno(err, DAT_RESOURCE_MEMORY_REGION));
 	}
+	adapl_list_init(&rmr->binds);
 	rmr->pz = pz;
 	rmr->scope = scope;
 	pz->users++;
@@ -53,25 +54,44 @@ struct adapl_rmr *adapl_rmr_find(const struct adapl_ia *ia, DAT_RMR_CONTEXT cont
 	return key ? adapl_container_of(key, struct adapl_rmr, key) : NULL;
 }
 
+static struct adapl_work *bind_of(struct adapl_list *node)
+{
+	return adapl_container_of(node, struct adapl_work, pending.node);
+}
+
+/* The RMR that has this key, or will have it after a pending bind. */
+static const struct adapl_rmr *find_eventual(const struct adapl_ia *ia, DAT_RMR_CONTEXT context)
+{
+	struct adapl_key *key = adapl_keymap_find(&ia->binds, context);
+
+	return key ? adapl_container_of(key, struct adapl_work, pending.key)->rmr :
+		     adapl_rmr_find(ia, context);
+}
+
+static const struct adapl_wr *last_bind(const struct adapl_rmr *rmr, const struct adapl_ep *ep)
+{
+	for (struct adapl_list *node = rmr->binds.prev; node != &rmr->binds; node = node->prev)
+		if (bind_of(node)->ep == ep)
+			return &bind_of(node)->wr;
+	return NULL;
+}
+
 DAT_RETURN adapl_rmr_sink(const struct adapl_ep *ep, const DAT_RMR_TRIPLET *local,
 			  DAT_LMR_TRIPLET *sink)
 {
-	const struct adapl_rmr *rmr = adapl_rmr_find(ep->obj.ia, local->rmr_context);
-	bool usable = rmr && (rmr->scope != DAT_RMR_SCOPE_EP || rmr->binder == ep);
-	DAT_MEM_PRIV_FLAGS privileges = usable ? rmr->privileges : DAT_MEM_PRIV_NONE_FLAG;
-	DAT_LMR_TRIPLET range = usable ? rmr->range : (DAT_LMR_TRIPLET){ 0 };
+	const struct adapl_rmr *rmr = find_eventual(ep->obj.ia, local->rmr_context);
+	const struct adapl_wr *bind = rmr ? last_bind(rmr, ep) : NULL;
+	DAT_MEM_PRIV_FLAGS privileges = DAT_MEM_PRIV_NONE_FLAG;
+	DAT_LMR_TRIPLET range = { 0 };
 
 	/* Binds that are still queued come first. */
-	for (struct adapl_wr *wr = !rmr || rmr->binds ? ep->qp.sq.head : NULL; wr; wr = wr->next) {
-		if (wr->op != ADAPL_OP_BIND || !wr->bind.mw)
-			continue;
-		if (wr->num_sge && wr->rkey == local->rmr_context) {
-			rmr = adapl_work_of(wr)->rmr;
-			privileges = wr->bind.access;
-			range = wr->sge[0];
-		} else if (adapl_work_of(wr)->rmr == rmr) {
-			privileges = DAT_MEM_PRIV_NONE_FLAG;
-		}
+	if (bind && bind->num_sge && bind->rkey == local->rmr_context) {
+		privileges = bind->bind.access;
+		range = bind->sge[0];
+	} else if (!bind && rmr && rmr->key.value == local->rmr_context &&
+		   (rmr->scope != DAT_RMR_SCOPE_EP || rmr->binder == ep)) {
+		privileges = rmr->privileges;
+		range = rmr->range;
 	}
 	*sink = (DAT_LMR_TRIPLET){ local->virtual_address, local->segment_length,
 				   range.lmr_context };
@@ -97,13 +117,20 @@ void adapl_rmr_unbind(struct adapl_rmr *rmr)
 	rmr->privileges = DAT_MEM_PRIV_NONE_FLAG;
 }
 
+static void forget_bind(struct adapl_work *work)
+{
+	adapl_list_del(&work->pending.node);
+	if (work->pending.key.value)
+		adapl_keymap_remove(&work->rmr->obj.ia->binds, &work->pending.key);
+}
+
 void adapl_rmr_bind_done(struct adapl_work *work)
 {
 	struct adapl_rmr *rmr = work->rmr;
 
 	if (!work->wr.bind.mw)
 		return;
-	rmr->binds--;
+	forget_bind(work);
 	if (work->status != DAT_DTO_SUCCESS) {
 		if (work->lmr)
 			work->lmr->windows--;
@@ -120,15 +147,12 @@ void adapl_rmr_bind_done(struct adapl_work *work)
 	adapl_keymap_add(&rmr->obj.ia->rmrs, &rmr->key);
 }
 
-static void orphan_binds(struct adapl_rmr *rmr, struct adapl_ep *ep)
+static void orphan_bind(struct adapl_work *work)
 {
-	for (struct adapl_wr *wr = ep->qp.sq.head; wr; wr = wr->next) {
-		if (wr->op != ADAPL_OP_BIND || wr->bind.mw != rmr->mw)
-			continue;
-		if (adapl_work_of(wr)->lmr)
-			adapl_work_of(wr)->lmr->windows--;
-		wr->bind.mw = NULL;
-	}
+	forget_bind(work);
+	if (work->lmr)
+		work->lmr->windows--;
+	work->wr.bind.mw = NULL;
 }
 
 void adapl_rmr_destroy(struct adapl_object *obj)
@@ -136,10 +160,8 @@ void adapl_rmr_destroy(struct adapl_object *obj)
 	struct adapl_rmr *rmr = (struct adapl_rmr *)obj;
 	struct adapl_ia *ia = obj->ia;
 
-	if (rmr->binds) {
-		adapl_list_for_each(node, &ia->objects[ADAPL_EP])
-			orphan_binds(rmr, adapl_container_of(node, struct adapl_ep, obj.node));
-	}
+	adapl_list_for_each(node, &rmr->binds)
+		orphan_bind(bind_of(node));
 	ia->ops->free_mw(rmr->mw);
 	adapl_rmr_unbind(rmr);
 	rmr->pz->users--;
@@ -227,9 +249,14 @@ static DAT_RETURN post_bind(struct adapl_rmr *rmr, struct adapl_lmr *lmr,
 		work->wr.sge[work->wr.num_sge++] = *range;
 		lmr->windows++;
 	}
-	rmr->binds++;
+	work->pending.key.value = 0;
+	adapl_list_add(&rmr->binds, &work->pending.node);
 	adapl_request_submit(ia, work);
 	/* Even if it has completed and been retired, nothing has reused it yet. */
+	if (lmr && work->wr.rkey && rmr->binds.prev == &work->pending.node) {
+		work->pending.key.value = work->wr.rkey;
+		adapl_keymap_add(&ia->binds, &work->pending.key);
+	}
 	if (context)
 		*context = lmr ? work->wr.rkey : 0;
 	return DAT_SUCCESS;

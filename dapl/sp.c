@@ -12,6 +12,11 @@ enum {
 	GENERATED = 16384,
 };
 
+static uint32_t fold(DAT_CONN_QUAL qual)
+{
+	return (uint32_t)(qual ^ qual >> 32);
+}
+
 static DAT_RETURN listen_at(struct adapl_ia *ia, struct adapl_sp *sp, enum adapl_kind kind)
 {
 	int err = ia->ops->listen(ia->dev, kind == ADAPL_CSP ? &sp->addr : NULL, sp->qual,
@@ -67,6 +72,8 @@ static DAT_RETURN create(struct adapl_ia *ia, enum adapl_kind kind, const struct
 		return ret;
 	}
 	sp->listener->sp = sp;
+	sp->key.value = fold(sp->qual);
+	adapl_keymap_add(&ia->sps, &sp->key);
 	adapl_object_add(ia, &sp->obj, kind);
 	ia->counters[DCNT_IA_CM_LISTEN]++;
 	*out = sp;
@@ -78,6 +85,7 @@ void adapl_sp_destroy(struct adapl_object *obj)
 	struct adapl_sp *sp = (struct adapl_sp *)obj;
 
 	obj->ia->ops->unlisten(sp->listener);
+	adapl_keymap_remove(&obj->ia->sps, &sp->key);
 	if (sp->ep && !sp->spent)
 		adapl_ep_set_state(sp->ep, DAT_EP_STATE_UNCONNECTED);
 	adapl_evd_put(sp->evd);
@@ -98,17 +106,19 @@ static DAT_RETURN free_sp(DAT_HANDLE handle, enum adapl_kind kind, DAT_RETURN_SU
 	return adapl_end(ia, DAT_SUCCESS);
 }
 
+/* A CSP may have the same qualifier at another address, and comes last. */
 struct adapl_sp *adapl_sp_find(struct adapl_ia *ia, DAT_CONN_QUAL qual)
 {
-	for (enum adapl_kind kind = ADAPL_PSP; kind <= ADAPL_CSP; kind++) {
-		adapl_list_for_each(node, &ia->objects[kind]) {
-			struct adapl_sp *sp = adapl_container_of(node, struct adapl_sp, obj.node);
+	struct adapl_sp *found = NULL;
 
-			if (sp->qual == qual)
-				return sp;
-		}
+	for (struct adapl_key *key = adapl_keymap_find(&ia->sps, fold(qual)); key;
+	     key = key->next) {
+		struct adapl_sp *sp = adapl_container_of(key, struct adapl_sp, key);
+
+		if (sp->qual == qual && (!found || found->obj.kind == ADAPL_CSP))
+			found = sp;
 	}
-	return NULL;
+	return found;
 }
 
 static DAT_RETURN create_public(DAT_IA_HANDLE handle, DAT_CONN_QUAL *qual, bool any,

@@ -103,7 +103,9 @@ static void leave(struct adapl_waiter *waiter)
 	adapl_list_for_each(node, &progress->waiters) {
 		struct adapl_waiter *heir = adapl_container_of(node, struct adapl_waiter, node);
 
-		if (heir->attends && !heir->released) {
+		if (!heir->attends)
+			return;
+		if (!heir->released) {
 			rouse(heir);
 			return;
 		}
@@ -221,13 +223,15 @@ static DAT_RETURN await(struct adapl_waiter *waiter, uint64_t deadline)
 
 DAT_RETURN adapl_wait(struct adapl_waiter *waiter, DAT_TIMEOUT timeout)
 {
+	struct adapl_list *waiters = &waiter->ia->progress.waiters;
 	uint64_t deadline = ADAPL_NEVER;
 	DAT_RETURN ret;
 
 	if (timeout != DAT_TIMEOUT_INFINITE)
 		deadline = adapl_now() + (uint64_t)timeout * 1000;
 	sem_init(&waiter->sem, 0, 0);
-	adapl_list_add(&waiter->ia->progress.waiters, &waiter->node);
+	/* Those that can lead come first, so that the search for one passes no others. */
+	adapl_list_add(waiter->attends ? waiters->next : waiters, &waiter->node);
 	ret = await(waiter, deadline);
 	leave(waiter);
 	return ret;

@@ -31,7 +31,23 @@ enum adapl_report {
 	ADAPL_REPORT_BIND,
 	ADAPL_REPORT_NOTHING, /* the first half of an emulated immediate */
 	ADAPL_REPORT_EVENT,   /* no transfer: `event` is ready made */
+	ADAPL_REPORT_INDEXED, /* a completion whose own kind is in `index` */
 	ADAPL_REPORT_AGENT,   /* in the outbox only */
+};
+
+/* Of a bind that has not completed. */
+struct adapl_pending_bind {
+	DAT_LMR_TRIPLET range;	/* the place of its only segment */
+	struct adapl_list node; /* among its RMR's */
+	struct adapl_key key;	/* in the adapter's `binds`, unless its value is 0 */
+};
+
+/* Of a completion on an EVD; see purge.c. */
+struct adapl_event_index {
+	struct adapl_list node; /* among its endpoint's */
+	struct adapl_evd *evd;
+	struct adapl_wr **link; /* what points to it, unless it is the head */
+	uint8_t report;
 };
 
 struct adapl_work {
@@ -45,7 +61,11 @@ struct adapl_work {
 			struct adapl_ep *ep;
 			DAT_CONTEXT cookie;
 			uint32_t *slots; /* counts it against a queue's depth until it is retired */
-			DAT_LMR_TRIPLET sge[ADAPL_INLINE_SGES];
+			union {
+				DAT_LMR_TRIPLET sge[ADAPL_INLINE_SGES];
+				struct adapl_pending_bind pending;
+				struct adapl_event_index index;
+			};
 			struct adapl_rmr *rmr; /* of a bind, with its LMR */
 			struct adapl_lmr *lmr;
 			struct adapl_peer *peer; /* of a datagram */

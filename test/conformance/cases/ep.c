@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Creating, querying, modifying and resetting endpoints. */
+#include <stdlib.h>
+
 #include "test/conformance/fixture.h"
 
 static DAT_EP_PARAM query(DAT_EP_HANDLE ep)
@@ -299,6 +301,56 @@ CASE(reset_serves_a_new_connection_in_either_role)
 			expect_event(end[i]->conn_evd, DAT_CONNECTION_EVENT_DISCONNECTED);
 			OK(dat_ep_reset(end[i]->ep));
 			expect_state(end[i]->ep, DAT_EP_STATE_UNCONNECTED);
+		}
+	}
+}
+
+/* Completions of many endpoints, among other events, with dequeues and posts between the frees. */
+CASE(free_drops_only_its_own_completions)
+{
+	enum {
+		EPS = 8,
+		EVENTS = 2000
+	};
+	const DAT_EVD_FLAGS streams = DAT_EVD_DTO_FLAG | DAT_EVD_SOFTWARE_FLAG;
+	DAT_EP_HANDLE eps[EPS] = { 0 }, *owners = new_memory(EVENTS * sizeof(*owners));
+	struct buf buf = new_buf(s, 8);
+	struct side *peer = open_side();
+	size_t posted = 0, taken = 0;
+	unsigned int seed = 1;
+	DAT_EVD_HANDLE evd;
+
+	need_merged(s, streams);
+	evd = s->recv_evd = s->request_evd = new_evd(s, EVENTS, streams);
+	while (posted < EVENTS) {
+		unsigned int choice = (unsigned int)rand_r(&seed) % 64;
+		DAT_EP_HANDLE *ep = &eps[rand_r(&seed) % EPS];
+
+		if (!*ep) {
+			/* It is disconnected, so that each post is flushed at once. */
+			*ep = new_ep(s);
+			OK(dat_cr_reject(request_from(*ep, peer), 0, NULL));
+			expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_PEER_REJECTED, *ep);
+		} else if (choice == 0) {
+			OK(dat_ep_free(*ep));
+			for (size_t i = taken; i < posted; i++)
+				owners[i] = owners[i] == *ep ? NULL : owners[i];
+			*ep = NULL;
+		} else if (choice < 6) {
+			OK(post_software(evd, &owners[posted]));
+			owners[posted++] = evd;
+		} else if (choice < 36 && posted - taken < 32) {
+			OK((choice % 2 ? post_recv : post_send)(*ep, whole(buf), posted));
+			owners[posted++] = *ep;
+		} else if (taken < posted) {
+			if (owners[taken] == evd)
+				expect_software(evd, &owners[taken]);
+			else if (owners[taken])
+				EQ(DTO(expect_status(evd, taken, DAT_DTO_ERR_FLUSHED)).ep_handle,
+				   owners[taken]);
+			taken++;
+		} else {
+			expect_empty(evd);
 		}
 	}
 }

@@ -106,6 +106,24 @@ CASE(may_follow_a_bind_that_is_still_queued)
 	expect_filled(view.bytes, 16, 1);
 }
 
+CASE(only_the_last_queued_bind_counts)
+{
+	DAT_RMR_HANDLE rmr = new_rmr(s, DAT_RMR_SCOPE_ANY);
+	struct side *peer = connected_peer(s);
+	struct buf source = filled_buf(peer, 16, 1), first = private_buf(s, 16), second = first;
+	struct buf bound = bind_window(s, rmr, first, REMOTE_RIGHTS);
+
+	stall_requests(s, new_buf(s, 16), source);
+	OK(post_bind(s->ep, rmr, &first, REMOTE_RIGHTS, 2, DAT_COMPLETION_SUPPRESS_FLAG));
+	OK(post_bind(s->ep, rmr, &second, REMOTE_RIGHTS, 3, DAT_COMPLETION_SUPPRESS_FLAG));
+	FAILS(read_into(s, whole_remote(bound), whole_remote(source), 4), DAT_PRIVILEGES_VIOLATION);
+	FAILS(read_into(s, whole_remote(first), whole_remote(source), 4), DAT_PRIVILEGES_VIOLATION);
+	OK(read_into(s, whole_remote(second), whole_remote(source), 4));
+	OK(dat_rmr_free(rmr));
+	FAILS(read_into(s, whole_remote(second), whole_remote(source), 5),
+	      DAT_PRIVILEGES_VIOLATION);
+}
+
 CASE(window_for_an_endpoint_serves_no_other)
 {
 	DAT_RMR_HANDLE rmr = new_rmr(s, DAT_RMR_SCOPE_EP);
