@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "dapl/calls.h"
+#include "dapl/cancel.h"
 #include "dapl/evd.h"
 
 static bool release_one(struct adapl_cno *cno, struct adapl_evd *evd)
@@ -271,10 +272,15 @@ static struct adapl_evd *unserved(struct adapl_cno *cno)
 
 static void withdraw(struct adapl_waiter *waiter)
 {
+	struct adapl_evd *evd = adapl_lookup(waiter->ia, waiter->handle, ADAPL_EVD);
+
 	adapl_list_del(&waiter->cno_node);
+	if (waiter->result == ADAPL_WAIT_CANCELLED && evd && evd->cno)
+		adapl_cno_fire(evd->cno, evd);
 }
 
-DAT_RETURN adapl_cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd)
+static DAT_RETURN take_trigger(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd,
+			       bool asynchronous)
 {
 	struct adapl_ia *ia = adapl_enter(handle, ADAPL_CNO);
 	struct adapl_waiter waiter = { .ia = ia, .attends = true, .withdraw = withdraw };
@@ -293,9 +299,18 @@ DAT_RETURN adapl_cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HA
 		clear_trigger(cno);
 	} else {
 		adapl_list_add(&cno->waiters, &waiter.cno_node);
-		ret = adapl_wait(&waiter, timeout);
+		ret = (asynchronous ? adapl_wait_asynchronous : adapl_wait)(&waiter, timeout);
 	}
 	*evd = waiter.handle;
 	adapl_unlock_fairly(ia);
 	return DAT_GET_TYPE(ret) == DAT_TIMEOUT_EXPIRED ? DAT_QUEUE_EMPTY : ret;
+}
+
+DAT_RETURN adapl_cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd)
+{
+	bool asynchronous = adapl_cancel_defer();
+	DAT_RETURN ret = take_trigger(handle, timeout, evd, asynchronous);
+
+	adapl_cancel_undefer(asynchronous);
+	return ret;
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* How events leave an EVD: dat_evd_dequeue() and dat_evd_wait(). */
 #include "dapl/calls.h"
+#include "dapl/cancel.h"
 #include "dapl/evd.h"
 
 static const struct {
@@ -152,8 +153,13 @@ static void withdraw(struct adapl_waiter *waiter)
 {
 	struct adapl_evd *evd = waiter->handle;
 
-	if (adapl_lookup(waiter->ia, evd, ADAPL_EVD) && evd->waiter == waiter)
+	if (!adapl_lookup(waiter->ia, evd, ADAPL_EVD))
+		return;
+	if (evd->waiter == waiter)
 		evd->waiter = NULL;
+	/* What came meanwhile has not triggered the CNO. */
+	if (adapl_unlikely(waiter->result == ADAPL_WAIT_CANCELLED) && evd->events.head)
+		adapl_evd_notice(evd, true);
 }
 
 static DAT_RETURN check_wait(const struct adapl_evd *evd, DAT_COUNT threshold,
@@ -172,7 +178,8 @@ static DAT_RETURN check_wait(const struct adapl_evd *evd, DAT_COUNT threshold,
 	return evd->waiter ? adapl_bad_state(DAT_INVALID_STATE_EVD_WAITER) : DAT_SUCCESS;
 }
 
-static DAT_RETURN await_events(struct adapl_ia *ia, struct adapl_evd *evd, DAT_TIMEOUT timeout)
+static DAT_RETURN await_events(struct adapl_ia *ia, struct adapl_evd *evd, DAT_TIMEOUT timeout,
+			       bool asynchronous)
 {
 	struct adapl_waiter waiter = {
 		.ia = ia,
@@ -189,10 +196,11 @@ static DAT_RETURN await_events(struct adapl_ia *ia, struct adapl_evd *evd, DAT_T
 	if (evd->events.count >= evd->threshold)
 		ret = DAT_SUCCESS;
 	else if (timeout)
-		ret = adapl_wait(&waiter, timeout);
+		ret = (asynchronous ? adapl_wait_asynchronous : adapl_wait)(&waiter, timeout);
 	if (!adapl_lookup(ia, evd, ADAPL_EVD))
 		return adapl_error(DAT_ABORT, DAT_NO_SUBTYPE);
-	withdraw(&waiter);
+	if (evd->waiter == &waiter)
+		evd->waiter = NULL;
 	evd->counters[DCNT_EVD_WAIT_BLOCKED] += waiter.blocked;
 	evd->counters[DCNT_EVD_WAIT_NOTIFY] += waiter.blocked && !ret;
 	/* It was made unwaitable after our release, and another thread got in. */
@@ -201,8 +209,8 @@ static DAT_RETURN await_events(struct adapl_ia *ia, struct adapl_evd *evd, DAT_T
 	return ret;
 }
 
-DAT_RETURN adapl_evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT threshold,
-			  DAT_EVENT *event, DAT_COUNT *nmore)
+static DAT_RETURN wait_and_take(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT threshold,
+				DAT_EVENT *event, DAT_COUNT *nmore, bool asynchronous)
 {
 	struct adapl_ia *ia = adapl_enter(handle, ADAPL_EVD);
 	struct adapl_evd *evd = handle;
@@ -216,7 +224,7 @@ DAT_RETURN adapl_evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT 
 	evd->counters[DCNT_EVD_WAIT]++;
 	evd->threshold = threshold;
 	if (evd->events.count < evd->threshold)
-		ret = await_events(ia, evd, timeout);
+		ret = await_events(ia, evd, timeout, asynchronous);
 	if (nmore)
 		*nmore = DAT_GET_TYPE(ret) == DAT_ABORT ? 0 : (DAT_COUNT)evd->events.count - !ret;
 	if (ret)
@@ -224,5 +232,15 @@ DAT_RETURN adapl_evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT 
 	else
 		take(ia, evd, event);
 	adapl_give_way(ia);
+	return ret;
+}
+
+DAT_RETURN adapl_evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT threshold,
+			  DAT_EVENT *event, DAT_COUNT *nmore)
+{
+	bool asynchronous = adapl_cancel_defer();
+	DAT_RETURN ret = wait_and_take(handle, timeout, threshold, event, nmore, asynchronous);
+
+	adapl_cancel_undefer(asynchronous);
 	return ret;
 }

@@ -4,13 +4,11 @@
  * in the transport, where peers wake it directly; the others sleep until their event is there.
  */
 #include <errno.h>
+#include <poll.h>
 #include <sys/param.h>
 
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#endif
-
-#include "dapl/progress.h"
+#include "dapl/cancel.h"
+#include "dat/unwound.h"
 
 enum {
 	/* Nanoseconds: longer than it takes a peer to wake up and answer. */
@@ -21,6 +19,8 @@ enum {
 	/* Once spinning has stopped paying, as on a single processor, it is retried this seldom. */
 	SLEEPS_PER_TRIAL = 256,
 	POLLS_PER_CLOCK = 32,
+	/* After a sleep this long, one more system call costs under a hundredth of it. */
+	LONG_SLEEP = 100000,
 };
 
 static struct timespec to_timespec(uint64_t ns)
@@ -112,39 +112,38 @@ static void leave(struct adapl_waiter *waiter)
 	}
 }
 
-/* AddressSanitizer does not learn that a cancellation has left the frames of `sleep` behind. */
-ADAPL_INLINE void forget_unwound_frames(void)
-{
-#ifdef __SANITIZE_ADDRESS__
-	enum {
-		DEPTH = 8192
-	};
-
-	ASAN_UNPOISON_MEMORY_REGION((char *)__builtin_frame_address(0) - DEPTH, DEPTH);
-#endif
-}
-
 static void cancelled(void *arg)
 {
 	struct adapl_waiter *waiter = arg;
 
 	forget_unwound_frames();
 	adapl_lock(waiter->ia);
+	waiter->result = ADAPL_WAIT_CANCELLED;
 	wake_up(waiter);
 	leave(waiter);
 	adapl_unlock(waiter->ia);
 }
 
-static int sleep_in_transport(struct adapl_ia *ia, uint64_t deadline)
+/* Such a call waits for the signal before it returns. */
+void adapl_cancel_drain(void)
 {
-	uint64_t now = deadline == ADAPL_NEVER ? 0 : adapl_now();
+	static const struct timespec at_once;
+
+	ppoll(NULL, 0, &at_once, NULL);
+}
+
+static int sleep_in_transport(struct adapl_ia *ia, uint64_t deadline, bool asynchronous)
+{
+	uint64_t now = adapl_now();
 	struct timespec timeout = to_timespec(deadline > now ? deadline - now : 0);
-	int type, err;
+	int err;
 
 	/* A futex is no cancellation point. NOLINTNEXTLINE(cert-pos47-c) */
-	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
 	err = ia->ops->sleep(ia->dev, deadline == ADAPL_NEVER ? NULL : &timeout);
-	pthread_setcanceltype(type, NULL);
+	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, NULL);
+	if (asynchronous || adapl_now() - now >= LONG_SLEEP)
+		adapl_cancel_drain();
 	return err;
 }
 
@@ -157,27 +156,27 @@ static int sleep_on_semaphore(struct adapl_waiter *waiter, uint64_t deadline)
 	return sem_clockwait(&waiter->sem, CLOCK_MONOTONIC, &until) ? errno : 0;
 }
 
-static int sleep_as_set(struct adapl_waiter *waiter, uint64_t deadline)
+static int sleep_as_set(struct adapl_waiter *waiter, uint64_t deadline, bool asynchronous)
 {
 	if (waiter->sleep == ADAPL_LEADING)
-		return sleep_in_transport(waiter->ia, deadline);
+		return sleep_in_transport(waiter->ia, deadline, asynchronous);
 	if (waiter->sleep == ADAPL_FOLLOWING)
 		return sleep_on_semaphore(waiter, deadline);
 	pthread_testcancel();
 	return 0;
 }
 
-static int sleep_unlocked(struct adapl_waiter *waiter, uint64_t deadline)
+static int sleep_unlocked(struct adapl_waiter *waiter, uint64_t deadline, bool asynchronous)
 {
 	int err;
 
 	pthread_cleanup_push(cancelled, waiter);
-	err = sleep_as_set(waiter, deadline);
+	err = sleep_as_set(waiter, deadline, asynchronous);
 	pthread_cleanup_pop(0);
 	return err;
 }
 
-static int sleep_once(struct adapl_waiter *waiter, uint64_t deadline)
+static int sleep_once(struct adapl_waiter *waiter, uint64_t deadline, bool asynchronous)
 {
 	struct adapl_ia *ia = waiter->ia;
 	bool leads = waiter->attends && !ia->progress.leader;
@@ -194,14 +193,14 @@ static int sleep_once(struct adapl_waiter *waiter, uint64_t deadline)
 	if (!waiter->released) {
 		waiter->blocked |= waiter->sleep != ADAPL_AWAKE;
 		adapl_unlock(ia);
-		err = sleep_unlocked(waiter, deadline);
+		err = sleep_unlocked(waiter, deadline, asynchronous);
 		adapl_lock(ia);
 	}
 	wake_up(waiter);
 	return err;
 }
 
-static DAT_RETURN await(struct adapl_waiter *waiter, uint64_t deadline)
+static DAT_RETURN await(struct adapl_waiter *waiter, uint64_t deadline, bool asynchronous)
 {
 	struct adapl_ia *ia = waiter->ia;
 
@@ -212,7 +211,7 @@ static DAT_RETURN await(struct adapl_waiter *waiter, uint64_t deadline)
 
 		if (deadline != ADAPL_NEVER && adapl_now() >= deadline)
 			return adapl_error(DAT_TIMEOUT_EXPIRED, DAT_NO_SUBTYPE);
-		err = sleep_once(waiter, deadline);
+		err = sleep_once(waiter, deadline, asynchronous);
 		if (waiter->attends && !waiter->released && adapl_poll(ia) && !waiter->released)
 			spin(waiter, deadline);
 		if (err == EINTR && !waiter->released)
@@ -221,7 +220,7 @@ static DAT_RETURN await(struct adapl_waiter *waiter, uint64_t deadline)
 	return waiter->result;
 }
 
-DAT_RETURN adapl_wait(struct adapl_waiter *waiter, DAT_TIMEOUT timeout)
+static DAT_RETURN wait_for(struct adapl_waiter *waiter, DAT_TIMEOUT timeout, bool asynchronous)
 {
 	struct adapl_list *waiters = &waiter->ia->progress.waiters;
 	uint64_t deadline = ADAPL_NEVER;
@@ -232,7 +231,38 @@ DAT_RETURN adapl_wait(struct adapl_waiter *waiter, DAT_TIMEOUT timeout)
 	sem_init(&waiter->sem, 0, 0);
 	/* Those that can lead come first, so that the search for one passes no others. */
 	adapl_list_add(waiter->attends ? waiters->next : waiters, &waiter->node);
-	ret = await(waiter, deadline);
+	ret = await(waiter, deadline, asynchronous);
 	leave(waiter);
+	return ret;
+}
+
+DAT_RETURN adapl_wait(struct adapl_waiter *waiter, DAT_TIMEOUT timeout)
+{
+	return wait_for(waiter, timeout, false);
+}
+
+static void cancelled_after_waiting(void *arg)
+{
+	struct adapl_waiter *waiter = arg;
+
+	forget_unwound_frames();
+	waiter->result = ADAPL_WAIT_CANCELLED;
+	waiter->withdraw(waiter);
+	adapl_unlock(waiter->ia);
+}
+
+/* Without this the thread would take its event, and end before it could use it. */
+static void test_cancel(struct adapl_waiter *waiter)
+{
+	pthread_cleanup_push(cancelled_after_waiting, waiter);
+	pthread_testcancel();
+	pthread_cleanup_pop(0);
+}
+
+DAT_RETURN adapl_wait_asynchronous(struct adapl_waiter *waiter, DAT_TIMEOUT timeout)
+{
+	DAT_RETURN ret = wait_for(waiter, timeout, true);
+
+	test_cancel(waiter);
 	return ret;
 }

@@ -2,7 +2,11 @@
 /* Events, and the objects that announce them. */
 #include "dat/v1/layer.h"
 
+#include <pthread.h>
+
 #include <dat2/dat_ib_extensions.h>
+
+#include "dat/unwound.h"
 
 /* Every kind of data but a completion's starts as in 2.0. */
 static void old_event(DAT1_EVENT *old, const DAT_EVENT *event)
@@ -28,12 +32,53 @@ DAT1_RETURN dat1_evd_dequeue(DAT1_EVD_HANDLE evd, DAT1_EVENT *event)
 }
 DAT1_PUBLISH(evd_dequeue);
 
+struct taken {
+	DAT_EVENT seen; /* its handle is NULL until there is an event */
+	DAT1_EVENT *event;
+};
+
+static void store_taken(void *argument)
+{
+	const struct taken *taken = argument;
+
+	forget_unwound_frames();
+	if (taken->seen.evd_handle)
+		old_event(taken->event, &taken->seen);
+}
+
+/*
+ * For a thread whose cancellation was asynchronous, and is now deferred. The provider is called
+ * with the thread's own type, and an event that it has taken reaches the caller even if the thread
+ * ends.
+ */
+static DAT_RETURN wait_cancellably(DAT1_EVD_HANDLE evd, DAT1_TIMEOUT timeout, DAT1_COUNT threshold,
+				   DAT1_EVENT *event, DAT1_COUNT *remaining)
+{
+	struct taken taken = { .event = event };
+	DAT_RETURN ret;
+
+	/* NOLINTBEGIN(cert-pos47-c) */
+	pthread_cleanup_push(store_taken, &taken);
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
+	ret = dat2.evd_wait(evd, timeout, threshold, event ? &taken.seen : NULL, remaining);
+	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, NULL);
+	pthread_cleanup_pop(!ret);
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
+	/* NOLINTEND(cert-pos47-c) */
+	return ret;
+}
+
 DAT1_RETURN dat1_evd_wait(DAT1_EVD_HANDLE evd, DAT1_TIMEOUT timeout, DAT1_COUNT threshold,
 			  DAT1_EVENT *event, DAT1_COUNT *remaining)
 {
 	DAT_EVENT seen;
-	DAT_RETURN ret = dat2.evd_wait(evd, timeout, threshold, event ? &seen : NULL, remaining);
+	DAT_RETURN ret;
+	int type;
 
+	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
+	if (type == PTHREAD_CANCEL_ASYNCHRONOUS)
+		return dat1_old_result(wait_cancellably(evd, timeout, threshold, event, remaining));
+	ret = dat2.evd_wait(evd, timeout, threshold, event ? &seen : NULL, remaining);
 	if (!ret && event)
 		old_event(event, &seen);
 	return dat1_old_result(ret);

@@ -8,6 +8,7 @@
 #include <err.h>
 
 #include "dat/v1/convert.h"
+#include "dat/unwound.h"
 #include "test/conformance/fixture.h"
 
 static struct {
@@ -255,13 +256,33 @@ DAT_RETURN dat_evd_dequeue(DAT_EVD_HANDLE evd, DAT_EVENT *event)
 	return new_event(dat1.evd_dequeue(evd, OR_NULL(event, old)), event, &old);
 }
 
+struct taken {
+	DAT1_EVENT old;
+	DAT_EVENT *event;
+};
+
+static void pass_on_taken(void *argument)
+{
+	const struct taken *taken = argument;
+
+	forget_unwound_frames();
+	if (taken->old.evd_handle)
+		new_event(DAT1_SUCCESS, taken->event, &taken->old);
+}
+
+/* A thread that is cancelled leaves whatever the layer has stored, as a 1.2 program would see. */
 DAT_RETURN dat_evd_wait(DAT_EVD_HANDLE evd, DAT_TIMEOUT timeout, DAT_COUNT threshold,
 			DAT_EVENT *event, DAT_COUNT *remaining)
 {
-	DAT1_EVENT old;
+	struct taken taken = { .event = event };
+	DAT_RETURN ret;
 
-	return new_event(dat1.evd_wait(evd, timeout, threshold, OR_NULL(event, old), remaining),
-			 event, &old);
+	pthread_cleanup_push(pass_on_taken, &taken);
+	ret = new_event(
+		dat1.evd_wait(evd, timeout, threshold, OR_NULL(event, taken.old), remaining), event,
+		&taken.old);
+	pthread_cleanup_pop(0);
+	return ret;
 }
 
 DAT_RETURN dat_evd_post_se(DAT_EVD_HANDLE evd, const DAT_EVENT *event)
