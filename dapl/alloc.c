@@ -77,6 +77,13 @@ DAT_RETURN adapl_mem_alloc(DAT_IA_HANDLE handle, DAT_VLEN length, DAT_PVOID *add
 	return adapl_end(ia, DAT_SUCCESS);
 }
 
+bool adapl_mem_contains(const struct adapl_ia *ia, uint64_t addr, uint64_t length)
+{
+	const struct allocation *mem = find(ia, addr, 1);
+
+	return mem && adapl_covers((uintptr_t)mem->span.addr, mem->span.length, addr, length);
+}
+
 static struct allocation *find_lowest(const struct adapl_ia *ia, uintptr_t addr, size_t length)
 {
 	struct allocation *lowest = NULL, *mem;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Local memory regions. */
+#include "dapl/access.h"
 #include "dapl/calls.h"
 #include "dapl/memory.h"
 #include "dapl/trace.h"
@@ -7,6 +8,10 @@
 static const unsigned int remote_privileges = DAT_MEM_PRIV_REMOTE_READ_FLAG |
 					      DAT_MEM_PRIV_REMOTE_WRITE_FLAG |
 					      DAT_IB_MEM_PRIV_REMOTE_ATOMIC;
+
+static const unsigned int write_privileges = DAT_MEM_PRIV_LOCAL_WRITE_FLAG |
+					     DAT_MEM_PRIV_REMOTE_WRITE_FLAG |
+					     DAT_IB_MEM_PRIV_REMOTE_ATOMIC;
 
 /* Works out the range from the description. */
 static DAT_RETURN locate(struct adapl_ia *ia, struct adapl_lmr *lmr)
@@ -40,13 +45,37 @@ static DAT_RETURN locate(struct adapl_ia *ia, struct adapl_lmr *lmr)
 	return lmr->addr ? DAT_SUCCESS : adapl_bad_arg(3);
 }
 
+/* Lets go of the lock meanwhile, and returns without it if the adapter has been closed. */
+static bool check_access(struct adapl_ia *ia, const struct adapl_lmr *lmr, DAT_RETURN *ret)
+{
+	const struct adapl_access access = {
+		.first = lmr->addr,
+		.last = lmr->addr + lmr->length - 1,
+		.writes = lmr->privileges & write_privileges,
+		.within_file = adapl_mem_contains(ia, lmr->addr, lmr->length),
+	};
+	int cancel_state = ia->cancel_state;
+
+	/* A device that pins is the judge, and can reach memory that we cannot, such as a GPU's. */
+	if (ia->dev->caps.pins && ia->dev->caps.offload)
+		return true;
+	adapl_unlock(ia);
+	*ret = adapl_from_errno(adapl_access_check(&access), DAT_RESOURCE_MEMORY_REGION);
+	if (!adapl_enter(ia, ADAPL_IA)) {
+		adapl_cancel_restore(cancel_state);
+		return false;
+	}
+	ia->cancel_state = cancel_state;
+	return true;
+}
+
 static DAT_RETURN register_region(struct adapl_ia *ia, struct adapl_lmr *lmr)
 {
-	DAT_RETURN ret = locate(ia, lmr);
 	int err;
 
-	if (ret)
-		return ret;
+	/* Another thread may have freed it during the check. */
+	if (!adapl_lookup(ia, lmr->pz, ADAPL_PZ))
+		return adapl_bad_handle(DAT_INVALID_HANDLE_PZ);
 	if (ia->count[ADAPL_LMR] >= ia->dev->caps.max_mrs)
 		return adapl_lacking(DAT_RESOURCE_MEMORY_REGION);
 	err = ia->ops->reg_mr(lmr->pz->pd, (void *)(uintptr_t)lmr->addr, lmr->length,
@@ -100,7 +129,13 @@ DAT_RETURN adapl_lmr_create(DAT_IA_HANDLE handle, DAT_MEM_TYPE type,
 	lmr->description = description;
 	lmr->length = length;
 	lmr->privileges = privileges;
-	ret = register_region(ia, lmr);
+	ret = locate(ia, lmr);
+	if (!ret && !check_access(ia, lmr, &ret)) {
+		adapl_object_recycle(&lmr->obj, ADAPL_LMR);
+		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
+	}
+	if (!ret)
+		ret = register_region(ia, lmr);
 	adapl_trace_lmr(ia, lmr, ret);
 	if (ret) {
 		adapl_object_recycle(&lmr->obj, ADAPL_LMR);

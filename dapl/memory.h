@@ -69,6 +69,8 @@ void adapl_rmr_bind_done(struct adapl_work *work);
 /* alloc.c */
 DAT_RETURN adapl_mem_alloc(DAT_IA_HANDLE handle, DAT_VLEN length, DAT_PVOID *addr);
 DAT_RETURN adapl_mem_free(DAT_IA_HANDLE handle, DAT_PVOID addr);
+/* Whether the range is within one allocation. */
+bool adapl_mem_contains(const struct adapl_ia *ia, uint64_t addr, uint64_t length);
 /* Keeps the allocations under the LMR from being freed, or with -1 lets them go. */
 void adapl_mem_hold(const struct adapl_lmr *lmr, int change);
 void adapl_mem_free_all(struct adapl_ia *ia);

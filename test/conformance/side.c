@@ -119,6 +119,14 @@ void need(const struct side *s, const char *name)
 		skip("%s is not TRUE", name);
 }
 
+void need_no_pinning(const struct side *s)
+{
+	const char *pins = attribute(s, "DAT_REGISTRATION_PINS");
+
+	if (!pins || strcmp(pins, "FALSE") != 0)
+		skip("DAT_REGISTRATION_PINS is not FALSE");
+}
+
 void need_merged(const struct side *s, DAT_EVD_FLAGS streams)
 {
 	static const DAT_EVD_FLAGS row[] = {

@@ -11,14 +11,6 @@ enum {
 	SIZE = 70001
 };
 
-static void need_no_pinning(const struct side *s)
-{
-	const char *pins = attribute(s, "DAT_REGISTRATION_PINS");
-
-	if (!pins || strcmp(pins, "FALSE") != 0)
-		skip("DAT_REGISTRATION_PINS is not FALSE");
-}
-
 static uint8_t *map(size_t size, int sharing)
 {
 	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Many LMRs on one adapter. */
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "test/conformance/old_kernel.h"
 #include "test/trials/costs.h"
 
 static struct costs measure_lmrs(struct side *s, unsigned int count)
@@ -72,4 +76,48 @@ CASE(costs_with_an_allocation_each)
 {
 	use_allocated_memory(s);
 	compare(s, "allocations", trial_size(1000, 30000), measure_allocations);
+}
+
+static void register_often(const struct side *s, struct costs *costs, const char *what,
+			   uint8_t *memory, size_t size, bool resident)
+{
+	const unsigned int times = trial_size(20, 1000);
+
+	start_clock(costs);
+	for (unsigned int i = 0; i < times; i++) {
+		OK(dat_lmr_free(register_memory(s, memory, size, all_rights(s)).lmr));
+		if (!resident)
+			EQ(madvise(memory, size, MADV_DONTNEED), 0);
+	}
+	charge(costs, what, times);
+}
+
+/* The region lies above `count` mappings of a page, and has as many pages itself. */
+static struct costs measure_among_mappings(struct side *s, unsigned int count)
+{
+	const size_t page = getpagesize(), size = count * page;
+	uint8_t *below = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	uint8_t *region = below + size;
+	struct costs costs = { 0 };
+
+	CHECK(below != MAP_FAILED);
+	for (size_t i = 1; i < count; i += 2)
+		EQ(mprotect(below + i * page, page, PROT_NONE), 0);
+	register_often(s, &costs, "untouched memory", region, size, false);
+	memset(region, BLANK, size);
+	register_often(s, &costs, "resident memory", region, size, true);
+	EQ(munmap(below, 2 * size), 0);
+	return costs;
+}
+
+CASE(costs_among_many_mappings)
+{
+	compare(s, "mappings", trial_size(5000, 50000), measure_among_mappings);
+}
+
+CASE(costs_among_many_mappings_on_an_old_kernel)
+{
+	refuse_procmap_query();
+	case_costs_among_many_mappings(s);
 }
