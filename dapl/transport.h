@@ -5,7 +5,7 @@
  *
  * One lock for each adapter covers the core and the transport alike. It is held in every operation
  * but `sleep`, and in every watch and timer handler, so a transport needs no lock of its own. It
- * must not wait for a peer, but for a bounded time while it takes back memory that a transfer is
+ * must not wait for a peer, except while it takes back memory that a transfer is
  * using or ends a connection. Posts, their shortcuts, `poll` and `wake` can run in a thread that
  * may be cancelled: they must reach no cancellation point.
  *

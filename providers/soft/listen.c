@@ -11,7 +11,7 @@
 enum {
 	ACCEPT_BATCH = 16,
 	/* A request may bring this many descriptors, which older clients must leave room for. */
-	SPARE_DESCRIPTORS = 2,
+	SPARE_DESCRIPTORS = 3,
 };
 
 static const uint64_t shortage_pause = 20 * ADAPL_MS;
