@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "dapl/calls.h"
+#include "dapl/cancel.h"
 #include "dapl/evd.h"
 
 static bool release_one(struct adapl_cno *cno, struct adapl_evd *evd)
@@ -73,6 +74,8 @@ static DAT_RETURN set_agent(struct adapl_cno *cno, DAT_OS_WAIT_PROXY_AGENT agent
 void adapl_cno_fire(struct adapl_cno *cno, struct adapl_evd *evd)
 {
 	cno->last = evd;
+	if (!adapl_list_linked(&evd->fired_node))
+		adapl_list_add(&cno->fired, &evd->fired_node);
 	call_agent(cno, evd);
 	if (release_one(cno, evd))
 		return;
@@ -96,6 +99,7 @@ void adapl_cno_attach(struct adapl_evd *evd, struct adapl_cno *cno)
 	if (old == cno)
 		return;
 	adapl_list_del(&evd->cno_node);
+	adapl_list_del(&evd->fired_node);
 	evd->cno = cno;
 	if (cno)
 		adapl_list_add(&cno->evds, &evd->cno_node);
@@ -132,6 +136,7 @@ static struct adapl_cno *new_cno(struct adapl_ia *ia)
 		return NULL;
 	cno->fd = -1;
 	adapl_list_init(&cno->evds);
+	adapl_list_init(&cno->fired);
 	adapl_list_init(&cno->waiters);
 	adapl_object_add(ia, &cno->obj, ADAPL_CNO);
 	return cno;
@@ -254,11 +259,12 @@ static struct adapl_evd *unserved(struct adapl_cno *cno)
 {
 	if (!cno->merged || !cno->served)
 		return NULL;
-	adapl_list_for_each(node, &cno->evds) {
-		struct adapl_evd *evd = adapl_container_of(node, struct adapl_evd, cno_node);
+	adapl_list_for_each(node, &cno->fired) {
+		struct adapl_evd *evd = adapl_container_of(node, struct adapl_evd, fired_node);
 
 		if (evd->events.head && !evd->disabled && !evd->waiter)
 			return evd;
+		adapl_list_del(node);
 	}
 	cno->merged = false;
 	return NULL;
@@ -266,10 +272,15 @@ static struct adapl_evd *unserved(struct adapl_cno *cno)
 
 static void withdraw(struct adapl_waiter *waiter)
 {
+	struct adapl_evd *evd = adapl_lookup(waiter->ia, waiter->handle, ADAPL_EVD);
+
 	adapl_list_del(&waiter->cno_node);
+	if (waiter->result == ADAPL_WAIT_CANCELLED && evd && evd->cno)
+		adapl_cno_fire(evd->cno, evd);
 }
 
-DAT_RETURN adapl_cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd)
+static DAT_RETURN take_trigger(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd,
+			       bool asynchronous)
 {
 	struct adapl_ia *ia = adapl_enter(handle, ADAPL_CNO);
 	struct adapl_waiter waiter = { .ia = ia, .attends = true, .withdraw = withdraw };
@@ -288,9 +299,18 @@ DAT_RETURN adapl_cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HA
 		clear_trigger(cno);
 	} else {
 		adapl_list_add(&cno->waiters, &waiter.cno_node);
-		ret = adapl_wait(&waiter, timeout);
+		ret = (asynchronous ? adapl_wait_asynchronous : adapl_wait)(&waiter, timeout);
 	}
 	*evd = waiter.handle;
 	adapl_unlock_fairly(ia);
 	return DAT_GET_TYPE(ret) == DAT_TIMEOUT_EXPIRED ? DAT_QUEUE_EMPTY : ret;
+}
+
+DAT_RETURN adapl_cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd)
+{
+	bool asynchronous = adapl_cancel_defer();
+	DAT_RETURN ret = take_trigger(handle, timeout, evd, asynchronous);
+
+	adapl_cancel_undefer(asynchronous);
+	return ret;
 }
