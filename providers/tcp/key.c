@@ -99,7 +99,10 @@ static int check_access(struct tcp_key *key, int fd)
 	if (fstat(fd, &status))
 		return refuse_call(key, "read");
 	if (!S_ISREG(status.st_mode))
-		return refuse(key, EINVAL, "the key %s is not a regular file", key->path);
+		return refuse(
+			key, EINVAL,
+			"the key %s is not a regular file; remove it, or name another with key=FILE",
+			key->path);
 	if (status.st_uid != geteuid())
 		return refuse(
 			key, EACCES,
