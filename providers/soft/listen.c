@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/param.h>
 
 #include "dapl/discard.h"
 #include "providers/soft/listen.h"
@@ -16,8 +15,6 @@ enum {
 };
 
 static const uint64_t shortage_pause = 20 * ADAPL_MS;
-/* For which a client that has shown the key is not dropped for another. It could be a replay. */
-static const uint64_t grace = 2000 * ADAPL_MS;
 
 static struct soft_client *oldest(const struct soft_listener *listener)
 {
@@ -36,11 +33,10 @@ static void drop(struct soft_client *client)
 	client->listener->ops->destroy(client);
 }
 
+/* One that has shown the key keeps all of its time, since a busy host can take seconds. */
 static bool is_dispensable(const struct soft_client *client)
 {
-	uint64_t time = client->listener->request_time;
-
-	return !client->has_key || client->due - time + MIN(grace, time) <= adapl_now();
+	return !client->has_key || client->due <= adapl_now();
 }
 
 /* Its request may have come while we were busy, or stopped. Returns whether it has left. */

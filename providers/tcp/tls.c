@@ -45,10 +45,13 @@ static bool start(struct tcp_conn *conn)
 	return conn->tls && conn->tls->ssl;
 }
 
-/* SSL_get_error() would also heed errors that the program has left on this thread's queue. */
+/*
+ * SSL_get_error() would also heed errors that the program has left on this thread's queue, and
+ * SSL_want_read() alone holds after a handshake has failed on a bad record or an alert too.
+ */
 static bool wants_input(const struct tcp_tls *tls)
 {
-	return SSL_want_read(tls->ssl) && !tls->input_size;
+	return SSL_want_read(tls->ssl) && BIO_should_read(SSL_get_rbio(tls->ssl));
 }
 
 bool tcp_tls_write(struct tcp_conn *conn, const void *bytes, size_t length)
@@ -111,6 +114,19 @@ static int establish(struct tcp_conn *conn)
 	return 0;
 }
 
+/* The binder covers the random, so copies of one recorded ClientHello cannot fill a listener. */
+static bool is_new_hello(struct tcp_security *security, const SSL *ssl)
+{
+	uint64_t random = 0;
+
+	SSL_get_client_random(ssl, (uint8_t *)&random, sizeof(random));
+	for (size_t i = 0; i < TCP_KNOWN_HELLOS; i++)
+		if (security->hellos[i] == random)
+			return false;
+	security->hellos[security->num_hellos++ % TCP_KNOWN_HELLOS] = random;
+	return true;
+}
+
 static int shake_hands(struct tcp_conn *conn)
 {
 	struct tcp_tls *tls = conn->tls;
@@ -124,8 +140,10 @@ static int shake_hands(struct tcp_conn *conn)
 		explain_handshake(conn);
 	ERR_clear_error();
 	/* The binder in its ClientHello was good. */
-	if (!err && SSL_is_server(tls->ssl) && SSL_session_reused(tls->ssl))
-		conn->client.has_key = true;
+	if (!err && !conn->client.has_key && SSL_is_server(tls->ssl) &&
+	    SSL_session_reused(tls->ssl))
+		conn->client.has_key =
+			tls->established || is_new_hello(conn->dev->security, tls->ssl);
 	return err;
 }
 
@@ -149,7 +167,7 @@ static int accept_client(struct tcp_conn *conn)
 	return EPROTO;
 }
 
-/* The peer's close_notify is none: the end of the stream follows, and says the same. */
+/* The peer's close_notify is none: the end of the stream follows. */
 static int read_failure(const struct tcp_tls *tls)
 {
 	ERR_clear_error();
@@ -187,6 +205,14 @@ static int take_records(struct tcp_conn *conn, const char *bytes, size_t size)
 	return err || !conn->tls->established ? err : decrypt(conn);
 }
 
+/* Anybody on the way can end the stream, but only the peer can send close_notify first. */
+static bool is_cut_short(const struct tcp_conn *conn)
+{
+	/* Any other failure to send has ended it here, and is the cause to report. */
+	return conn->tls && (!conn->error || conn->error == EPIPE) &&
+	       !(SSL_get_shutdown(conn->tls->ssl) & SSL_RECEIVED_SHUTDOWN);
+}
+
 ssize_t tcp_tls_read(struct tcp_conn *conn, size_t most)
 {
 	struct tcp_batch *batch = conn->dev->batch;
@@ -195,8 +221,7 @@ ssize_t tcp_tls_read(struct tcp_conn *conn, size_t most)
 	size_t queued = tcp_buffered(&conn->out);
 	int err;
 
-	/* The stream has ended within a record. */
-	if (!length && conn->tls && conn->tls->established && SSL_has_pending(conn->tls->ssl))
+	if ((!length || length == -EPIPE) && is_cut_short(conn))
 		return -ECONNRESET;
 	if (length <= 0)
 		return length;

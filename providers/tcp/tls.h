@@ -11,6 +11,7 @@
 enum {
 	TCP_KEY_SIZE = 32,
 	TCP_FINGERPRINT_DIGITS = 16,
+	TCP_KNOWN_HELLOS = 1024,
 };
 
 struct tcp_key {
@@ -27,6 +28,8 @@ struct tcp_security {
 	/* These two are made for the first handshake. */
 	SSL_CTX *context;
 	BIO_METHOD *method;
+	uint64_t hellos[TCP_KNOWN_HELLOS]; /* a ring: how the randoms of the last good ones begin */
+	unsigned int num_hellos;
 };
 
 /* A connection's. */
