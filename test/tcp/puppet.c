@@ -18,6 +18,8 @@ enum {
 	ARENA_SIZE = 8 << 20,
 	MAX_NUMBERS = 12,
 	DEPTH = 128,
+	MAX_DATAGRAM = 1024,
+	MAX_ROUTES = 16,
 };
 
 enum operation {
@@ -47,6 +49,7 @@ size_t __sanitizer_get_current_allocated_bytes(void);
 static _Alignas(4096) char arena[ARENA_SIZE];
 static DAT_IA_HANDLE ia;
 static struct message in, out;
+static DAT_IB_ADDR_HANDLE routes[MAX_ROUTES];
 
 static uint64_t take(void)
 {
@@ -222,6 +225,35 @@ static DAT_RETURN do_ep(void)
 	return ret;
 }
 
+static DAT_RETURN do_datagram_ep(void)
+{
+	DAT_PZ_HANDLE pz = take_pointer();
+	DAT_EVD_HANDLE transfers = take_pointer();
+	DAT_EP_ATTR attr = {
+		.service_type = (DAT_SERVICE_TYPE)DAT_IB_SERVICE_TYPE_UD,
+		.max_message_size = MAX_DATAGRAM,
+		.max_recv_dtos = DEPTH,
+		.max_request_dtos = DEPTH,
+		.max_recv_iov = 1,
+		.max_request_iov = 1,
+	};
+	DAT_EP_HANDLE ep = NULL;
+	DAT_RETURN ret = dat_ep_create(ia, pz, transfers, transfers, take_pointer(), &attr, &ep);
+
+	give((uintptr_t)ep);
+	return ret;
+}
+
+static DAT_RETURN do_datagram(void)
+{
+	DAT_EP_HANDLE ep = take_pointer();
+	DAT_IB_ADDR_HANDLE *route = take_pointer();
+	DAT_LMR_TRIPLET local = take_local();
+
+	return dat_ib_post_send_ud(ep, 1, &local, route, (DAT_DTO_COOKIE){ 0 },
+				   DAT_COMPLETION_DEFAULT_FLAG);
+}
+
 /* Qualifier 0 asks for any. */
 static DAT_RETURN do_listen(void)
 {
@@ -343,6 +375,20 @@ static DAT_RETURN give_request(const DAT_CR_ARRIVAL_EVENT_DATA *request)
 	return ret;
 }
 
+static void give_route(const DAT_EVENT *event)
+{
+	static unsigned int count;
+	DAT_IB_ADDR_HANDLE *route = &routes[count++ % MAX_ROUTES];
+	DAT_IB_EXTENSION_EVENT_DATA extension;
+
+	memcpy(&extension, event->event_extension_data, sizeof(extension));
+	*route = extension.remote_ah;
+	give((uintptr_t)route);
+	give(0);
+	give(0);
+	give(route->qpn);
+}
+
 /* Gives the members of puppet.py's Event, in order, as far as they apply. */
 static DAT_RETURN do_wait(void)
 {
@@ -366,10 +412,13 @@ static DAT_RETURN do_wait(void)
 		give(event.event_data.rmr_completion_event_data.status);
 		break;
 	case DAT_CONNECTION_REQUEST_EVENT:
+	case DAT_IB_UD_CONNECTION_REQUEST_EVENT:
 		return give_request(&event.event_data.cr_arrival_event_data);
 	default:
 		give((uintptr_t)connection->ep_handle);
 		give_data(connection->private_data, connection->private_data_size);
+		if ((int)event.event_number == DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED)
+			give_route(&event);
 	}
 	return ret;
 }
@@ -380,6 +429,8 @@ static const struct command {
 } commands[] = {
 	{ "accept", do_accept },
 	{ "connect", do_connect },
+	{ "datagram", do_datagram },
+	{ "datagram_ep", do_datagram_ep },
 	{ "disconnect", do_disconnect },
 	{ "ep", do_ep },
 	{ "evd", do_evd },

@@ -37,6 +37,10 @@ class Kind(IntEnum):
     TIMED_OUT = 0x4007
     UNREACHABLE = 0x4008
     IB_COMPLETION = 0x40000
+    DATAGRAM_REQUEST = 0x40001
+    RESOLVED = 0x40002
+    DATAGRAM_REJECTED = 0x40003
+    DATAGRAM_ERROR = 0x40004
 
 
 class Right(IntFlag):
@@ -56,10 +60,10 @@ class Event:
     kind: Kind
     data: bytes
     handle: int  # of the endpoint, or of the request
-    cookie: int = 0  # or a request's qualifier
+    cookie: int = 0  # or a request's qualifier, or the route to a datagram endpoint
     status: int = 0
     length: int = 0
-    value: int = 0  # an immediate, or the key that was invalidated
+    value: int = 0  # an immediate, the key that was invalidated, or that endpoint's number
 
 
 @dataclass(frozen=True)
