@@ -50,6 +50,9 @@ static bool configure(SSL_CTX *context)
 	SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
 	SSL_CTX_set_psk_client_callback(context, client_key);
 	SSL_CTX_set_psk_server_callback(context, server_key);
+	/* P-384, which some systems prefer, is far slower. One that lacks these keeps its own. */
+	if (!SSL_CTX_set1_groups_list(context, "X25519:P-256:P-384"))
+		ERR_clear_error();
 	/* A key that is given in this way goes with SHA-256. */
 	return SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) &&
 	       SSL_CTX_set_max_proto_version(context, 0) && SSL_CTX_set_num_tickets(context, 0) &&
