@@ -15,6 +15,13 @@ trap 'exit 129' HUP
 trap 'exit 130' INT
 trap 'exit 143' TERM
 
+# For scripts that also run without test/driver: a key is made there, and not in the user's home.
+tap_scratch_home() {
+	mkdir "$tap_scratch/home" || exit
+	export HOME="$tap_scratch/home"
+	unset XDG_CONFIG_HOME
+}
+
 # tap_ok NAME
 tap_ok() {
 	tap_count=$((tap_count + 1))
