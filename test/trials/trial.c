@@ -119,3 +119,10 @@ void need_descriptors(unsigned int count)
 	if (setrlimit(RLIMIT_NOFILE, &limit))
 		skip("this process may not have %u descriptors", count);
 }
+
+bool uses_tls(const struct side *s)
+{
+	const char *security = attribute(s, DAT_ATTR_SECURITY);
+
+	return security && !strcmp(security, "tls");
+}

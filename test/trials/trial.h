@@ -53,6 +53,7 @@ void expect_no_files(void);
 uint64_t cpu_time(void);
 /* A sanitizer's allocator and shadow memory would be measured with the provider. */
 bool memory_is_measurable(void);
+bool uses_tls(const struct side *s);
 
 #ifndef FIXTURE_SOURCE
 #define expect_nothing_left(...) AT(expect_nothing_left(__VA_ARGS__))

@@ -6,6 +6,7 @@
 
 enum {
 	IDLE_PSS = 32 << 10,
+	IDLE_PSS_WITH_TLS = 48 << 10,
 	BATCH = 100,
 	MESSAGE = 64,
 };
@@ -133,6 +134,12 @@ PROCESS_PAIR(costs)
 	compare(s, end_name(s), trial_size(500, 10000), measure_connections);
 }
 
+/* Between local ends auto is shm. */
+static bool encrypts(const struct side *s)
+{
+	return uses_tls(s) && !strcmp(attribute(s, "DAT_IB_DEVICE_NAME"), "tcp");
+}
+
 static void expect_cheap_idling(const struct crowd *crowd, struct usage before)
 {
 	long count = crowd->count, pss;
@@ -152,7 +159,7 @@ static void expect_cheap_idling(const struct crowd *crowd, struct usage before)
 	BETWEEN(idle.descriptors - before.descriptors, 0, count);
 	CHECK(load < IDLE_LOAD);
 	if (memory_is_measurable())
-		BETWEEN(pss, 0, IDLE_PSS);
+		BETWEEN(pss, 0, encrypts(crowd->s) ? IDLE_PSS_WITH_TLS : IDLE_PSS);
 }
 
 static void idle_after(struct side *s, unsigned int count, unsigned int echoes, size_t largest)

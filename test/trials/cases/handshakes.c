@@ -21,7 +21,10 @@ static int dial_shm(struct side *to)
 	return mock_dial(to, geteuid());
 }
 
-/* Without a first byte, the kernel would keep the client to itself for a while. */
+/*
+ * Without a first byte, the kernel would keep the client to itself for a while. This one starts a
+ * ClientHello or a Request.
+ */
 static int dial_tcp(struct side *to)
 {
 	struct sockaddr_in address = { .sin_family = AF_INET,
@@ -30,7 +33,7 @@ static int dial_tcp(struct side *to)
 	int fd = socket(AF_INET, SOCK_STREAM, 0);
 
 	EQ(connect(fd, (struct sockaddr *)&address, sizeof(address)), 0);
-	EQ(write(fd, "M", 1), 1);
+	EQ(write(fd, uses_tls(to) ? "\x16" : "M", 1), 1);
 	return fd;
 }
 
