@@ -127,7 +127,7 @@ static int take_fingerprint(struct tcp_key *key)
 	uint8_t digest[SHA256_DIGEST_LENGTH];
 
 	if (!SHA256(key->bytes, sizeof(key->bytes), digest))
-		return refuse(key, EIO, "OpenSSL has no SHA-256");
+		return refuse(key, ENOMEM, "OpenSSL has no SHA-256, or no memory for it");
 	to_hex(key->fingerprint, digest, sizeof(key->fingerprint) / 2);
 	return 0;
 }

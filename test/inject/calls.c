@@ -12,6 +12,7 @@
 #include <net/if.h>
 #include <netdb.h>
 #include <poll.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -198,7 +199,7 @@ static int our_socket(int family, int type, int protocol)
 	return fd;
 }
 
-/* The libraries create no file, and so pass no mode. */
+/* The libraries create no file this way, and so pass no mode. */
 static int our_open(const char *path, int flags)
 {
 	return STRIKES("open", ENFILE) ? -1 : open(path, flags);
@@ -261,6 +262,7 @@ static long our_syscall(long number, long a, long b, long c, long d, long e, lon
 	X(fopen, 0, ENFILE, false)                  \
 	X(fstat, -1, ENOMEM, false)                 \
 	X(fstatfs, -1, ENOMEM, false)               \
+	X(fsync, -1, EIO, false)                    \
 	X(ftruncate, -1, ENOSPC, false)             \
 	X(getifaddrs, -1, ENOMEM, false)            \
 	X(getpeername, -1, ENOBUFS, false)          \
@@ -269,9 +271,12 @@ static long our_syscall(long number, long a, long b, long c, long d, long e, lon
 	X(getsockopt, -1, ENOBUFS, false)           \
 	X(if_nametoindex, 0, ENFILE, false)         \
 	X(ioctl, -1, ENOMEM, true)                  \
+	X(link, -1, ENOSPC, false)                  \
 	X(listen, -1, ENOBUFS, false)               \
 	X(madvise, -1, EAGAIN, false)               \
 	X(memfd_create, -1, ENFILE, false)          \
+	X(mkdir, -1, ENOSPC, false)                 \
+	X(mkostemp, -1, ENFILE, false)              \
 	X(poll, -1, ENOMEM, true)                   \
 	X(ppoll, -1, ENOMEM, true)                  \
 	X(process_vm_readv, -1, ENOMEM, false)      \
@@ -282,7 +287,24 @@ static long our_syscall(long number, long a, long b, long c, long d, long e, lon
 	X(recvmsg, -1, ENOMEM, false)               \
 	X(sendmsg, -1, ENOBUFS, false)              \
 	X(setsockopt, -1, ENOMEM, false)            \
-	X(stat, -1, ENOMEM, false)
+	X(stat, -1, ENOMEM, false)                  \
+	X(tsearch, 0, ENOMEM, false)
+
+/* Calls of OpenSSL that allocate. Each returns 0 when it fails. */
+#define OPENSSL_CALLS(X)            \
+	X(BIO_meth_new)             \
+	X(BIO_new)                  \
+	X(EVP_CIPHER_CTX_new)       \
+	X(EVP_CipherInit_ex)        \
+	X(OPENSSL_hexstr2buf)       \
+	X(OPENSSL_init_crypto)      \
+	X(RAND_priv_bytes)          \
+	X(SHA256)                   \
+	X(SSL_CTX_new)              \
+	X(SSL_CTX_set_ciphersuites) \
+	X(SSL_new)                  \
+	X(SSL_set_ex_data)          \
+	X(SSL_write_ex)
 
 /* All their arguments are words, and travel in registers. */
 #define DEFINE(function, failure, error, polls)                                                \
@@ -296,11 +318,27 @@ static long our_syscall(long number, long a, long b, long c, long d, long e, lon
 	}
 PLAIN_CALLS(DEFINE)
 
+/* The test is not linked with OpenSSL, which only some providers need. */
+static void *in_openssl(const char *name)
+{
+	return dlsym(dlopen("libdapltcp.so.2", RTLD_NOW | RTLD_NOLOAD), name);
+}
+
+#define DEFINE_OPENSSL(function)                                                          \
+	static long our_##function(long a, long b, long c, long d, long e, long f)        \
+	{                                                                                 \
+		long (*real)(long, long, long, long, long, long) = in_openssl(#function); \
+                                                                                          \
+		return STRIKES(#function, ENOMEM) ? 0 : real(a, b, c, d, e, f);           \
+	}
+OPENSSL_CALLS(DEFINE_OPENSSL)
+
 #define ENTRY(function)                                                       \
 	{                                                                     \
 		.name = #function, .stand_in = (void (*)(void))our_##function \
 	}
 #define PLAIN_ENTRY(function, ...) ENTRY(function),
+#define OPENSSL_ENTRY(function) ENTRY(function),
 
 void (*stand_in_for(const char *name))(void)
 {
@@ -323,7 +361,7 @@ void (*stand_in_for(const char *name))(void)
 		      ENTRY(socket),
 		      ENTRY(strdup),
 		      ENTRY(syscall),
-		      PLAIN_CALLS(PLAIN_ENTRY) };
+		      PLAIN_CALLS(PLAIN_ENTRY) OPENSSL_CALLS(OPENSSL_ENTRY) };
 
 	for (size_t i = 0; i < COUNT(table); i++)
 		if (!strcmp(table[i].name, name))

@@ -28,7 +28,7 @@ DAT_TIMEOUT patience = 10 * 1000000;
 
 static char **adapters;
 static struct rlimit usual_limit;
-static bool limited, excused;
+static bool limited, scarce, excused;
 
 bool has_excuse(void)
 {
@@ -48,7 +48,7 @@ void excuse(const char *what)
 
 DAT_TIMEOUT connect_timeout(void)
 {
-	return limited ? SHORT_CONNECT : DAT_TIMEOUT_INFINITE;
+	return limited && scarce ? SHORT_CONNECT : DAT_TIMEOUT_INFINITE;
 }
 
 static size_t count_entries(const char *path)
@@ -69,9 +69,15 @@ static void run_trial(rlim_t descriptors)
 	size_t files = count_entries("/proc/self/fd"), threads = count_entries("/proc/self/task");
 	/* How many a library below the provider opens for good. */
 	const char *kept = getenv("KEPT_DESCRIPTORS");
+	/* A key that each trial has to make anew. */
+	const char *key = getenv("REMOVED_KEY");
 
+	if (key)
+		unlink(key);
 	alarm(WATCHDOG_SECONDS);
 	limited = descriptors;
+	/* The last limit has to be enough, so a slow handshake must not pass for a shortage. */
+	scarce = descriptors < MAX_DESCRIPTORS;
 	if (limited)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ descriptors, usual_limit.rlim_max });
 	live(adapters[0], adapters[1]);
