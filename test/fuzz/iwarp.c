@@ -39,8 +39,9 @@ static struct sockaddr_in responder;
 static bool small_frames;
 
 const char link_library[] = "libdapltcp.so.2";
-const char *const link_parameters[VARIANTS] = { "127.0.0.1 crc=off", "127.0.0.1",
-						"127.0.0.1 crc=off mpa=1" };
+const char *const link_parameters[VARIANTS] = { "127.0.0.1 security=none crc=off",
+						"127.0.0.1 security=none",
+						"127.0.0.1 security=none crc=off mpa=1" };
 
 static struct sockaddr_in loopback(uint16_t port)
 {

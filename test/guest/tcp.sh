@@ -11,7 +11,7 @@ tcp_conf() {
 # tcp_with_debian CRC CASE: with each as the server.
 tcp_with_debian() {
 	tcp_conf siw libdaplofa.so.2 'iwarp0 0'
-	tcp_conf tcp libdapltcp.so.2 "$(address_of siw0) crc=$1 immed=emulated"
+	tcp_conf tcp libdapltcp.so.2 "$(address_of siw0) security=none crc=$1 immed=emulated"
 	tcp=DAT_OVERRIDE=$tap_scratch/tcp.conf siw=DAT_OVERRIDE=$tap_scratch/siw.conf
 	debian "tcp with Soft-iWARP, our server" siw0 -S "$tcp" -C "$siw" -C LD_LIBRARY_PATH= -- "$2"
 	debian "tcp with Soft-iWARP, our client" siw0 -C "$tcp" -S "$siw" -S LD_LIBRARY_PATH= -- "$2"
@@ -19,7 +19,7 @@ tcp_with_debian() {
 
 part_tcp() {
 	have_reference "tcp with Soft-iWARP" &&
-		have "tcp with Soft-iWARP" "${top_builddir:?}/.libs/libdapltcp.so.2" "ISA-L" &&
+		have "tcp with Soft-iWARP" "${top_builddir:?}/.libs/libdapltcp.so.2" "ISA-L and OpenSSL" &&
 		have "tcp with Soft-iWARP" /usr/bin/python3 python3 || return
 	nested "tcp with Soft-iWARP" env PATIENCE=30 \
 		python3 -B "${top_srcdir:?}/test/tcp/siw.py"

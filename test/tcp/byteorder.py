@@ -19,8 +19,8 @@ def talk(parameters: str, native_serves: bool) -> None:
     exchange.part(client, server)
 
 
-for crc in "on", "off":
-    add(f"little-endian server, CRC {crc}", talk, f"{LOOPBACK} crc={crc}", True)
-    add(f"big-endian server, CRC {crc}", talk, f"{LOOPBACK} crc={crc}", False)
+for setting in "security=tls", "security=none crc=on", "security=none crc=off":
+    add(f"little-endian server, {setting}", talk, f"{LOOPBACK} {setting}", True)
+    add(f"big-endian server, {setting}", talk, f"{LOOPBACK} {setting}", False)
 
 main()

@@ -36,7 +36,7 @@ class Host:
             raise Skip(lack) from None
 
     def puppet(self, parameters: str, provider: str = "tcp") -> Puppet:
-        return Puppet(parameters, provider, [*self.enter, *puppet_command()])
+        return Puppet(parameters, provider, [*self.enter, *puppet_command()], clear=False)
 
     def connections(self) -> list[list[str]]:
         """The local and the remote address of each TCP connection."""

@@ -113,11 +113,12 @@ class Puppet:
     """One process with one adapter. It must close that and exit cleanly when the case ends.
 
     Raw peers and captures need clear text, so it speaks that unless the parameters say otherwise.
+    With `clear` false they are passed as they are.
     """
 
     def __init__(self, parameters: str = LOOPBACK, provider: str = "tcp",
-                 command: Sequence[str] = (), rights: Right = Right.ALL) -> None:
-        if provider in ("tcp", "auto") and "security=" not in parameters:
+                 command: Sequence[str] = (), rights: Right = Right.ALL, clear: bool = True) -> None:
+        if clear and provider in ("tcp", "auto") and "security=" not in parameters:
             parameters += " security=none"
         conf = cleanup.enter_context(tempfile.NamedTemporaryFile("w"))
         print(f'test u2.0 nonthreadsafe default libdapl{provider}.so.2 test.2.0 "{parameters}" ""',
