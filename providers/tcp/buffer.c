@@ -2,11 +2,38 @@
 /* Queues of bytes, filled from a socket or drained into one. */
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "providers/tcp/tcp.h"
+
+/* free() alone would leave most of the pages with the allocator. */
+void tcp_drop_pages(void *bytes, size_t size)
+{
+	uintptr_t page = sysconf(_SC_PAGESIZE), start = (uintptr_t)bytes;
+	uintptr_t first = roundup(start, page), end = (start + size) / page * page;
+
+	if (first < end)
+		madvise((void *)first, end - first, MADV_DONTNEED);
+}
+
+/* Records make a buffer grow in many steps, and each would leave its old pages behind. */
+static char *grow(const struct tcp_buffer *buffer, size_t size)
+{
+	char *bytes;
+
+	if (buffer->size < TCP_IDLE_SPACE || buffer->size > 2 * TCP_BATCH_BYTES)
+		return realloc(buffer->bytes, size);
+	bytes = malloc(size);
+	if (bytes) {
+		memcpy(bytes, buffer->bytes, buffer->end);
+		tcp_drop_pages(buffer->bytes, buffer->size);
+		free(buffer->bytes);
+	}
+	return bytes;
+}
 
 bool tcp_reserve(struct tcp_buffer *buffer, size_t room)
 {
@@ -24,7 +51,7 @@ bool tcp_reserve(struct tcp_buffer *buffer, size_t room)
 			return true;
 	}
 	size = MAX(buffer->end + room, buffer->size + buffer->size / 2);
-	bytes = realloc(buffer->bytes, size);
+	bytes = grow(buffer, size);
 	if (!bytes)
 		return false;
 	buffer->bytes = bytes;

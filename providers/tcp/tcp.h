@@ -300,6 +300,7 @@ static inline uint16_t tcp_read_slots(const struct tcp_device *dev, uint32_t rea
 /* buffer.c: none of these is a cancellation point. */
 bool tcp_reserve(struct tcp_buffer *buffer, size_t room);
 bool tcp_append(struct tcp_buffer *buffer, const void *bytes, size_t length);
+void tcp_drop_pages(void *bytes, size_t size);
 void tcp_release(struct tcp_buffer *buffer);
 /* Gives back the unused space, if that is half of it. */
 void tcp_shrink(struct tcp_buffer *buffer);

@@ -1,10 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Gives back the buffers that long messages have grown, once their connection falls idle. */
-#include <sys/mman.h>
+#include <stdlib.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "providers/tcp/tcp.h"
+
+enum {
+	/* OpenSSL takes about so many buffers of this size for a handshake and for records. */
+	TLS_BUFFERS = 4,
+	TLS_BUFFER_SIZE = 16 << 10,
+	/* Connections that take turns use the same places. */
+	MAX_TLS_BUFFERS = 128,
+};
 
 /* A connection is idle after one to two of these. */
 static const uint64_t trim_period = 400 * ADAPL_MS;
@@ -20,22 +27,30 @@ void tcp_trim_later(struct tcp_conn *conn)
 		adapl_timer_start(dev->ia, &dev->trim, trim_period);
 }
 
-/* free() alone would leave most of the pages with the allocator. */
 static void give_back(struct tcp_buffer *buffer)
 {
-	uintptr_t page = sysconf(_SC_PAGESIZE), start = (uintptr_t)buffer->bytes;
-	uintptr_t first = roundup(start, page), end = (start + buffer->size) / page * page;
-
 	if (tcp_buffered(buffer))
 		return;
-	if (first < end)
-		madvise((void *)first, end - first, MADV_DONTNEED);
+	tcp_drop_pages(buffer->bytes, buffer->size);
 	tcp_release(buffer);
+}
+
+/* The buffers that OpenSSL has freed keep their pages. Asking for as many again finds them. */
+static void give_back_freed(size_t count)
+{
+	struct tcp_buffer *buffers = count ? calloc(count, sizeof(*buffers)) : NULL;
+
+	for (size_t i = 0; buffers && i < count; i++)
+		tcp_reserve(&buffers[i], TLS_BUFFER_SIZE);
+	for (size_t i = 0; buffers && i < count; i++)
+		give_back(&buffers[i]);
+	free(buffers);
 }
 
 void tcp_trim(struct adapl_timer *timer)
 {
 	struct tcp_device *dev = adapl_container_of(timer, struct tcp_device, trim);
+	size_t freed = 0;
 
 	adapl_list_for_each(node, &dev->bulky) {
 		struct tcp_conn *conn = adapl_container_of(node, struct tcp_conn, bulky_node);
@@ -48,8 +63,12 @@ void tcp_trim(struct adapl_timer *timer)
 		give_back(&conn->parked);
 		give_back(&conn->out);
 		conn->appetite = TCP_FIRST_APPETITE;
+		freed += conn->tls ? TLS_BUFFERS : 0;
 		adapl_list_del(node);
 	}
+	give_back_freed(MIN(freed, MAX_TLS_BUFFERS));
 	if (!adapl_list_empty(&dev->bulky))
 		adapl_timer_start(dev->ia, timer, trim_period);
+	else if (!dev->batch->length)
+		tcp_drop_pages(dev->batch->copies, sizeof(dev->batch->copies));
 }
