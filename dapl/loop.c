@@ -35,8 +35,11 @@ void adapl_eventfd_clear(int fd)
 int adapl_sleep_on(int fd, int wake_fd, const struct timespec *timeout, bool *readable)
 {
 	struct pollfd fds[] = { { fd, POLLIN, 0 }, { wake_fd, POLLIN, 0 } };
-	int err = ppoll(fds, 2, timeout, NULL) < 0 && errno == EINTR ? EINTR : 0;
+	int err;
 
+	/* ppoll() is a cancellation point, and also waits for a cancellation that is on its way. */
+	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, NULL);
+	err = ppoll(fds, 2, timeout, NULL) < 0 && errno == EINTR ? EINTR : 0;
 	if (fds[1].revents)
 		adapl_eventfd_clear(wake_fd);
 	if (readable)
