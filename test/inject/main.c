@@ -77,10 +77,11 @@ static void run_trial(rlim_t descriptors)
 	live(adapters[0], adapters[1]);
 	setrlimit(RLIMIT_NOFILE, &usual_limit);
 	expect_all_returned();
-	EQ(count_entries("/proc/self/fd"), files + (kept ? strtoul(kept, NULL, 10) : 0));
-	/* A thread that has been joined is listed for a moment longer. */
+	/* A joined thread is listed for a moment longer, and one closes an unknown peer's socket.
+	 */
 	while (count_entries("/proc/self/task") != threads)
 		usleep(100);
+	EQ(count_entries("/proc/self/fd"), files + (kept ? strtoul(kept, NULL, 10) : 0));
 }
 
 /* Each trial has a process of its own, in which the libraries start afresh. */
