@@ -325,6 +325,11 @@ static bool converse(void)
 	return true;
 }
 
+static bool done_or_excused(void)
+{
+	return all_done() || has_excuse();
+}
+
 static bool send_datagram(void)
 {
 	DAT_DTO_COOKIE none = { 0 };
@@ -334,6 +339,8 @@ static bool send_datagram(void)
 	POST(&passive, dat_ep_post_recv(passive.ep, 1, near(&passive, WORD, GRH + SHORT), none, 0));
 	POST(&active, dat_ib_post_send_ud(active.ep, 1, near(&active, SOURCE, SHORT),
 					  &active.address, none, 0));
+	/* The failure that loses it may be the receiver's, and yet to come. */
+	AT(await(done_or_excused));
 	for (int waits = 0; !all_done() && has_excuse(); waits += !take_events())
 		if (waits == DATAGRAM_WAITS)
 			return false;
