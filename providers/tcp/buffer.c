@@ -24,7 +24,7 @@ static char *grow(const struct tcp_buffer *buffer, size_t size)
 {
 	char *bytes;
 
-	if (buffer->size < TCP_IDLE_SPACE || buffer->size > 2 * TCP_BATCH_BYTES)
+	if (buffer->size < TCP_IDLE_SPACE || buffer->size / 2 > TCP_BATCH_BYTES)
 		return realloc(buffer->bytes, size);
 	bytes = malloc(size);
 	if (bytes) {
