@@ -108,9 +108,7 @@ static void probe(struct adapl_timer *timer)
 			tcp_expect_acknowledgement(conn);
 		}
 	}
-	/* Other connections may have made room, and a full socket drops reports of
-	 * acknowledgements. */
-	tcp_take_kernel_acks(conn);
+	/* Other connections may have made room. */
 	tcp_transmit(conn);
 }
 

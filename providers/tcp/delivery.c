@@ -13,23 +13,35 @@ enum {
 	MAX_UNDELIVERED = 1 << 30,
 };
 
-/* Unsignaled requests are asked about after this, so that a later disconnect does not flush them.
+/*
+ * Unsignaled requests are asked about after this, so that a later disconnect does not flush them.
+ * TCP's acknowledgements are looked for too, since the kernel's report of them can be missing.
  */
-static const uint64_t unsignaled_delay = 10 * ADAPL_MS;
+static const uint64_t check_delay = 10 * ADAPL_MS;
 
-static void ask_for_unsignaled(struct adapl_timer *timer)
+static void check_later(struct tcp_conn *conn)
 {
-	tcp_signal(&adapl_container_of(timer, struct tcp_conn, delivery.timer)->soft.conn);
+	if (!adapl_list_linked(&conn->delivery.timer.node))
+		adapl_timer_start_roughly(conn->dev->ia, &conn->delivery.timer, check_delay);
+}
+
+static void check(struct adapl_timer *timer)
+{
+	struct tcp_conn *conn = adapl_container_of(timer, struct tcp_conn, delivery.timer);
+
+	tcp_take_kernel_acks(conn);
+	if (!conn->delivery.by_read && conn->delivery.num_queries)
+		check_later(conn);
+	tcp_signal(&conn->soft.conn);
 }
 
 void tcp_delivery_init(struct tcp_conn *conn)
 {
 	conn->delivery.credit = conn->delivery.next_response = 1;
-	adapl_timer_init(&conn->delivery.timer, ask_for_unsignaled);
+	adapl_timer_init(&conn->delivery.timer, check);
 }
 
-/* Linux's Soft-iWARP can answer an empty Read with stale data. Its handshake offers no such Read.
- */
+/* Soft-iWARP can answer an empty Read with stale data. Its handshake offers no such Read. */
 void tcp_choose_acknowledgement(struct tcp_conn *conn, const struct tcp_greeting *theirs)
 {
 	/* An IRD that the consumers have agreed on has no slot to spare. */
@@ -105,6 +117,7 @@ void tcp_frame_query(struct tcp_conn *conn)
 	if (!delivery->want || delivery->num_queries == TCP_MAX_QUERIES)
 		return;
 	if (!delivery->by_read) {
+		check_later(conn);
 		tcp_send_batch(conn);
 		record_query(delivery, conn->sent + tcp_buffered(&conn->out));
 		/* TCP delays its acknowledgement of one segment, but not of a second. */
@@ -196,6 +209,6 @@ void tcp_await_delivery(struct tcp_conn *conn, struct adapl_wr *wr)
 	/* Unsignaled requests must not fill the queue. */
 	if (!(wr->flags & ADAPL_WR_QUIET) || ++delivery->num_unasked >= depth / 2)
 		tcp_want_ack(conn);
-	else if (!adapl_list_linked(&delivery->timer.node))
-		adapl_timer_start_roughly(conn->dev->ia, &delivery->timer, unsignaled_delay);
+	else
+		check_later(conn);
 }
