@@ -92,7 +92,9 @@ static const struct way {
 	{ "dat", dat_join, dat_batch, dat_await_end },
 };
 
-/* Returns the microseconds for each put. Callgrind can count from here: --toggle-collect='timed*'.
+/*
+ * Returns the microseconds for each put. Callgrind can count from here: --toggle-
+ * collect='timed*'.
  */
 static __attribute__((noinline)) double timed(const struct way *way, long window, long count)
 {

@@ -8,7 +8,9 @@
 
 #include "dapl/progress.h"
 
-/* The `result` of a cancelled waiter, whose `withdraw` must pass on any notification that it got.
+/*
+ * The `result` of a cancelled waiter, whose `withdraw` must pass on any notification that it
+ * got.
  */
 #define ADAPL_WAIT_CANCELLED DAT_INTERRUPTED_CALL
 
@@ -19,7 +21,9 @@
  * system call that can be cancelled, even with cancellation disabled and the adapter locked.
  */
 void adapl_cancel_drain(void);
-/* adapl_wait() for a thread whose type was asynchronous. If that is cancelled, it does not return.
+/*
+ * adapl_wait() for a thread whose type was asynchronous. If that is cancelled, it does not
+ * return.
  */
 DAT_RETURN adapl_wait_asynchronous(struct adapl_waiter *waiter, DAT_TIMEOUT timeout);
 

@@ -37,7 +37,9 @@ static void unpin(pthread_t thread)
 	pthread_setaffinity_np(thread, sizeof(all), &all);
 }
 
-/* A real-time thread yields only to a higher priority. Without one, ours needs another processor.
+/*
+ * A real-time thread yields only to a higher priority. Without one, ours needs another
+ * processor.
  */
 void adapl_preempt_caller(struct adapl_ia *ia)
 {

@@ -170,7 +170,9 @@ void shm_mind_stall(struct shm_conn *conn)
 		atomic_store_explicit(&conn->own->stalled, stalled, memory_order_relaxed);
 		if (!stalled)
 			return;
-		/* Pairs with the fence in publish_taken(): it sees the flag, or we see its count.
+		/*
+		 * Pairs with the fence in publish_taken(): it sees the flag, or we see its
+		 * count.
 		 */
 		atomic_thread_fence(memory_order_seq_cst);
 		poll_conn(conn);

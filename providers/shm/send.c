@@ -99,7 +99,9 @@ static bool put_fragment(struct shm_conn *conn, struct adapl_wr *wr)
 		slot->detail.compare = wr->op == ADAPL_OP_READ ? 0 : wr->compare;
 	else if (!put_payload(conn, slot, &head, wr))
 		return false;
-	/* What an operation does not use is left over from other work, and not the peer's to see.
+	/*
+	 * What an operation does not use is left over from other work, and not the peer's to
+	 * see.
 	 */
 	slot->detail.addr = wr->op >= ADAPL_OP_WRITE ? wr->remote_addr : 0;
 	slot->detail.key = wr->op != ADAPL_OP_SEND ? wr->rkey : 0;

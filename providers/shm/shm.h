@@ -270,7 +270,9 @@ int shm_service_name(const struct shm_device *dev, const union adapl_addr *addr,
 int shm_port_name(const struct shm_device *dev, uint32_t qpn, struct shm_name *name);
 /* A new socket with that name. Returns its descriptor, or an errno value negated. */
 int shm_bind(const struct shm_device *dev, int type, const struct shm_name *name);
-/* A file that is bound and not yet listened on looks stale. Returns a descriptor to close, or -1.
+/*
+ * A file that is bound and not yet listened on looks stale. Returns a descriptor to close, or
+ * -1.
  */
 int shm_lock_names(const struct shm_device *dev);
 void shm_unbind(const struct shm_name *name);

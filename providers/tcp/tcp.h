@@ -15,7 +15,9 @@ enum {
 	TCP_SECURITY_ATTRS = 4,
 	/* What a rejection leaves, after the limits and its own header. */
 	TCP_PRIVATE_DATA = MPA_MAX_PRIVATE_DATA - 8,
-	/* Bytes of requests that may wait for receives, on all connections, while those are read.
+	/*
+	 * Bytes of requests that may wait for receives, on all connections, while those are
+	 * read.
 	 */
 	TCP_MAX_PARKED = 8 << 20,
 	/* Bytes of requests that one connection sends ahead of its credits. */

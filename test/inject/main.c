@@ -83,7 +83,9 @@ static void run_trial(rlim_t descriptors)
 	live(adapters[0], adapters[1]);
 	setrlimit(RLIMIT_NOFILE, &usual_limit);
 	expect_all_returned();
-	/* A joined thread is listed for a moment longer, and one closes an unknown peer's socket.
+	/*
+	 * A joined thread is listed for a moment longer, and one closes an unknown peer's
+	 * socket.
 	 */
 	while (count_entries("/proc/self/task") != threads)
 		usleep(100);

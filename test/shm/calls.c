@@ -146,7 +146,9 @@ void watch_calls(void (*body)(struct side *s), struct side *s,
 	pthread_t thread = start_thread(run_watched, &watched);
 	struct pollfd ready = { .events = POLLIN };
 
-	/* The filter hangs up when its last thread has gone; the case's watchdog bounds the wait.
+	/*
+	 * The filter hangs up when its last thread has gone; the case's watchdog bounds the
+	 * wait.
 	 */
 	while (!(ready.revents & POLLHUP)) {
 		ready.fd = watched.listener;

@@ -180,7 +180,9 @@ struct buf shareable_buf(const struct side *s, size_t size)
 	return register_memory(s, bytes, size, all_rights(s));
 }
 
-/* A target that polls gets a write by reference and shares the copying; one that sleeps does not.
+/*
+ * A target that polls gets a write by reference and shares the copying; one that sleeps does
+ * not.
  */
 static void await_receive(const struct side *s, bool polls, size_t length)
 {

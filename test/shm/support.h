@@ -35,7 +35,9 @@ void stop_process(pid_t pid);
 void drop_capabilities(void);
 /* Leaves this process so many descriptors, and returns the limit that it had. */
 struct rlimit ration_descriptors(int count);
-/* Runs `body` as the same end of a PAIR, on a new adapter in a PID namespace of its own, or skips.
+/*
+ * Runs `body` as the same end of a PAIR, on a new adapter in a PID namespace of its own, or
+ * skips.
  */
 void in_pid_namespace(const struct side *s, void (*body)(struct side *s));
 /* Memory from dat_ext_mem_alloc(), registered with all rights. */

@@ -22,7 +22,9 @@ struct tool_host {
 /* An adapter's address, or a peer's, in digits. */
 struct tool_host tool_host(const struct sockaddr *address);
 struct tool_location tool_location(const struct sockaddr *address, DAT_CONN_QUAL qualifier);
-/* Finds the address of `host` that best suits an adapter at `own`. Returns getaddrinfo()'s result.
+/*
+ * Finds the address of `host` that best suits an adapter at `own`. Returns getaddrinfo()'s
+ * result.
  */
 int tool_resolve(const char *host, const struct sockaddr *own, struct sockaddr_storage *address);
 /* A connection may cost a descriptor. If this fails, so will the connection that lacks one. */

@@ -153,7 +153,9 @@ static bool start_listening(struct server *server)
 	return true;
 }
 
-/* Being idle is no failure, and a signal is a way to stop: neither goes into the server's status.
+/*
+ * Being idle is no failure, and a signal is a way to stop: neither goes into the server's
+ * status.
  */
 static void serve_clients(struct server *server)
 {

@@ -11,7 +11,9 @@ struct held {
 	struct buf message, other, their_other;
 };
 
-/* Connects a new `s->ep`, and leaves a send of the active side (cookie 1) with no receive to go to.
+/*
+ * Connects a new `s->ep`, and leaves a send of the active side (cookie 1) with no receive to go
+ * to.
  */
 static struct held hold_a_send(struct side *s, size_t size)
 {

@@ -154,7 +154,9 @@ PAIR(registering_pins_and_touches_nothing)
 	EQ_TEXT(proc_line("/proc/self/smaps", start, "VmFlags:"), flags);
 }
 
-/* While the child lives the pages are shared, and each transfer must still reach only the parent.
+/*
+ * While the child lives the pages are shared, and each transfer must still reach only the
+ * parent.
  */
 PROCESS_PAIR(fork_is_safe)
 {

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Programs written for hardware cancel waiting threads asynchronously, and go on with the adapter.
+/*
+ * Programs written for hardware cancel waiting threads asynchronously, and go on with the
+ * adapter.
  */
 #include <sched.h>
 #include <signal.h>

@@ -360,7 +360,9 @@ static void find_cgroup(char *path, size_t room)
 	snprintf(path, room, "/sys/fs/cgroup%s%.*s", top, (int)strcspn(line + 3, "\n"), line + 3);
 }
 
-/* A thread that is frozen as it leaves a copy looks as if it slept in it, so this is tried often.
+/*
+ * A thread that is frozen as it leaves a copy looks as if it slept in it, so this is tried
+ * often.
  */
 PROCESS_PAIR(frozen_writer_is_not_waited_for)
 {
