@@ -136,7 +136,7 @@ PAIR(write_covers_earlier_sends)
 
 	need(s, DAT_ATTR_DELIVERY_COMPLETE);
 	join(s);
-	for (size_t i = 0; i < 2 * NUM_HABITS; i++) {
+	for (size_t i = 0; i < (size_t)2 * NUM_HABITS; i++) {
 		size_t size = i < NUM_HABITS ? 8 : buf.size;
 
 		trying("%zu bytes to a target that %s", size, habit_names[i % NUM_HABITS]);
