@@ -64,17 +64,27 @@ CASE(held_by_an_lmr_on_any_part)
 	OK(dat_ext_mem_free(s->ia, memory));
 }
 
+static bool are_neighbours(const uint8_t *a, const uint8_t *b)
+{
+	return (size_t)(MAX(a, b) - MIN(a, b)) == 64 * KIB;
+}
+
 CASE(held_by_an_lmr_across_neighbours)
 {
-	uint8_t *blocks[8], *low, *high;
+	uint8_t *blocks[32], *low = NULL, *high = NULL;
 	struct buf across;
 
 	for (size_t i = 0; i < COUNT(blocks); i++)
 		blocks[i] = allocate(s, 64 * KIB);
-	low = MIN(blocks[COUNT(blocks) - 3], blocks[COUNT(blocks) - 1]);
-	high = MAX(blocks[COUNT(blocks) - 3], blocks[COUNT(blocks) - 1]);
-	if (has(s, DAT_ATTR_REGISTRATION_PINS) && (size_t)(high - low) != 128 * KIB)
-		skip("registration pins, and the blocks are not side by side");
+	for (size_t i = 2; i < COUNT(blocks); i++) {
+		if (are_neighbours(blocks[i - 2], blocks[i - 1]) &&
+		    are_neighbours(blocks[i - 1], blocks[i])) {
+			low = MIN(blocks[i - 2], blocks[i]);
+			high = MAX(blocks[i - 2], blocks[i]);
+		}
+	}
+	if (!low)
+		skip("no three blocks are side by side");
 	across = register_memory(s, low + 1, high - low, all_rights(s));
 	for (size_t i = 0; i < COUNT(blocks); i++) {
 		if (blocks[i] >= low && blocks[i] <= high)

@@ -93,12 +93,25 @@ static void protect(uint8_t *memory, size_t size, int protection)
 	EQ(protection == HOLE ? munmap(memory, size) : mprotect(memory, size, protection), 0);
 }
 
+/* With free space on both sides, so that the process's next mapping does not land in a hole. */
+static uint8_t *map_apart(size_t size)
+{
+	const size_t gap = (size_t)256 * MIB;
+	uint8_t *all = mmap(NULL, gap + size + gap, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	CHECK(all != MAP_FAILED);
+	protect(all + gap, size, READ_WRITE);
+	protect(all, gap, HOLE);
+	protect(all + gap + size, gap, HOLE);
+	return all + gap;
+}
+
 /* The bytes on either side of the odd page are good, and one byte into it is too far. */
 static void try_odd_page(const struct side *s, size_t total, size_t odd, int protection,
 			 bool resident)
 {
 	const size_t size = pages(total), start = pages(odd), end = pages(odd + 1);
-	uint8_t *memory = map(size, MAP_PRIVATE, -1, 0);
+	uint8_t *memory = map_apart(size);
 
 	trying("page %zu of %zu %s ones, protection %d", odd, total,
 	       resident ? "resident" : "untouched", protection);
@@ -126,8 +139,6 @@ EACH_WAY(one_page_among_good_ones)
 					    { 40, 13 }, { 40, 38 }, { 40, 39 } };
 	static const int protections[] = { PROT_READ, PROT_NONE, HOLE };
 
-	/* What a provider maps for its first region must not land in a hole. */
-	new_buf(s, 1);
 	for (size_t i = 0; i < COUNT(places); i++)
 		for (size_t j = 0; j < 2 * COUNT(protections); j++)
 			try_odd_page(s, places[i][0], places[i][1], protections[j / 2], j % 2);
