@@ -2,7 +2,11 @@
 /* The entry points of libdaplverbs. */
 #include "providers/verbs/verbs.h"
 
-static const struct adapl_param no_params[] = { { .key = NULL } };
+static const struct adapl_param params[] = {
+	[VRB_PARAM_CM] = { "cm", "auto", "auto|rdmacm|socket",
+			   "how to connect: as libdaplofa does, or as libdaploscm does" },
+	{ .key = NULL },
+};
 
 static uint16_t port_of(struct adapl_device *dev, DAT_CONN_QUAL qual)
 {
@@ -13,7 +17,7 @@ static uint16_t port_of(struct adapl_device *dev, DAT_CONN_QUAL qual)
 static const struct adapl_transport transport = {
 	.abi = ADAPL_TRANSPORT_ABI,
 	.name = "verbs",
-	.params = no_params,
+	.params = params,
 	.open = vrb_open,
 	.close = vrb_close,
 	.alloc_pd = vrb_alloc_pd,

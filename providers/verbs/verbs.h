@@ -28,6 +28,10 @@ enum {
 	VRB_NUM_ATTRS = 6,
 };
 
+enum vrb_param {
+	VRB_PARAM_CM,
+};
+
 /* A wr_id is one of the markers, or a struct adapl_wr's address, tagged if it is a receive. */
 enum vrb_wr_id {
 	VRB_ID_RECV_TAG = 1,
