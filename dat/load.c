@@ -9,17 +9,42 @@
 #define VERBS_LIBRARY "libdaplverbs.so.2"
 
 /* Sites' files name these, and our verbs provider takes the same parameters. */
-static const char *const ofa_libraries[] = {
-	"libdaplofa.so.2",  "libdaploscm.so.2", "libdaploucm.so.2",
-	"libdaplomcm.so.2", "libdaplcma.so.1",	"libdaplscm.so.1",
+static const struct ofa_library {
+	const char *stem;
+	bool needs_no_address; /* it connects without librdmacm, so its port may have no IP address
+				*/
+} ofa_libraries[] = {
+	{ "libdaplcma", false }, { "libdaplofa", false }, { "libdaplscm", true },
+	{ "libdaploscm", true }, { "libdaplucm", true },  { "libdaploucm", true },
+	{ "libdaplomcm", true },
 };
+
+/* ".so", and any version. */
+static bool is_library_suffix(const char *text)
+{
+	if (strncmp(text, ".so", 3) != 0)
+		return false;
+	text += 3;
+	return !*text || (*text == '.' && !text[strspn(text, ".0123456789")]);
+}
+
+static const struct ofa_library *find_ofa_library(const char *path)
+{
+	const char *name = basename(path);
+
+	for (size_t i = 0; i < sizeof(ofa_libraries) / sizeof(*ofa_libraries); i++) {
+		size_t length = strlen(ofa_libraries[i].stem);
+
+		if (!strncmp(name, ofa_libraries[i].stem, length) &&
+		    is_library_suffix(name + length))
+			return &ofa_libraries[i];
+	}
+	return NULL;
+}
 
 bool datr_is_ofa_library(const char *path)
 {
-	for (size_t i = 0; i < sizeof(ofa_libraries) / sizeof(*ofa_libraries); i++)
-		if (!strcmp(basename(path), ofa_libraries[i]))
-			return true;
-	return false;
+	return find_ofa_library(path);
 }
 
 /* Providers call the registry without linking to it, but it may have been opened RTLD_LOCAL. */
@@ -70,10 +95,39 @@ static bool open_library(const char *path, struct datr_library *library, struct 
 	return false;
 }
 
-bool datr_load(const char *path, struct datr_library *library, struct datr_text *failure)
+/* Our core's table of calls is that of 2.0 whatever the entry says. Another 1.2 table is not. */
+static bool open_named(const DAT_EXT_ENTRY *entry, struct datr_library *library,
+		       struct datr_text *failure)
 {
+	if (!open_library(entry->library, library, failure))
+		return false;
+	if (entry->info.dapl_version_major != 1 || library->uses_core)
+		return true;
+	snprintf(failure->text, sizeof(failure->text),
+		 "%s is another vendor's DAT 1.2 provider, which this registry cannot call; "
+		 "name a 2.0 provider in its place",
+		 entry->library);
+	return false;
+}
+
+static bool sets_cm(const char *parameters)
+{
+	for (const char *at = parameters; (at = strstr(at, "cm=")); at++)
+		if (at == parameters || at[-1] == ' ' || at[-1] == '\t')
+			return true;
+	return false;
+}
+
+bool datr_load(const DAT_EXT_ENTRY *entry, struct datr_library *library, struct datr_text *failure)
+{
+	const struct ofa_library *ofa = find_ofa_library(entry->library);
+
 	failure->text[0] = '\0';
+	library->added_parameters = "";
 	make_registry_global();
-	return open_library(path, library, failure) ||
-	       (datr_is_ofa_library(path) && open_library(VERBS_LIBRARY, library, failure));
+	if (open_named(entry, library, failure))
+		return true;
+	if (ofa && ofa->needs_no_address && !sets_cm(entry->parameters))
+		library->added_parameters = " cm=socket";
+	return ofa && open_library(VERBS_LIBRARY, library, failure);
 }

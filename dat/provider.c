@@ -143,19 +143,18 @@ static struct datr_provider *use(const DAT_PROVIDER_INFO *info)
 	return provider;
 }
 
-/* Our core's table of calls is that of 2.0 whatever the entry says. Another 1.2 table is not. */
-static bool load(const DAT_EXT_ENTRY *entry, struct datr_library *library,
-		 struct datr_text *failure)
+static void initialize(const struct datr_library *library, const DAT_PROVIDER_INFO *info,
+		       const char *parameters)
 {
-	if (!datr_load(entry->library, library, failure))
-		return false;
-	if (entry->info.dapl_version_major != 1 || library->uses_core)
-		return true;
-	snprintf(failure->text, sizeof(failure->text),
-		 "%s is another vendor's DAT 1.2 provider, which this registry cannot call; "
-		 "name a 2.0 provider in its place",
-		 entry->library);
-	return false;
+	char *joined;
+
+	if (!*library->added_parameters) {
+		library->init(info, parameters);
+	} else if (asprintf(&joined, "%s%s", parameters, library->added_parameters) >= 0) {
+		/* Only our own provider gets these, and it copies them. */
+		library->init(info, joined);
+		free(joined);
+	}
 }
 
 static struct datr_provider *start(const DAT_EXT_ENTRY *entry, const DAT_PROVIDER_INFO *info,
@@ -165,8 +164,8 @@ static struct datr_provider *start(const DAT_EXT_ENTRY *entry, const DAT_PROVIDE
 	struct datr_library library;
 	struct datr_text failure;
 
-	if (load(entry, &library, &failure)) {
-		library.init(info, entry->parameters);
+	if (datr_load(entry, &library, &failure)) {
+		initialize(&library, info, entry->parameters);
 		provider = use(info);
 		if (provider) {
 			provider->entry = entry;

@@ -74,9 +74,11 @@ struct datr_library {
 	DAT_PROVIDER_PARAMS_FUNC params;
 	bool uses_core;
 	datr_open_instead_func open_instead;
+	const char *added_parameters; /* to follow field 7 */
 };
 
-bool datr_load(const char *path, struct datr_library *library, struct datr_text *failure);
+/* Loads the entry's library, or our verbs provider in place of one of OFA's that cannot be used. */
+bool datr_load(const DAT_EXT_ENTRY *entry, struct datr_library *library, struct datr_text *failure);
 bool datr_is_ofa_library(const char *path);
 
 /* provider.c */
