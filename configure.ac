@@ -23,19 +23,24 @@ WARN_CFLAGS="$WARN_CFLAGS -Wmissing-prototypes -Wstrict-prototypes"
 AS_IF([test "$enable_werror" = yes], [WARN_CFLAGS="$WARN_CFLAGS -Werror"])
 AC_SUBST([WARN_CFLAGS])
 
-PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
+# A library of its own before glibc 2.34.
+AC_SEARCH_LIBS([dlopen], [dl])
+
+PKG_CHECK_MODULES([CMOCKA], [cmocka >= 1.1], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 
-PKG_CHECK_MODULES([JSON_C], [json-c], [have_json_c=yes], [have_json_c=no])
+PKG_CHECK_MODULES([JSON_C], [json-c >= 0.13], [have_json_c=yes], [have_json_c=no])
 AM_CONDITIONAL([HAVE_JSON_C], [test "$have_json_c" = yes])
 
-PKG_CHECK_MODULES([VERBS], [libibverbs librdmacm], [have_verbs=yes], [have_verbs=no])
+# The numbers of rdma-core 32, which brought ibv_query_gid_ex().
+PKG_CHECK_MODULES([VERBS], [libibverbs >= 1.11.32 librdmacm >= 1.3.32],
+	[have_verbs=yes], [have_verbs=no])
 AM_CONDITIONAL([HAVE_VERBS], [test "$have_verbs" = yes])
 
 PKG_CHECK_MODULES([FABRIC], [libfabric >= 1.17], [have_fabric=yes], [have_fabric=no])
 AM_CONDITIONAL([HAVE_FABRIC], [test "$have_fabric" = yes])
 
-PKG_CHECK_MODULES([TCP], [libisal openssl >= 1.1.1], [have_tcp=yes], [have_tcp=no])
+PKG_CHECK_MODULES([TCP], [libisal >= 2.29 openssl >= 1.1.1], [have_tcp=yes], [have_tcp=no])
 AM_CONDITIONAL([HAVE_TCP], [test "$have_tcp" = yes])
 
 AC_CONFIG_FILES([Makefile dapl/anydapl-transport.pc dat/dat2.pc dat/rma/datrma.pc dat/v1/dat.pc])
@@ -44,9 +49,9 @@ AC_OUTPUT
 AC_MSG_NOTICE([
 
   shm provider:    yes
-  tcp and auto:    $have_tcp (need ISA-L, and OpenSSL 1.1.1 or later)
-  verbs provider:  $have_verbs (needs libibverbs and librdmacm)
+  tcp and auto:    $have_tcp (need ISA-L 2.29 and OpenSSL 1.1.1, or later)
+  verbs provider:  $have_verbs (needs libibverbs and librdmacm from rdma-core 32 or later)
   ofi provider:    $have_fabric (needs libfabric 1.17 or later)
-  tools:           $have_json_c (need json-c)
-  C tests:         $have_cmocka (need cmocka)
+  tools:           $have_json_c (need json-c 0.13 or later)
+  C tests:         $have_cmocka (need cmocka 1.1 or later)
 ])

@@ -147,7 +147,7 @@ static void *run(void *arg)
 	struct adapl_loop *loop = &ia->loop;
 
 	adapl_ask_for_short_slices();
-	ia->loop.thread_id = gettid();
+	ia->loop.thread_id = (pid_t)syscall(SYS_gettid);
 	adapl_lock(ia);
 	while (!loop->stopping) {
 		bool busy;

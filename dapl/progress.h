@@ -3,8 +3,6 @@
 #ifndef ADAPL_PROGRESS_H
 #define ADAPL_PROGRESS_H
 
-#include <semaphore.h>
-
 #include "dapl/ia.h"
 
 /* A thread in dat_evd_wait() or dat_cno_wait(); it lives on that thread's stack. */
@@ -23,8 +21,8 @@ struct adapl_waiter {
 		ADAPL_LEADING,
 		ADAPL_FOLLOWING
 	} sleep;
-	bool blocked; /* it has slept */
-	sem_t sem;
+	bool blocked;	    /* it has slept */
+	atomic_uint roused; /* the futex on which a follower sleeps */
 	struct adapl_list node;
 };
 

@@ -4,8 +4,11 @@
  * in the transport, where peers wake it directly; the others sleep until their event is there.
  */
 #include <errno.h>
+#include <linux/futex.h>
 #include <poll.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "dapl/cancel.h"
 #include "dat/unwound.h"
@@ -33,8 +36,8 @@ static void rouse(struct adapl_waiter *waiter)
 {
 	if (waiter->sleep == ADAPL_LEADING)
 		waiter->ia->ops->wake(waiter->ia->dev);
-	else if (waiter->sleep == ADAPL_FOLLOWING)
-		sem_post(&waiter->sem);
+	else if (waiter->sleep == ADAPL_FOLLOWING && !atomic_exchange(&waiter->roused, 1))
+		syscall(SYS_futex, &waiter->roused, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 }
 
 void adapl_release(struct adapl_waiter *waiter, DAT_RETURN result)
@@ -97,7 +100,6 @@ static void leave(struct adapl_waiter *waiter)
 
 	waiter->withdraw(waiter);
 	adapl_list_del(&waiter->node);
-	sem_destroy(&waiter->sem);
 	if (!waiter->attends || progress->leader)
 		return;
 	adapl_list_for_each(node, &progress->waiters) {
@@ -132,7 +134,17 @@ void adapl_cancel_drain(void)
 	ppoll(NULL, 0, &at_once, NULL);
 }
 
-static int sleep_in_transport(struct adapl_ia *ia, uint64_t deadline, bool asynchronous)
+static int sleep_in_role(struct adapl_waiter *waiter, const struct timespec *timeout)
+{
+	long ret;
+
+	if (waiter->sleep == ADAPL_LEADING)
+		return waiter->ia->ops->sleep(waiter->ia->dev, timeout);
+	ret = syscall(SYS_futex, &waiter->roused, FUTEX_WAIT_PRIVATE, 0, timeout, NULL, 0);
+	return ret && errno == EINTR ? EINTR : 0;
+}
+
+static int sleep_cancellably(struct adapl_waiter *waiter, uint64_t deadline, bool asynchronous)
 {
 	uint64_t now = adapl_now();
 	struct timespec timeout = to_timespec(deadline > now ? deadline - now : 0);
@@ -140,28 +152,17 @@ static int sleep_in_transport(struct adapl_ia *ia, uint64_t deadline, bool async
 
 	/* A futex is no cancellation point. NOLINTNEXTLINE(cert-pos47-c) */
 	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
-	err = ia->ops->sleep(ia->dev, deadline == ADAPL_NEVER ? NULL : &timeout);
+	err = sleep_in_role(waiter, deadline == ADAPL_NEVER ? NULL : &timeout);
 	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, NULL);
 	if (asynchronous || adapl_now() - now >= LONG_SLEEP)
 		adapl_cancel_drain();
 	return err;
 }
 
-static int sleep_on_semaphore(struct adapl_waiter *waiter, uint64_t deadline)
-{
-	struct timespec until = to_timespec(deadline);
-
-	if (deadline == ADAPL_NEVER)
-		return sem_wait(&waiter->sem) ? errno : 0;
-	return sem_clockwait(&waiter->sem, CLOCK_MONOTONIC, &until) ? errno : 0;
-}
-
 static int sleep_as_set(struct adapl_waiter *waiter, uint64_t deadline, bool asynchronous)
 {
-	if (waiter->sleep == ADAPL_LEADING)
-		return sleep_in_transport(waiter->ia, deadline, asynchronous);
-	if (waiter->sleep == ADAPL_FOLLOWING)
-		return sleep_on_semaphore(waiter, deadline);
+	if (waiter->sleep != ADAPL_AWAKE)
+		return sleep_cancellably(waiter, deadline, asynchronous);
 	pthread_testcancel();
 	return 0;
 }
@@ -189,6 +190,8 @@ static int sleep_once(struct adapl_waiter *waiter, uint64_t deadline, bool async
 	} else {
 		adapl_interest_add(ia);
 		waiter->sleep = ADAPL_FOLLOWING;
+		/* The adapter's lock orders this with the exchange in rouse(). */
+		atomic_store_explicit(&waiter->roused, 0, memory_order_relaxed);
 	}
 	if (!waiter->released) {
 		waiter->blocked |= waiter->sleep != ADAPL_AWAKE;
@@ -228,7 +231,6 @@ static DAT_RETURN wait_for(struct adapl_waiter *waiter, DAT_TIMEOUT timeout, boo
 
 	if (timeout != DAT_TIMEOUT_INFINITE)
 		deadline = adapl_now() + (uint64_t)timeout * 1000;
-	sem_init(&waiter->sem, 0, 0);
 	/* Those that can lead come first, so that the search for one passes no others. */
 	adapl_list_add(waiter->attends ? waiters->next : waiters, &waiter->node);
 	ret = await(waiter, deadline, asynchronous);

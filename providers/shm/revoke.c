@@ -31,7 +31,7 @@ _Thread_local struct shm_thread shm_self __attribute__((tls_model("initial-exec"
 
 void shm_identify_thread(pid_t process)
 {
-	shm_self = (struct shm_thread){ process, gettid() };
+	shm_self = (struct shm_thread){ process, (pid_t)syscall(SYS_gettid) };
 }
 
 static void cancel(struct shm_side *far, uint64_t push)

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -95,7 +96,7 @@ static void *run_waiter(void *argument)
 {
 	struct waiter *waiter = argument;
 
-	waiter->tid = gettid();
+	waiter->tid = (pid_t)syscall(SYS_gettid);
 	if (waiter->cno)
 		waiter->result = dat_cno_wait(waiter->cno, DAT_TIMEOUT_INFINITE, &waiter->evd);
 	else

@@ -110,6 +110,8 @@ void refuse_doorbells(void)
 	EQ(install(filter, COUNT(filter), SECCOMP_FILTER_FLAG_TSYNC), 0);
 }
 
+#ifdef SECCOMP_USER_NOTIF_FLAG_CONTINUE
+
 struct watched {
 	void (*body)(struct side *s);
 	struct side *side;
@@ -158,3 +160,14 @@ void watch_calls(void (*body)(struct side *s), struct side *s,
 	EQ(pthread_join(thread, NULL), 0);
 	close(ready.fd);
 }
+
+#else
+
+void watch_calls(void (*body)(struct side *s), struct side *s,
+		 void (*see)(const struct seccomp_data *call))
+{
+	(void)body, (void)s, (void)see;
+	skip("watching system calls needs the headers of Linux 5.5");
+}
+
+#endif

@@ -7,12 +7,13 @@
  */
 #include <err.h>
 #include <inttypes.h>
-#include <malloc.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include <dat2/dat_anydapl.h>
+
+#include "test/heap.h"
 
 enum {
 	ARENA_SIZE = 8 << 20,
@@ -106,9 +107,7 @@ static DAT_RETURN do_heap(void)
 #ifdef __SANITIZE_ADDRESS__
 	give(__sanitizer_get_current_allocated_bytes());
 #else
-	struct mallinfo2 heap = mallinfo2();
-
-	give(heap.uordblks + heap.hblkhd);
+	give(heap_in_use());
 #endif
 	return DAT_SUCCESS;
 }

@@ -4,11 +4,12 @@
 #include <dlfcn.h>
 #include <err.h>
 #include <glob.h>
-#include <malloc.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include <dat2/dat_registry.h>
+
+#include "test/heap.h"
 
 enum {
 	CYCLES = 1000,
@@ -70,11 +71,11 @@ int main(int argc, char **argv)
 		cycle(argv[1]);
 	for (size_t i = 0; i < kinds; i++)
 		before[i] = count(patterns[i]);
-	heap = mallinfo2().uordblks;
+	heap = heap_in_use();
 	for (int i = WARM; i < CYCLES; i++)
 		cycle(argv[1]);
-	if (mallinfo2().uordblks > heap + HEAP_SLACK)
-		errx(EXIT_FAILURE, "the heap grew by %zu bytes", mallinfo2().uordblks - heap);
+	if (heap_in_use() > heap + HEAP_SLACK)
+		errx(EXIT_FAILURE, "the heap grew by %zu bytes", heap_in_use() - heap);
 	for (size_t i = 0; i < kinds; i++)
 		expect_count(patterns[i], before[i]);
 	return EXIT_SUCCESS;

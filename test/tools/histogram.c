@@ -47,10 +47,12 @@ static void any_time_is_within_a_thousandth(void **state)
 		const uint64_t times[] = { low, low + low / 3, low + (low - 1) };
 
 		for (int i = 0; i < 3; i++) {
+			uint64_t median;
+
 			clear(state);
 			perf_record(&histogram, times[i]);
-			assert_in_range(perf_percentile(&histogram, 50), times[i] - times[i] / 1000,
-					times[i]);
+			median = perf_percentile(&histogram, 50);
+			assert_true(median >= times[i] - times[i] / 1000 && median <= times[i]);
 		}
 	}
 }

@@ -2,7 +2,6 @@
 /* What this process holds of the system's resources. */
 #define FIXTURE_SOURCE
 #include <dirent.h>
-#include <malloc.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "test/heap.h"
 #include "test/trials/trial.h"
 
 static long count_entries(const char *path)
@@ -54,12 +54,10 @@ static long read_pss(void)
 
 struct usage usage(void)
 {
-	struct mallinfo2 heap = mallinfo2();
-
 	return (struct usage){ .descriptors = count_entries("/proc/self/fd"),
 			       .threads = count_entries("/proc/self/task"),
 			       .shared_mappings = count_shared_mappings(),
-			       .heap = (long)(heap.uordblks + heap.hblkhd),
+			       .heap = (long)heap_in_use(),
 			       .pss = read_pss() };
 }
 
@@ -101,5 +99,5 @@ uint64_t cpu_time(void)
 
 bool memory_is_measurable(void)
 {
-	return mallinfo2().uordblks > 0;
+	return heap_in_use() > 0;
 }

@@ -1,10 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Builds and prints JSON. */
 #include <err.h>
+#include <iconv.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "tools/common/output.h"
+
+#define LAST_CHARACTER 0x10ffff
 
 void tool_flush(void)
 {
@@ -55,18 +60,32 @@ json_object *tool_json_entry(json_object *object, const char *key)
 	return entry;
 }
 
+static bool is_utf8(const char *text)
+{
+	iconv_t decoder = iconv_open("WCHAR_T", "UTF-8");
+	char *from = (char *)text;
+	size_t left = strlen(text);
+	bool valid = true;
+
+	if (decoder == (iconv_t)-1)
+		err(EXIT_FAILURE, "cannot decode UTF-8");
+	while (valid && left) {
+		wchar_t character = 0;
+		char *to = (char *)&character;
+		size_t room = sizeof(character);
+
+		iconv(decoder, &from, &left, &to, &room);
+		valid = !room && character <= LAST_CHARACTER;
+	}
+	iconv_close(decoder);
+	return valid;
+}
+
 /* json-c copies a string's bytes as they are, but JSON is UTF-8. */
 void tool_json_require_utf8(json_object *json)
 {
-	json_tokener *tokener = json_tokener_new();
-
-	if (!tokener)
-		errx(EXIT_FAILURE, "out of memory");
-	json_tokener_set_flags(tokener, JSON_TOKENER_VALIDATE_UTF8);
-	json_object_put(json_tokener_parse_ex(tokener, json_object_to_json_string(json), -1));
-	if (json_tokener_get_error(tokener) != json_tokener_success)
+	if (!is_utf8(json_object_to_json_string(json)))
 		errx(EXIT_FAILURE, "JSON cannot hold an adapter or host name that is not UTF-8");
-	json_tokener_free(tokener);
 }
 
 void tool_json_print(json_object *json)

@@ -9,6 +9,12 @@
 
 static bool begin(struct dt_session *session, const struct dt_adapter *adapter, uint64_t timeout_ns)
 {
+	pthread_condattr_t monotonic;
+
+	pthread_condattr_init(&monotonic);
+	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+	pthread_cond_init(&session->finishing, &monotonic);
+	pthread_mutex_init(&session->lock, NULL);
 	session->scope = (struct dt_scope){ .adapter = adapter, .status = session->status };
 	session->control.waiter = (struct dt_waiter){
 		.status = session->status,
@@ -31,12 +37,17 @@ static bool say(struct dt_session *session, enum dt_message_type type)
 static void *work(void *argument)
 {
 	struct dt_worker *worker = argument;
+	struct dt_session *session = worker->session;
 
-	if (worker->session->plan.test == DT_TRANSACTION)
+	if (session->plan.test == DT_TRANSACTION)
 		dt_run_transactions(worker);
-	else if (!worker->session->is_server)
+	else if (!session->is_server)
 		dt_run_performance(worker);
 	worker->finish_ns = tool_now();
+	pthread_mutex_lock(&session->lock);
+	session->finished++;
+	pthread_cond_signal(&session->finishing);
+	pthread_mutex_unlock(&session->lock);
 	return NULL;
 }
 
@@ -69,12 +80,15 @@ static bool join_workers_soon(struct dt_session *session)
 {
 	uint64_t ns = tool_now() + 2ULL * DT_SLICE_NS;
 	struct timespec deadline = { (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) };
+	int error = 0;
 
-	for (; session->joined < session->started; session->joined++)
-		if (pthread_clockjoin_np(session->workers[session->joined].thread, NULL,
-					 CLOCK_MONOTONIC, &deadline))
-			return false;
-	return true;
+	pthread_mutex_lock(&session->lock);
+	while (!error && session->finished < session->started)
+		error = pthread_cond_timedwait(&session->finishing, &session->lock, &deadline);
+	pthread_mutex_unlock(&session->lock);
+	if (!error)
+		join_workers(session);
+	return !error;
 }
 
 static void show_progress(const struct dt_session *session)

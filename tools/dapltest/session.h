@@ -51,6 +51,9 @@ struct dt_session {
 	struct dt_endpoint *endpoints;
 	struct dt_worker *workers;
 	uint32_t started, joined;
+	pthread_mutex_t lock;
+	pthread_cond_t finishing;
+	uint32_t finished; /* under the lock */
 
 	uint64_t start_ns;
 	struct dt_tally peer_tally;

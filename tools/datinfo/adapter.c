@@ -41,7 +41,7 @@ static void add_immediate(json_object *immediate, const DAT_PROVIDER_ATTR *provi
 		size = has ? "4" : "0";
 		mode = has ? "native" : "none";
 	}
-	info_set_number(immediate, "size", strtoul(size, NULL, 10));
+	info_set_number(immediate, "size", strtol(size, NULL, 10));
 	info_set(immediate, "mode", mode);
 }
 

@@ -16,7 +16,7 @@
 /* What is not UTF-8 becomes U+FFFD. NULL gives JSON's null. */
 json_object *info_string(const char *text);
 void info_set(json_object *object, const char *key, const char *text);
-void info_set_number(json_object *object, const char *key, uint64_t number);
+void info_set_number(json_object *object, const char *key, int64_t number);
 void info_set_flag(json_object *object, const char *key, bool flag);
 /* These add an empty member, and return it. */
 json_object *info_add_object(json_object *object, const char *key);

@@ -18,7 +18,7 @@ const DAT_EXT_CONF *info_read_conf(void)
 
 static void set_line(json_object *object, const char *key, DAT_UINT32 line)
 {
-	json_object_object_add(object, key, line ? json_object_new_uint64(line) : NULL);
+	json_object_object_add(object, key, line ? json_object_new_int64(line) : NULL);
 }
 
 static json_object *describe_fault(const DAT_EXT_FAULT *fault)

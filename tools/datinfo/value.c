@@ -57,9 +57,9 @@ void info_set(json_object *object, const char *key, const char *text)
 	free(copy);
 }
 
-void info_set_number(json_object *object, const char *key, uint64_t number)
+void info_set_number(json_object *object, const char *key, int64_t number)
 {
-	json_object_object_add(object, key, json_object_new_uint64(number));
+	json_object_object_add(object, key, json_object_new_int64(number));
 }
 
 void info_set_flag(json_object *object, const char *key, bool flag)
