@@ -56,15 +56,6 @@ void vrb_unwatch(struct vrb_device *dev, struct adapl_watch *watch)
 	watch->ready = NULL;
 }
 
-/* In a port space that DAT does not use, so that it takes up no qualifier. */
-static int post_lookout(struct vrb_device *dev)
-{
-	if (rdma_create_id(dev->cm_channel, &dev->lookout, NULL, RDMA_PS_IB) ||
-	    rdma_bind_addr(dev->lookout, &dev->base.addr.sa))
-		return vrb_failed(dev, "bind the adapter's address", errno);
-	return 0;
-}
-
 int vrb_open(struct adapl_ia *ia, const struct adapl_config *config, struct adapl_device **out)
 {
 	struct vrb_device *dev = calloc(1, sizeof(*dev));
@@ -75,8 +66,6 @@ int vrb_open(struct adapl_ia *ia, const struct adapl_config *config, struct adap
 	dev->base.ia = ia;
 	dev->wake_fd = -1;
 	adapl_list_init(&dev->troubled);
-	adapl_list_init(&dev->lingering);
-	adapl_list_init(&dev->listeners);
 	adapl_list_init(&dev->failed_srqs);
 	adapl_timer_init(&dev->patrol, vrb_patrol);
 
@@ -86,13 +75,11 @@ int vrb_open(struct adapl_ia *ia, const struct adapl_config *config, struct adap
 	if (!err)
 		err = vrb_locate(dev, config);
 	if (!err)
+		err = dev->cm->open(dev);
+	if (!err)
 		err = vrb_describe(dev);
 	if (!err)
-		err = post_lookout(dev);
-	if (!err)
 		err = vrb_open_channel(dev);
-	if (!err)
-		err = vrb_watch(dev, &dev->cm_watch, dev->cm_channel->fd, vrb_cm_ready);
 	if (!err)
 		err = vrb_watch(dev, &dev->async_watch, dev->context->async_fd, vrb_async_ready);
 	if (err) {
@@ -109,15 +96,11 @@ void vrb_close(struct adapl_device *base)
 {
 	struct vrb_device *dev = vrb_device(base);
 
-	vrb_end_lingering(dev);
+	if (dev->cm)
+		dev->cm->close(dev);
 	adapl_timer_stop(&dev->patrol);
 	vrb_unwatch(dev, &dev->async_watch);
-	vrb_unwatch(dev, &dev->cm_watch);
 	vrb_close_channel(dev);
-	if (dev->lookout)
-		rdma_destroy_id(dev->lookout);
-	if (dev->cm_channel)
-		rdma_destroy_event_channel(dev->cm_channel);
 	if (dev->context)
 		ibv_close_device(dev->context);
 	free(dev);

@@ -77,8 +77,8 @@ static void note_event(struct vrb_device *dev, const struct ibv_async_event *eve
 		break;
 	case IBV_EVENT_COMM_EST:
 		conn = event->element.qp->qp_context;
-		if (conn->state == VRB_ACCEPTING)
-			rdma_notify(conn->id, IBV_EVENT_COMM_EST);
+		if (conn->state == VRB_ACCEPTING && dev->cm->data_arrived)
+			dev->cm->data_arrived(conn);
 		break;
 	case IBV_EVENT_SRQ_ERR:
 		vrb_log(dev, ERROR, "%s", name);

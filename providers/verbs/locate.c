@@ -33,7 +33,7 @@ static int place_of(struct vrb_device *dev, union adapl_addr *addr, struct place
 	struct rdma_cm_id *id;
 	int mask, err = 0;
 
-	if (rdma_create_id(dev->cm_channel, &id, NULL, RDMA_PS_TCP))
+	if (rdma_create_id(dev->rdmacm.channel, &id, NULL, RDMA_PS_TCP))
 		return errno;
 	/* A loopback or wildcard address binds, but to no device. */
 	if (rdma_bind_addr(id, &addr->sa) || (id->verbs && rdma_init_qp_attr(id, &attr, &mask))) {
@@ -305,8 +305,8 @@ int vrb_locate(struct vrb_device *dev, const struct adapl_config *config)
 		err = ENODEV;
 		goto free_devices;
 	}
-	dev->cm_channel = rdma_create_event_channel();
-	if (!dev->cm_channel) {
+	dev->rdmacm.channel = rdma_create_event_channel();
+	if (!dev->rdmacm.channel) {
 		err = vrb_failed(dev, "open the connection manager, rdma_ucm", errno);
 		goto free_devices;
 	}
@@ -317,6 +317,10 @@ int vrb_locate(struct vrb_device *dev, const struct adapl_config *config)
 	err = choose(&search, config);
 	freeifaddrs(search.addresses);
 free_devices:
+	if (!err)
+		dev->cm = &vrb_rdmacm;
+	else if (dev->rdmacm.channel)
+		rdma_destroy_event_channel(dev->rdmacm.channel);
 	if (search.devices)
 		ibv_free_device_list(search.devices);
 	return err;

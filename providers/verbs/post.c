@@ -84,7 +84,8 @@ static inline void describe(struct vrb_qp *qp, const struct adapl_wr *wr, struct
 	send->wr.rdma.rkey = wr->rkey;
 }
 
-static void add_operands(const struct adapl_wr *wr, struct ibv_send_wr *send)
+static void add_operands(const struct vrb_device *dev, const struct adapl_wr *wr,
+			 struct ibv_send_wr *send)
 {
 	switch (wr->op) {
 	case ADAPL_OP_SEND_INVALIDATE:
@@ -93,7 +94,7 @@ static void add_operands(const struct adapl_wr *wr, struct ibv_send_wr *send)
 	case ADAPL_OP_SEND_DATAGRAM:
 		send->wr.ud.ah = vrb_ah(wr->ah)->ibv;
 		send->wr.ud.remote_qpn = wr->ah->qpn;
-		send->wr.ud.remote_qkey = RDMA_UDP_QKEY;
+		send->wr.ud.remote_qkey = dev->cm->qkey;
 		break;
 	case ADAPL_OP_WRITE_IMMED:
 		send->imm_data = (uint32_t)wr->value;
@@ -148,7 +149,7 @@ static int post_transfer(struct vrb_conn *conn, struct adapl_wr *wr)
 	struct ibv_send_wr send;
 
 	describe(&conn->qp, wr, &send);
-	add_operands(wr, &send);
+	add_operands(conn->dev, wr, &send);
 	/* DAT allows these two on any request; verbs only where they mean something. */
 	if (wr->flags & ADAPL_WR_SOLICITED && wr->op < ADAPL_OP_READ && wr->op != ADAPL_OP_WRITE)
 		send.send_flags |= IBV_SEND_SOLICITED;

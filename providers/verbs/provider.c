@@ -8,10 +8,41 @@ static const struct adapl_param params[] = {
 	{ .key = NULL },
 };
 
-static uint16_t port_of(struct adapl_device *dev, DAT_CONN_QUAL qual)
+static uint16_t port_of(struct adapl_device *base, DAT_CONN_QUAL qual)
 {
-	(void)dev;
-	return vrb_port_of(qual);
+	return vrb_device(base)->cm->port_of(qual);
+}
+
+static int listen_on(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN_QUAL qual,
+		     struct adapl_listener **out)
+{
+	struct vrb_device *dev = vrb_device(base);
+	struct vrb_listener *listener;
+	int err;
+
+	if (!addr)
+		addr = &base->addr;
+	err = dev->cm->listen(dev, addr, qual, &listener);
+	if (!err) {
+		listener->cm = dev->cm;
+		*out = &listener->base;
+	} else if (err != EADDRINUSE) {
+		vrb_log(dev, ERROR, "cannot listen on %s port %u: %s", adapl_addr_text(addr).text,
+			port_of(base, qual), strerror(err));
+	}
+	return err;
+}
+
+static void unlisten(struct adapl_listener *base)
+{
+	struct vrb_listener *listener = adapl_container_of(base, struct vrb_listener, base);
+
+	listener->cm->unlisten(listener);
+}
+
+static void reject(struct adapl_conn *base, struct adapl_private_data data)
+{
+	vrb_conn(base)->dev->cm->reject(vrb_conn(base), data);
 }
 
 static const struct adapl_transport transport = {
@@ -29,11 +60,11 @@ static const struct adapl_transport transport = {
 	.create_srq = vrb_create_srq,
 	.resize_srq = vrb_resize_srq,
 	.destroy_srq = vrb_destroy_srq,
-	.listen = vrb_listen,
-	.unlisten = vrb_unlisten,
+	.listen = listen_on,
+	.unlisten = unlisten,
 	.connect = vrb_connect,
 	.accept = vrb_accept,
-	.reject = vrb_reject,
+	.reject = reject,
 	.disconnect = vrb_disconnect,
 	.free_conn = vrb_free_conn,
 	.open_datagram = vrb_open_datagram,

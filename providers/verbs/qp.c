@@ -103,7 +103,7 @@ int vrb_qp_init(struct vrb_conn *conn)
 		.qp_state = IBV_QPS_INIT,
 		.port_num = dev->port,
 		.pkey_index = dev->pkey_index,
-		.qkey = RDMA_UDP_QKEY,
+		.qkey = dev->cm->qkey,
 		.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
 	};
 	int mask = IBV_QP_STATE | IBV_QP_PORT | (dev->iwarp ? 0 : IBV_QP_PKEY_INDEX) |
@@ -115,45 +115,6 @@ int vrb_qp_init(struct vrb_conn *conn)
 	for (struct adapl_wr *wr = conn->queues->rq.head; wr; wr = wr->next)
 		vrb_post_recv(&conn->base, wr);
 	return 0;
-}
-
-static int advance(struct vrb_conn *conn, enum ibv_qp_state state,
-		   const struct rdma_conn_param *accepting)
-{
-	const struct vrb_settings *settings = &conn->dev->settings;
-	struct ibv_qp_attr attr = { .qp_state = state };
-	int mask, err;
-
-	if (rdma_init_qp_attr(conn->id, &attr, &mask)) {
-		err = errno;
-		vrb_log(conn->dev, CM, "the handshake has ended: %s", strerror(err));
-		return err;
-	}
-	/* The mask picks, from these too, what belongs to the state and the fabric. */
-	attr.min_rnr_timer = settings->rnr_timer;
-	attr.rnr_retry = settings->rnr_retry;
-	attr.retry_cnt = settings->ack_retry;
-	if (settings->ack_timer != VRB_UNSET)
-		attr.timeout = settings->ack_timer;
-	if (accepting) {
-		attr.max_dest_rd_atomic = accepting->responder_resources;
-		attr.max_rd_atomic = accepting->initiator_depth;
-	}
-	err = ibv_modify_qp(conn->qp.ibv, &attr, mask);
-	return err ? vrb_failed(conn->dev, "connect a queue pair", err) : 0;
-}
-
-/* Gives the queue pair what the handshake has agreed, and on the passive side is about to. */
-int vrb_qp_connect(struct vrb_conn *conn, const struct rdma_conn_param *accepting)
-{
-	int err = advance(conn, IBV_QPS_INIT, accepting);
-
-	if (!err)
-		err = advance(conn, IBV_QPS_RTR, accepting);
-	if (!err)
-		err = advance(conn, IBV_QPS_RTS, accepting);
-	conn->qp.live = !err;
-	return err;
 }
 
 bool vrb_qp_in_error(struct vrb_conn *conn)

@@ -3,7 +3,8 @@
  * The verbs transport's objects, and what its files call in each other.
  *
  * An adapter opens a verbs context of its own, so that its asynchronous events reach nobody else,
- * and moves its queue pairs through their states itself. librdmacm only carries the handshake.
+ * and moves its queue pairs through their states itself. A connection manager, in rdmacm/ or scm/,
+ * only carries the handshake.
  */
 #ifndef VRB_VERBS_H
 #define VRB_VERBS_H
@@ -60,6 +61,15 @@ struct vrb_cq {
 	uint32_t reserved; /* the most completions that its queues can have waiting */
 };
 
+struct vrb_rdmacm_device {
+	struct rdma_event_channel *channel;
+	struct adapl_watch watch;
+	/* Bound to the address and otherwise idle: some drivers tell only identifiers of removal.
+	 */
+	struct rdma_cm_id *lookout;
+	struct adapl_list lingering, listeners;
+};
+
 struct vrb_device {
 	struct adapl_device base;
 	struct vrb_cq *cqs;
@@ -86,13 +96,11 @@ struct vrb_device {
 	atomic_bool notified; /* `sleep` saw an event on the channel */
 	int wake_fd;
 
-	struct rdma_event_channel *cm_channel;
-	/* Bound to the address and otherwise idle: some drivers tell only identifiers of removal.
-	 */
-	struct rdma_cm_id *lookout;
-	struct adapl_watch cm_watch, async_watch;
-	struct adapl_list troubled, lingering; /* of struct vrb_conn */
-	struct adapl_list listeners, failed_srqs;
+	const struct vrb_cm *cm;
+	struct vrb_rdmacm_device rdmacm;
+	struct adapl_watch async_watch;
+	struct adapl_list troubled; /* of struct vrb_conn */
+	struct adapl_list failed_srqs;
 	struct adapl_timer patrol;
 	unsigned int faults; /* a bit for each enum adapl_fault that is yet to be reported */
 
@@ -133,9 +141,7 @@ struct vrb_ah {
 
 struct vrb_listener {
 	struct adapl_listener base;
-	struct rdma_cm_id *id, *datagram_id;
-	DAT_CONN_QUAL qual;
-	struct adapl_list node;
+	const struct vrb_cm *cm;
 };
 
 enum vrb_state {
@@ -169,6 +175,12 @@ struct vrb_qp {
 	size_t num_early;
 };
 
+struct vrb_rdmacm_conn {
+	struct rdma_cm_id *id;
+	int port_clashes;
+	uint8_t peer_reads_in, peer_reads_out;
+};
+
 /* A connection, an exchange of datagram addresses, or a datagram endpoint's queue pair. */
 struct vrb_conn {
 	struct adapl_conn base;
@@ -179,19 +191,40 @@ struct vrb_conn {
 	struct vrb_device *dev;
 	struct vrb_qp qp;
 
-	struct rdma_cm_id *id;
+	struct vrb_rdmacm_conn rdmacm;
 	bool datagram;
 	bool peer_left;
 	bool freed; /* by the core, while it lingers */
 	int tries;  /* left for resolving the address or the route, or for `grace` */
-	int port_clashes;
 	struct adapl_timer grace;
 	struct adapl_list node; /* in `troubled` or `lingering` */
-	uint8_t peer_reads_in, peer_reads_out;
 	/* What is to be sent once the route is known, or what a datagram request brought. */
 	uint8_t data_size;
 	uint8_t data[UINT8_MAX];
 };
+
+/* A way to connect. The operations are the transport's, less what all the ways share. */
+struct vrb_cm {
+	const char *name;
+	uint32_t qkey; /* of datagrams */
+	/* `close` follows even if this fails. */
+	int (*open)(struct vrb_device *dev);
+	void (*close)(struct vrb_device *dev);
+	uint16_t (*port_of)(DAT_CONN_QUAL qual);
+	int (*listen)(struct vrb_device *dev, const union adapl_addr *addr, DAT_CONN_QUAL qual,
+		      struct vrb_listener **listener);
+	void (*unlisten)(struct vrb_listener *listener);
+	/* In these two, a connection has its queue pair already. */
+	int (*connect)(struct vrb_conn *conn);
+	int (*accept)(struct vrb_conn *conn, struct adapl_private_data data);
+	void (*reject)(struct vrb_conn *conn, struct adapl_private_data data);
+	/* Calls vrb_stop(), and then or later vrb_qp_destroy(). If later, `node` is on a list. */
+	void (*disconnect)(struct vrb_conn *conn);
+	/* Optional. The initiator's data has overtaken the end of the handshake. */
+	void (*data_arrived)(struct vrb_conn *conn);
+};
+
+extern const struct vrb_cm vrb_rdmacm;
 
 static inline struct vrb_device *vrb_device(struct adapl_device *dev)
 {
@@ -221,6 +254,11 @@ static inline struct vrb_ah *vrb_ah(struct adapl_ah *ah)
 static inline struct vrb_conn *vrb_conn(struct adapl_conn *conn)
 {
 	return adapl_container_of(conn, struct vrb_conn, base);
+}
+
+static inline struct adapl_private_data vrb_kept_data(const struct vrb_conn *conn)
+{
+	return (struct adapl_private_data){ conn->data, conn->data_size };
 }
 
 static inline uint32_t vrb_min(uint32_t a, uint32_t b)
@@ -325,48 +363,28 @@ void vrb_signal(struct adapl_conn *base);
 /* qp.c */
 int vrb_qp_create(struct vrb_conn *conn, enum ibv_qp_type type);
 int vrb_qp_init(struct vrb_conn *conn);
-int vrb_qp_connect(struct vrb_conn *conn, const struct rdma_conn_param *accepting);
 bool vrb_qp_in_error(struct vrb_conn *conn);
 void vrb_qp_stop(struct vrb_conn *conn);
 void vrb_qp_destroy(struct vrb_conn *conn);
 
 /* conn.c */
 struct vrb_conn *vrb_new_conn(struct vrb_device *dev, enum vrb_state state);
-void vrb_note_addresses(struct vrb_conn *conn);
-void vrb_established(struct vrb_conn *conn, struct adapl_private_data data);
-void vrb_end(struct vrb_conn *conn, enum adapl_ending why);
-void vrb_disconnect(struct adapl_conn *base);
-void vrb_free_conn(struct adapl_conn *base);
-void vrb_cm_ready(struct adapl_watch *watch, uint32_t events);
-void vrb_end_lingering(struct vrb_device *dev);
-
-/* wire.c */
-uint16_t vrb_port_of(DAT_CONN_QUAL qual);
-int vrb_send_rejection(struct vrb_conn *conn, struct adapl_private_data data);
-struct rdma_conn_param vrb_conn_param(const struct vrb_conn *conn, struct adapl_private_data data);
-
-/* connect.c */
+void vrb_keep_data(struct vrb_conn *conn, struct adapl_private_data data);
 int vrb_connect(struct adapl_qp *queues, const union adapl_addr *addr, DAT_CONN_QUAL qual,
 		struct adapl_private_data data, struct adapl_conn **out);
-void vrb_connect_event(struct vrb_conn *conn, const struct rdma_cm_event *event);
-
-/* listen.c */
-int vrb_listen(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN_QUAL qual,
-	       struct adapl_listener **out);
-void vrb_unlisten(struct adapl_listener *base);
-/* Destroys `id` if it is a listener's, and says whether it was. */
-bool vrb_drop_listening_id(struct vrb_device *dev, struct rdma_cm_id *id);
-void vrb_request_event(struct vrb_device *dev, const struct rdma_cm_event *event);
 int vrb_accept(struct adapl_conn *base, struct adapl_qp *queues, struct adapl_private_data data);
-void vrb_reject(struct adapl_conn *base, struct adapl_private_data data);
+void vrb_established(struct vrb_conn *conn, struct adapl_private_data data);
+void vrb_peer_disconnected(struct vrb_conn *conn);
+void vrb_end(struct vrb_conn *conn, enum adapl_ending why);
+void vrb_stop(struct vrb_conn *conn);
+void vrb_disconnect(struct adapl_conn *base);
+void vrb_free_conn(struct adapl_conn *base);
 
 /* datagram.c */
 int vrb_open_datagram(struct adapl_qp *queues, struct adapl_conn **out);
 void vrb_restart_datagram(struct vrb_conn *conn);
+int vrb_create_ah(struct vrb_conn *conn, struct ibv_ah_attr *attr, uint32_t qpn,
+		  struct adapl_ah **out);
 void vrb_free_ah(struct adapl_ah *base);
-int vrb_send_lookup(struct vrb_conn *conn);
-void vrb_lookup_answered(struct vrb_conn *conn, const struct rdma_ud_param *answer);
-bool vrb_parse_lookup(struct adapl_private_data *data);
-int vrb_answer_lookup(struct vrb_conn *conn, struct adapl_private_data data);
 
 #endif

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "dapl/rejection.h"
-#include "providers/verbs/verbs.h"
+#include "providers/verbs/rdmacm/rdmacm.h"
 
 /* The status of a refusal on InfiniBand and RoCE: a REJ's reason, or a SIDR_REP's status. */
 enum {
@@ -22,35 +22,36 @@ static int resolve_address(struct vrb_conn *conn)
 	struct vrb_device *dev = conn->dev;
 	union adapl_addr from = dev->base.addr, to = conn->base.remote;
 
-	adapl_addr_set_port(&to, vrb_port_of(conn->base.remote_port));
+	adapl_addr_set_port(&to, vrb_rdmacm_port_of(conn->base.remote_port));
 	/* For the other family of addresses, routing picks the source. */
-	if (rdma_resolve_addr(conn->id, from.sa.sa_family == to.sa.sa_family ? &from.sa : NULL,
-			      &to.sa, dev->settings.arp_timeout))
+	if (rdma_resolve_addr(conn->rdmacm.id,
+			      from.sa.sa_family == to.sa.sa_family ? &from.sa : NULL, &to.sa,
+			      dev->settings.arp_timeout))
 		return errno;
 	return 0;
 }
 
 static int resolve_route(struct vrb_conn *conn)
 {
-	return rdma_resolve_route(conn->id, conn->dev->settings.route_timeout) ? errno : 0;
+	return rdma_resolve_route(conn->rdmacm.id, conn->dev->settings.route_timeout) ? errno : 0;
 }
 
-static int start(struct vrb_conn *conn)
+int vrb_rdmacm_connect(struct vrb_conn *conn)
 {
 	struct vrb_device *dev = conn->dev;
 	uint8_t tos = dev->settings.tos;
 	int err;
 
 	conn->tries = dev->settings.arp_retries;
-	if (rdma_create_id(dev->cm_channel, &conn->id, conn,
+	if (rdma_create_id(dev->rdmacm.channel, &conn->rdmacm.id, conn,
 			   conn->datagram ? RDMA_PS_UDP : RDMA_PS_TCP))
 		return vrb_failed(dev, "create a connection identifier", errno);
 	if (dev->settings.tos != VRB_UNSET &&
-	    rdma_set_option(conn->id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tos, sizeof(tos)))
+	    rdma_set_option(conn->rdmacm.id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tos, sizeof(tos)))
 		return vrb_failed(dev, "set the type of service", errno);
 	err = resolve_address(conn);
 	if (err) {
-		if (!conn->port_clashes)
+		if (!conn->rdmacm.port_clashes)
 			adapl_connect_explain(conn->queues, "its address does not resolve: %s",
 					      strerror(err));
 		return err == ENOMEM ? err : EHOSTUNREACH;
@@ -58,57 +59,26 @@ static int start(struct vrb_conn *conn)
 	return 0;
 }
 
-int vrb_connect(struct adapl_qp *queues, const union adapl_addr *addr, DAT_CONN_QUAL qual,
-		struct adapl_private_data data, struct adapl_conn **out)
-{
-	struct vrb_device *dev = vrb_device(queues->pd->dev);
-	struct vrb_conn *conn = vrb_new_conn(dev, VRB_RESOLVING);
-	int err;
-
-	if (!conn)
-		return ENOMEM;
-	conn->queues = queues;
-	conn->datagram = queues->datagram;
-	conn->base.local = dev->base.addr;
-	/* No RDMA device has a loopback address. */
-	conn->base.remote = adapl_addr_is_loopback(addr) ? dev->base.addr : *addr;
-	conn->base.remote_port = qual;
-	conn->data_size = data.size;
-	if (data.size)
-		memcpy(conn->data, data.bytes, data.size);
-	err = start(conn);
-	if (!err && !conn->datagram)
-		err = vrb_qp_create(conn, IBV_QPT_RC);
-	if (err) {
-		vrb_disconnect(&conn->base);
-		vrb_free_conn(&conn->base);
-		return err;
-	}
-	*out = &conn->base;
-	return 0;
-}
-
 static int address_resolved(struct vrb_conn *conn)
 {
 	struct vrb_device *dev = conn->dev;
 
-	if (!vrb_owns(dev, conn->id) || conn->id->port_num != dev->port) {
+	if (!vrb_owns(dev, conn->rdmacm.id) || conn->rdmacm.id->port_num != dev->port) {
 		adapl_conn_explain(&conn->base, "the route does not use port %u of %s", dev->port,
 				   dev->context->device->name);
 		vrb_end(conn, ADAPL_END_UNREACHABLE);
 		return 0;
 	}
-	vrb_note_addresses(conn);
+	vrb_rdmacm_note_addresses(conn);
 	conn->tries = dev->settings.route_retries;
 	return resolve_route(conn);
 }
 
 static int send_request(struct vrb_conn *conn)
 {
-	struct rdma_conn_param param =
-		vrb_conn_param(conn, (struct adapl_private_data){ conn->data, conn->data_size });
+	struct rdma_conn_param param = vrb_rdmacm_conn_param(conn, vrb_kept_data(conn));
 
-	return rdma_connect(conn->id, &param) ? errno : 0;
+	return rdma_connect(conn->rdmacm.id, &param) ? errno : 0;
 }
 
 /* iWARP's ports are TCP's too, but the connection manager picks one without asking TCP. */
@@ -119,16 +89,16 @@ static bool port_clashed(const struct vrb_conn *conn, int err)
 
 static int start_from_another_port(struct vrb_conn *conn)
 {
-	rdma_destroy_id(conn->id);
-	conn->id = NULL;
-	return start(conn);
+	rdma_destroy_id(conn->rdmacm.id);
+	conn->rdmacm.id = NULL;
+	return vrb_rdmacm_connect(conn);
 }
 
 static int route_resolved(struct vrb_conn *conn)
 {
-	int err = conn->datagram ? vrb_send_lookup(conn) : send_request(conn);
+	int err = conn->datagram ? vrb_rdmacm_send_lookup(conn) : send_request(conn);
 
-	if (port_clashed(conn, err) && conn->port_clashes++ < MAX_PORT_CLASHES)
+	if (port_clashed(conn, err) && conn->rdmacm.port_clashes++ < MAX_PORT_CLASHES)
 		return start_from_another_port(conn);
 	if (!err)
 		conn->state = VRB_CONNECTING;
@@ -152,7 +122,7 @@ static struct adapl_private_data data_of(const struct rdma_cm_event *event)
 /* On InfiniBand and RoCE. An iWARP driver readies the queue pair itself. */
 static int confirm(struct vrb_conn *conn, const struct rdma_cm_event *event)
 {
-	if (vrb_qp_connect(conn, NULL) || rdma_establish(conn->id))
+	if (vrb_rdmacm_connect_qp(conn, NULL) || rdma_establish(conn->rdmacm.id))
 		return ECONNRESET;
 	vrb_established(conn, data_of(event));
 	return 0;
@@ -191,7 +161,7 @@ static void refused(struct vrb_conn *conn, const struct rdma_cm_event *event)
 		vrb_end(conn, ending_of(conn, -status));
 }
 
-void vrb_connect_event(struct vrb_conn *conn, const struct rdma_cm_event *event)
+void vrb_rdmacm_connect_event(struct vrb_conn *conn, const struct rdma_cm_event *event)
 {
 	int err = 0;
 
@@ -211,7 +181,7 @@ void vrb_connect_event(struct vrb_conn *conn, const struct rdma_cm_event *event)
 		break;
 	case RDMA_CM_EVENT_ESTABLISHED:
 		if (conn->datagram) {
-			vrb_lookup_answered(conn, &event->param.ud);
+			vrb_rdmacm_lookup_answered(conn, &event->param.ud);
 			break;
 		}
 		conn->qp.live = true;

@@ -3,24 +3,25 @@
 #include <errno.h>
 
 #include "dapl/rejection.h"
-#include "providers/verbs/verbs.h"
+#include "providers/verbs/rdmacm/rdmacm.h"
 
-uint16_t vrb_port_of(DAT_CONN_QUAL qual)
+uint16_t vrb_rdmacm_port_of(DAT_CONN_QUAL qual)
 {
 	/* Port 0 would mean any port. */
 	return adapl_port_of(qual, 1);
 }
 
-int vrb_send_rejection(struct vrb_conn *conn, struct adapl_private_data data)
+int vrb_rdmacm_send_rejection(struct vrb_conn *conn, struct adapl_private_data data)
 {
 	uint8_t message[UINT8_MAX], *end = adapl_mark_rejection(message);
 
 	if (data.size)
 		end = mempcpy(end, data.bytes, data.size);
-	return rdma_reject(conn->id, message, end - message) ? errno : 0;
+	return rdma_reject(conn->rdmacm.id, message, end - message) ? errno : 0;
 }
 
-struct rdma_conn_param vrb_conn_param(const struct vrb_conn *conn, struct adapl_private_data data)
+struct rdma_conn_param vrb_rdmacm_conn_param(const struct vrb_conn *conn,
+					     struct adapl_private_data data)
 {
 	return (struct rdma_conn_param){
 		.private_data = data.bytes,

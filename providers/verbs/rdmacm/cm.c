@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The event channel, and the end of connections. */
+#include <poll.h>
+#include <stdlib.h>
+
+#include "providers/verbs/rdmacm/rdmacm.h"
+
+enum {
+	/* How long closing an adapter waits for peers to confirm its disconnects. */
+	LINGER_LIMIT_MS = 500,
+};
+
+/* The identifier goes first: on iWARP it holds the queue pair. */
+static void release(struct vrb_conn *conn)
+{
+	if (conn->rdmacm.id)
+		rdma_destroy_id(conn->rdmacm.id);
+	conn->rdmacm.id = NULL;
+	vrb_qp_destroy(conn);
+}
+
+void vrb_rdmacm_stop_lingering(struct vrb_conn *conn)
+{
+	release(conn);
+	adapl_list_del(&conn->node);
+	if (conn->freed)
+		free(conn);
+}
+
+/*
+ * Destroying the identifier refuses a request and withdraws an attempt, but two kinds linger until
+ * their next event. On InfiniBand and RoCE, a disconnect is repeated only while its identifier
+ * lives. On iWARP an attempt cannot be withdrawn, and destroying it would wait for the peer.
+ */
+static void disconnect(struct vrb_conn *conn)
+{
+	struct vrb_device *dev = conn->dev;
+	bool attempting = dev->iwarp && conn->state == VRB_CONNECTING && !conn->peer_left;
+	bool sigpipe = vrb_sigpipe_off(dev);
+	bool told = conn->state == VRB_ESTABLISHED && conn->rdmacm.id &&
+		    !rdma_disconnect(conn->rdmacm.id);
+
+	vrb_stop(conn);
+	if (attempting || (told && !dev->iwarp && !conn->peer_left)) {
+		if (!attempting)
+			vrb_qp_destroy(conn);
+		adapl_list_add(&dev->rdmacm.lingering, &conn->node);
+	} else {
+		release(conn);
+	}
+	vrb_sigpipe_restore(sigpipe);
+}
+
+static void data_arrived(struct vrb_conn *conn)
+{
+	rdma_notify(conn->rdmacm.id, IBV_EVENT_COMM_EST);
+}
+
+static int open_cm(struct vrb_device *dev)
+{
+	adapl_list_init(&dev->rdmacm.lingering);
+	adapl_list_init(&dev->rdmacm.listeners);
+	/* In a port space that DAT does not use, so that it takes up no qualifier. */
+	if (rdma_create_id(dev->rdmacm.channel, &dev->rdmacm.lookout, NULL, RDMA_PS_IB) ||
+	    rdma_bind_addr(dev->rdmacm.lookout, &dev->base.addr.sa))
+		return vrb_failed(dev, "bind the adapter's address", errno);
+	return vrb_watch(dev, &dev->rdmacm.watch, dev->rdmacm.channel->fd, vrb_rdmacm_ready);
+}
+
+static void end_lingering(struct vrb_device *dev)
+{
+	uint64_t now = adapl_now(), deadline = now + LINGER_LIMIT_MS * ADAPL_MS;
+
+	for (; !adapl_list_empty(&dev->rdmacm.lingering) && !dev->gone && now < deadline;
+	     now = adapl_now()) {
+		struct pollfd events = { .fd = dev->rdmacm.channel->fd, .events = POLLIN };
+
+		if (!vrb_rdmacm_next_event(dev))
+			poll(&events, 1, (int)((deadline - now) / ADAPL_MS) + 1);
+	}
+	adapl_list_for_each(node, &dev->rdmacm.lingering)
+		vrb_rdmacm_stop_lingering(adapl_container_of(node, struct vrb_conn, node));
+}
+
+static void close_cm(struct vrb_device *dev)
+{
+	end_lingering(dev);
+	vrb_unwatch(dev, &dev->rdmacm.watch);
+	if (dev->rdmacm.lookout)
+		rdma_destroy_id(dev->rdmacm.lookout);
+	rdma_destroy_event_channel(dev->rdmacm.channel);
+}
+
+const struct vrb_cm vrb_rdmacm = {
+	.name = "rdmacm",
+	.qkey = RDMA_UDP_QKEY,
+	.open = open_cm,
+	.close = close_cm,
+	.port_of = vrb_rdmacm_port_of,
+	.listen = vrb_rdmacm_listen,
+	.unlisten = vrb_rdmacm_unlisten,
+	.connect = vrb_rdmacm_connect,
+	.accept = vrb_rdmacm_accept,
+	.reject = vrb_rdmacm_reject,
+	.disconnect = disconnect,
+	.data_arrived = data_arrived,
+};
