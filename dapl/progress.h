@@ -31,8 +31,6 @@ void adapl_progress_init(struct adapl_ia *ia);
 void adapl_attend(struct adapl_ia *ia);
 /* Brings the transport in line with who is there. Returns whether that turned up work. */
 bool adapl_arm(struct adapl_ia *ia);
-void adapl_interest_add(struct adapl_ia *ia);
-void adapl_interest_drop(struct adapl_ia *ia);
 void adapl_tick_start(struct adapl_ia *ia);
 /* These two are the thread's. The first needs no lock. */
 bool adapl_tick_passes(struct adapl_ia *ia, uint64_t now);

@@ -206,6 +206,7 @@ static DAT_RETURN check_binding(const struct adapl_rmr *rmr, const struct adapl_
 				const DAT_LMR_TRIPLET *range, DAT_MEM_PRIV_FLAGS privileges)
 {
 	const unsigned int writes = DAT_MEM_PRIV_REMOTE_WRITE_FLAG | DAT_IB_MEM_PRIV_REMOTE_ATOMIC;
+	const uint64_t max_window = rmr->obj.ia->dev->caps.max_window;
 
 	if (!lmr)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_LMR);
@@ -214,6 +215,8 @@ static DAT_RETURN check_binding(const struct adapl_rmr *rmr, const struct adapl_
 	if (range->lmr_context != lmr->key.value ||
 	    !adapl_covers(lmr->addr, lmr->length, range->virtual_address, range->segment_length))
 		return adapl_bad_arg(3);
+	if (max_window && range->segment_length > max_window)
+		return adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE);
 	if (privileges & ~(DAT_MEM_PRIV_ALL_FLAG | writes))
 		return adapl_bad_arg(4);
 	if (privileges & DAT_MEM_PRIV_REMOTE_READ_FLAG &&

@@ -116,6 +116,13 @@ static inline void adapl_cancel_restore(int state)
  */
 ADAPL_API void adapl_post_cancelled(struct adapl_ia *ia);
 
+/*
+ * With `offload`, the core collects completions only when somebody wants them. Between these two,
+ * which nest, the transport does.
+ */
+ADAPL_API void adapl_interest_add(struct adapl_ia *ia);
+ADAPL_API void adapl_interest_drop(struct adapl_ia *ia);
+
 /* Work is left that nothing from outside will announce: have someone call `poll` soon. */
 ADAPL_API void adapl_poll_again(struct adapl_ia *ia);
 

@@ -32,6 +32,8 @@ enum {
 	ADAPL_TRANSPORT_ABI = 1,
 	ADAPL_MAX_PRIVATE_DATA = 512,
 	ADAPL_MAX_SGE = 64,
+	/* For a transport that leaves work in the core's queues, and so has no depth of its own. */
+	ADAPL_MAX_DEPTH = 1 << 18,
 	ADAPL_MAX_PARAMS = 16,
 	/* A datagram lands this far into its receive, which counts those bytes too. */
 	ADAPL_GRH_SIZE = 40,
@@ -83,7 +85,8 @@ struct adapl_caps {
 	/* No window can be `for_conn`, and so no send can invalidate one. */
 	bool pd_windows_only;
 	bool delivery_complete; /* reported as DAT_ATTR_DELIVERY_COMPLETE */
-	uint64_t reserved[7];
+	uint64_t max_window; /* the most bytes that one bind can cover; 0 for any */
+	uint64_t reserved[6];
 };
 
 struct adapl_device {

@@ -7,9 +7,6 @@
 #include "providers/verbs/verbs.h"
 
 enum {
-	MELLANOX_VENDOR_ID = 0x0002c9,
-	RXE_VENDOR_ID = 0xffffff,
-	SIW_VENDOR_ID = 0x626d74,
 	/* What a connection request leaves to its user; see rdma_connect(3). */
 	IB_PRIVATE_DATA = 56,
 	/* It is counted in one byte, with four for a rejection's header and four for MPA's. */
@@ -28,20 +25,25 @@ static void set_limits(struct vrb_device *dev, const struct ibv_port_attr *port)
 	caps->max_pds = limits->max_pd - 1;
 	caps->max_mrs = limits->max_mr;
 	caps->max_srqs = limits->max_srq;
-	caps->max_mws = limits->device_cap_flags & IBV_DEVICE_MEM_WINDOW ? limits->max_mw : 0;
-	/* All the work of a queue must fit one completion queue. */
-	caps->max_depth = vrb_min(limits->max_qp_wr, limits->max_cqe) - VRB_SPARE_SLOTS;
-	caps->max_srq_depth = vrb_min(limits->max_srq_wr, limits->max_cqe);
+	/* mlx4 has windows, but reports no number. They share a table with regions. */
+	if (limits->device_cap_flags & IBV_DEVICE_MEM_WINDOW)
+		caps->max_mws = limits->max_mw ? limits->max_mw : limits->max_mr;
+	caps->max_window = dev->driver->max_window;
+	caps->max_depth = ADAPL_MAX_DEPTH;
+	caps->max_srq_depth = limits->max_srq ? ADAPL_MAX_DEPTH : 0;
 	caps->max_sge = vrb_min(limits->max_sge, ADAPL_MAX_SGE);
 	if (limits->max_srq)
 		caps->max_sge = vrb_min(caps->max_sge, limits->max_srq_sge);
 	caps->max_read_sge = vrb_min(caps->max_sge, vrb_max(limits->max_sge_rd, 1));
 	caps->max_reads_in = vrb_min(limits->max_qp_rd_atom, MAX_READS);
 	caps->max_reads_out = vrb_min(limits->max_qp_init_rd_atom, MAX_READS);
-	/* Drivers add up segments in an int. */
-	caps->max_message = vrb_min(port->max_msg_sz, INT32_MAX);
-	caps->max_private_data = dev->iwarp ? IWARP_PRIVATE_DATA : IB_PRIVATE_DATA;
-	caps->mtu = 128U << port->active_mtu;
+	/* Drivers add up segments in an int, and mana reports no limit. */
+	caps->max_message = port->max_msg_sz ? vrb_min(port->max_msg_sz, INT32_MAX) : INT32_MAX;
+	if (dev->cm == &vrb_scm)
+		caps->max_private_data = VRB_SCM_MAX_DATA;
+	else
+		caps->max_private_data = dev->iwarp ? IWARP_PRIVATE_DATA : IB_PRIVATE_DATA;
+	caps->mtu = vrb_mtu_bytes(port->active_mtu);
 }
 
 static void set_features(struct vrb_device *dev)
@@ -53,14 +55,13 @@ static void set_features(struct vrb_device *dev)
 	caps->datagrams = !dev->iwarp && dev->limits.max_ah;
 	caps->offload = true;
 	caps->pins = true;
-	/* Soft-RoCE checks a shared receive against the queue pair's domain. */
-	caps->srq_same_pd = dev->rxe;
-	caps->read_sink_is_remote = dev->iwarp && !dev->siw;
+	caps->srq_same_pd = dev->driver->srq_same_pd;
+	caps->read_sink_is_remote = dev->iwarp && !dev->driver->local_read_sink;
 	caps->send_waits = !dev->iwarp && dev->settings.rnr_retry == VRB_RETRY_FOREVER;
 	/* InfiniBand completes a request on its acknowledgement, and iWARP once TCP has it. */
 	caps->delivery_complete = !dev->iwarp;
 	caps->passive_sends_first = !dev->iwarp;
-	caps->private_data_exact = dev->iwarp;
+	caps->private_data_exact = dev->iwarp || dev->cm == &vrb_scm;
 	/* Verbs has no flag for a solicited receive, and no rule on the order of placement. */
 	caps->solicited = false;
 	caps->tail_last = false;
@@ -97,14 +98,15 @@ static void add_attrs(struct vrb_device *dev, const union ibv_gid *gid)
 		 dev->iwarp ? "iWARP" :
 		 dev->roce  ? "RoCE" :
 			      "InfiniBand");
+	add_attr(dev, "DAT_VERBS_CM", "%s", dev->cm->name);
 }
 
-/* On RoCE the address is the GID; elsewhere the port has one of its own. */
+/* For librdmacm on RoCE the address is the GID; otherwise it is the port's first. */
 static int query_gid(const struct vrb_device *dev, union ibv_gid *gid)
 {
 	const union adapl_addr *addr = &dev->base.addr;
 
-	if (!dev->roce) {
+	if (!dev->roce || dev->cm == &vrb_scm) {
 		errno = 0;
 		return ibv_query_gid(dev->context, dev->port, 0, gid) ? vrb_errno() : 0;
 	}
@@ -125,20 +127,16 @@ int vrb_describe(struct vrb_device *dev)
 
 	if (err)
 		return vrb_failed(dev, "query the port", err);
-	dev->iwarp = dev->context->device->transport_type == IBV_TRANSPORT_IWARP;
-	dev->roce = !dev->iwarp && port.link_layer == IBV_LINK_LAYER_ETHERNET;
 	dev->grh_required = dev->roce || port.flags & IBV_QPF_GRH_REQUIRED;
-	dev->siw = dev->iwarp && dev->limits.vendor_id == SIW_VENDOR_ID;
-	dev->rxe = dev->limits.vendor_id == RXE_VENDOR_ID;
-	/* Soft-RoCE passes on the kernel's flag, whose bit libibverbs uses for something else. */
-	dev->invalidated_flag = IBV_WC_WITH_INV | (dev->rxe ? IBV_WC_IP_CSUM_OK : 0);
-	dev->plain_posts = dev->rxe || dev->limits.vendor_id == MELLANOX_VENDOR_ID;
+	dev->driver = vrb_driver_of(dev->limits.vendor_id);
+	dev->invalidated_flag = IBV_WC_WITH_INV | dev->driver->invalidated_flag;
 	err = query_gid(dev, &gid);
 	if (err)
 		return vrb_failed(dev, "query the port's GID", err);
 	dev->base.hardware_version = dev->limits.hw_ver;
 	set_limits(dev, &port);
+	vrb_read_settings(dev);
 	set_features(dev);
 	add_attrs(dev, &gid);
-	return 0;
+	return vrb_probe(dev);
 }

@@ -69,7 +69,7 @@ static void marker_done(struct vrb_conn *conn, const struct ibv_wc *wc)
 	struct vrb_qp *qp = &conn->qp;
 
 	if (wc->wr_id == VRB_ID_DRAIN) {
-		complete_before(conn, qp->unposted);
+		complete_before(conn, qp->requests.head);
 		return;
 	}
 	adapl_complete(conn->queues, qp->marked, DAT_DTO_SUCCESS);
@@ -78,17 +78,16 @@ static void marker_done(struct vrb_conn *conn, const struct ibv_wc *wc)
 		vrb_signal(&conn->base);
 }
 
-/* Soft-iWARP completes a send or a write ahead of an earlier read. It signals every request. */
-static __attribute__((noinline)) void complete_in_order(struct vrb_conn *conn,
-							const struct ibv_wc *wc)
+/* For a driver that `completes_unordered`. Every request is signaled. */
+static void complete_in_order(struct vrb_conn *conn, const struct ibv_wc *wc)
 {
 	struct vrb_qp *qp = &conn->qp;
 	struct adapl_wr *wr;
 
-	wr_of(wc)->scratch[VRB_SIW_STATUS] = wc->status;
-	while (!qp->sq_stopped && (wr = conn->queues->sq.head) != qp->unposted &&
-	       wr->scratch[VRB_SIW_STATUS] != VRB_SIW_PENDING) {
-		enum ibv_wc_status status = wr->scratch[VRB_SIW_STATUS];
+	wr_of(wc)->scratch[VRB_STATUS_SLOT] = wc->status;
+	while (!qp->sq_stopped && (wr = conn->queues->sq.head) != qp->requests.head &&
+	       wr->scratch[VRB_STATUS_SLOT] != VRB_STATUS_PENDING) {
+		enum ibv_wc_status status = wr->scratch[VRB_STATUS_SLOT];
 
 		qp->sq_stopped = status != IBV_WC_SUCCESS;
 		if (status != IBV_WC_WR_FLUSH_ERR)
@@ -98,9 +97,7 @@ static __attribute__((noinline)) void complete_in_order(struct vrb_conn *conn,
 		note_failure(conn, wc);
 }
 
-/* Markers, binds and failures. */
-static __attribute__((noinline)) void odd_request_done(struct vrb_conn *conn,
-						       const struct ibv_wc *wc)
+static void complete_any(struct vrb_conn *conn, const struct ibv_wc *wc)
 {
 	bool succeeded = wc->status == IBV_WC_SUCCESS;
 	struct adapl_wr *wr = wr_of(wc);
@@ -121,14 +118,23 @@ static __attribute__((noinline)) void odd_request_done(struct vrb_conn *conn,
 	}
 }
 
+/* Markers, binds, failures, and all on a queue pair whose posts are not plain. */
+static ADAPL_NOINLINE void odd_request_done(struct vrb_conn *conn, const struct ibv_wc *wc)
+{
+	if (conn->dev->driver->completes_unordered)
+		complete_in_order(conn, wc);
+	else
+		complete_any(conn, wc);
+	if (conn->qp.requests.head)
+		vrb_post_backlog(conn);
+}
+
 static inline void request_done(struct vrb_conn *conn, const struct ibv_wc *wc)
 {
 	if (adapl_unlikely(conn->qp.sq_stopped))
 		return;
-	if (conn->dev->siw)
-		complete_in_order(conn, wc);
-	else if (adapl_unlikely(wc->status != IBV_WC_SUCCESS || wc->wr_id <= VRB_ID_DRAIN ||
-				wr_of(wc)->op == ADAPL_OP_BIND))
+	if (adapl_unlikely(!conn->qp.plain_ops || wc->status != IBV_WC_SUCCESS ||
+			   wc->wr_id <= VRB_ID_DRAIN || wr_of(wc)->op == ADAPL_OP_BIND))
 		odd_request_done(conn, wc);
 	else
 		adapl_complete(conn->queues, wr_of(wc), DAT_DTO_SUCCESS);
@@ -139,16 +145,24 @@ static void receive_failed(struct vrb_conn *conn, const struct ibv_wc *wc)
 	if (wc->status != IBV_WC_WR_FLUSH_ERR)
 		adapl_received(conn->queues, dat_status(wc->status), 0, 0, 0);
 	conn->qp.rq_stopped = true;
+	conn->qp.recv_room = 0;
 	note_failure(conn, wc);
+}
+
+static void take_shared(struct vrb_conn *conn, const struct ibv_wc *wc)
+{
+	vrb_srq_consumed(conn->qp.srq);
+	/* A connection that lingers has given its queues back. */
+	if (conn->queues && !adapl_srq_take(conn->queues, wr_of(wc)))
+		conn->qp.rq_stopped = true;
 }
 
 static inline void deliver(struct vrb_conn *conn, const struct ibv_wc *wc)
 {
 	unsigned int flags = 0;
 
-	/* A connection that lingers has given its queues back. */
-	if (conn->qp.srq && conn->queues && !adapl_srq_take(conn->queues, wr_of(wc)))
-		conn->qp.rq_stopped = true;
+	if (conn->qp.srq)
+		take_shared(conn, wc);
 	if (adapl_unlikely(conn->qp.rq_stopped))
 		return;
 	if (adapl_unlikely(wc->status != IBV_WC_SUCCESS)) {
@@ -161,6 +175,8 @@ static inline void deliver(struct vrb_conn *conn, const struct ibv_wc *wc)
 		flags = ADAPL_RECV_INVALIDATED;
 	/* The key shares its place with the immediate, which uDAPL has never byte-swapped. */
 	adapl_received(conn->queues, DAT_DTO_SUCCESS, wc->byte_len, flags, wc->invalidated_rkey);
+	if (adapl_unlikely(conn->qp.recvs.head))
+		vrb_post_recv_backlog(conn);
 }
 
 /* Data can overtake the end of the handshake, which the core must hear of first. */
@@ -250,7 +266,7 @@ bool vrb_poll(struct adapl_device *base)
 /* Other connections may keep adding to a queue, so stop after as many as it holds. */
 static void reap_cq(struct vrb_device *dev, struct vrb_cq *cq)
 {
-	for (int left = cq->ibv->cqe; left >= 0 && poll_batch(dev, cq) == BATCH;)
+	for (int left = (int)cq->size; left >= 0 && poll_batch(dev, cq) == BATCH;)
 		left -= BATCH;
 }
 

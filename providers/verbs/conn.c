@@ -43,6 +43,24 @@ void vrb_established(struct vrb_conn *conn, struct adapl_private_data data)
 	vrb_start_patrol(conn->dev);
 }
 
+/* For an attempt that failed with `err`. */
+enum adapl_ending vrb_ending_of(const struct vrb_conn *conn, int err)
+{
+	switch (err) {
+	case ECONNREFUSED:
+		return ADAPL_END_NO_LISTENER;
+	case ETIMEDOUT:
+		/* There it is the wait for the peer's consumer that runs out. */
+		return conn->dev->iwarp ? ADAPL_END_TIMED_OUT : ADAPL_END_UNREACHABLE;
+	case EHOSTUNREACH:
+	case ENETUNREACH:
+	case ENETDOWN:
+		return ADAPL_END_UNREACHABLE;
+	default:
+		return ADAPL_END_REFUSED;
+	}
+}
+
 void vrb_end(struct vrb_conn *conn, enum adapl_ending why)
 {
 	adapl_conn_ended(&conn->base, why, no_data);
@@ -137,7 +155,10 @@ static void follow_peer(struct adapl_timer *timer)
 
 	vrb_reap(conn);
 	vrb_read_async(dev);
-	if (broken || adapl_list_linked(&conn->node))
+	/* Only vrb_post_refused() gets here while the peer is there. */
+	if (!conn->peer_left)
+		vrb_failed(dev, "post a work request", conn->qp.refusal);
+	if (broken || !conn->peer_left || adapl_list_linked(&conn->node))
 		vrb_end(conn, ADAPL_END_BROKEN);
 	else if (dev->iwarp || conn->queues->sq.count <= conn->qp.quiet || conn->tries-- <= 0)
 		vrb_end(conn, ADAPL_END_DISCONNECTED);
@@ -147,6 +168,7 @@ static void follow_peer(struct adapl_timer *timer)
 
 void vrb_peer_disconnected(struct vrb_conn *conn)
 {
+	conn->peer_left = true;
 	conn->tries = GRACE_STEPS;
 	follow_peer(&conn->grace);
 }

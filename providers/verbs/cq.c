@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * An adapter's completion queues, and sleeping on them. Each work queue reserves room for all its
- * work, so none can overrun. There is one until it can grow no further.
+ * work, so none can overrun. When they are full a larger one is added, since several drivers lose a
+ * queue that they fail to resize.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -12,69 +13,76 @@
 #include "providers/verbs/verbs.h"
 
 enum {
-	FIRST_SIZE = 1023,
-	/*
-	 * libsiw takes mapping offset 0x90000 for SIW_INVAL_UOBJ_KEY, and refuses any queue that
-	 * starts there. The first queue starts at 0 and lasts, so at this size none can.
-	 */
-	SIW_FIRST_SIZE = 32767,
+	FIRST_SIZE = 4095,
 	GROWTH = 4,
 };
 
-static int size_for(const struct vrb_device *dev, uint32_t needed, uint32_t present)
+static void find_only_cq(struct vrb_device *dev)
 {
-	uint32_t least = dev->siw ? SIW_FIRST_SIZE : FIRST_SIZE;
+	unsigned int in_use = 0;
 
-	return (int)vrb_min(vrb_max(vrb_max(needed, least), present * GROWTH), dev->limits.max_cqe);
+	for (struct vrb_cq *cq = dev->cqs; cq; cq = cq->next)
+		if (cq->reserved)
+			dev->only_cq = in_use++ ? NULL : cq;
+	if (!in_use)
+		dev->only_cq = NULL;
 }
 
-int vrb_cq_extend(struct vrb_device *dev, struct vrb_cq *cq, uint32_t entries)
+/* The device's stated limit may be too high, and locked memory may be short. */
+static int create_cq(struct vrb_device *dev, uint32_t least, uint32_t wanted, struct vrb_cq **out)
 {
-	uint32_t needed = cq->reserved + entries;
-	int err = 0;
-
-	if (needed > (uint32_t)dev->limits.max_cqe)
-		return ENOSPC;
-	if (needed > (uint32_t)cq->ibv->cqe)
-		err = ibv_resize_cq(cq->ibv, size_for(dev, needed, cq->ibv->cqe));
-	/* An idle queue was not armed with the others. */
-	if (!err && !cq->reserved)
-		err = ibv_req_notify_cq(cq->ibv, 0);
-	if (!err)
-		cq->reserved = needed;
-	return err;
-}
-
-int vrb_cq_reserve(struct vrb_device *dev, uint32_t entries, struct vrb_cq **out)
-{
-	struct vrb_cq *cq, **link;
-	uint32_t largest = 0;
+	struct vrb_cq *cq = calloc(1, sizeof(*cq));
 	int err;
 
-	for (link = &dev->cqs; (cq = *link); link = &cq->next) {
-		if (!vrb_cq_extend(dev, cq, entries)) {
+	if (!cq)
+		return ENOMEM;
+	for (cq->size = vrb_max(vrb_min(wanted, dev->limits.max_cqe), least);;
+	     cq->size = vrb_max(cq->size / 2, least)) {
+		errno = 0;
+		cq->ibv = ibv_create_cq(dev->context, (int)cq->size, cq, dev->channel, 0);
+		if (cq->ibv) {
 			*out = cq;
 			return 0;
 		}
-		largest = vrb_max(largest, cq->ibv->cqe);
+		if (cq->size == least)
+			break;
 	}
-	cq = calloc(1, sizeof(*cq));
+	err = vrb_errno();
+	free(cq);
+	return err;
+}
+
+/* Logs nothing, since the caller may go on to ask for less. */
+int vrb_cq_reserve(struct vrb_device *dev, uint32_t entries, struct vrb_cq **out)
+{
+	uint32_t wanted = vrb_max(FIRST_SIZE, dev->driver->first_cq_size);
+	struct vrb_cq **link = &dev->cqs, *cq;
+	int err = 0;
+
+	for (; (cq = *link) && cq->size - cq->reserved < entries; link = &cq->next)
+		wanted = vrb_max(wanted, cq->size * GROWTH);
+	/* With room for an endpoint's other queue, so that one poll serves both. */
 	if (!cq)
-		return ENOMEM;
-	errno = 0;
-	cq->ibv = ibv_create_cq(dev->context, size_for(dev, entries, largest), cq, dev->channel, 0);
-	if (!cq->ibv) {
-		err = vrb_errno();
-		free(cq);
-		return vrb_pin_failed(dev, "create a completion queue", err);
-	}
-	*link = cq;
-	dev->only_cq = cq == dev->cqs ? cq : NULL;
-	err = vrb_cq_extend(dev, cq, entries);
+		err = create_cq(dev, entries, vrb_max(wanted, 2 * entries), link);
 	if (err)
-		return vrb_failed(dev, "arm a completion queue", err);
+		return err;
+	cq = *link;
+	/* An idle queue was not armed with the others. */
+	err = cq->reserved ? 0 : ibv_req_notify_cq(cq->ibv, 0);
+	if (err)
+		return abs(err);
+	cq->reserved += entries;
+	find_only_cq(dev);
 	*out = cq;
 	return 0;
+}
+
+void vrb_cq_release(struct vrb_device *dev, struct vrb_cq *cq, uint32_t entries)
+{
+	if (!entries)
+		return;
+	cq->reserved -= entries;
+	find_only_cq(dev);
 }
 
 /* One is enough: any other keeps the descriptor ready. */

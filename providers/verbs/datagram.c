@@ -44,7 +44,6 @@ static void abandon_work(struct vrb_conn *conn)
 	struct adapl_qp *queues = conn->queues;
 
 	conn->qp.sq_stopped = conn->qp.rq_stopped = true;
-	conn->qp.unposted = NULL;
 	while (queues->sq.head)
 		adapl_complete(queues, queues->sq.head, DAT_DTO_ERR_FLUSHED);
 	while (queues->rq.head)
@@ -57,6 +56,7 @@ void vrb_restart_datagram(struct vrb_conn *conn)
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RESET };
 	struct adapl_qp *queues = conn->queues;
 	struct vrb_qp *qp = &conn->qp;
+	struct adapl_wr *refused = qp->refusal ? qp->requests.head : NULL;
 
 	vrb_qp_stop(conn);
 	if (conn->dev->gone) {
@@ -68,17 +68,17 @@ void vrb_restart_datagram(struct vrb_conn *conn)
 	vrb_reap(conn);
 	if (qp->srq)
 		vrb_read_async(conn->dev);
-	if (qp->unposted && qp->unposted == queues->sq.head)
-		adapl_complete(queues, qp->unposted, DAT_DTO_ERR_LOCAL_EP);
+	if (refused && refused == queues->sq.head)
+		adapl_complete(queues, refused, DAT_DTO_ERR_LOCAL_EP);
 	while (qp->srq && queues->rq.head)
 		adapl_received(queues, DAT_DTO_ERR_FLUSHED, 0, 0, 0);
-	qp->unposted = NULL;
 	qp->sq_stopped = qp->rq_stopped = qp->srq_released = false;
 	if (vrb_qp_init(conn) || start(conn))
 		goto fail;
 	for (struct adapl_wr *wr = queues->sq.head; wr; wr = wr->next)
-		vrb_post(&conn->base, wr);
-	if (!qp->unposted)
+		vrb_backlog_add(conn->dev->base.ia, &qp->requests, wr);
+	vrb_post_backlog(conn);
+	if (!qp->refusal)
 		return;
 fail:
 	vrb_fault(conn->dev, ADAPL_FAULT_INTERNAL);

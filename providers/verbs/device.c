@@ -66,18 +66,18 @@ int vrb_open(struct adapl_ia *ia, const struct adapl_config *config, struct adap
 	dev->base.ia = ia;
 	dev->wake_fd = -1;
 	adapl_list_init(&dev->troubled);
+	adapl_list_init(&dev->rdmacm.lingering);
+	adapl_list_init(&dev->rdmacm.listeners);
 	adapl_list_init(&dev->failed_srqs);
 	adapl_timer_init(&dev->patrol, vrb_patrol);
 
-	err = vrb_read_settings(dev);
-	if (!err)
-		err = adapl_need_descriptors(ia);
+	err = adapl_need_descriptors(ia);
 	if (!err)
 		err = vrb_locate(dev, config);
 	if (!err)
-		err = dev->cm->open(dev);
-	if (!err)
 		err = vrb_describe(dev);
+	if (!err)
+		err = dev->cm->open(dev);
 	if (!err)
 		err = vrb_open_channel(dev);
 	if (!err)
@@ -96,7 +96,7 @@ void vrb_close(struct adapl_device *base)
 {
 	struct vrb_device *dev = vrb_device(base);
 
-	if (dev->cm)
+	if (dev->cm && dev->cm->close)
 		dev->cm->close(dev);
 	adapl_timer_stop(&dev->patrol);
 	vrb_unwatch(dev, &dev->async_watch);

@@ -3,12 +3,14 @@
  * Asynchronous events and other faults. Reporting one makes the core call back, which must not
  * happen amid a batch of completions or another disconnect, so faults are noted first.
  */
-#include <errno.h>
+#include <stdlib.h>
 
 #include "providers/verbs/verbs.h"
 
 enum {
-	PATROL_MS = 500
+	PATROL_MS = 500,
+	/* How long the report of a peer's close may follow a post that was refused for it. */
+	CLOSE_LIMIT_MS = 500,
 };
 
 static void unsettle(struct vrb_device *dev)
@@ -23,6 +25,22 @@ void vrb_break(struct vrb_conn *conn)
 		return;
 	adapl_list_add(&conn->dev->troubled, &conn->node);
 	unsettle(conn->dev);
+}
+
+/* An iWARP driver may refuse posts as soon as the peer closes, and report the close only later. */
+void vrb_post_refused(struct vrb_conn *conn, int err)
+{
+	struct vrb_qp *qp = &conn->qp;
+
+	/* Some drivers negate the error. */
+	qp->refusal = abs(err);
+	qp->send_room = qp->recv_room = qp->plain_ops = 0;
+	if (conn->dev->iwarp && conn->state == VRB_ESTABLISHED) {
+		adapl_timer_start(conn->dev->base.ia, &conn->grace, CLOSE_LIMIT_MS * ADAPL_MS);
+	} else {
+		vrb_failed(conn->dev, "post a work request", qp->refusal);
+		vrb_break(conn);
+	}
 }
 
 static void break_all(struct vrb_device *dev)
@@ -50,7 +68,7 @@ void vrb_fault(struct vrb_device *dev, enum adapl_fault fault)
 	unsettle(dev);
 }
 
-static void fail_srq(struct vrb_device *dev, struct vrb_srq *srq)
+void vrb_fail_srq(struct vrb_device *dev, struct vrb_srq *srq)
 {
 	if (!adapl_list_linked(&srq->node))
 		adapl_list_add(&dev->failed_srqs, &srq->node);
@@ -82,7 +100,7 @@ static void note_event(struct vrb_device *dev, const struct ibv_async_event *eve
 		break;
 	case IBV_EVENT_SRQ_ERR:
 		vrb_log(dev, ERROR, "%s", name);
-		fail_srq(dev, event->element.srq->srq_context);
+		vrb_fail_srq(dev, event->element.srq->srq_context);
 		break;
 	case IBV_EVENT_CQ_ERR:
 		vrb_log(dev, ERROR, "%s", name);
@@ -134,7 +152,7 @@ void vrb_async_ready(struct adapl_watch *watch, uint32_t events)
  */
 void vrb_start_patrol(struct vrb_device *dev)
 {
-	if ((dev->rxe || dev->gone) && !adapl_list_linked(&dev->patrol.node))
+	if ((dev->driver->silent_target || dev->gone) && !adapl_list_linked(&dev->patrol.node))
 		adapl_timer_start(dev->base.ia, &dev->patrol, PATROL_MS * ADAPL_MS);
 }
 

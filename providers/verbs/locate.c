@@ -10,6 +10,10 @@
 
 struct search {
 	struct vrb_device *dev;
+	const struct adapl_config *config;
+	bool socket; /* cm=socket was asked for */
+	/* No port has an address, and so one of InfiniBand will do without. */
+	bool last_resort;
 	struct ibv_device **devices;
 	struct ifaddrs *addresses;
 	char names[256]; /* of all devices, for messages */
@@ -49,6 +53,16 @@ static int place_of(struct vrb_device *dev, union adapl_addr *addr, struct place
 	return err;
 }
 
+/* Only when it is needed: cm=socket works without the kernel's rdma_ucm. */
+static int open_channel(struct vrb_device *dev)
+{
+	if (!dev->rdmacm.channel)
+		dev->rdmacm.channel = rdma_create_event_channel();
+	return dev->rdmacm.channel ?
+		       0 :
+		       vrb_failed(dev, "open the connection manager, rdma_ucm", errno);
+}
+
 static bool is_elsewhere(int err)
 {
 	return err == ENODEV || err == EADDRNOTAVAIL || err == ENOENT;
@@ -86,10 +100,28 @@ static int find_address(const struct search *search, int family)
 	return EADDRNOTAVAIL;
 }
 
+/* efa and usnic report other transports. */
+static bool has_connections(const struct ibv_device *device)
+{
+	return device->transport_type == IBV_TRANSPORT_IB ||
+	       device->transport_type == IBV_TRANSPORT_IWARP;
+}
+
+static int explain_no_connections(const struct vrb_device *dev, const struct ibv_device *device)
+{
+	vrb_log(dev, ERROR,
+		"%s has no reliable connections; it is for the ofi provider, see dapl-ofi(7)",
+		device->name);
+	return ENODEV;
+}
+
 static int open_device(struct vrb_device *dev, struct ibv_device *device)
 {
 	int err;
 
+	if (!has_connections(device))
+		return explain_no_connections(dev, device);
+	dev->iwarp = device->transport_type == IBV_TRANSPORT_IWARP;
 	errno = 0;
 	dev->context = ibv_open_device(device);
 	err = dev->context ? ibv_query_device(dev->context, &dev->limits) : vrb_errno();
@@ -105,7 +137,24 @@ static int check_port(struct vrb_device *dev)
 
 	if (err)
 		return vrb_failed(dev, "query the port", err);
+	dev->roce = !dev->iwarp && attr.link_layer == IBV_LINK_LAYER_ETHERNET;
 	return attr.state == IBV_PORT_ACTIVE ? 0 : ENETDOWN;
+}
+
+static bool uses_socket(const struct search *search)
+{
+	const struct vrb_device *dev = search->dev;
+
+	return !dev->iwarp && (search->socket || (search->last_resort && !dev->roce));
+}
+
+static int find_any_address(const struct search *search)
+{
+	int err = open_channel(search->dev);
+
+	if (!err)
+		err = find_address(search, AF_INET);
+	return err == EADDRNOTAVAIL ? find_address(search, AF_INET6) : err;
 }
 
 static bool is_unusable(int err)
@@ -113,7 +162,7 @@ static bool is_unusable(int err)
 	return err == ENETDOWN || err == EADDRNOTAVAIL;
 }
 
-/* Takes the first of these ports that is active and has an address. */
+/* Takes the first of these ports that is active, and has an address if it needs one. */
 static int find_port(const struct search *search, unsigned int first, unsigned int last)
 {
 	struct vrb_device *dev = search->dev;
@@ -124,10 +173,8 @@ static int find_port(const struct search *search, unsigned int first, unsigned i
 
 		dev->port = port;
 		err = check_port(dev);
-		if (!err)
-			err = find_address(search, AF_INET);
-		if (err == EADDRNOTAVAIL)
-			err = find_address(search, AF_INET6);
+		if (!err && !uses_socket(search))
+			err = find_any_address(search);
 		if (!is_unusable(err))
 			return err;
 		if (err == EADDRNOTAVAIL && !active)
@@ -135,6 +182,13 @@ static int find_port(const struct search *search, unsigned int first, unsigned i
 	}
 	dev->port = active ? active : first;
 	return active ? EADDRNOTAVAIL : ENETDOWN;
+}
+
+static bool turns_to_last_resort(struct search *search, int err)
+{
+	search->last_resort =
+		err == EADDRNOTAVAIL && !strcmp(search->config->value[VRB_PARAM_CM], "auto");
+	return search->last_resort;
 }
 
 static int explain_port(const struct vrb_device *dev, int err)
@@ -145,10 +199,11 @@ static int explain_port(const struct vrb_device *dev, int err)
 	return err;
 }
 
-static int by_device(const struct search *search, struct ibv_device *device, unsigned int port)
+static int by_device(struct search *search, struct ibv_device *device, unsigned int port)
 {
 	struct vrb_device *dev = search->dev;
 	int err = open_device(dev, device);
+	unsigned int first = port ? port : 1, last = port ? port : dev->limits.phys_port_cnt;
 
 	if (err)
 		return err;
@@ -157,28 +212,46 @@ static int by_device(const struct search *search, struct ibv_device *device, uns
 			dev->limits.phys_port_cnt);
 		return ENODEV;
 	}
-	return explain_port(dev, port ? find_port(search, port, port) :
-					find_port(search, 1, dev->limits.phys_port_cnt));
+	err = find_port(search, first, last);
+	if (turns_to_last_resort(search, err))
+		err = find_port(search, first, last);
+	return explain_port(dev, err);
 }
 
-static int first_active(const struct search *search)
+/* ENOPROTOOPT: no device has reliable connections. */
+static int try_devices(const struct search *search)
 {
 	struct vrb_device *dev = search->dev;
-	int err = ENETDOWN;
+	int err = ENOPROTOOPT;
 
 	for (struct ibv_device **device = search->devices; *device; device++) {
-		int cause = open_device(dev, *device);
+		int cause;
 
+		if (!has_connections(*device))
+			continue;
+		cause = open_device(dev, *device);
 		if (!cause)
 			cause = find_port(search, 1, dev->limits.phys_port_cnt);
 		if (!cause)
 			return 0;
-		if (cause != ENETDOWN)
+		if (cause != ENETDOWN || err == ENOPROTOOPT)
 			err = cause;
 		if (dev->context)
 			ibv_close_device(dev->context);
 		dev->context = NULL;
 	}
+	return err;
+}
+
+static int first_active(struct search *search)
+{
+	struct vrb_device *dev = search->dev;
+	int err = try_devices(search);
+
+	if (turns_to_last_resort(search, err))
+		err = try_devices(search);
+	if (err == ENOPROTOOPT)
+		return explain_no_connections(dev, *search->devices);
 	if (is_unusable(err))
 		vrb_log(dev, ERROR, "%s (devices: %s)",
 			err == ENETDOWN ? "every RDMA port is down" :
@@ -262,6 +335,8 @@ static int by_address(const struct search *search, const struct adapl_config *co
 			config->where, search->names);
 	else if (err)
 		vrb_failed(dev, "look up the address", err);
+	if (!err)
+		err = open_channel(dev);
 	if (err)
 		return err;
 
@@ -277,8 +352,9 @@ static int by_address(const struct search *search, const struct adapl_config *co
 	return err ? err : explain_port(dev, check_port(dev));
 }
 
-static int choose(struct search *search, const struct adapl_config *config)
+static int choose_port(struct search *search)
 {
+	const struct adapl_config *config = search->config;
 	struct ibv_device *named;
 	size_t used = 0;
 
@@ -292,9 +368,46 @@ static int choose(struct search *search, const struct adapl_config *config)
 	return named ? by_device(search, named, config->port) : by_address(search, config);
 }
 
+/* The sockets' network need have no RDMA device, but an entry that names an address keeps it. */
+static int choose_socket_address(const struct search *search)
+{
+	const struct adapl_config *config = search->config;
+	struct adapl_device *base = &search->dev->base;
+
+	if (config->netdev != config->where)
+		return adapl_addr_lookup(base->ia, config->netdev, &base->addr);
+	if (config->where && !device_named(search, config->where))
+		return 0;
+	return adapl_addr_default(base->ia, NULL, NULL, &base->addr);
+}
+
+static int choose(struct search *search)
+{
+	struct vrb_device *dev = search->dev;
+	int err = choose_port(search);
+
+	if (err)
+		return err;
+	if (uses_socket(search)) {
+		dev->cm = &vrb_scm;
+		return choose_socket_address(search);
+	}
+	if (search->socket)
+		vrb_log(dev, WARN,
+			"%s is an iWARP device, which connects only with cm=rdmacm; using that",
+			dev->context->device->name);
+	dev->cm = &vrb_rdmacm;
+	return 0;
+}
+
 int vrb_locate(struct vrb_device *dev, const struct adapl_config *config)
 {
-	struct search search = { .dev = dev, .devices = ibv_get_device_list(NULL) };
+	struct search search = {
+		.dev = dev,
+		.config = config,
+		.socket = !strcmp(config->value[VRB_PARAM_CM], "socket"),
+		.devices = ibv_get_device_list(NULL),
+	};
 	int err;
 
 	/* ENOSYS: the kernel's RDMA modules are not loaded. */
@@ -305,21 +418,14 @@ int vrb_locate(struct vrb_device *dev, const struct adapl_config *config)
 		err = ENODEV;
 		goto free_devices;
 	}
-	dev->rdmacm.channel = rdma_create_event_channel();
-	if (!dev->rdmacm.channel) {
-		err = vrb_failed(dev, "open the connection manager, rdma_ucm", errno);
-		goto free_devices;
-	}
 	if (getifaddrs(&search.addresses)) {
 		err = vrb_failed(dev, "list this host's addresses", errno);
 		goto free_devices;
 	}
-	err = choose(&search, config);
+	err = choose(&search);
 	freeifaddrs(search.addresses);
 free_devices:
-	if (!err)
-		dev->cm = &vrb_rdmacm;
-	else if (dev->rdmacm.channel)
+	if (dev->rdmacm.channel && dev->cm != &vrb_rdmacm)
 		rdma_destroy_event_channel(dev->rdmacm.channel);
 	if (search.devices)
 		ibv_free_device_list(search.devices);

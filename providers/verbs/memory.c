@@ -104,7 +104,7 @@ int vrb_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAG
  * Soft-iWARP finishes a copy whose key it has checked, even if the region has gone since. It cannot
  * be preempted meanwhile, so the copy is over once every processor has passed this barrier.
  */
-static void outlast_siw_writes(struct vrb_device *dev)
+static void outlast_writes(struct vrb_device *dev)
 {
 	if (syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0))
 		vrb_log(dev, WARN, "cannot wait for writes to freed memory: %s", strerror(errno));
@@ -116,7 +116,7 @@ void vrb_dereg_mr(struct adapl_pd *pd, struct adapl_mr *base)
 	struct vrb_mr *mr = vrb_mr(base);
 
 	vrb_released(dev, "deregister memory", ibv_dereg_mr(mr->ibv));
-	if (dev->siw && mr->peers_write && vrb_pd(pd)->queue_pairs)
-		outlast_siw_writes(dev);
+	if (dev->driver->late_writes && mr->peers_write && vrb_pd(pd)->queue_pairs)
+		outlast_writes(dev);
 	free(mr);
 }

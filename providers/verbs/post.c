@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Turns the core's work requests into the device's. */
+/* Turns the core's requests into the device's, as it has room for them. */
 #include <assert.h>
-#include <stdlib.h>
 
 #include "providers/verbs/verbs.h"
 
@@ -14,16 +13,18 @@ static_assert(sizeof(DAT_LMR_TRIPLET) == sizeof(struct ibv_sge) &&
 	      "segments go to the device as they are");
 
 enum {
-	PLAIN_OPS = 1 << ADAPL_OP_SEND | 1 << ADAPL_OP_WRITE | 1 << ADAPL_OP_READ
+	PLAIN_OPS = 1 << ADAPL_OP_SEND | 1 << ADAPL_OP_WRITE | 1 << ADAPL_OP_READ,
+	/* For a transfer of no bytes. Verbs checks no key then, but iWARP reserves key 0. */
+	UNCHECKED_KEY = 1,
 };
 
-/* Soft-iWARP refuses a receive that has no segment, and takes a stale one for such a read. */
-static struct ibv_sge empty_segment;
-
-static __attribute__((cold, noinline)) void refused(struct vrb_conn *conn, int err)
+/* Returns the count. Some drivers read the first segment even if that is 0. */
+int vrb_empty_list(const struct vrb_device *dev, struct ibv_sge **list)
 {
-	vrb_failed(conn->dev, "post a work request", abs(err));
-	vrb_break(conn);
+	static struct ibv_sge empty_segment;
+
+	*list = &empty_segment;
+	return dev->driver->needs_a_segment;
 }
 
 /* Software devices ring their doorbell with write(). */
@@ -45,8 +46,10 @@ int vrb_post_nothing(struct vrb_conn *conn, uint64_t wr_id, unsigned int flags)
 		.wr_id = wr_id,
 		.opcode = IBV_WR_RDMA_WRITE,
 		.send_flags = flags | IBV_SEND_SIGNALED,
+		.wr.rdma.rkey = UNCHECKED_KEY,
 	};
 
+	send.num_sge = vrb_empty_list(conn->dev, &send.sg_list);
 	return post_send(conn, &send);
 }
 
@@ -110,22 +113,13 @@ static void add_operands(const struct vrb_device *dev, const struct adapl_wr *wr
 	}
 }
 
-static int post_to_siw(struct vrb_conn *conn, struct adapl_wr *wr, struct ibv_send_wr *send)
+static int post_without_sigpipe(struct vrb_conn *conn, struct ibv_send_wr *send)
 {
 	int cancel = adapl_cancel_off();
 	bool sigpipe = vrb_sigpipe_off(conn->dev);
 	struct ibv_send_wr *bad;
-	int err;
+	int err = ibv_post_send(conn->qp.ibv, send, &bad);
 
-	wr->scratch[VRB_SIW_STATUS] = VRB_SIW_PENDING;
-	/* It refuses to fence a read, but keeps reads in order anyway. */
-	if (send->opcode == IBV_WR_RDMA_READ)
-		send->send_flags &= ~IBV_SEND_FENCE;
-	if (!send->num_sge) {
-		send->sg_list = &empty_segment;
-		send->num_sge = 1;
-	}
-	err = ibv_post_send(conn->qp.ibv, send, &bad);
 	vrb_sigpipe_restore(sigpipe);
 	adapl_cancel_restore(cancel);
 	/* The request is queued but the doorbell failed: the connection's end is on its way. */
@@ -141,51 +135,107 @@ static void track_fence(struct vrb_conn *conn, const struct adapl_wr *wr)
 	struct vrb_qp *qp = &conn->qp;
 
 	qp->fenced = conn->queues->sq.head != wr && (qp->fenced || wr->flags & ADAPL_WR_FENCE);
-	qp->plain_ops = qp->fenced || qp->unposted || !conn->dev->plain_posts ? 0 : PLAIN_OPS;
 }
 
-static int post_transfer(struct vrb_conn *conn, struct adapl_wr *wr)
+static void choose_plain_ops(struct vrb_conn *conn)
 {
+	struct vrb_qp *qp = &conn->qp;
+	bool plain =
+		conn->dev->driver->plain_posts && !qp->fenced && !qp->requests.head && !qp->refusal;
+
+	qp->plain_ops = plain ? PLAIN_OPS : 0;
+}
+
+/* `late`: the consumer may have freed its memory since, which only the device can find out. */
+static int post_transfer(struct vrb_conn *conn, struct adapl_wr *wr, bool late)
+{
+	const struct vrb_device *dev = conn->dev;
 	struct ibv_send_wr send;
 
 	describe(&conn->qp, wr, &send);
-	add_operands(conn->dev, wr, &send);
+	if (!wr->num_sge) {
+		send.num_sge = vrb_empty_list(dev, &send.sg_list);
+		send.wr.rdma.rkey = wr->rkey ? wr->rkey : UNCHECKED_KEY;
+	}
+	add_operands(dev, wr, &send);
 	/* DAT allows these two on any request; verbs only where they mean something. */
-	if (wr->flags & ADAPL_WR_SOLICITED && wr->op < ADAPL_OP_READ && wr->op != ADAPL_OP_WRITE)
+	if (wr->flags & ADAPL_WR_SOLICITED && wr->op < ADAPL_OP_READ && wr->op != ADAPL_OP_WRITE &&
+	    !dev->driver->fails_on_solicited)
 		send.send_flags |= IBV_SEND_SOLICITED;
-	if (wr->flags & ADAPL_WR_FENCE && !conn->datagram)
+	if (wr->flags & ADAPL_WR_FENCE && !conn->datagram && !dev->iwarp)
 		send.send_flags |= IBV_SEND_FENCE;
-	if (conn->qp.fenced)
+	if (conn->qp.fenced || late)
 		send.send_flags &= ~IBV_SEND_INLINE;
 	if (wr->flags & ADAPL_WR_INLINE)
 		send.send_flags |= IBV_SEND_INLINE;
-	return conn->dev->siw ? post_to_siw(conn, wr, &send) : post_send(conn, &send);
+	wr->scratch[VRB_STATUS_SLOT] = VRB_STATUS_PENDING;
+	return dev->driver->raises_sigpipe ? post_without_sigpipe(conn, &send) :
+					     post_send(conn, &send);
 }
 
-static __attribute__((cold, noinline)) void request_refused(struct vrb_conn *conn,
-							    struct adapl_wr *wr, int err)
+static int post_request(struct vrb_conn *conn, struct adapl_wr *wr, bool late)
 {
-	conn->qp.unposted = wr;
-	conn->qp.plain_ops = 0;
-	refused(conn, err);
-}
-
-static __attribute__((noinline)) void post_any(struct vrb_conn *conn, struct adapl_wr *wr)
-{
-	int err = 0;
+	int cancel, err;
 
 	track_fence(conn, wr);
-	if (wr->op == ADAPL_OP_BIND) {
-		int cancel = adapl_cancel_off();
+	if (wr->op != ADAPL_OP_BIND)
+		return post_transfer(conn, wr, late);
+	cancel = adapl_cancel_off();
+	err = vrb_post_bind(conn, wr);
+	conn->qp.quiet = 0;
+	adapl_cancel_restore(cancel);
+	return err;
+}
 
-		err = vrb_post_bind(conn, wr);
-		conn->qp.quiet = 0;
-		adapl_cancel_restore(cancel);
-	} else if (!conn->qp.unposted) {
-		err = post_transfer(conn, wr);
+/* iWARP drivers refuse or ignore a fence on most operations, so there the request waits here. */
+static bool must_wait(const struct vrb_conn *conn, const struct adapl_wr *wr, uint32_t ahead)
+{
+	return ahead >= conn->qp.send_room ||
+	       (ahead && wr->flags & ADAPL_WR_FENCE && conn->dev->iwarp);
+}
+
+void vrb_post_backlog(struct vrb_conn *conn)
+{
+	struct vrb_qp *qp = &conn->qp;
+	struct adapl_wr *wr;
+
+	while ((wr = qp->requests.head) && !qp->sq_stopped &&
+	       !must_wait(conn, wr, conn->queues->sq.count - qp->requests.count)) {
+		int err;
+
+		/* The last is signaled, in place of any marker that vrb_signal() could not post. */
+		if (!wr->next)
+			qp->quiet = qp->max_quiet;
+		err = post_request(conn, wr, true);
+		if (err)
+			vrb_post_refused(conn, err);
+		else
+			vrb_backlog_pop(conn->dev->base.ia, &qp->requests);
 	}
+	choose_plain_ops(conn);
+}
+
+static ADAPL_COLD void hold(struct vrb_conn *conn, struct adapl_wr *wr, int err)
+{
+	vrb_backlog_add(conn->dev->base.ia, &conn->qp.requests, wr);
+	conn->qp.plain_ops = 0;
 	if (err)
-		request_refused(conn, wr, err);
+		vrb_post_refused(conn, err);
+}
+
+static ADAPL_NOINLINE void post_any(struct vrb_conn *conn, struct adapl_wr *wr)
+{
+	/* A bind's call to the core has turned cancellation off. */
+	int err = wr->op == ADAPL_OP_BIND ? vrb_prepare_bind(wr) : 0;
+
+	if (err || conn->qp.requests.head || must_wait(conn, wr, conn->queues->sq.count - 1)) {
+		hold(conn, wr, err);
+		return;
+	}
+	err = post_request(conn, wr, false);
+	if (err)
+		hold(conn, wr, err);
+	choose_plain_ops(conn);
 }
 
 /*
@@ -214,6 +264,7 @@ void vrb_post(struct adapl_conn *base, struct adapl_wr *wr)
 	int err;
 
 	if (adapl_unlikely(!(conn->qp.plain_ops >> wr->op & 1) || !wr->num_sge ||
+			   conn->queues->sq.count > conn->qp.send_room ||
 			   wr->flags & (ADAPL_WR_SOLICITED | ADAPL_WR_FENCE | ADAPL_WR_INLINE))) {
 		post_any(conn, wr);
 		return;
@@ -224,7 +275,7 @@ void vrb_post(struct adapl_conn *base, struct adapl_wr *wr)
 	err = ibv_post_send(conn->qp.ibv, &send, &bad);
 	pthread_cleanup_pop(0);
 	if (adapl_unlikely(err))
-		request_refused(conn, wr, err);
+		hold(conn, wr, err);
 }
 
 void vrb_signal(struct adapl_conn *base)
@@ -234,46 +285,13 @@ void vrb_signal(struct adapl_conn *base)
 	int err;
 
 	qp->mark_again = qp->quiet && qp->marked;
-	if (!qp->quiet || qp->marked || qp->unposted || qp->sq_stopped)
+	if (!qp->quiet || qp->marked || qp->requests.head || qp->sq_stopped)
 		return;
 	err = vrb_post_nothing(conn, VRB_ID_SIGNAL, 0);
 	if (err) {
-		refused(conn, err);
+		vrb_post_refused(conn, err);
 		return;
 	}
 	qp->marked = adapl_container_of(conn->queues->sq.tail, struct adapl_wr, next);
 	qp->quiet = 0;
-}
-
-static inline struct ibv_recv_wr receive_of(const struct vrb_device *dev, struct adapl_wr *wr)
-{
-	struct ibv_recv_wr recv = {
-		.wr_id = (uintptr_t)wr | VRB_ID_RECV_TAG,
-		.sg_list = (struct ibv_sge *)wr->sge,
-		.num_sge = wr->num_sge,
-	};
-
-	if (adapl_unlikely(!wr->num_sge) && dev->siw) {
-		recv.sg_list = &empty_segment;
-		recv.num_sge = 1;
-	}
-	return recv;
-}
-
-void vrb_post_recv(struct adapl_conn *base, struct adapl_wr *wr)
-{
-	struct vrb_conn *conn = vrb_conn(base);
-	struct ibv_recv_wr *bad, recv = receive_of(conn->dev, wr);
-	int err = ibv_post_recv(conn->qp.ibv, &recv, &bad);
-
-	if (adapl_unlikely(err))
-		refused(conn, err);
-}
-
-int vrb_post_srq(struct adapl_srq *base, struct adapl_wr *wr)
-{
-	struct ibv_recv_wr *bad, recv = receive_of(vrb_device(base->pd->dev), wr);
-
-	/* Some drivers negate the error. */
-	return abs(ibv_post_srq_recv(vrb_srq(base)->ibv, &recv, &bad));
 }

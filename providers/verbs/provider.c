@@ -58,7 +58,6 @@ static const struct adapl_transport transport = {
 	.alloc_mw = vrb_alloc_mw,
 	.free_mw = vrb_free_mw,
 	.create_srq = vrb_create_srq,
-	.resize_srq = vrb_resize_srq,
 	.destroy_srq = vrb_destroy_srq,
 	.listen = listen_on,
 	.unlisten = unlisten,

@@ -20,7 +20,7 @@ bool vrb_sigpipe_off(const struct vrb_device *dev)
 {
 	sigset_t set = only_sigpipe(), before;
 
-	return dev->siw && !pthread_sigmask(SIG_BLOCK, &set, &before) &&
+	return dev->driver->raises_sigpipe && !pthread_sigmask(SIG_BLOCK, &set, &before) &&
 	       !sigismember(&before, SIGPIPE);
 }
 

@@ -17,6 +17,10 @@
 #include <rdma/rdma_cma.h>
 
 #include "dapl/transport.h"
+#include "providers/soft/listen.h"
+#include "providers/verbs/backlog.h"
+#include "providers/verbs/driver.h"
+#include "providers/verbs/scm/wire.h"
 
 enum {
 	VRB_UNSET = -1,
@@ -25,8 +29,10 @@ enum {
 	VRB_MIN_INLINE = 8,
 	/* Send queue slots beyond the consumer's, one for each marker. */
 	VRB_SPARE_SLOTS = 2,
+	/* A queue that a device refuses at this depth is not refused for its depth. */
+	VRB_MIN_DEPTH = 32,
 	VRB_QP_BUCKETS = 4096,
-	VRB_NUM_ATTRS = 6,
+	VRB_NUM_ATTRS = 7,
 };
 
 enum vrb_param {
@@ -42,10 +48,11 @@ enum vrb_wr_id {
 	VRB_ID_DRAIN = 4,
 };
 
-/* On Soft-iWARP, where in its scratch space a request keeps its status, and what until then. */
+/* With `completes_unordered`: where in its scratch space a request keeps its status, and what until
+ * it has one. */
 enum {
-	VRB_SIW_STATUS = 0,
-	VRB_SIW_PENDING = INT32_MAX,
+	VRB_STATUS_SLOT = 0,
+	VRB_STATUS_PENDING = INT32_MAX,
 };
 
 /* From the DAPL_* environment variables. */
@@ -53,11 +60,13 @@ struct vrb_settings {
 	int max_inline, tos;
 	int arp_timeout, arp_retries, route_timeout, route_retries;
 	int ack_timer, ack_retry, rnr_timer, rnr_retry;
+	int pkey, sl, mtu, global_routing, hop_limit, traffic_class;
 };
 
 struct vrb_cq {
 	struct ibv_cq *ibv;
 	struct vrb_cq *next;
+	uint32_t size;	   /* as asked for: bnxt_re reports twice what it can hold */
 	uint32_t reserved; /* the most completions that its queues can have waiting */
 };
 
@@ -73,20 +82,16 @@ struct vrb_rdmacm_device {
 struct vrb_device {
 	struct adapl_device base;
 	struct vrb_cq *cqs;
-	struct vrb_cq *only_cq; /* NULL unless there is exactly one */
+	struct vrb_cq *only_cq; /* NULL unless exactly one is in use */
 	bool unsettled;		/* vrb_settle() has work */
 	bool iwarp, roce;
 	bool grh_required; /* every address handle needs a global route */
-	/* Soft-iWARP breaks several rules of verbs; each is noted where it matters. */
-	bool siw;
-	bool rxe;
-	/* Its driver is known to post with no cancellation point, or to survive one. */
-	bool plain_posts;
-	atomic_bool gone; /* `sleep` reads it without the lock */
+	atomic_bool gone;  /* `sleep` reads it without the lock */
 	uint8_t port;
 	uint16_t pkey_index;
 	unsigned int invalidated_flag; /* in a work completion */
 	uint32_t inline_room;	       /* the most that a queue pair has not refused */
+	const struct vrb_driver *driver;
 	struct ibv_context *context;
 	struct ibv_device_attr limits;
 	struct vrb_settings settings;
@@ -128,7 +133,8 @@ struct vrb_srq {
 	struct adapl_srq base;
 	struct ibv_srq *ibv;
 	struct vrb_cq *cq;
-	uint32_t depth;
+	uint32_t depth, posted; /* in the device */
+	struct vrb_backlog backlog;
 	unsigned int refs;
 	struct adapl_list node;
 };
@@ -147,6 +153,7 @@ struct vrb_listener {
 enum vrb_state {
 	VRB_RESOLVING,
 	VRB_CONNECTING,
+	VRB_AWAITING_REQUEST,
 	VRB_REQUESTED,
 	VRB_ACCEPTING,
 	VRB_ESTABLISHED,
@@ -159,13 +166,16 @@ struct vrb_qp {
 	struct vrb_pd *pd;
 	struct vrb_srq *srq;
 	struct vrb_cq *send_cq, *recv_cq;
-	uint32_t send_room, recv_room; /* reserved in those */
+	uint32_t send_reserved, recv_reserved; /* in those */
+	uint32_t send_room, recv_room;	       /* how much of the core's work the device can hold */
+	struct vrb_backlog requests, recvs;
+	int refusal; /* the error of a post, after which there is no room */
 	uint32_t max_inline;
 	unsigned int plain_ops;	   /* a bit for each enum adapl_op that may take the short way */
 	uint32_t quiet, max_quiet; /* requests since the last signalled one */
 	struct adapl_wr *marked;   /* the request before VRB_ID_SIGNAL, while that is posted */
-	struct adapl_wr *unposted; /* the first request that the device refused */
 	bool mark_again, fenced;
+	bool closing;		     /* an iWARP close has begun, and flushes when it ends */
 	bool live;		     /* it may have moved data */
 	bool sq_stopped, rq_stopped; /* by an error or a flush; the core flushes what follows */
 	bool srq_released;	     /* it will take no more from its shared queue */
@@ -181,6 +191,17 @@ struct vrb_rdmacm_conn {
 	uint8_t peer_reads_in, peer_reads_out;
 };
 
+struct vrb_scm_conn {
+	struct adapl_watch watch; /* its handler is NULL while there is no socket */
+	struct adapl_timer timer;
+	struct soft_client client;
+	union adapl_addr local; /* with its port */
+	enum ibv_mtu mtu;	/* the largest at this end */
+	struct vrb_scm_message peer;
+	size_t used;
+	uint8_t input[VRB_SCM_MAX_SIZE];
+};
+
 /* A connection, an exchange of datagram addresses, or a datagram endpoint's queue pair. */
 struct vrb_conn {
 	struct adapl_conn base;
@@ -191,7 +212,10 @@ struct vrb_conn {
 	struct vrb_device *dev;
 	struct vrb_qp qp;
 
-	struct vrb_rdmacm_conn rdmacm;
+	union {
+		struct vrb_scm_conn scm;
+		struct vrb_rdmacm_conn rdmacm;
+	};
 	bool datagram;
 	bool peer_left;
 	bool freed; /* by the core, while it lingers */
@@ -207,8 +231,8 @@ struct vrb_conn {
 struct vrb_cm {
 	const char *name;
 	uint32_t qkey; /* of datagrams */
-	/* `close` follows even if this fails. */
 	int (*open)(struct vrb_device *dev);
+	/* Optional. It is called even if `open` failed or was not reached. */
 	void (*close)(struct vrb_device *dev);
 	uint16_t (*port_of)(DAT_CONN_QUAL qual);
 	int (*listen)(struct vrb_device *dev, const union adapl_addr *addr, DAT_CONN_QUAL qual,
@@ -224,7 +248,7 @@ struct vrb_cm {
 	void (*data_arrived)(struct vrb_conn *conn);
 };
 
-extern const struct vrb_cm vrb_rdmacm;
+extern const struct vrb_cm vrb_rdmacm, vrb_scm;
 
 static inline struct vrb_device *vrb_device(struct adapl_device *dev)
 {
@@ -271,6 +295,11 @@ static inline uint32_t vrb_max(uint32_t a, uint32_t b)
 	return a > b ? a : b;
 }
 
+static inline uint32_t vrb_mtu_bytes(enum ibv_mtu mtu)
+{
+	return 128U << mtu;
+}
+
 /* Verbs that return a pointer do not promise to set errno. Clear it first, and then ask this. */
 static inline int vrb_errno(void)
 {
@@ -281,14 +310,14 @@ static inline int vrb_errno(void)
 
 #define vrb_log(dev, type, ...) adapl_log((dev)->base.ia, ADAPL_LOG_##type, __VA_ARGS__)
 
-/* settings.c */
-int vrb_read_settings(struct vrb_device *dev);
+/* settings.c: needs the connection manager and the port's MTU. */
+void vrb_read_settings(struct vrb_device *dev);
 
 /* sigpipe.c: cancellation must be off. */
 bool vrb_sigpipe_off(const struct vrb_device *dev);
 void vrb_sigpipe_restore(bool was_on);
 
-/* locate.c: sets the context, the port, the partition and the address. */
+/* locate.c: sets the context, the port, the partition, the address and the connection manager. */
 int vrb_locate(struct vrb_device *dev, const struct adapl_config *config);
 bool vrb_owns(const struct vrb_device *dev, const struct rdma_cm_id *id);
 
@@ -308,13 +337,18 @@ void vrb_released(const struct vrb_device *dev, const char *what, int err);
 /* capabilities.c */
 int vrb_describe(struct vrb_device *dev);
 
+/* probe.c: takes from the capabilities what does not work. */
+int vrb_probe(struct vrb_device *dev);
+
 /* fault.c */
 void vrb_async_ready(struct adapl_watch *watch, uint32_t events);
 void vrb_patrol(struct adapl_timer *timer);
 void vrb_start_patrol(struct vrb_device *dev);
 void vrb_read_async(struct vrb_device *dev);
-/* These two only take note, so they are safe anywhere. vrb_settle() tells the core. */
+/* These only take note, so they are safe anywhere. vrb_settle() tells the core. */
 void vrb_break(struct vrb_conn *conn);
+void vrb_post_refused(struct vrb_conn *conn, int err);
+void vrb_fail_srq(struct vrb_device *dev, struct vrb_srq *srq);
 void vrb_fault(struct vrb_device *dev, enum adapl_fault fault);
 void vrb_settle(struct vrb_device *dev);
 
@@ -330,20 +364,21 @@ void vrb_dereg_mr(struct adapl_pd *pd, struct adapl_mr *base);
 /* window.c */
 int vrb_alloc_mw(struct adapl_pd *pd, bool for_conn, struct adapl_mw **out);
 void vrb_free_mw(struct adapl_mw *base);
+int vrb_prepare_bind(struct adapl_wr *wr);
 int vrb_post_bind(struct vrb_conn *conn, struct adapl_wr *wr);
 void vrb_bind_done(struct adapl_wr *wr, bool bound);
 void vrb_release_windows(struct vrb_conn *conn);
 
 /* srq.c */
 int vrb_create_srq(struct adapl_pd *pd, uint32_t depth, uint32_t max_sge, struct adapl_srq **out);
-int vrb_resize_srq(struct adapl_srq *base, uint32_t depth);
+void vrb_put_srq(struct vrb_srq *srq);
 void vrb_destroy_srq(struct adapl_srq *base);
 
 /* cq.c */
 int vrb_open_channel(struct vrb_device *dev);
 void vrb_close_channel(struct vrb_device *dev);
 int vrb_cq_reserve(struct vrb_device *dev, uint32_t entries, struct vrb_cq **out);
-int vrb_cq_extend(struct vrb_device *dev, struct vrb_cq *cq, uint32_t entries);
+void vrb_cq_release(struct vrb_device *dev, struct vrb_cq *cq, uint32_t entries);
 void vrb_arm(struct adapl_device *base, enum adapl_sleeper whom);
 int vrb_sleep(struct adapl_device *base, const struct timespec *timeout);
 void vrb_wake(struct adapl_device *base);
@@ -355,17 +390,25 @@ void vrb_replay_early(struct vrb_conn *conn);
 
 /* post.c */
 void vrb_post(struct adapl_conn *base, struct adapl_wr *wr);
-void vrb_post_recv(struct adapl_conn *base, struct adapl_wr *wr);
-int vrb_post_srq(struct adapl_srq *base, struct adapl_wr *wr);
+void vrb_post_backlog(struct vrb_conn *conn);
+int vrb_empty_list(const struct vrb_device *dev, struct ibv_sge **list);
 int vrb_post_nothing(struct vrb_conn *conn, uint64_t wr_id, unsigned int flags);
 void vrb_signal(struct adapl_conn *base);
+
+/* receive.c */
+void vrb_post_recv(struct adapl_conn *base, struct adapl_wr *wr);
+void vrb_post_recv_backlog(struct vrb_conn *conn);
+int vrb_post_srq(struct adapl_srq *base, struct adapl_wr *wr);
+void vrb_srq_consumed(struct vrb_srq *srq);
 
 /* qp.c */
 int vrb_qp_create(struct vrb_conn *conn, enum ibv_qp_type type);
 int vrb_qp_init(struct vrb_conn *conn);
+void vrb_qp_destroy(struct vrb_conn *conn);
+
+/* flush.c */
 bool vrb_qp_in_error(struct vrb_conn *conn);
 void vrb_qp_stop(struct vrb_conn *conn);
-void vrb_qp_destroy(struct vrb_conn *conn);
 
 /* conn.c */
 struct vrb_conn *vrb_new_conn(struct vrb_device *dev, enum vrb_state state);
@@ -375,6 +418,7 @@ int vrb_connect(struct adapl_qp *queues, const union adapl_addr *addr, DAT_CONN_
 int vrb_accept(struct adapl_conn *base, struct adapl_qp *queues, struct adapl_private_data data);
 void vrb_established(struct vrb_conn *conn, struct adapl_private_data data);
 void vrb_peer_disconnected(struct vrb_conn *conn);
+enum adapl_ending vrb_ending_of(const struct vrb_conn *conn, int err);
 void vrb_end(struct vrb_conn *conn, enum adapl_ending why);
 void vrb_stop(struct vrb_conn *conn);
 void vrb_disconnect(struct adapl_conn *base);

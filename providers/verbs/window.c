@@ -4,7 +4,8 @@
  *
  * A type 2 window can be bound only while it is invalid, only its own queue pair can invalidate it,
  * and the peer may do so at any moment. So each such bind takes a new hardware window and retires
- * the last, which is right whatever state that is in.
+ * the last, which is right whatever state that is in. A bind in a backlog has been promised its
+ * window's next key, so the bind after it takes a new window too.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -16,6 +17,7 @@ struct window {
 	struct vrb_pd *pd;
 	struct vrb_mw *owner; /* NULL once it is retired */
 	unsigned int binds;   /* posted; freeing the window under one would break the connection */
+	bool promised;	      /* to a bind that the device has not been given */
 	struct adapl_list node; /* of type 2: among its queue pair's windows */
 	struct adapl_list open_node;
 };
@@ -119,23 +121,50 @@ static void set_window(struct adapl_wr *wr, struct window *window)
 	memcpy(wr->scratch, &address, sizeof(address));
 }
 
-static struct window *take_window(struct adapl_wr *wr)
+static struct window *window_of(const struct adapl_wr *wr)
 {
 	uintptr_t address;
 
 	memcpy(&address, wr->scratch, sizeof(address));
-	set_window(wr, NULL);
 	return (struct window *)address;
 }
 
-static int bind_type_1(struct vrb_conn *conn, struct window *window, struct ibv_mw_bind *bind)
+/* Chooses the window, and so the key, which the consumer gets before the device gets the bind. */
+int vrb_prepare_bind(struct adapl_wr *wr)
 {
-	return ibv_bind_mw(conn->qp.ibv, window->ibv, bind);
+	struct vrb_mw *mw = vrb_mw(wr->bind.mw);
+	struct window *last = mw->window;
+
+	set_window(wr, NULL);
+	wr->rkey = 0;
+	/* Freeing is the one way to unbind that every driver has. */
+	if (!wr->num_sge) {
+		if (last)
+			retire(last);
+		return 0;
+	}
+	/* The new window comes first, so that it cannot have the last one's key. */
+	if (!last || last->promised || adapl_list_linked(&last->node)) {
+		int err = new_window(mw);
+
+		if (err)
+			return err;
+	}
+	if (last && last != mw->window) {
+		last->owner = NULL;
+		retire(last);
+	}
+	/* Every driver's ibv_bind_mw() chooses this key too. */
+	wr->rkey = ibv_inc_rkey(mw->window->ibv->rkey);
+	mw->window->promised = true;
+	mw->window->binds++;
+	set_window(wr, mw->window);
+	return 0;
 }
 
-static int bind_type_2(struct vrb_conn *conn, struct window *window, const struct ibv_mw_bind *bind)
+static int bind_type_2(struct vrb_conn *conn, struct window *window, const struct ibv_mw_bind *bind,
+		       uint32_t rkey)
 {
-	uint32_t rkey = ibv_inc_rkey(window->ibv->rkey);
 	struct ibv_send_wr *bad, send = {
 		.wr_id = bind->wr_id,
 		.opcode = IBV_WR_BIND_MW,
@@ -160,51 +189,31 @@ static int bind_window(struct vrb_conn *conn, struct adapl_wr *wr, struct window
 			       .length = wr->sge->segment_length,
 			       .mw_access_flags = vrb_remote_access(conn->dev, wr->bind.access) },
 	};
-	int err = window->ibv->type == IBV_MW_TYPE_1 ? bind_type_1(conn, window, &bind) :
-						       bind_type_2(conn, window, &bind);
 
-	wr->rkey = window->ibv->rkey;
-	window->binds++;
-	set_window(wr, window);
-	return err;
+	window->promised = false;
+	return window->ibv->type == IBV_MW_TYPE_1 ? ibv_bind_mw(conn->qp.ibv, window->ibv, &bind) :
+						    bind_type_2(conn, window, &bind, wr->rkey);
 }
 
 int vrb_post_bind(struct vrb_conn *conn, struct adapl_wr *wr)
 {
 	unsigned int flags = wr->flags & ADAPL_WR_FENCE ? IBV_SEND_FENCE : 0;
-	struct vrb_mw *mw = vrb_mw(wr->bind.mw);
-	struct window *last = mw->window;
-	int err = 0;
+	struct window *window = window_of(wr);
 
-	set_window(wr, NULL);
-	wr->rkey = 0;
-	if (conn->qp.unposted)
-		return 0;
-	/* Freeing is the one way to unbind that every driver has. */
-	if (!wr->num_sge) {
-		if (last)
-			retire(last);
+	/* An unbind, or a bind whose RMR was freed while it was in the backlog. */
+	if (!window || !window->ibv)
 		return vrb_post_nothing(conn, (uintptr_t)wr, flags);
-	}
-	/* The new window comes first, so that it cannot have the last one's key. */
-	if (!last || adapl_list_linked(&last->node))
-		err = new_window(mw);
-	if (err)
-		return err;
-	if (last && last != mw->window) {
-		last->owner = NULL;
-		retire(last);
-	}
-	return bind_window(conn, wr, mw->window, flags | IBV_SEND_SIGNALED);
+	return bind_window(conn, wr, window, flags | IBV_SEND_SIGNALED);
 }
 
 /* After a bind that failed nobody knows the window's key, or what it still exposes. */
 void vrb_bind_done(struct adapl_wr *wr, bool bound)
 {
-	struct window *window = take_window(wr);
+	struct window *window = window_of(wr);
 
 	if (!window)
 		return;
+	set_window(wr, NULL);
 	window->binds--;
 	if (!bound || !window->owner)
 		retire(window);

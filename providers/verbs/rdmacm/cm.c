@@ -28,9 +28,10 @@ void vrb_rdmacm_stop_lingering(struct vrb_conn *conn)
 }
 
 /*
- * Destroying the identifier refuses a request and withdraws an attempt, but two kinds linger until
- * their next event. On InfiniBand and RoCE, a disconnect is repeated only while its identifier
- * lives. On iWARP an attempt cannot be withdrawn, and destroying it would wait for the peer.
+ * Destroying the identifier refuses a request and withdraws an attempt, but three kinds linger
+ * until their next event. On InfiniBand and RoCE, a disconnect is repeated only while its
+ * identifier lives. On iWARP an attempt cannot be withdrawn, and destroying it would wait for the
+ * peer; and destroying a queue pair that is closing would do so too, or reset the connection.
  */
 static void disconnect(struct vrb_conn *conn)
 {
@@ -39,10 +40,13 @@ static void disconnect(struct vrb_conn *conn)
 	bool sigpipe = vrb_sigpipe_off(dev);
 	bool told = conn->state == VRB_ESTABLISHED && conn->rdmacm.id &&
 		    !rdma_disconnect(conn->rdmacm.id);
+	bool unconfirmed = told && !conn->peer_left;
 
+	conn->qp.closing =
+		unconfirmed && dev->iwarp && !dev->driver->closes_at_once && !conn->base.faulted;
 	vrb_stop(conn);
-	if (attempting || (told && !dev->iwarp && !conn->peer_left)) {
-		if (!attempting)
+	if (attempting || conn->qp.closing || (unconfirmed && !dev->iwarp)) {
+		if (!dev->iwarp)
 			vrb_qp_destroy(conn);
 		adapl_list_add(&dev->rdmacm.lingering, &conn->node);
 	} else {
@@ -58,8 +62,6 @@ static void data_arrived(struct vrb_conn *conn)
 
 static int open_cm(struct vrb_device *dev)
 {
-	adapl_list_init(&dev->rdmacm.lingering);
-	adapl_list_init(&dev->rdmacm.listeners);
 	/* In a port space that DAT does not use, so that it takes up no qualifier. */
 	if (rdma_create_id(dev->rdmacm.channel, &dev->rdmacm.lookout, NULL, RDMA_PS_IB) ||
 	    rdma_bind_addr(dev->rdmacm.lookout, &dev->base.addr.sa))

@@ -128,23 +128,6 @@ static int confirm(struct vrb_conn *conn, const struct rdma_cm_event *event)
 	return 0;
 }
 
-static enum adapl_ending ending_of(const struct vrb_conn *conn, int err)
-{
-	switch (err) {
-	case ECONNREFUSED:
-		return ADAPL_END_NO_LISTENER;
-	case ETIMEDOUT:
-		/* There it is the wait for the peer's consumer that runs out. */
-		return conn->dev->iwarp ? ADAPL_END_TIMED_OUT : ADAPL_END_UNREACHABLE;
-	case EHOSTUNREACH:
-	case ENETUNREACH:
-	case ENETDOWN:
-		return ADAPL_END_UNREACHABLE;
-	default:
-		return ADAPL_END_REFUSED;
-	}
-}
-
 static void refused(struct vrb_conn *conn, const struct rdma_cm_event *event)
 {
 	struct adapl_private_data data = data_of(event);
@@ -158,7 +141,7 @@ static void refused(struct vrb_conn *conn, const struct rdma_cm_event *event)
 	else if (status == REJ_STALE_CONNECTION)
 		vrb_end(conn, ADAPL_END_BUSY);
 	else
-		vrb_end(conn, ending_of(conn, -status));
+		vrb_end(conn, vrb_ending_of(conn, -status));
 }
 
 void vrb_rdmacm_connect_event(struct vrb_conn *conn, const struct rdma_cm_event *event)
@@ -192,6 +175,6 @@ void vrb_rdmacm_connect_event(struct vrb_conn *conn, const struct rdma_cm_event 
 	}
 	if (err) {
 		adapl_conn_explain(&conn->base, "%s", strerror(err));
-		vrb_end(conn, ending_of(conn, err));
+		vrb_end(conn, vrb_ending_of(conn, err));
 	}
 }

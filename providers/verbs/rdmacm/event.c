@@ -46,6 +46,7 @@ static void conn_event(struct vrb_conn *conn, const struct rdma_cm_event *event)
 	case VRB_CONNECTING:
 		vrb_rdmacm_connect_event(conn, event);
 		break;
+	case VRB_AWAITING_REQUEST:
 	case VRB_REQUESTED:
 		break;
 	case VRB_ACCEPTING:
