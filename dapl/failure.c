@@ -6,8 +6,11 @@
 
 #include "dapl/cm.h"
 
-/* Set while this thread is in a transport's `connect`. */
-static _Thread_local struct adapl_failure *capturing;
+/*
+ * Set while this thread is in a transport's `connect`. In any other model the loader would allocate
+ * it at a thread's first use, and abort if it could not.
+ */
+static _Thread_local struct adapl_failure *capturing __attribute__((tls_model("initial-exec")));
 
 void adapl_failure_begin(const struct adapl_cm *cm)
 {
