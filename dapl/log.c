@@ -79,6 +79,34 @@ static void emit(const struct adapl_ia *ia, enum adapl_log_type type, char *line
 	errno = saved_errno;
 }
 
+/* FNV-1a. */
+static uint64_t hash_of(const char *line)
+{
+	uint64_t hash = UINT64_C(0xcbf29ce484222325);
+
+	for (; *line; line++)
+		hash = (hash ^ (unsigned char)*line) * UINT64_C(0x100000001b3);
+	return hash;
+}
+
+/* Programs try every entry of a long file, and most fail to open for the same few reasons. */
+static bool is_first_with(const struct adapl_ia *ia, const char *line)
+{
+	/* The upper half is from the line's hash, and the lower from that of the adapter's name. */
+	static _Atomic uint64_t history[ADAPL_LOG_HISTORY];
+	uint64_t key = hash_of(line) << 32 | (uint32_t)hash_of(ia->instance->info.ia_name);
+
+	for (size_t i = 0; i < ADAPL_LOG_HISTORY; i++) {
+		uint64_t known = 0;
+
+		if (atomic_compare_exchange_strong(&history[i], &known, key))
+			return true;
+		if (known >> 32 == key >> 32)
+			return known == key;
+	}
+	return true;
+}
+
 void adapl_log(const struct adapl_ia *ia, enum adapl_log_type type, const char *format, ...)
 {
 	char line[ADAPL_LOG_LINE];
@@ -89,18 +117,10 @@ void adapl_log(const struct adapl_ia *ia, enum adapl_log_type type, const char *
 	va_start(args, format);
 	(void)vsnprintf(line, sizeof(line), format, args);
 	va_end(args);
-	if (type > ADAPL_LOG_WARN || !adapl_failure_capture(line))
+	if (type <= ADAPL_LOG_WARN && !ia->dev && !is_first_with(ia, line))
+		type = ADAPL_LOG_UTIL;
+	if (wanted(type) && (type > ADAPL_LOG_WARN || !adapl_failure_capture(line)))
 		emit(ia, type, line);
-}
-
-/* FNV-1a. */
-static uint64_t hash_of(const char *line)
-{
-	uint64_t hash = UINT64_C(0xcbf29ce484222325);
-
-	for (; *line; line++)
-		hash = (hash ^ (unsigned char)*line) * UINT64_C(0x100000001b3);
-	return hash;
 }
 
 static bool admit(const struct adapl_ia *ia, struct adapl_log_limit *limit,

@@ -143,7 +143,10 @@ enum adapl_log_type {
 	ADAPL_LOG_DTO_ERROR = 0x80,
 };
 
-/* One line, after the adapter's name. It keeps errno, and is no cancellation point. */
+/*
+ * One line, after the adapter's name. It keeps errno, and is no cancellation point. An error or
+ * warning in `open` that another adapter has printed is traced as ADAPL_LOG_UTIL instead.
+ */
 ADAPL_API void adapl_log(const struct adapl_ia *ia, enum adapl_log_type type, const char *format,
 			 ...) __attribute__((format(printf, 3, 4)));
 /*

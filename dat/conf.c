@@ -1,23 +1,39 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Finds and reads dat.conf, and lists its adapters. */
+/* Finds and reads the files named dat.conf, and decides what each entry is for. */
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "dat/defaults.h"
 #include "dat/registry.h"
 
 #define FILE_LIMIT ((size_t)256 * 1024)
 
-/* These open by name, unlisted, unless the file has an entry of that name. */
+static const char *const search_path[] = {
+	DATR_SYSCONFDIR "/dat.conf",
+	"/etc/dat.conf",
+	"/etc/rdma/dat.conf",
+};
+
+#define MAX_FILES (sizeof(search_path) / sizeof(*search_path))
+
+/* These open by name, unlisted, unless a file has an entry of that name. */
 static const char implicit_conf[] =
 	"shm u2.0 nonthreadsafe default libdaplshm.so.2 anydapl.0.1 \"\"\n"
 	"tcp u2.0 nonthreadsafe default libdapltcp.so.2 anydapl.0.1 \"\"\n"
 	"auto u2.0 nonthreadsafe default libdaplauto.so.2 anydapl.0.1 \"\"\n";
 
 static DAT_EXT_CONF conf;
+static const char *paths[MAX_FILES + 1];
+
+/* The files that have been read. One may have several of the names. */
+struct files {
+	struct stat status[MAX_FILES];
+	size_t count;
+};
 
 bool datr_same_info(const DAT_PROVIDER_INFO *a, const DAT_PROVIDER_INFO *b)
 {
@@ -27,8 +43,37 @@ bool datr_same_info(const DAT_PROVIDER_INFO *a, const DAT_PROVIDER_INFO *b)
 	       !a->is_thread_safe == !b->is_thread_safe;
 }
 
+const DAT_EXT_ENTRY *datr_entry_named(const char *name)
+{
+	const DAT_EXT_ENTRY *entry = conf.entries;
+
+	while (entry && (datr_is_passed_over(entry) || strcmp(entry->info.ia_name, name) != 0))
+		entry = entry->next;
+	return entry;
+}
+
+/* A nondefault entry counts: whoever wrote it wants that name not to open. */
+static bool has_name(const char *name)
+{
+	const DAT_EXT_ENTRY *entry = conf.entries;
+
+	while (entry &&
+	       (entry->use == DAT_EXT_ENTRY_KERNEL || strcmp(entry->info.ia_name, name) != 0))
+		entry = entry->next;
+	return entry;
+}
+
+static void append(DAT_EXT_ENTRY *entries)
+{
+	DAT_EXT_ENTRY **link = &conf.entries;
+
+	while (*link)
+		link = &(*link)->next;
+	*link = entries;
+}
+
 /* Returns an errno value. It never asks for the size, so that a pipe serves too. */
-static int read_stream(FILE *file)
+static int read_stream(DAT_EXT_CONF *part, FILE *file)
 {
 	char *text = malloc(FILE_LIMIT + 1);
 	size_t size;
@@ -39,9 +84,9 @@ static int read_stream(FILE *file)
 	size = fread(text, 1, FILE_LIMIT + 1, file);
 	error = ferror(file) ? errno : 0;
 	if (size > FILE_LIMIT)
-		error = datr_add_fault(&conf, 0, "not read, as it is larger than 256 KiB");
+		error = datr_add_fault(part, 0, "not read, as it is larger than 256 KiB");
 	else if (!error)
-		error = datr_parse(&conf, text, size);
+		error = datr_parse(part, text, size);
 	free(text);
 	return error;
 }
@@ -51,44 +96,75 @@ static bool is_shortage(int error)
 	return error == ENOMEM || error == EMFILE || error == ENFILE;
 }
 
-/* Returns the errno value of a shortage, ENOENT for an optional file that is absent, or 0. */
-static int read_file(const char *path, bool required)
+/* Notes which file the next one is, and says whether it has been read under another name. */
+static bool is_repeat(struct files *files, FILE *file)
 {
-	static char own_path[PATH_MAX];
+	struct stat *status = &files->status[files->count];
+
+	if (fstat(fileno(file), status))
+		return false;
+	for (const struct stat *other = files->status; other < status; other++)
+		if (other->st_dev == status->st_dev && other->st_ino == status->st_ino)
+			return true;
+	return false;
+}
+
+/* A later file only supplies names that the earlier ones lack, and adds none to the list. */
+static void merge(struct files *files, const DAT_EXT_CONF *part)
+{
+	for (DAT_EXT_ENTRY *entry = part->entries; entry && files->count; entry = entry->next)
+		if (!datr_is_passed_over(entry))
+			entry->use = has_name(entry->info.ia_name) ? DAT_EXT_ENTRY_HIDDEN :
+								     DAT_EXT_ENTRY_UNLISTED;
+	append(part->entries);
+	conf.faults = part->faults;
+	paths[files->count++] = part->path;
+	conf.path = paths[0];
+}
+
+/* Returns the errno value of a shortage, or 0. `path` is kept. */
+static int read_file(struct files *files, const char *path, bool required)
+{
+	DAT_EXT_CONF part = { .path = path };
 	FILE *file = fopen(path, "re");
 	int error = errno;
 
 	if (!file && !required && (error == ENOENT || error == ENOTDIR)) {
 		datr_log(DATR_LOG_GENERAL, "there is no %s", path);
-		return ENOENT;
+		return 0;
 	}
-	snprintf(own_path, sizeof(own_path), "%s", path);
-	conf.path = own_path;
+	if (file && is_repeat(files, file)) {
+		fclose(file);
+		return 0;
+	}
 	if (file) {
 		datr_log(DATR_LOG_GENERAL, "reading %s", path);
-		error = read_stream(file);
+		error = read_stream(&part, file);
 		fclose(file);
 	}
-	if (!is_shortage(error))
-		return error ? datr_add_fault(&conf, 0, strerror(error)) : 0;
-	datr_log_fault(path, 0, strerror(error));
+	if (is_shortage(error))
+		datr_log_fault(path, 0, strerror(error));
+	else if (error)
+		error = datr_add_fault(&part, 0, strerror(error));
+	merge(files, &part);
 	return error;
 }
 
-/* A file that exists ends the search even if it is unusable: the next may mean other devices. */
-static int read_first_file(void)
+/* A fault ends the search: a name on the line that was lost may mean another device in the next. */
+static int read_files(void)
 {
 	const char *override = secure_getenv("DAT_OVERRIDE");
-	int error;
+	static char own_path[PATH_MAX + 1];
+	struct files files = { 0 };
+	int error = 0;
 
-	if (override && *override)
-		return read_file(override, true);
-	error = read_file(DATR_SYSCONFDIR "/dat.conf", false);
-	if (error == ENOENT)
-		error = read_file("/etc/dat.conf", false);
-	if (error == ENOENT)
-		error = read_file("/etc/rdma/dat.conf", false);
-	if (error != ENOENT)
+	if (override && *override) {
+		snprintf(own_path, sizeof(own_path), "%s", override);
+		return read_file(&files, own_path, true);
+	}
+	for (size_t i = 0; i < MAX_FILES && !error && !conf.faults; i++)
+		error = read_file(&files, search_path[i], false);
+	if (files.count)
 		return error;
 	datr_log(DATR_LOG_GENERAL, "no dat.conf; using the default entries");
 	return datr_parse(&conf, DATR_DEFAULT_CONF, strlen(DATR_DEFAULT_CONF));
@@ -103,6 +179,7 @@ static void mark_spares(void)
 		if (datr_is_passed_over(entry)) {
 			datr_log(DATR_LOG_CONF, "%s: passed over, as %s", entry->info.ia_name,
 				 entry->use == DAT_EXT_ENTRY_KERNEL ? "a kernel entry" :
+				 entry->use == DAT_EXT_ENTRY_HIDDEN ? "an earlier file has it" :
 								      "nondefault");
 			continue;
 		}
@@ -116,24 +193,50 @@ static void mark_spares(void)
 	}
 }
 
+static bool is_listed_verbs(const DAT_EXT_ENTRY *entry)
+{
+	return entry->use == DAT_EXT_ENTRY_LISTED && datr_is_verbs_library(entry->library);
+}
+
+/*
+ * The default file serves hosts with and without RDMA devices, and programs warn of each listed
+ * adapter that does not open. With nothing else to list, that warning is their explanation.
+ */
+static void unlist_verbs(void)
+{
+	bool has_verbs = false, has_other = false;
+	DAT_EXT_ENTRY *entry;
+
+	for (entry = conf.entries; entry; entry = entry->next) {
+		has_verbs |= is_listed_verbs(entry);
+		has_other |= entry->use == DAT_EXT_ENTRY_LISTED && !is_listed_verbs(entry);
+	}
+	if (!has_verbs || !has_other || datr_has_rdma_device())
+		return;
+	for (entry = conf.entries; entry; entry = entry->next) {
+		if (!is_listed_verbs(entry))
+			continue;
+		entry->use = DAT_EXT_ENTRY_UNLISTED;
+		datr_log(DATR_LOG_CONF, "%s: not listed, as this host has no RDMA device",
+			 entry->info.ia_name);
+	}
+}
+
 static int add_implicit(void)
 {
 	DAT_EXT_CONF implicit = { 0 };
 	int error = datr_parse(&implicit, implicit_conf, strlen(implicit_conf));
 
 	while (implicit.entries) {
-		DAT_EXT_ENTRY *entry = implicit.entries, **link = &conf.entries;
+		DAT_EXT_ENTRY *entry = implicit.entries;
 
 		implicit.entries = entry->next;
 		entry->next = NULL;
 		entry->use = DAT_EXT_ENTRY_IMPLICIT;
-		while (*link && (datr_is_passed_over(*link) ||
-				 strcmp((*link)->info.ia_name, entry->info.ia_name) != 0))
-			link = &(*link)->next;
-		if (*link)
+		if (datr_entry_named(entry->info.ia_name))
 			free(entry);
 		else
-			*link = entry;
+			append(entry);
 	}
 	return error;
 }
@@ -154,23 +257,47 @@ static void discard(void)
 	}
 }
 
+/* They are all of one file, the last that was read. */
+static void report_faults(void)
+{
+	static atomic_flag reported = ATOMIC_FLAG_INIT;
+
+	if (atomic_flag_test_and_set(&reported))
+		return;
+	for (const DAT_EXT_FAULT *fault = conf.faults; fault; fault = fault->next)
+		datr_log_fault(fault->path, fault->line, fault->cause);
+}
+
+void datr_report_faults_for(const char *name)
+{
+	const DAT_EXT_ENTRY *entry = conf.faults ? datr_entry_named(name) : NULL;
+
+	if (conf.faults && (!entry || !entry->path || entry->path == conf.faults->path))
+		report_faults();
+}
+
 /* All of them or none: a name whose entry was lost could open another adapter than was meant. */
 static DAT_RETURN read_entries(void)
 {
 	int error;
 
 	/* A thread of this process's parent may have been part of the way through. */
-	conf = (DAT_EXT_CONF){ 0 };
-	error = read_first_file();
+	memset(paths, 0, sizeof(paths));
+	conf = (DAT_EXT_CONF){ .paths = paths };
+	error = read_files();
 	if (!error) {
 		mark_spares();
+		unlist_verbs();
 		error = add_implicit();
 	}
-	if (!error)
-		return DAT_SUCCESS;
-	discard();
-	return datr_error(DAT_INSUFFICIENT_RESOURCES,
-			  error == ENOMEM ? DAT_RESOURCE_MEMORY : DAT_RESOURCE_DEVICE);
+	if (error) {
+		discard();
+		return datr_error(DAT_INSUFFICIENT_RESOURCES,
+				  error == ENOMEM ? DAT_RESOURCE_MEMORY : DAT_RESOURCE_DEVICE);
+	}
+	if (conf.faults && conf.faults->path == conf.path)
+		report_faults();
+	return DAT_SUCCESS;
 }
 
 DAT_RETURN dat_ext_conf(const DAT_EXT_CONF **found)
@@ -188,37 +315,4 @@ DAT_RETURN dat_ext_conf(const DAT_EXT_CONF **found)
 	done = !ret;
 	datr_unlock_loading();
 	return ret;
-}
-
-/* A short list is filled and succeeds: programs pass room for as many as they care to try. */
-DAT_RETURN dat_registry_list_providers(DAT_COUNT capacity, DAT_COUNT *count,
-				       DAT_PROVIDER_INFO **list)
-{
-	const DAT_EXT_ENTRY *entry;
-	const DAT_EXT_CONF *found;
-	DAT_COUNT filled = 0;
-	DAT_RETURN ret;
-
-	if (!count)
-		return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
-	*count = 0;
-	ret = dat_ext_conf(&found);
-	if (ret)
-		return ret;
-	for (entry = found->entries; entry; entry = entry->next)
-		*count += entry->use == DAT_EXT_ENTRY_LISTED;
-	if (capacity <= 0)
-		return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1);
-	if (!list)
-		return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
-
-	for (entry = found->entries; entry && filled < capacity; entry = entry->next) {
-		if (entry->use != DAT_EXT_ENTRY_LISTED)
-			continue;
-		if (!list[filled])
-			return datr_error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
-		*list[filled++] = entry->info;
-	}
-	*count = filled;
-	return DAT_SUCCESS;
 }

@@ -90,6 +90,18 @@ DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia, DAT_CLOSE_FLAGS flags)
 	return ret;
 }
 
+enum datr_presence datr_try_entry(const DAT_EXT_ENTRY *entry)
+{
+	DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
+	DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
+	struct opening opening = { { .open = open_ia }, 1, &async_evd, &ia };
+	enum datr_presence presence = datr_try_open(&opening.opener, &entry->info);
+
+	if (presence == DATR_OPENS)
+		dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG);
+	return presence;
+}
+
 /*
  * Only an open adapter can answer, so this opens one for the question. An adapter that exists but
  * will not open, perhaps the failed half of a pair, has no opinion.

@@ -1,12 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Brings a provider's library into the process. */
+#include <dirent.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "dat/registry.h"
 
-#define VERBS_LIBRARY "libdaplverbs.so.2"
+#define VERBS_STEM "libdaplverbs"
+#define VERBS_LIBRARY VERBS_STEM ".so.2"
+#define IN_ITS_PLACE "; in its place, "
 
 /* Sites' files name these, and our verbs provider takes the same parameters. */
 static const struct ofa_library {
@@ -19,32 +23,56 @@ static const struct ofa_library {
 	{ "libdaplomcm", true },
 };
 
-/* ".so", and any version. */
-static bool is_library_suffix(const char *text)
+/* In any directory, and with any version or none. */
+static bool has_stem(const char *path, const char *stem)
 {
-	if (strncmp(text, ".so", 3) != 0)
+	const char *name = basename(path), *version;
+	size_t length = strlen(stem);
+
+	if (strncmp(name, stem, length) != 0 || strncmp(name + length, ".so", 3) != 0)
 		return false;
-	text += 3;
-	return !*text || (*text == '.' && !text[strspn(text, ".0123456789")]);
+	version = name + length + 3;
+	return !*version || (*version == '.' && !version[strspn(version, ".0123456789")]);
 }
 
 static const struct ofa_library *find_ofa_library(const char *path)
 {
-	const char *name = basename(path);
-
-	for (size_t i = 0; i < sizeof(ofa_libraries) / sizeof(*ofa_libraries); i++) {
-		size_t length = strlen(ofa_libraries[i].stem);
-
-		if (!strncmp(name, ofa_libraries[i].stem, length) &&
-		    is_library_suffix(name + length))
+	for (size_t i = 0; i < sizeof(ofa_libraries) / sizeof(*ofa_libraries); i++)
+		if (has_stem(path, ofa_libraries[i].stem))
 			return &ofa_libraries[i];
-	}
 	return NULL;
 }
 
 bool datr_is_ofa_library(const char *path)
 {
 	return find_ofa_library(path);
+}
+
+bool datr_is_verbs_library(const char *path)
+{
+	return has_stem(path, VERBS_STEM);
+}
+
+/* Not sysfs: a container sees the host's devices there, and libibverbs passes over those. */
+bool datr_has_rdma_device(void)
+{
+	DIR *devices = opendir("/dev/infiniband");
+	const struct dirent *device;
+	bool found = false;
+
+	if (!devices)
+		return errno != ENOENT;
+	while (!found && (device = readdir(devices)))
+		found = !strncmp(device->d_name, "uverbs", strlen("uverbs"));
+	closedir(devices);
+	return found;
+}
+
+const char *datr_last_failure(const struct datr_text *failure)
+{
+	const char *last = strstr(failure->text, IN_ITS_PLACE);
+
+	return last ? last + strlen(IN_ITS_PLACE) : failure->text;
 }
 
 /* Providers call the registry without linking to it, but it may have been opened RTLD_LOCAL. */
@@ -89,7 +117,7 @@ static bool open_library(const char *path, struct datr_library *library, struct 
 		return true;
 	}
 	snprintf(failure->text + used, sizeof(failure->text) - used, "%s%s",
-		 used ? "; in its place, " : "", dlerror());
+		 used ? IN_ITS_PLACE : "", dlerror());
 	if (handle)
 		dlclose(handle);
 	return false;

@@ -6,12 +6,14 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <syslog.h>
 #include <unistd.h>
 
 #include "dat/registry.h"
 
 #define MESSAGE_MAX (PATH_MAX + 1024)
+#define CAUSE_HISTORY 16
 
 enum {
 	DEST_STDERR = 1,
@@ -83,6 +85,29 @@ void datr_log_fault(const char *path, unsigned int line, const char *cause)
 		snprintf(message, sizeof(message), "%s:%u: %s", path, line, cause);
 		emit(DATR_LOG_ERROR, "", message);
 	}
+}
+
+bool datr_is_first_with(const char *name, const char *cause)
+{
+	static struct {
+		char name[DAT_NAME_MAX_LENGTH];
+		struct datr_text cause;
+	} known[CAUSE_HISTORY];
+	static size_t count;
+	bool is_first;
+	size_t i = 0;
+
+	datr_lock();
+	while (i < count && strcmp(known[i].cause.text, cause) != 0)
+		i++;
+	is_first = i == count || !strcmp(known[i].name, name);
+	if (i == count && count < CAUSE_HISTORY) {
+		snprintf(known[i].name, sizeof(known[i].name), "%s", name);
+		snprintf(known[i].cause.text, sizeof(known[i].cause.text), "%s", cause);
+		count++;
+	}
+	datr_unlock();
+	return is_first;
 }
 
 struct datr_text datr_return_text(DAT_RETURN ret)

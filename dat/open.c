@@ -21,6 +21,20 @@ struct diversion {
 
 static struct diversion *diversions;
 
+static const char *fallback_name(void)
+{
+	const char *name = secure_getenv("DAT_FALLBACK");
+
+	return name && *name ? name : NULL;
+}
+
+const DAT_EXT_ENTRY *datr_fallback_entry(void)
+{
+	const char *name = fallback_name();
+
+	return name ? datr_entry_named(name) : NULL;
+}
+
 bool datr_make_request(DAT_PROVIDER_INFO *request, const char *name, DAT_UINT32 major,
 		       DAT_UINT32 minor, DAT_BOOLEAN thread_safe)
 {
@@ -43,12 +57,30 @@ static bool lacks_device(const struct datr_provider *provider, DAT_RETURN ret)
 		datr_is_ofa_library(provider->entry->library));
 }
 
+static bool needs_rdma(const DAT_EXT_ENTRY *entry)
+{
+	return entry &&
+	       (datr_is_ofa_library(entry->library) || datr_is_verbs_library(entry->library));
+}
+
+/*
+ * Stock files have dozens of entries for RDMA devices, and OFA's providers print a line for each.
+ * So on a host that has none, only the first of those providers gets to say so.
+ */
 static void open_provider(struct datr_opener *opener, struct datr_provider *provider,
 			  struct outcome *outcome)
 {
+	static _Atomic(const DAT_EXT_ENTRY *) first_absent;
+	const DAT_EXT_ENTRY *first = first_absent;
+	bool no_device = needs_rdma(provider->entry) && !datr_has_rdma_device();
+	bool skips = no_device && (opener->is_trial || (first && first != provider->entry));
+
 	outcome->failure.text[0] = '\0';
-	outcome->ret = opener->open(opener, provider);
+	outcome->ret = skips ? datr_error(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE) :
+			       opener->open(opener, provider);
 	outcome->absent = lacks_device(provider, outcome->ret);
+	if (no_device && !skips && outcome->absent)
+		first_absent = provider->entry;
 	if (outcome->ret)
 		datr_provider_put(provider);
 }
@@ -67,12 +99,38 @@ static void attempt(struct datr_opener *opener, const DAT_PROVIDER_INFO *request
 		 request->is_thread_safe ? "" : "non", datr_return_text(outcome->ret).text);
 }
 
+static void report_unknown(const char *name, const char *failure)
+{
+	datr_log(DATR_LOG_ERROR,
+		 "cannot open %s: %s; add the entry that `datinfo --generate %s` prints%s", name,
+		 failure, name, fallback_name() ? "" : ", or set DAT_FALLBACK=auto");
+}
+
+/* A library that is missing is so for every entry that names it, and is reported for the first. */
 static DAT_RETURN report(const DAT_PROVIDER_INFO *request, const struct outcome *outcome)
 {
-	if (outcome->failure.text[0])
+	DAT_RETURN_SUBTYPE subtype = DAT_GET_SUBTYPE(outcome->ret);
+
+	if (!outcome->failure.text[0])
+		return outcome->ret;
+	if (subtype == DAT_NAME_NOT_REGISTERED)
+		report_unknown(request->ia_name, outcome->failure.text);
+	else if (subtype != DAT_LIBRARY_NOT_LOADED ||
+		 datr_is_first_with(request->ia_name, datr_last_failure(&outcome->failure)))
 		datr_log(DATR_LOG_ERROR, "cannot open %s: %s", request->ia_name,
 			 outcome->failure.text);
 	return outcome->ret;
+}
+
+enum datr_presence datr_try_open(struct datr_opener *opener, const DAT_PROVIDER_INFO *request)
+{
+	struct outcome outcome;
+
+	opener->is_trial = true;
+	attempt(opener, request, &outcome);
+	if (!outcome.ret)
+		return DATR_OPENS;
+	return outcome.absent ? DATR_ABSENT : DATR_FAILS;
 }
 
 DAT_RETURN datr_open_exactly(struct datr_opener *opener, const DAT_PROVIDER_INFO *request)
@@ -118,9 +176,9 @@ static bool was_diverted(const DAT_PROVIDER_INFO *request, bool divert)
 /* Returns false if there is nothing else to try. */
 static bool find_fallback(const DAT_PROVIDER_INFO *request, DAT_PROVIDER_INFO *fallback)
 {
-	const char *name = secure_getenv("DAT_FALLBACK");
+	const char *name = fallback_name();
 
-	if (!name || !*name || !strcmp(name, request->ia_name))
+	if (!name || !strcmp(name, request->ia_name))
 		return false;
 	if (datr_make_request(fallback, name, request->dapl_version_major,
 			      request->dapl_version_minor, request->is_thread_safe))
@@ -133,12 +191,7 @@ static const DAT_EXT_ENTRY *entry_named(const char *name)
 {
 	const DAT_EXT_CONF *conf;
 
-	if (dat_ext_conf(&conf))
-		return NULL;
-	for (const DAT_EXT_ENTRY *entry = conf->entries; entry; entry = entry->next)
-		if (!datr_is_passed_over(entry) && !strcmp(entry->info.ia_name, name))
-			return entry;
-	return NULL;
+	return dat_ext_conf(&conf) ? NULL : datr_entry_named(name);
 }
 
 DAT_RETURN datr_open(struct datr_opener *opener, const DAT_PROVIDER_INFO *request)

@@ -280,6 +280,8 @@ static bool interpret(struct line *line, DAT_EXT_ENTRY **entry)
 		(*entry)->use = DAT_EXT_ENTRY_KERNEL;
 	else if (!is_default)
 		(*entry)->use = DAT_EXT_ENTRY_NONDEFAULT;
+	else if (line->num_fields > PLATFORM && !strcasecmp(line->field[PLATFORM], "unlisted"))
+		(*entry)->use = DAT_EXT_ENTRY_UNLISTED;
 	return true;
 }
 
@@ -318,12 +320,13 @@ int datr_add_fault(DAT_EXT_CONF *conf, unsigned int line, const char *cause)
 		return 0;
 	if (count == FAULT_LIMIT)
 		cause = "too many bad lines; this one and any later ones are not explained";
-	datr_log_fault(conf->path, line, cause);
 	size = strlen(cause) + 1;
 	*link = malloc(sizeof(**link) + size);
 	if (!*link)
 		return ENOMEM;
-	**link = (DAT_EXT_FAULT){ .line = line, .cause = memcpy(*link + 1, cause, size) };
+	**link = (DAT_EXT_FAULT){ .line = line,
+				  .cause = memcpy(*link + 1, cause, size),
+				  .path = conf->path };
 	return 0;
 }
 
@@ -351,6 +354,7 @@ int datr_parse(DAT_EXT_CONF *conf, const char *text, size_t size)
 		if (line.lacks_memory || (!good && datr_add_fault(conf, first, line.cause)))
 			return ENOMEM;
 		if (*tail) {
+			(*tail)->path = conf->path;
 			(*tail)->line = conf->path ? first : 0;
 			tail = &(*tail)->next;
 		}

@@ -237,16 +237,28 @@ static struct datr_provider *search_registered(struct search *search, enum fit w
 	return provider;
 }
 
+static void explain_name(const char *const *paths, struct datr_text *failure)
+{
+	snprintf(failure->text, sizeof(failure->text), "%s has no usable entry of that name",
+		 *paths);
+	while (*++paths) {
+		size_t used = strlen(failure->text);
+
+		snprintf(failure->text + used, sizeof(failure->text) - used, ", nor has %s",
+			 *paths);
+	}
+}
+
 /* Says why no entry fitted. */
 static void explain(const struct search *search)
 {
 	const DAT_PROVIDER_INFO *request = search->request, *nearest = &search->nearest;
-	const char *path = search->conf->path;
+	const char *const *paths = search->conf->paths;
 	char *text = search->failure->text;
 	size_t size = sizeof(search->failure->text);
 
-	if (search->best == WRONG_NAME && path)
-		snprintf(text, size, "%s has no usable entry of that name", path);
+	if (search->best == WRONG_NAME && *paths)
+		explain_name(paths, search->failure);
 	else if (search->best == WRONG_NAME)
 		snprintf(text, size, "there is no dat.conf, and no default entry has that name");
 	else if (search->best == WRONG_THREAD_SAFETY)
@@ -276,6 +288,7 @@ DAT_RETURN datr_provider_get(const DAT_PROVIDER_INFO *request, struct datr_provi
 	*provider = NULL;
 	if (ret)
 		return ret;
+	datr_report_faults_for(request->ia_name);
 	datr_lock_loading();
 	for (enum fit wanted = EXACT; wanted >= COMPATIBLE && !*provider; wanted--) {
 		*provider = search_entries(&search, wanted);

@@ -30,6 +30,8 @@ enum datr_log_type {
 void datr_log(enum datr_log_type type, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 void datr_log_fault(const char *path, unsigned int line, const char *cause);
+/* False if an adapter of another name has failed to open for that cause. */
+bool datr_is_first_with(const char *name, const char *cause);
 
 struct datr_text {
 	char text[1024];
@@ -51,15 +53,21 @@ void datr_unlock_loading(void);
 
 /* Gives `conf`, which has none yet, a text's entries and faults. ENOMEM: some are missing. */
 int datr_parse(DAT_EXT_CONF *conf, const char *text, size_t size);
-/* Reports a fault, and keeps it. Returns ENOMEM or 0. */
+/* Returns ENOMEM or 0. */
 int datr_add_fault(DAT_EXT_CONF *conf, unsigned int line, const char *cause);
 
 static inline bool datr_is_passed_over(const DAT_EXT_ENTRY *entry)
 {
-	return entry->use == DAT_EXT_ENTRY_NONDEFAULT || entry->use == DAT_EXT_ENTRY_KERNEL;
+	return entry->use == DAT_EXT_ENTRY_NONDEFAULT || entry->use == DAT_EXT_ENTRY_KERNEL ||
+	       entry->use == DAT_EXT_ENTRY_HIDDEN;
 }
 
 bool datr_same_info(const DAT_PROVIDER_INFO *a, const DAT_PROVIDER_INFO *b);
+/* These two follow a dat_ext_conf() that succeeded. */
+/* The first of that name that is not passed over, or NULL. */
+const DAT_EXT_ENTRY *datr_entry_named(const char *name);
+/* The faults of a later file are reported only when a name is looked up in that file. */
+void datr_report_faults_for(const char *name);
 
 /* load.c */
 
@@ -80,6 +88,11 @@ struct datr_library {
 /* Loads the entry's library, or our verbs provider in place of one of OFA's that cannot be used. */
 bool datr_load(const DAT_EXT_ENTRY *entry, struct datr_library *library, struct datr_text *failure);
 bool datr_is_ofa_library(const char *path);
+bool datr_is_verbs_library(const char *path);
+/* Whether libibverbs, which all of those use, could find one. */
+bool datr_has_rdma_device(void);
+/* Of a failure to load, the part that is about the last library tried. */
+const char *datr_last_failure(const struct datr_text *failure);
 
 /* provider.c */
 
@@ -99,6 +112,17 @@ DAT_RETURN datr_provider_get(const DAT_PROVIDER_INFO *request, struct datr_provi
 /* Likewise for one entry. It reports a failure itself. */
 DAT_RETURN datr_provider_get_entry(const DAT_EXT_ENTRY *entry, struct datr_provider **provider);
 void datr_provider_put(struct datr_provider *provider);
+
+/* ia.c */
+
+enum datr_presence {
+	DATR_ABSENT, /* DAT_FALLBACK would take its place */
+	DATR_FAILS,
+	DATR_OPENS,
+};
+
+/* Opens and closes the adapter that a program gets for a listed entry. */
+enum datr_presence datr_try_entry(const DAT_EXT_ENTRY *entry);
 
 /* handle.c */
 
@@ -145,6 +169,7 @@ struct datr_opener {
 	DAT_RETURN (*open)(struct datr_opener *opener, struct datr_provider *provider);
 	/* While DAT_FALLBACK is tried: the entry that was asked for, if there is one. */
 	const DAT_EXT_ENTRY *replaced;
+	bool is_trial; /* the program has not asked for this adapter */
 };
 
 /* Opens the adapter that serves `request`, or else that of DAT_FALLBACK. */
@@ -152,6 +177,10 @@ DAT_RETURN datr_open(struct datr_opener *opener, const DAT_PROVIDER_INFO *reques
 /* These two never substitute another. */
 DAT_RETURN datr_open_exactly(struct datr_opener *opener, const DAT_PROVIDER_INFO *request);
 DAT_RETURN datr_open_entry(struct datr_opener *opener, const DAT_EXT_ENTRY *entry);
+/* Nor does this, and it leaves a failure unreported. */
+enum datr_presence datr_try_open(struct datr_opener *opener, const DAT_PROVIDER_INFO *request);
+/* The entry that DAT_FALLBACK names, or NULL. It follows a dat_ext_conf() that succeeded. */
+const DAT_EXT_ENTRY *datr_fallback_entry(void);
 
 /* Returns false if `name` cannot be an adapter's. */
 bool datr_make_request(DAT_PROVIDER_INFO *request, const char *name, DAT_UINT32 major,

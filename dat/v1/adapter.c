@@ -2,6 +2,8 @@
 /* Listing, opening, querying and closing adapters. */
 #include <stdlib.h>
 
+#include <dat2/dat_anydapl.h>
+
 #include "dat/v1/layer.h"
 
 enum {
@@ -36,11 +38,11 @@ static struct entries *read_entries(void)
 	return entries;
 }
 
-static bool is_listed(const struct entries *entries, const char *name, DAT_UINT32 major)
+static bool has_entry(const DAT_EXT_CONF *conf, const char *name, DAT_UINT32 major)
 {
-	for (DAT_COUNT i = 0; name && i < entries->count; i++)
-		if (entries->info[i].dapl_version_major == major &&
-		    !strcmp(entries->info[i].ia_name, name))
+	for (const DAT_EXT_ENTRY *entry = conf->entries; entry; entry = entry->next)
+		if ((entry->use == DAT_EXT_ENTRY_LISTED || entry->use == DAT_EXT_ENTRY_UNLISTED) &&
+		    entry->info.dapl_version_major == major && !strcmp(entry->info.ia_name, name))
 			return true;
 	return false;
 }
@@ -109,14 +111,12 @@ DAT1_PUBLISH(registry_list_providers);
 static DAT1_RETURN open_entry(DAT_NAME_PTR name, DAT_COUNT qlen, DAT_EVD_HANDLE *async_evd,
 			      DAT_IA_HANDLE *ia, DAT_BOOLEAN thread_safe)
 {
-	struct entries *entries = read_entries();
 	DAT_RETURN ret = DAT_PROVIDER_NOT_FOUND;
+	const DAT_EXT_CONF *conf;
 
-	if (!entries)
-		return dat1_no_memory();
-	if (is_listed(entries, name, OLD_MAJOR) && is_listed(entries, name, DAT_VERSION_MAJOR))
+	if (name && !dat_ext_conf(&conf) && has_entry(conf, name, OLD_MAJOR) &&
+	    has_entry(conf, name, DAT_VERSION_MAJOR))
 		ret = dat2.ia_openv(name, qlen, async_evd, ia, OLD_MAJOR, 0, thread_safe);
-	free(entries);
 	if (DAT_GET_TYPE(ret) == DAT_PROVIDER_NOT_FOUND)
 		ret = dat2.ia_openv(name, qlen, async_evd, ia, DAT_VERSION_MAJOR, 0, thread_safe);
 	return dat1_old_result(ret);

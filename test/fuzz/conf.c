@@ -10,11 +10,6 @@ enum {
 	MAX_REWRITTEN = 7000
 };
 
-void datr_log_fault(const char *path, unsigned int line, const char *cause)
-{
-	REQUIRE(*path && line && *cause);
-}
-
 static DAT_EXT_CONF parse(const char *text, size_t size)
 {
 	DAT_EXT_CONF conf = { .path = "fuzzed" };
@@ -96,6 +91,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		DAT_EXT_FAULT *fault = conf.faults;
 
 		conf.faults = fault->next;
+		REQUIRE(fault->path == conf.path && fault->line && *fault->cause);
 		REQUIRE(!fault->next || fault->next->line > fault->line);
 		free(fault);
 	}

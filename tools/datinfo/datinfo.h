@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
 
 #include <json-c/json.h>
 
@@ -85,9 +86,17 @@ bool info_name_opens(json_object *report, const char *name);
 
 void info_print(json_object *report, bool details);
 
+/* propose.c */
+
+/* A line of dat.conf. One that is not `listed` opens by name only. */
+void info_put_entry(FILE *file, const char *name, const char *library, const char *parameters,
+		    bool listed);
+/* Has the registry read an entry for each adapter that this machine may have, fastest first. */
+const DAT_EXT_CONF *info_read_proposals(void);
+
 /* generate.c */
 
-/* Returns whether any entry opens. */
-bool info_generate(bool as_json, unsigned int seconds);
+/* Prints a file, or else an entry for each of `names`. Returns whether any adapter opens. */
+bool info_generate(char *const *names, bool as_json, unsigned int seconds);
 
 #endif

@@ -1,164 +1,137 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Writes a dat.conf for this machine. Each entry is read back and tried before it is printed. */
+/*
+ * Writes a dat.conf for this machine. Each entry is read back and tried before it is printed.
+ *
+ * Only the best is listed. Some programs spread their traffic over every adapter in the list, so a
+ * second would slow them down, and one that other hosts cannot reach would hang them.
+ */
 #include <err.h>
-#include <glob.h>
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <netdb.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "tools/common/output.h"
 #include "tools/datinfo/datinfo.h"
 
-#define DEVICES "/sys/class/infiniband/"
-#define PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.:"
+enum rank {
+	REACHES_PEERS,
+	OTHER_NETWORK, /* a tcp entry on another interface than the one that auto chooses */
+	HOST_ONLY,
+	DOES_NOT_OPEN,
+	NOT_INSTALLED,
+};
 
-static void put_quoted(FILE *file, const char *text)
+struct candidate {
+	const DAT_EXT_ENTRY *entry;
+	json_object *result;
+	enum rank rank;
+};
+
+static enum rank rank_of(const struct candidate *candidate, const char *usual_address)
 {
-	fputc('"', file);
-	for (; *text; text++)
-		fprintf(file, *text == '"' || *text == '\\' ? "\\%c" : "%c", *text);
-	fputc('"', file);
+	json_object *adapter = json_object_object_get(candidate->result, "adapter");
+
+	if (info_is(candidate->result, "status", INFO_NOT_LOADED))
+		return NOT_INSTALLED;
+	if (!info_is(candidate->result, "status", INFO_OPENS))
+		return DOES_NOT_OPEN;
+	if (info_is(adapter, "host_only", "true"))
+		return HOST_ONLY;
+	if (usual_address && !strcmp(candidate->entry->library, "libdapltcp.so.2") &&
+	    !info_is(adapter, "address", usual_address))
+		return OTHER_NETWORK;
+	return REACHES_PEERS;
 }
 
-/* All eight fields, and nonthreadsafe, so that other registries can use it too. */
-static void put_entry(FILE *file, const char *name, const char *library, const char *parameters)
+static int compare(const void *a, const void *b)
 {
-	if (name[strspn(name, PLAIN)])
-		put_quoted(file, name);
-	else
-		fputs(name, file);
-	fprintf(file, " u2.0 nonthreadsafe default %s anydapl.0.1 ", library);
-	put_quoted(file, parameters);
-	fputs(" \"\"\n", file);
+	const struct candidate *first = a, *second = b;
+
+	if (first->rank != second->rank)
+		return (int)first->rank - (int)second->rank;
+	return (int)first->entry->line - (int)second->entry->line;
 }
 
-static void propose_ports(FILE *file)
+/* Best first. The results are those of the entries, in their order. */
+static struct candidate *rank_all(const DAT_EXT_ENTRY *entry, json_object *results)
 {
-	glob_t ports;
+	size_t count = info_length(results);
+	struct candidate *candidates = calloc(count, sizeof(*candidates));
+	const char *usual_address = NULL;
 
-	if (glob(DEVICES "*/ports/*", 0, NULL, &ports))
-		return;
-	for (size_t i = 0; i < ports.gl_pathc; i++) {
-		const char *device = ports.gl_pathv[i] + strlen(DEVICES), *port = basename(device);
-		int length = (int)strcspn(device, "/");
-		char *name = info_format("verbs-%.*s-%s", length, device, port);
-		char *parameters = info_format("%.*s %s", length, device, port);
-
-		put_entry(file, name, "libdaplverbs.so.2", parameters);
-		free(parameters);
-		free(name);
-	}
-	globfree(&ports);
-}
-
-/* A link-local address would mean nothing to a peer. */
-static bool is_usable(const struct ifaddrs *entry)
-{
-	const struct sockaddr_in6 *in6 = (const struct sockaddr_in6 *)entry->ifa_addr;
-	const struct sockaddr_in *in = (const struct sockaddr_in *)entry->ifa_addr;
-
-	if (!entry->ifa_addr || !(entry->ifa_flags & IFF_UP))
-		return false;
-	if (entry->ifa_addr->sa_family == AF_INET)
-		return ntohl(in->sin_addr.s_addr) >> 16 != (169 << 8 | 254);
-	return entry->ifa_addr->sa_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&in6->sin6_addr);
-}
-
-static void propose_interface(FILE *file, const struct ifaddrs *entry)
-{
-	char *name = info_format("tcp-%s", entry->ifa_name), address[NI_MAXHOST];
-	const char *where = entry->ifa_name;
-
-	/* In field 7 such a name would be taken for a port or a parameter. */
-	if ((strchr(where, '=') || !where[strspn(where, "0123456789")]) &&
-	    !getnameinfo(entry->ifa_addr, sizeof(struct sockaddr_in6), address, sizeof(address),
-			 NULL, 0, NI_NUMERICHOST))
-		where = address;
-	put_entry(file, name, "libdapltcp.so.2", where);
-	free(name);
-}
-
-static void propose_interfaces(FILE *file)
-{
-	struct ifaddrs *list;
-
-	if (getifaddrs(&list))
-		err(EXIT_FAILURE, "cannot list the interfaces");
-	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
-		const struct ifaddrs *first = list;
-
-		if (!is_usable(entry))
-			continue;
-		while (first != entry &&
-		       (!is_usable(first) || strcmp(first->ifa_name, entry->ifa_name) != 0))
-			first = first->ifa_next;
-		if (first == entry)
-			propose_interface(file, entry);
-	}
-	freeifaddrs(list);
-}
-
-/* Best first, since programs take the first that opens. */
-static const DAT_EXT_CONF *read_proposals(void)
-{
-	FILE *file = fdopen(memfd_create("dat.conf", 0), "w");
-	const DAT_EXT_CONF *conf;
-	char *path;
-
-	if (!file)
-		err(EXIT_FAILURE, "cannot create a file in memory");
-	put_entry(file, "verbs", "libdaplverbs.so.2", "");
-	put_entry(file, "auto", "libdaplauto.so.2", "");
-	propose_ports(file);
-	put_entry(file, "shm", "libdaplshm.so.2", "");
-	propose_interfaces(file);
-	put_entry(file, "ofi", "libdaplofi.so.2", "");
-	if (fflush(file))
-		err(EXIT_FAILURE, "cannot write a file in memory");
-	path = info_format("/proc/self/fd/%d", fileno(file));
-	setenv("DAT_OVERRIDE", path, 1);
-	conf = info_read_conf();
-	if (conf->faults)
-		errx(EXIT_FAILURE, "%s: %s", path, conf->faults->cause);
-	free(path);
-	fclose(file);
-	return conf;
-}
-
-/* The findings have only valid UTF-8, so the line is made from the entry itself. */
-static void print_entry(const DAT_EXT_ENTRY *entry, json_object *result)
-{
-	if (info_is(result, "status", INFO_NOT_LOADED))
-		return;
-	if (!info_is(result, "status", INFO_OPENS)) {
-		info_line("# Left out: %s", info_get(result, "reason"));
-		fputs("# ", stdout);
-	}
-	put_entry(stdout, entry->info.ia_name, entry->library, entry->parameters);
-}
-
-bool info_generate(bool as_json, unsigned int seconds)
-{
-	const DAT_EXT_ENTRY *entry = read_proposals()->entries;
-	json_object *report = info_survey((char *const[]){ NULL }, false, seconds);
-	json_object *results = json_object_object_get(report, "entries");
-	bool any = false;
-
-	if (!as_json)
-		puts("# The adapters of this machine, best first. See dat.conf(5).");
-	for (size_t i = 0; i < info_length(results); i++, entry = entry->next) {
+	if (!candidates)
+		err(EXIT_FAILURE, NULL);
+	for (size_t i = 0; i < count; i++, entry = entry->next) {
 		json_object *result = json_object_array_get_idx(results, i);
 
-		any |= info_is(result, "status", INFO_OPENS);
-		if (!as_json)
-			print_entry(entry, result);
+		if (info_is(result, "name", "auto"))
+			usual_address =
+				info_get(json_object_object_get(result, "adapter"), "address");
+		candidates[i] = (struct candidate){ .entry = entry, .result = result };
+		candidates[i].rank = rank_of(&candidates[i], usual_address);
 	}
+	qsort(candidates, count, sizeof(*candidates), compare);
+	return candidates;
+}
+
+/* The findings have only valid UTF-8, so a line is made from the entry itself. */
+static void print_entry(const struct candidate *candidate, const char *name, bool listed)
+{
+	if (candidate->rank == NOT_INSTALLED)
+		return;
+	if (candidate->rank == DOES_NOT_OPEN) {
+		info_line("# Left out: %s", info_get(candidate->result, "reason"));
+		fputs("# ", stdout);
+	}
+	info_put_entry(stdout, name, candidate->entry->library, candidate->entry->parameters,
+		       listed);
+}
+
+static json_object *describe(const struct candidate *candidate, const char *name, bool listed)
+{
+	json_object *result = NULL;
+
+	if (json_object_deep_copy(candidate->result, &result, NULL))
+		errx(EXIT_FAILURE, "out of memory");
+	info_set(result, "name", name);
+	info_set(result, "file", NULL);
+	info_set(result, "line", NULL);
+	info_set_flag(result, "listed", listed);
+	return result;
+}
+
+/* As text, unless there is an array to add it to. */
+static void put(json_object *array, const struct candidate *candidate, const char *name,
+		bool is_first)
+{
+	bool listed = is_first && candidate->rank < DOES_NOT_OPEN;
+
+	if (array)
+		json_object_array_add(array, describe(candidate, name, listed));
+	else
+		print_entry(candidate, name, listed);
+}
+
+bool info_generate(char *const *names, bool as_json, unsigned int seconds)
+{
+	const DAT_EXT_ENTRY *entries = info_read_proposals()->entries;
+	json_object *report = info_survey((char *const[]){ NULL }, false, seconds);
+	json_object *results = json_object_get(json_object_object_get(report, "entries"));
+	json_object *array = as_json ? info_add_array(report, "entries") : NULL;
+	struct candidate *candidates = rank_all(entries, results);
+	bool any = candidates->rank < DOES_NOT_OPEN;
+
+	if (!as_json && !*names)
+		puts("# The adapters of this machine, best first. See dat.conf(5).\n"
+		     "# Programs that walk the list get the first; the others open by name.");
+	for (size_t i = 0; !*names && i < info_length(results); i++)
+		put(array, &candidates[i], candidates[i].entry->info.ia_name, !i);
+	for (size_t i = 0; any && names[i]; i++)
+		put(array, candidates, names[i], !i);
 	info_set(report, "file", NULL);
+	info_add_array(report, "files");
 	if (as_json)
 		tool_json_print(report);
+	free(candidates);
+	json_object_put(results);
 	json_object_put(report);
 	if (!any)
 		warnx("no provider opens on this machine");

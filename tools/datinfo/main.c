@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* datinfo's command line, and its exit status. */
+#include <ctype.h>
 #include <err.h>
 #include <getopt.h>
 #include <locale.h>
@@ -25,14 +26,15 @@ struct options {
 static const char usage[] =
 	"usage: datinfo [-jv] [-t SECONDS] [ADAPTER...]\n"
 	"       datinfo [-jsv] [-t SECONDS] --check FILE\n"
-	"       datinfo [-j] [-t SECONDS] --generate\n"
+	"       datinfo [-j] [-t SECONDS] --generate [NAME...]\n"
 	"\n"
 	"Shows which dat.conf is in use, and whether each of its adapters opens.\n"
 	"Given names, it shows those adapters' limits, attributes and parameters.\n"
 	"\n"
 	"  -c, --check FILE       fail if FILE has a bad line or a broken entry, or none that opens\n"
 	"  -s, --strict           fail also if an entry has no device here, or is never used\n"
-	"  -g, --generate         print a dat.conf for this machine's devices and interfaces\n"
+	"  -g, --generate         print a dat.conf for this machine's devices and interfaces,\n"
+	"                         or entries that give its best adapter these names\n"
 	"  -j, --json             print everything, as JSON\n"
 	"  -v, --verbose          show limits, attributes and parameters of every adapter\n"
 	"  -t, --timeout SECONDS  how long one adapter may take (default 10)\n"
@@ -83,6 +85,15 @@ static void take_option(struct options *options, int option)
 	}
 }
 
+static void check_name(const char *name)
+{
+	if (!*name || strlen(name) >= DAT_NAME_MAX_LENGTH)
+		errx(EXIT_USAGE, "an adapter's name has 1 to %d bytes", DAT_NAME_MAX_LENGTH - 1);
+	for (const char *c = name; *c; c++)
+		if (iscntrl((unsigned char)*c))
+			errx(EXIT_USAGE, "an adapter's name holds no control character");
+}
+
 static struct options parse_options(int argc, char **argv)
 {
 	static const struct option known[] = {
@@ -102,8 +113,10 @@ static struct options parse_options(int argc, char **argv)
 	while ((option = getopt_long(argc, argv, "c:ghjst:vV", known, NULL)) != -1)
 		take_option(&options, option);
 	options.names = argv + optind;
-	if (!!options.check + options.generate + !!*options.names > 1)
-		errx(EXIT_USAGE, "give only one of --check, --generate and names of adapters");
+	if (options.check && (options.generate || *options.names))
+		errx(EXIT_USAGE, "--check takes neither --generate nor names of adapters");
+	for (char *const *name = options.names; options.generate && *name; name++)
+		check_name(*name);
 	if (options.strict && !options.check)
 		errx(EXIT_USAGE, "--strict needs --check");
 	return options;
@@ -157,8 +170,8 @@ static bool show(const struct options *options)
 		if (has_entry(*name))
 			warnx("%s does not open", *name);
 		else
-			warnx("no entry is named %s; add one to dat.conf, or set DAT_FALLBACK=auto",
-			      *name);
+			warnx("no entry is named %s; add the one that `datinfo --generate %s` prints, or set DAT_FALLBACK=auto",
+			      *name, *name);
 	}
 	json_object_put(report);
 	return good;
@@ -172,7 +185,7 @@ int main(int argc, char **argv)
 	/* That is what dat.conf and JSON are in, whatever the user's locale. */
 	setlocale(LC_CTYPE, "C.UTF-8");
 	if (options.generate)
-		good = info_generate(options.json, options.timeout);
+		good = info_generate(options.names, options.json, options.timeout);
 	else
 		good = options.check ? check(&options) : show(&options);
 	if (fflush(stdout) || ferror(stdout))

@@ -185,6 +185,10 @@ void info_probe(json_object *result, const DAT_EXT_ENTRY *entry, unsigned int se
 	else if (entry->use == DAT_EXT_ENTRY_KERNEL)
 		conclude(result, INFO_PASSED_OVER, info_format("it is for the kernel"),
 			 "start field 2 with u, if programs are to open it");
+	else if (entry->use == DAT_EXT_ENTRY_HIDDEN)
+		conclude(result, INFO_PASSED_OVER,
+			 info_format("an earlier file has an entry of that name"),
+			 "change or remove that one, or name this file in DAT_OVERRIDE");
 	else
 		run(result, entry, seconds);
 }

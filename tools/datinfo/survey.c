@@ -25,6 +25,7 @@ static json_object *describe_fault(const DAT_EXT_FAULT *fault)
 {
 	json_object *object = json_object_new_object();
 
+	info_set(object, "file", fault->path);
 	set_line(object, "line", fault->line);
 	info_set(object, "cause", fault->cause);
 	return object;
@@ -37,7 +38,9 @@ static json_object *describe_entry(const DAT_EXT_ENTRY *entry)
 				entry->info.dapl_version_major, entry->info.dapl_version_minor);
 
 	info_set(object, "name", entry->info.ia_name);
+	info_set(object, "file", entry->path);
 	set_line(object, "line", entry->line);
+	info_set_flag(object, "listed", entry->use == DAT_EXT_ENTRY_LISTED);
 	info_set_flag(object, "implicit", entry->use == DAT_EXT_ENTRY_IMPLICIT);
 	info_set(object, "api", api);
 	info_set_flag(object, "thread_safe", entry->info.is_thread_safe);
@@ -94,11 +97,14 @@ static void add_overrides(json_object *overrides)
 
 json_object *info_survey(char *const *names, bool with_implicit, unsigned int seconds)
 {
-	json_object *report = json_object_new_object(), *faults, *entries;
+	json_object *report = json_object_new_object(), *files, *faults, *entries;
 	const DAT_EXT_CONF *conf = info_read_conf();
 	const char *fallback = getenv("DAT_FALLBACK");
 
 	info_set(report, "file", conf->path);
+	files = info_add_array(report, "files");
+	for (const char *const *path = conf->paths; *path; path++)
+		json_object_array_add(files, info_string(*path));
 	info_set(report, "fallback", fallback && *fallback ? fallback : NULL);
 	add_overrides(info_add_object(report, "environment"));
 	faults = info_add_array(report, "faults");

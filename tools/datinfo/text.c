@@ -97,12 +97,14 @@ static void print_entry(json_object *entry, bool details)
 
 	putchar('\n');
 	info_line("%s: %s", info_get(entry, "name"), info_get(entry, "status"));
-	info_line("    entry    %s%s: %s %sthreadsafe %s \"%s\"", line ? "line " : "",
-		  or_else(line, "built in"), info_get(entry, "api"),
-		  info_is(entry, "thread_safe", "true") ? "" : "non", info_get(entry, "library"),
-		  info_get(entry, "parameters"));
+	info_line("    entry    %s%s%s: %s %sthreadsafe %s \"%s\"",
+		  or_else(info_get(entry, "file"), "built in"), line ? ":" : "", or_else(line, ""),
+		  info_get(entry, "api"), info_is(entry, "thread_safe", "true") ? "" : "non",
+		  info_get(entry, "library"), info_get(entry, "parameters"));
 	if (adapter)
 		print_summary(adapter);
+	if (adapter && line && info_is(entry, "listed", "false") && !info_get(entry, "hidden_by"))
+		info_line("    note     it opens by name, and is not in the list of adapters");
 	print_if("why", entry, "reason");
 	print_if("change", entry, "advice");
 	if (info_get(entry, "hidden_by"))
@@ -121,8 +123,8 @@ static void print_faults(json_object *report)
 		json_object *fault = json_object_array_get_idx(faults, i);
 		const char *line = info_get(fault, "line");
 
-		info_line("%s%s%s: %s", info_get(report, "file"), line ? ":" : "",
-			  or_else(line, ""), info_get(fault, "cause"));
+		info_line("%s%s%s: %s", info_get(fault, "file"), line ? ":" : "", or_else(line, ""),
+			  info_get(fault, "cause"));
 	}
 }
 
@@ -130,9 +132,13 @@ void info_print(json_object *report, bool details)
 {
 	json_object *single_copy = json_object_object_get(report, "single_copy");
 	json_object *entries = json_object_object_get(report, "entries");
+	json_object *files = json_object_object_get(report, "files");
 
 	info_line("dat.conf: %s",
 		  or_else(info_get(report, "file"), "none; using the default entries"));
+	for (size_t i = 1; i < info_length(files); i++)
+		info_line("then, for other names: %s",
+			  json_object_get_string(json_object_array_get_idx(files, i)));
 	print_faults(report);
 	if (info_get(report, "fallback"))
 		info_line("DAT_FALLBACK: %s", info_get(report, "fallback"));

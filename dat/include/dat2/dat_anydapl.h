@@ -146,7 +146,9 @@ typedef enum dat_ext_entry_use {
 	DAT_EXT_ENTRY_SPARE,	/* an earlier one has its name, version and thread safety */
 	DAT_EXT_ENTRY_IMPLICIT, /* built in: it opens by name, and is not listed */
 	DAT_EXT_ENTRY_NONDEFAULT,
-	DAT_EXT_ENTRY_KERNEL
+	DAT_EXT_ENTRY_KERNEL,
+	DAT_EXT_ENTRY_UNLISTED, /* it opens by name */
+	DAT_EXT_ENTRY_HIDDEN	/* an earlier file has its name */
 } DAT_EXT_ENTRY_USE;
 
 typedef struct dat_ext_entry {
@@ -157,18 +159,21 @@ typedef struct dat_ext_entry {
 	const char *library;
 	const char *provider_version;
 	const char *parameters;
+	const char *path; /* NULL if it comes from no file */
 } DAT_EXT_ENTRY;
 
 typedef struct dat_ext_fault {
 	struct dat_ext_fault *next;
 	DAT_UINT32 line; /* 0 for the file as a whole */
 	const char *cause;
+	const char *path;
 } DAT_EXT_FAULT;
 
 typedef struct dat_ext_conf {
-	const char *path; /* NULL if there is no file, and the entries are the default ones */
+	const char *path; /* the first file; NULL if there is none, and the default entries serve */
 	DAT_EXT_ENTRY *entries;
 	DAT_EXT_FAULT *faults;
+	const char *const *paths; /* every file, and then NULL */
 } DAT_EXT_CONF;
 
 /* One `key=value` that a provider takes. The caller owns this structure, but not its strings. */
