@@ -6,6 +6,7 @@
 
 #include "tools/common/names.h"
 #include "tools/dapltest/function.h"
+#include "tools/dapltest/ofa_lines.h"
 #include "tools/dapltest/report.h"
 
 const char *const dt_feature_names[DT_FEATURES] = { "hwconn", "endpoint", "pz",
@@ -98,6 +99,7 @@ static void run_case(const struct dt_options *options, unsigned int number)
 	repeat(&run, true);
 	while (started)
 		pthread_join(threads[--started], NULL);
+	dt_ofa_case(run.status.reason, run.skip);
 	dt_report(&(struct dt_result){ .name = name, .detail = run.what->claim, .skip = run.skip },
 		  &run.status);
 }

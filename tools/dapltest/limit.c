@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "tools/dapltest/limit.h"
+#include "tools/dapltest/ofa_lines.h"
 #include "tools/dapltest/report.h"
 #include "tools/dapltest/scope.h"
 
@@ -194,6 +195,8 @@ static void run_limit(const struct dt_options *options, enum dt_limit limit)
 		snprintf(detail, sizeof(detail), "ended by %s", strrchr(refusal.reason, ':') + 2);
 		result.detail = detail;
 	}
+	if (trial.made)
+		dt_ofa_limit(limit, result.figures[0].count, refusal.reason);
 	dt_report(&result, &trial.status);
 	dt_clear(&refusal);
 	free(trial.sets);

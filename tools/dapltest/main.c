@@ -5,6 +5,7 @@
 
 #include "tools/dapltest/function.h"
 #include "tools/dapltest/limit.h"
+#include "tools/dapltest/ofa_lines.h"
 #include "tools/dapltest/server.h"
 #include "tools/dapltest/session.h"
 
@@ -71,6 +72,7 @@ static void run_client(const struct dt_options *options)
 	if (options->local && !status.reason)
 		check_child(&status, tool_reap_server(options->timeout_ns));
 	dt_report(&result, &status);
+	dt_ofa_client_exits();
 }
 
 static void report_no_adapter(const struct dt_options *options)
@@ -79,6 +81,10 @@ static void report_no_adapter(const struct dt_options *options)
 
 	dt_record(&status, "no adapter in dat.conf opens; name one with -D, such as -D shm");
 	dt_report(&(struct dt_result){ .name = dt_test_names[options->plan.test] }, &status);
+	if (options->plan.test == DT_SERVER)
+		dt_ofa_server_exits("");
+	else if (options->plan.test != DT_LIMIT && options->plan.test != DT_FUNCTION)
+		dt_ofa_client_exits();
 }
 
 int main(int argc, char **argv)

@@ -210,7 +210,12 @@ static DAT_QOS parse_qos(const char *arg)
 	static const DAT_QOS values[] = { DAT_QOS_BEST_EFFORT, DAT_QOS_HIGH_THROUGHPUT,
 					  DAT_QOS_LOW_LATENCY, DAT_QOS_ECONOMY, DAT_QOS_PREMIUM };
 
-	return values[tool_parse_name("-R", arg, names, sizeof(names) / sizeof(names[0]))];
+	for (size_t i = 0; i < sizeof(names) / sizeof(names[0]); i++)
+		if (!strcmp(arg, names[i]))
+			return values[i];
+	/* As in OFA's dapltest, on which scripts have come to rely. */
+	warnx("-R: '%s' is not one of BE, HT, LL, EC, PM; using BE", arg);
+	return DAT_QOS_BEST_EFFORT;
 }
 
 static void set_format(struct dt_options *options, enum dt_format format)

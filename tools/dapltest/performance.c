@@ -1,6 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The performance test: the client times an RDMA operation, in a pipeline and then singly. */
-#include "tools/dapltest/session.h"
+#include "tools/dapltest/ofa_lines.h"
+
+enum {
+	/* Reading the clock costs as much as a small write. A prime, to keep out of step with
+	 * queues. */
+	SAMPLE_STEP = 61,
+};
 
 static uint64_t cpu_time(void)
 {
@@ -36,6 +42,16 @@ static bool await_arrival(struct dt_worker *worker)
 		reap(worker));
 }
 
+/* Adds the time since `*mark`, which it moves on. */
+static void add_sample(struct dt_sample *sample, uint32_t calls, uint64_t *mark)
+{
+	uint64_t now = tool_now();
+
+	sample->ns += now - *mark;
+	sample->calls += calls;
+	*mark = now;
+}
+
 static bool stream(struct dt_worker *worker)
 {
 	struct dt_session *session = worker->session;
@@ -43,12 +59,20 @@ static bool stream(struct dt_worker *worker)
 	uint32_t posted = 0;
 
 	for (uint32_t done = 0; done < session->plan.iterations; done++) {
+		bool timed = done % SAMPLE_STEP == 0;
+		uint64_t mark = timed ? tool_now() : 0;
+		uint32_t before = posted;
+
 		for (; posted < session->plan.iterations && posted - done < session->plan.pipeline;
 		     posted++)
 			if (!dt_post(session, worker->endpoints, 0))
 				return false;
+		if (timed)
+			add_sample(&session->timing.posts, posted - before, &mark);
 		if (!reap(worker))
 			return false;
+		if (timed)
+			add_sample(&session->timing.reaps, 1, &mark);
 		atomic_store_explicit(&worker->progress, done, memory_order_relaxed);
 	}
 	if (!await_arrival(worker))
@@ -103,4 +127,5 @@ void dt_performance_figures(const struct dt_session *session, struct dt_result *
 		      (double)timing->total_ns / plan->iterations / NS_PER_US);
 	dt_add_figure(result, "latency_min_us", (double)timing->min_ns / NS_PER_US);
 	dt_add_figure(result, "latency_max_us", (double)timing->max_ns / NS_PER_US);
+	dt_ofa_performance(session, result);
 }

@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "tools/common/clock.h"
@@ -29,6 +30,17 @@ void dt_add_count(struct dt_result *result, const char *key, uint64_t count)
 void dt_add_figure(struct dt_result *result, const char *key, double value)
 {
 	result->figures[result->num_figures++] = (struct dt_figure){ .key = key, .value = value };
+}
+
+double dt_figure(const struct dt_result *result, const char *key)
+{
+	for (unsigned int i = 0; i < result->num_figures; i++) {
+		const struct dt_figure *figure = &result->figures[i];
+
+		if (!strcmp(figure->key, key))
+			return figure->is_count ? (double)figure->count : figure->value;
+	}
+	abort();
 }
 
 void dt_progress(const char *label, uint64_t done, uint64_t total)
@@ -97,6 +109,20 @@ void dt_log(const char *format, ...)
 	va_end(args);
 	print_line(style == DT_JSON ? stderr : stdout, style == DT_TAP ? "# " : "", line);
 	free(line);
+	tool_flush();
+}
+
+void dt_print_text(const char *format, ...)
+{
+	va_list args;
+
+	if (style != DT_TEXT)
+		return;
+	erase_progress();
+	va_start(args, format);
+	vprintf(format, args);
+	va_end(args);
+	putchar('\n');
 	tool_flush();
 }
 

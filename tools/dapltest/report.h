@@ -27,12 +27,16 @@ struct dt_result {
 
 void dt_add_count(struct dt_result *result, const char *key, uint64_t count);
 void dt_add_figure(struct dt_result *result, const char *key, double value);
+/* One that was added by either of those. */
+double dt_figure(const struct dt_result *result, const char *key);
 
 void dt_report_begin(const struct dt_options *options);
 /* The result has failed if `status` has, which this clears. */
 void dt_report(const struct dt_result *result, struct dt_status *status);
 /* A line of the server's log. */
 __attribute__((format(printf, 1, 2))) void dt_log(const char *format, ...);
+/* A line beside the results, unless they are TAP or JSON. */
+__attribute__((format(printf, 1, 2))) void dt_print_text(const char *format, ...);
 /* Returns the exit status. */
 int dt_report_end(void);
 

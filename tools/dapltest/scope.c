@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Creates DAT objects, and remembers them so that they can be freed. */
+#include <err.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -50,6 +51,18 @@ bool dt_keep(struct dt_scope *scope, const char *call, DAT_RETURN ret, DAT_HANDL
 	return true;
 }
 
+static DAT_QOS choose_qos(const struct dt_options *options, DAT_QOS supported)
+{
+	static atomic_flag warned = ATOMIC_FLAG_INIT;
+
+	if (!(options->qos & ~supported))
+		return options->qos;
+	if (!atomic_flag_test_and_set(&warned))
+		warnx("adapter %s lacks the quality of service that -R asks for; using BE",
+		      options->adapter);
+	return DAT_QOS_BEST_EFFORT;
+}
+
 bool dt_open(struct dt_scope *scope, const struct dt_options *options, struct dt_adapter *adapter)
 {
 	DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
@@ -65,12 +78,7 @@ bool dt_open(struct dt_scope *scope, const struct dt_options *options, struct dt
 		     &adapter->attr, DAT_PROVIDER_FIELD_ALL, &provider))
 		return false;
 	adapter->needs_sync = provider.lmr_sync_req;
-	adapter->qos = options->qos;
-	if (options->qos & ~provider.dat_qos_supported)
-		return dt_fail(
-			scope->status,
-			"adapter %s lacks the quality of service that -R asks for; try -R BE",
-			options->adapter);
+	adapter->qos = choose_qos(options, provider.dat_qos_supported);
 	return true;
 }
 

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 
+#include "tools/dapltest/ofa_lines.h"
 #include "tools/dapltest/server.h"
 #include "tools/dapltest/session.h"
 
@@ -77,6 +78,8 @@ static void start_client(struct server *server, const struct dt_request *request
 	server->active++;
 	if (server->options->local)
 		server->service.quitting = true;
+	else
+		dt_ofa_ready(server->options->adapter);
 }
 
 static void admit(struct server *server, const struct dt_request *request,
@@ -123,6 +126,8 @@ static void retire(struct server *server, struct client *client)
 		       reason ? "failed: " : "passed", reason ? reason : "");
 	else if (reason)
 		warnx("server: %s", reason);
+	if (!server->options->local && !reason)
+		dt_ofa_served(client->test);
 	dt_clear(&client->status);
 	client->service = NULL;
 	server->active--;
@@ -195,6 +200,7 @@ void dt_run_server(const struct dt_options *options)
 	if (start_listening(&server)) {
 		dt_log("Service Point Ready - %s at %s, qualifier %" PRIu64, options->adapter,
 		       tool_host(server.adapter.attr.ia_address_ptr).text, options->qualifier);
+		dt_ofa_ready(options->adapter);
 		serve_clients(&server);
 		stop_listening(&server);
 		dt_add_count(&result, "clients_passed", server.passed);
@@ -203,6 +209,7 @@ void dt_run_server(const struct dt_options *options)
 	}
 	dt_close(&server.scope);
 	dt_report(&result, &server.status);
+	dt_ofa_server_exits(options->adapter);
 }
 
 int dt_run_local_server(const struct dt_options *options)

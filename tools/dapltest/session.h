@@ -30,7 +30,13 @@ struct dt_worker {
 	uint64_t finish_ns;
 };
 
+/* Of the calls that were timed. */
+struct dt_sample {
+	uint64_t ns, calls;
+};
+
 struct dt_timing {
+	struct dt_sample posts, reaps; /* in the stream */
 	uint64_t stream_ns, cpu_ns;
 	uint64_t total_ns, min_ns, max_ns; /* of single operations */
 };

@@ -6,7 +6,7 @@
  * an operation and the next, its sender waits for a message that the receiver sent after that
  * reposting. So no send ever finds its receive missing.
  */
-#include "tools/dapltest/session.h"
+#include "tools/dapltest/ofa_lines.h"
 
 /* Finds what a cookie names, which a faulty adapter could make anything. */
 static struct dt_endpoint *reap(struct dt_worker *worker, DAT_EVD_HANDLE evd, const char *what,
@@ -143,4 +143,5 @@ void dt_transaction_figures(const struct dt_session *session, struct dt_result *
 	dt_add_figure(result, "seconds", seconds);
 	dt_add_figure(result, "operations_per_s", (double)both.requests / seconds);
 	dt_add_figure(result, "MB_per_s", bytes / seconds / 1e6);
+	dt_ofa_transactions(result);
 }
