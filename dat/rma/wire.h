@@ -35,7 +35,7 @@ enum {
 
 /* A refusal carries one too. Every version starts with the first two members. */
 struct rma_hello {
-	char magic[4];
+	char magic[4] __attribute__((nonstring));
 	uint16_t version;
 	uint16_t flags;
 	uint64_t directory;

@@ -162,12 +162,12 @@ static void advance(struct fab_conn *conn)
 /* A connection that is stirred again meanwhile waits for the next call. */
 bool fab_settle(struct fab_device *dev)
 {
-	struct adapl_list end;
+	struct adapl_list *end = &dev->stirred_end;
 
 	if (adapl_list_empty(&dev->stirred))
 		return false;
-	adapl_list_add(&dev->stirred, &end);
-	while (dev->stirred.next != &end) {
+	adapl_list_add(&dev->stirred, end);
+	while (dev->stirred.next != end) {
 		struct fab_conn *conn =
 			adapl_container_of(dev->stirred.next, struct fab_conn, stirred_node);
 
@@ -177,7 +177,7 @@ bool fab_settle(struct fab_device *dev)
 		else
 			advance(conn);
 	}
-	adapl_list_del(&end);
+	adapl_list_del(end);
 	return true;
 }
 

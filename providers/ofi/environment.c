@@ -12,10 +12,10 @@ static struct setting {
 	char *replaced; /* the program's own entry, if it had one */
 } settings[] = {
 	/* libinfinipath would take over SIGSEGV, SIGINT, SIGTERM and others, and exit from them. */
-	{ .name = "IPATH_NO_BACKTRACE", .entry = (char[]){ "IPATH_NO_BACKTRACE=1" } },
+	{ "IPATH_NO_BACKTRACE", (char[]){ "IPATH_NO_BACKTRACE=1" }, NULL },
 	/* The cache patches the C library's memory calls, and keeps a closed region's key alive. */
-	{ .name = "FI_MR_CACHE_MAX_COUNT", .entry = (char[]){ "FI_MR_CACHE_MAX_COUNT=0" } },
-	{ .name = "FI_MR_CACHE_MONITOR", .entry = (char[]){ "FI_MR_CACHE_MONITOR=disabled" } },
+	{ "FI_MR_CACHE_MAX_COUNT", (char[]){ "FI_MR_CACHE_MAX_COUNT=0" }, NULL },
+	{ "FI_MR_CACHE_MONITOR", (char[]){ "FI_MR_CACHE_MONITOR=disabled" }, NULL },
 };
 
 enum {

@@ -68,6 +68,7 @@ struct fab_device {
 	struct adapl_keymap conns;   /* by id */
 	struct adapl_list pds, cqs, listeners;
 	struct adapl_list stirred, accepting; /* of struct fab_conn */
+	struct adapl_list stirred_end;	      /* in that list while fab_settle() runs */
 
 	struct adapl_watch watch; /* an epoll set of every queue's wait descriptor */
 	int wake_fd;

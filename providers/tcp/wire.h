@@ -17,7 +17,7 @@ typedef uint64_t __attribute__((aligned(1), may_alias)) tcp_be64;
 
 /* A Request or a Reply. The private data follows, and starts with the limits if it is enhanced. */
 struct TCP_WIRE mpa_header {
-	char key[16];
+	char key[16] __attribute__((nonstring));
 	uint8_t flags;
 	uint8_t revision;
 	tcp_be16 length;
