@@ -5,8 +5,10 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir) -I$(top_srcdir)/dat/include
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARN_CFLAGS)
 
-# $ORIGIN lets an installation find its own parts under any prefix.
-LIBRARY_LDFLAGS = -no-undefined -Wl,--enable-new-dtags -Wl,-rpath,'$$ORIGIN'
+# $ORIGIN lets an installation find its own parts under any prefix. The loader drops the slashes.
+# They are there because it reads up to 32 bytes after the $, which valgrind 3.19 would report.
+LIBRARY_LDFLAGS = -no-undefined -Wl,--enable-new-dtags \
+	-Wl,-rpath,'$$ORIGIN//////////////////////////'
 
 lib_LTLIBRARIES =
 noinst_LTLIBRARIES =

@@ -20,12 +20,13 @@ Source0:        %{name}-%{version}.tar.gz
 
 BuildRequires:  gcc
 BuildRequires:  make
-BuildRequires:  pkgconfig(json-c)
+BuildRequires:  pkgconfig(json-c) >= 0.13
 BuildRequires:  pkgconfig(libfabric) >= 1.17
-BuildRequires:  pkgconfig(libibverbs)
-BuildRequires:  pkgconfig(libisal)
-BuildRequires:  pkgconfig(openssl)
+BuildRequires:  pkgconfig(libibverbs) >= 1.11.32
+BuildRequires:  pkgconfig(libisal) >= 2.29
+BuildRequires:  pkgconfig(openssl) >= 1.1.1
 BuildRequires:  pkgconfig(librdmacm)
+BuildRequires:  pkgconfig(valgrind)
 Recommends:     %{name}-verbs
 Provides:       dapl = %{dapl_version}
 Obsoletes:      dapl < %{dapl_version}

@@ -31,8 +31,9 @@ static const struct {
 	[ADAPL_IA] = { sizeof(struct adapl_ia), DAT_HANDLE_TYPE_IA },
 };
 
+/* Linked by pointers to the objects' starts, so that valgrind takes none for lost. */
 static struct pool {
-	struct adapl_list objects;
+	struct adapl_object *oldest, *newest;
 	size_t count;
 } pools[ADAPL_KINDS];
 
@@ -58,8 +59,8 @@ void *adapl_object_alloc(enum adapl_kind kind)
 
 	adapl_pools_lock();
 	if (pool->count > QUARANTINE) {
-		obj = adapl_container_of(pool->objects.next, struct adapl_object, node);
-		adapl_list_del(&obj->node);
+		obj = pool->oldest;
+		pool->oldest = obj->next;
 		pool->count--;
 	}
 	adapl_pools_unlock();
@@ -91,9 +92,11 @@ void adapl_object_recycle(struct adapl_object *obj, enum adapl_kind kind)
 	struct pool *pool = &pools[kind];
 
 	adapl_pools_lock();
-	if (!pool->count++)
-		adapl_list_init(&pool->objects);
-	adapl_list_add(&pool->objects, &obj->node);
+	if (pool->count++)
+		pool->newest->next = obj;
+	else
+		pool->oldest = obj;
+	pool->newest = obj;
 	adapl_pools_unlock();
 }
 

@@ -35,7 +35,10 @@ struct adapl_object {
 	struct adapl_ia *_Atomic ia;
 	_Atomic enum adapl_kind kind;
 	DAT_CONTEXT context;
-	struct adapl_list node; /* among its adapter's objects, or in its pool */
+	union {
+		struct adapl_list node;	   /* among its adapter's objects */
+		struct adapl_object *next; /* in its pool */
+	};
 };
 
 /* Zeroed memory that is no valid handle until it is added. */

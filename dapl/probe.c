@@ -11,14 +11,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#if __has_include(<valgrind/valgrind.h>)
-#include <valgrind/valgrind.h>
-#else
-#define VALGRIND_DISABLE_ERROR_REPORTING
-#define VALGRIND_ENABLE_ERROR_REPORTING
-#endif
-
 #include "dapl/access.h"
+#include "dapl/valgrind.h"
 
 enum page_state {
 	UNKNOWN,

@@ -57,13 +57,13 @@ static int open_device(struct adapl_ia *ia, const struct adapl_config *config,
 		return ENOMEM;
 	shm_config.where = config->netdev;
 	shm_config.value[SHM_PARAM_USERS] = "same";
+	adapter->shm.has_fallback = true;
 	err = shm_device_init(&adapter->shm, ia, &shm_config);
 	if (err)
 		goto free_adapter;
 	err = tcp_device_init(&adapter->tcp, &adapter->shm.soft, adapter->shm.wildcard, false,
 			      config->value + FIRST_TCP_PARAM);
 	if (!err) {
-		adapter->shm.has_fallback = true;
 		*out = &adapter->shm.soft.dev;
 		return 0;
 	}
@@ -98,7 +98,7 @@ static int listen_at(struct adapl_device *dev, const union adapl_addr *addr, DAT
 	if (!listener)
 		return ENOMEM;
 	/* A client that shm has refused does not try tcp, but one that finds no listener does. */
-	err = shm_can_verify_peers(shm_device_of(dev)) ?
+	err = shm_is_shared(shm_device_of(dev)) && shm_can_verify_peers(shm_device_of(dev)) ?
 		      shm_listen(dev, addr, qual, &listener->shm) :
 		      0;
 	if (err)
@@ -133,7 +133,7 @@ static int connect_to(struct adapl_qp *qp, const union adapl_addr *addr, DAT_CON
 {
 	struct adapter *adapter = adapter_of(qp->pd->dev);
 
-	if (*adapter->shm.dir || shm_is_local(addr)) {
+	if (shm_is_shared(&adapter->shm) && (*adapter->shm.dir || shm_is_local(addr))) {
 		int err = shm_connect(qp, addr, qual, data, conn);
 
 		if (err != ECONNREFUSED && err != ECONNABORTED && err != EHOSTUNREACH)

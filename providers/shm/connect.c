@@ -48,7 +48,7 @@ static int request(struct shm_conn *conn, struct adapl_private_data data)
 	if (!conn->datagram) {
 		fd = shm_create_file("anydapl-connection", SHM_SEGMENT_SIZE, &segment);
 		if (fd < 0)
-			return -fd;
+			return shm_falls_back(shm_dev(conn), -fd) ? ECONNABORTED : -fd;
 		shm_conn_map(conn, segment, 0);
 	}
 	err = shm_greet(conn, SHM_REQUEST, fd, data);

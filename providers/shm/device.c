@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "dapl/valgrind.h"
 #include "providers/shm/proc.h"
 #include "providers/shm/ring.h"
 #include "providers/soft/user.h"
@@ -51,7 +52,9 @@ static void configure(struct shm_device *dev, const struct adapl_config *config)
 
 	dev->dir = config->value[SHM_PARAM_DIR];
 	dev->any_user = is_set(config, SHM_PARAM_USERS, "any");
-	dev->single_copy = is_set(config, SHM_PARAM_SINGLE_COPY, "on") && dev->has_proc;
+	/* Valgrind would take what another process has written for uninitialised. */
+	dev->single_copy = is_set(config, SHM_PARAM_SINGLE_COPY, "on") && dev->has_proc &&
+			   !RUNNING_ON_VALGRIND;
 	/* It fails only where there is no Yama to loosen. */
 	if (is_set(config, SHM_PARAM_PTRACER, "any"))
 		prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
@@ -67,24 +70,62 @@ static void configure(struct shm_device *dev, const struct adapl_config *config)
 	base->num_attrs = 2;
 }
 
-static int create_board(struct shm_device *dev, struct adapl_ia *ia)
+static const char *explain_file_error(int err)
+{
+	return err == EFBIG ? "the limit on file sizes (ulimit -f) is too low" : strerror(err);
+}
+
+bool shm_falls_back(struct shm_device *dev, int err)
+{
+	if (!dev->has_fallback || (err != EFBIG && err != EPERM && err != EACCES && err != ENOSYS))
+		return false;
+	adapl_log(dev->soft.dev.ia, dev->warned_of_files ? ADAPL_LOG_CM : ADAPL_LOG_WARN,
+		  "using tcp in place of shared memory: cannot make a memfd: %s",
+		  explain_file_error(err));
+	dev->warned_of_files = true;
+	return true;
+}
+
+/* With no file, the board still holds the keys and the waiter's futex for the other link. */
+static int map_board(struct shm_device *dev)
 {
 	void *board;
+	int fd = shm_create_file("anydapl-adapter", SHM_BOARD_SIZE, &board);
+
+	if (fd < 0 && !shm_falls_back(dev, -fd)) {
+		adapl_log(dev->soft.dev.ia, ADAPL_LOG_ERROR, "no shared memory for the adapter: %s",
+			  explain_file_error(-fd));
+		return -fd;
+	}
+	if (fd < 0)
+		board = mmap(NULL, SHM_BOARD_SIZE, PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (board == MAP_FAILED)
+		return errno;
+	dev->board = board;
+	dev->board_fd = fd < 0 ? -1 : fd;
+	dev->board_size = SHM_BOARD_SIZE;
+	return 0;
+}
+
+static void unmap_board(struct shm_device *dev)
+{
+	munmap(dev->board, SHM_BOARD_SIZE);
+	if (shm_is_shared(dev))
+		close(dev->board_fd);
+}
+
+static int create_board(struct shm_device *dev, struct adapl_ia *ia)
+{
 	int err;
 
-	dev->board_fd = shm_create_file("anydapl-adapter", SHM_BOARD_SIZE, &board);
-	if (dev->board_fd < 0) {
-		adapl_log(ia, ADAPL_LOG_ERROR, "no shared memory for the adapter: %s",
-			  strerror(-dev->board_fd));
-		return -dev->board_fd;
-	}
-	dev->board = board;
-	dev->board_size = SHM_BOARD_SIZE;
+	dev->soft.dev.ia = ia;
+	err = map_board(dev);
+	if (err)
+		return err;
 	err = soft_device_init(&dev->soft, ia, dev->board->keys);
-	if (err) {
-		munmap(board, SHM_BOARD_SIZE);
-		close(dev->board_fd);
-	}
+	if (err)
+		unmap_board(dev);
 	return err;
 }
 
@@ -137,7 +178,6 @@ void shm_device_destroy(struct shm_device *dev)
 	adapl_timer_stop(&dev->sweep);
 	shm_proc_destroy(dev);
 	soft_device_destroy(&dev->soft);
-	munmap(dev->board, SHM_BOARD_SIZE);
-	close(dev->board_fd);
+	unmap_board(dev);
 	free(dev->conns);
 }

@@ -92,8 +92,8 @@ int shm_alloc_mem(struct adapl_device *base, size_t length, void **addr)
 	struct shm_device *dev = shm_device_of(base);
 	struct extent *extent;
 
-	if (length > SHM_MAX_FILE_SIZE - dev->board_size || !could_exist(length) ||
-	    grow(dev->board_fd, dev->board_size + length))
+	if (!shm_is_shared(dev) || length > SHM_MAX_FILE_SIZE - dev->board_size ||
+	    !could_exist(length) || grow(dev->board_fd, dev->board_size + length))
 		return ENOMEM;
 	/* Even after a failure: the file cannot shrink. */
 	dev->board_size += length;

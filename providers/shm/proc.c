@@ -48,7 +48,7 @@ int shm_proc_init(struct shm_device *dev)
 			strtol(link, NULL, 10) == dev->pid;
 	dev->pid_namespace = dev->has_proc ? pid_namespace_of(dev->pid) : 0;
 	dev->spare_fd = open_spare(dev);
-	return dev->spare_fd < 0 ? errno : 0;
+	return dev->spare_fd < 0 && shm_is_shared(dev) ? errno : 0;
 }
 
 void shm_proc_destroy(struct shm_device *dev)

@@ -39,7 +39,7 @@ struct shm_device {
 
 	struct shm_conn **conns; /* by index */
 	uint32_t conns_size, lowest_free;
-	int board_fd;
+	int board_fd; /* -1 if none could be made, and the other link serves everybody */
 	uint64_t board_size;
 	struct adapl_spans extents;
 	struct adapl_list peers;
@@ -58,7 +58,7 @@ struct shm_device {
 	bool barrier;		/* membarrier() works */
 	bool single_copy, any_user, wildcard;
 	bool has_fallback; /* another link serves those whom this one turns away */
-	bool warned_of_uid;
+	bool warned_of_uid, warned_of_files;
 	const char *dir;
 	DAT_NAMED_ATTR attrs[2];
 };
@@ -257,6 +257,13 @@ int shm_device_init(struct shm_device *dev, struct adapl_ia *ia, const struct ad
 void shm_device_destroy(struct shm_device *dev);
 /* Whether a peer of our user can be told from others. If not, it warns once. */
 bool shm_can_verify_peers(struct shm_device *dev);
+/* Whether the other link takes over after this error of shm_create_file(). If so, it warns once. */
+bool shm_falls_back(struct shm_device *dev, int err);
+
+static inline bool shm_is_shared(const struct shm_device *dev)
+{
+	return dev->board_fd >= 0;
+}
 
 /* name.c */
 struct shm_name {

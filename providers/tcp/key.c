@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -174,8 +175,14 @@ static void make_directories(char *path)
 static int write_random(struct tcp_key *key, int fd)
 {
 	char text[KEY_DIGITS + 1];
+	struct rlimit limit;
 	int err = 0;
 
+	/* write() would raise a signal that ends the process. */
+	if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < sizeof(text)) {
+		errno = EFBIG;
+		return refuse_call(key, "write");
+	}
 	if (RAND_priv_bytes(key->bytes, sizeof(key->bytes)) != 1)
 		return refuse(key, EIO, "OpenSSL has no random bytes for a key");
 	to_hex(text, key->bytes, sizeof(key->bytes));

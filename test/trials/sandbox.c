@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -152,7 +153,24 @@ static void confine_fully(bool active)
 	refuse_attach();
 }
 
-static const struct {
+static void refuse_memfd(bool active)
+{
+	refuse_call(SYS_memfd_create, active ? EPERM : ENOSYS);
+}
+
+static void refuse_memfd_to_the_active(bool active)
+{
+	if (active)
+		refuse_memfd(active);
+}
+
+static void refuse_memfd_to_the_passive(bool active)
+{
+	if (!active)
+		refuse_memfd(active);
+}
+
+static const struct sandbox {
 	const char *name;
 	void (*enter)(bool active);
 } sandboxes[] = {
@@ -169,6 +187,13 @@ static const struct {
 	{ "everything", confine_fully },
 };
 
+/* shm cannot open in these, so they are not listed. */
+static const struct sandbox auto_sandboxes[] = {
+	{ "no-memfd", refuse_memfd },
+	{ "no-memfd-active", refuse_memfd_to_the_active },
+	{ "no-memfd-passive", refuse_memfd_to_the_passive },
+};
+
 /* With none named, it lists them. */
 __attribute__((constructor)) static void choose_sandbox(void)
 {
@@ -182,6 +207,9 @@ __attribute__((constructor)) static void choose_sandbox(void)
 	}
 	if (!name)
 		exit(EXIT_SUCCESS);
+	for (size_t i = 0; i < COUNT(auto_sandboxes); i++)
+		if (!strcmp(name, auto_sandboxes[i].name))
+			prepare_process = auto_sandboxes[i].enter;
 	if (!prepare_process)
 		errx(2, "no sandbox is called '%s'; without TRIAL_SANDBOX they are listed", name);
 }

@@ -26,22 +26,12 @@ void info_publish(json_object *findings)
 	snprintf(shared_findings, FINDINGS_SIZE, "%s", json_object_to_json_string(findings));
 }
 
-/* Writes past its end fail, so that a child which never stops printing costs nothing. */
-static int create_output(void)
-{
-	int fd = memfd_create("datinfo-output", MFD_ALLOW_SEALING);
-
-	if (fd < 0 || ftruncate(fd, OUTPUT_SIZE) || fcntl(fd, F_ADD_SEALS, F_SEAL_GROW))
-		err(EXIT_FAILURE, "cannot create a file in memory");
-	return fd;
-}
-
 static json_object *read_lines(int fd)
 {
 	json_object *lines = json_object_new_array();
 	char text[OUTPUT_SIZE + 1] = "", *rest;
 
-	if (pread(fd, text, OUTPUT_SIZE, 0) < 0)
+	if (read(fd, text, OUTPUT_SIZE) < 0 && errno != EAGAIN)
 		err(EXIT_FAILURE, "cannot read a child's output");
 	for (char *line = strtok_r(text, "\r\n", &rest); line; line = strtok_r(NULL, "\r\n", &rest))
 		json_object_array_add(lines, info_string(line + strspn(line, " \t")));
@@ -72,10 +62,13 @@ struct info_child info_run(void (*job)(const void *argument), const void *argume
 			   unsigned int seconds)
 {
 	struct info_child child = { 0 };
-	int output = create_output();
+	int output[2];
 	sigset_t sigchld, before;
 	pid_t pid;
 
+	/* Writes fail once it is full, so that a child which never stops printing costs nothing. */
+	if (pipe2(output, O_NONBLOCK))
+		err(EXIT_FAILURE, "cannot create a pipe");
 	shared_findings = mmap(NULL, FINDINGS_SIZE, PROT_READ | PROT_WRITE,
 			       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (shared_findings == MAP_FAILED)
@@ -91,7 +84,7 @@ struct info_child info_run(void (*job)(const void *argument), const void *argume
 		err(EXIT_FAILURE, "cannot start a process");
 	if (!pid) {
 		sigprocmask(SIG_SETMASK, &before, NULL);
-		become_child(output);
+		become_child(output[1]);
 		job(argument);
 		_exit(EXIT_SUCCESS);
 	}
@@ -107,8 +100,9 @@ struct info_child info_run(void (*job)(const void *argument), const void *argume
 	child.findings = json_tokener_parse(shared_findings);
 	if (!child.findings)
 		child.findings = json_object_new_object();
-	child.messages = read_lines(output);
+	child.messages = read_lines(output[0]);
 	munmap(shared_findings, FINDINGS_SIZE);
-	close(output);
+	close(output[0]);
+	close(output[1]);
 	return child;
 }

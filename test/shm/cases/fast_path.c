@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What must need no system call, and what cost.test counts the instructions of. */
+#include "providers/shm/guard.h"
 #include "test/shm/support.h"
 
 enum {
@@ -123,6 +124,8 @@ static void keep_rdma(struct side *s)
 /* The target sleeps, so anything that involved it would have to wake it. */
 PROCESS_PAIR(rdma_to_shareable_memory)
 {
+	if (!shm_can_guard())
+		skip("no plain stores are made here");
 	join(s);
 	mine = s->active ? new_buf(s, 8) : shareable_buf(s, 8);
 	theirs = exchange_buf(s, mine);
