@@ -96,6 +96,7 @@ static void attach(struct adapl_cm *cm, struct adapl_conn *conn)
 static void detach(struct adapl_cm *cm)
 {
 	bool attached = cm->phase == ADAPL_CM_PENDING || cm->phase == ADAPL_CM_UP;
+	bool was_up = cm->phase == ADAPL_CM_UP;
 	int cancel_state;
 
 	cm->phase = ADAPL_CM_IDLE;
@@ -108,6 +109,8 @@ static void detach(struct adapl_cm *cm)
 	cancel_state = adapl_cancel_off();
 	cm->ep->obj.ia->ops->disconnect(cm->conn);
 	adapl_cancel_restore(cancel_state);
+	if (was_up)
+		adapl_summary_end(cm->ep);
 }
 
 static void free_conn(struct adapl_cm *cm)
@@ -300,6 +303,7 @@ void adapl_conn_established(struct adapl_conn *conn, struct adapl_private_data d
 	cm->data_size = 0;
 	succeed(cm, data);
 	cm->phase = ADAPL_CM_UP;
+	adapl_summary_begin(cm->ep);
 	adapl_ep_established(cm->ep);
 }
 

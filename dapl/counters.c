@@ -99,6 +99,8 @@ static DAT_RETURN collect(DAT_HANDLE handle, int id, DAT_UINT64 *out, bool reset
 		if (i != id && id != set->count)
 			continue;
 		out[i] = set->values[i];
+		if (reset && obj->kind == ADAPL_EP)
+			adapl_summary_keep((struct adapl_ep *)obj, i);
 		if (reset)
 			set->values[i] = 0;
 	}

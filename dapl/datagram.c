@@ -99,15 +99,19 @@ DAT_RETURN adapl_post_datagram(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TR
 	DAT_RETURN ret;
 
 	if (!ia)
-		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
+		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_EP);
 	ret = adapl_request_prepare(ia, &post, &work);
 	if (ret)
 		return adapl_leave(ia, ret);
 	peer = address ? find_peer(post.ep, address->ah) : NULL;
 	if (!peer || peer->ah_freed)
-		ret = adapl_bad_arg(4);
+		ret = adapl_refuse_post(ia, post.op, adapl_bad_arg(4),
+					"the address handle is freed, or is not of endpoint %p",
+					handle);
 	else if (work->length > ia->dev->caps.mtu)
-		ret = adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE);
+		ret = adapl_refuse_post(ia, post.op, adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE),
+					"it has %u bytes, and the MTU is %u", work->length,
+					ia->dev->caps.mtu);
 	if (ret) {
 		adapl_work_put(ia, work);
 		return adapl_leave(ia, ret);

@@ -204,6 +204,7 @@ DAT_RETURN adapl_ia_close(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags)
 	cancel_state = ia->cancel_state;
 	adapl_object_remove(&ia->obj);
 	destroy_objects(ia);
+	adapl_summary_print(ia);
 	/* Every waiter has been released, and has only to be given the processor. */
 	while (!adapl_list_empty(&ia->progress.waiters)) {
 		adapl_unlock(ia);

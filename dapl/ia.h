@@ -11,6 +11,7 @@
 #include "dapl/keymap.h"
 #include "dapl/object.h"
 #include "dapl/span.h"
+#include "dapl/summary.h"
 
 enum {
 	ADAPL_MAX_EVDS = 1 << 20,
@@ -148,6 +149,7 @@ struct adapl_ia {
 	unsigned int num_attrs;
 	char mtu_text[12], immed_text[12];
 	DAT_UINT64 counters[DCNT_IA_ALL_COUNTERS];
+	struct adapl_summary summary;
 };
 
 /* lock.c */
@@ -260,6 +262,9 @@ const char *adapl_config_source(const struct adapl_ia *ia, const char *value);
 void adapl_config_log_overrides(const struct adapl_ia *ia);
 
 /* log.c */
+bool adapl_log_wanted(enum adapl_log_type type);
+/* Prints a line that is wanted, also where there is no live adapter. */
+void adapl_log_emit(const struct adapl_instance *instance, enum adapl_log_type type, char *line);
 /* As adapl_log_limited(), under the given limit. */
 void adapl_log_line(const struct adapl_ia *ia, struct adapl_log_limit *limit,
 		    enum adapl_log_type type, char *line);

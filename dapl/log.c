@@ -48,7 +48,7 @@ static int priority(enum adapl_log_type type)
 	return type == ADAPL_LOG_WARN ? LOG_WARNING : LOG_DEBUG;
 }
 
-static bool wanted(enum adapl_log_type type)
+bool adapl_log_wanted(enum adapl_log_type type)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
@@ -56,9 +56,9 @@ static bool wanted(enum adapl_log_type type)
 	return types & type;
 }
 
-static void emit(const struct adapl_ia *ia, enum adapl_log_type type, char *line)
+void adapl_log_emit(const struct adapl_instance *instance, enum adapl_log_type type, char *line)
 {
-	const char *name = ia->instance->info.ia_name;
+	const char *name = instance->info.ia_name;
 	int saved_errno = errno, cancel_state;
 	char pid[16] = "";
 
@@ -112,15 +112,15 @@ void adapl_log(const struct adapl_ia *ia, enum adapl_log_type type, const char *
 	char line[ADAPL_LOG_LINE];
 	va_list args;
 
-	if (!wanted(type))
+	if (!adapl_log_wanted(type))
 		return;
 	va_start(args, format);
 	(void)vsnprintf(line, sizeof(line), format, args);
 	va_end(args);
 	if (type <= ADAPL_LOG_WARN && !ia->dev && !is_first_with(ia, line))
 		type = ADAPL_LOG_UTIL;
-	if (wanted(type) && (type > ADAPL_LOG_WARN || !adapl_failure_capture(line)))
-		emit(ia, type, line);
+	if (adapl_log_wanted(type) && (type > ADAPL_LOG_WARN || !adapl_failure_capture(line)))
+		adapl_log_emit(ia->instance, type, line);
 }
 
 static bool admit(const struct adapl_ia *ia, struct adapl_log_limit *limit,
@@ -151,10 +151,10 @@ static bool admit(const struct adapl_ia *ia, struct adapl_log_limit *limit,
 void adapl_log_line(const struct adapl_ia *ia, struct adapl_log_limit *limit,
 		    enum adapl_log_type type, char *line)
 {
-	if (wanted(type) && (type > ADAPL_LOG_WARN || admit(ia, limit, type, line)))
-		emit(ia, type, line);
-	else if (wanted(ADAPL_LOG_CM))
-		emit(ia, ADAPL_LOG_CM, line);
+	if (adapl_log_wanted(type) && (type > ADAPL_LOG_WARN || admit(ia, limit, type, line)))
+		adapl_log_emit(ia->instance, type, line);
+	else if (adapl_log_wanted(ADAPL_LOG_CM))
+		adapl_log_emit(ia->instance, ADAPL_LOG_CM, line);
 }
 
 void adapl_log_limited(struct adapl_ia *ia, enum adapl_log_type type, const char *format, ...)

@@ -1,21 +1,30 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Posting sends and receives. */
+#include <inttypes.h>
+
 #include "dapl/calls.h"
 #include "dapl/post.h"
-#include "dapl/trace.h"
 
 DAT_RETURN adapl_request_check(struct adapl_ia *ia, struct adapl_ep *ep, enum adapl_op op)
 {
 	uint32_t depth = ep->attr.max_request_dtos;
 
 	if ((op == ADAPL_OP_SEND_DATAGRAM) != (ep->qp.datagram != NULL))
-		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
+		return adapl_refuse_post(ia, op, adapl_bad_handle(DAT_INVALID_HANDLE_EP),
+					 "endpoint %p is %sfor datagrams", (void *)ep,
+					 ep->qp.datagram ? "" : "not ");
 	if (!ep->sender && !ep->qp.datagram && ep->state != DAT_EP_STATE_DISCONNECTED)
-		return adapl_ep_refuse(ep);
+		return adapl_refuse_state(ep, op);
 	/* Suppressed requests may have finished unnoticed. */
 	if (ep->requests >= depth)
 		ia->ops->poll(ia->dev);
-	return ep->requests < depth ? DAT_SUCCESS : adapl_lacking(DAT_RESOURCE_TEP);
+	if (ep->requests < depth)
+		return DAT_SUCCESS;
+	return adapl_refuse_post(
+		ia, op, adapl_lacking(DAT_RESOURCE_TEP),
+		"endpoint %p is at its max_request_dtos of %u: %u are in progress, and %u completions are not yet dequeued",
+		(void *)ep, depth, ep->qp.sq.count - ep->halves,
+		ep->requests + ep->halves - ep->qp.sq.count);
 }
 
 static ADAPL_COLD DAT_RETURN segment_error(const struct adapl_ia *ia, const struct adapl_pz *pz,
@@ -45,6 +54,8 @@ ADAPL_NOINLINE DAT_RETURN adapl_copy_segments(const struct adapl_ia *ia, const s
 {
 	uint64_t total = 0;
 
+	if (!iov && count)
+		return adapl_refuse_null(ia, wr->op, 3);
 	wr->num_sge = 0;
 	for (const DAT_LMR_TRIPLET *segment = iov; count--; segment++) {
 		if (!segment->segment_length)
@@ -56,7 +67,9 @@ ADAPL_NOINLINE DAT_RETURN adapl_copy_segments(const struct adapl_ia *ia, const s
 	}
 	/* More room than any message needs does no harm. */
 	if (total > ia->max_message && !writes)
-		return adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE);
+		return adapl_refuse_post(ia, wr->op, adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE),
+					 "it has %" PRIu64 " bytes, and max_message_size is %u",
+					 total, ia->max_message);
 	wr->length = total > ia->max_message ? ia->max_message : total;
 	return DAT_SUCCESS;
 }
@@ -80,9 +93,12 @@ ADAPL_INLINE DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR
 	DAT_RETURN ret;
 
 	if (adapl_unlikely(!ia))
-		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
+		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_EP);
 	if (invalidate && (!ia->dev->caps.max_mws || ia->dev->caps.pd_windows_only))
-		return adapl_leave(ia, adapl_unsupported());
+		return adapl_leave(
+			ia,
+			adapl_refuse_post(ia, post.op, adapl_unsupported(),
+					  "the adapter has no RMRs that a send can invalidate"));
 	ret = adapl_request_prepare(ia, &post, &work);
 	if (adapl_unlikely(ret))
 		return adapl_leave(ia, ret);
@@ -144,12 +160,11 @@ static ADAPL_NOINLINE DAT_RETURN post_any_recv(DAT_EP_HANDLE handle, DAT_COUNT c
 	DAT_RETURN ret;
 
 	if (adapl_unlikely(!ia))
-		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
+		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_EP);
 	if (adapl_unlikely(flags & ~ep->recv_flags))
-		return adapl_leave(ia, adapl_bad_arg(5));
+		return adapl_leave(ia, adapl_refuse_flags(ep, post.op, flags, 5));
 	if (adapl_unlikely(ep->recvs >= ep->qp.rq_depth))
-		return adapl_leave(ia, ep->shared ? adapl_bad_state(DAT_INVALID_STATE_SRQ_IN_USE) :
-						    adapl_lacking(DAT_RESOURCE_TEP));
+		return adapl_leave(ia, adapl_refuse_recv(ep));
 	ret = adapl_work_prepare(ia, ep->pz, ep->qp.rq_sge, &post, &work);
 	if (adapl_unlikely(ret))
 		return adapl_leave(ia, ret);

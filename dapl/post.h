@@ -3,7 +3,7 @@
 #ifndef ADAPL_POST_H
 #define ADAPL_POST_H
 
-#include "dapl/ep.h"
+#include "dapl/trace.h"
 
 struct adapl_post {
 	struct adapl_ep *ep;
@@ -21,10 +21,25 @@ struct adapl_post {
 /* Why a request that the quick checks stopped is refused, if it is. */
 ADAPL_COLD DAT_RETURN adapl_request_check(struct adapl_ia *ia, struct adapl_ep *ep,
 					  enum adapl_op op);
-/* Checks any list of segments, and copies those that are not empty. */
+/* Checks any list of segments, and copies those that are not empty to `wr`, whose op is set. */
 DAT_RETURN adapl_copy_segments(const struct adapl_ia *ia, const struct adapl_pz *pz,
 			       const DAT_LMR_TRIPLET *iov, DAT_COUNT count, bool writes,
 			       struct adapl_wr *wr);
+
+/* refuse.c: each says why, and returns the error. */
+ADAPL_COLD DAT_RETURN adapl_refuse_flags(const struct adapl_ep *ep, enum adapl_op op,
+					 DAT_COMPLETION_FLAGS flags, unsigned int position);
+ADAPL_COLD DAT_RETURN adapl_refuse_count(const struct adapl_ia *ia, enum adapl_op op,
+					 DAT_COUNT count);
+ADAPL_COLD DAT_RETURN adapl_refuse_null(const struct adapl_ia *ia, enum adapl_op op,
+					unsigned int position);
+ADAPL_COLD DAT_RETURN adapl_refuse_for_memory(const struct adapl_ia *ia, enum adapl_op op);
+ADAPL_COLD DAT_RETURN adapl_refuse_state(const struct adapl_ep *ep, enum adapl_op op);
+/* For a receive queue with no room. */
+ADAPL_COLD DAT_RETURN adapl_refuse_recv(const struct adapl_ep *ep);
+/* For RDMA whose two ends do not fit each other. It frees `work`. */
+ADAPL_COLD DAT_RETURN adapl_refuse_lengths(struct adapl_ia *ia, struct adapl_work *work,
+					   const DAT_RMR_TRIPLET *remote);
 
 /* rdma.c */
 DAT_RETURN adapl_post_write_immed(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
@@ -33,6 +48,14 @@ DAT_RETURN adapl_post_write_immed(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR
 DAT_RETURN adapl_post_atomic(DAT_EP_HANDLE handle, enum adapl_op op, uint64_t compare,
 			     uint64_t value, DAT_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
 			     const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags);
+
+/* Tells the compiler that a refusal never leads back to the path of a post that succeeds. */
+ADAPL_INLINE DAT_RETURN adapl_as_error(DAT_RETURN ret)
+{
+	if (!ret)
+		__builtin_unreachable();
+	return ret;
+}
 
 ADAPL_INLINE bool adapl_segment_ok(const struct adapl_ia *ia, const struct adapl_pz *pz,
 				   bool writes, const DAT_LMR_TRIPLET *segment)
@@ -79,18 +102,16 @@ ADAPL_INLINE DAT_RETURN adapl_work_prepare(struct adapl_ia *ia, const struct ada
 	DAT_RETURN ret;
 
 	if (adapl_unlikely((uint32_t)post->count > max_sge))
-		return adapl_bad_arg(2);
-	if (adapl_unlikely(!post->iov && post->count))
-		return adapl_bad_arg(3);
+		return adapl_as_error(adapl_refuse_count(ia, post->op, post->count));
 	work = adapl_work_get(ia, post->count);
 	if (adapl_unlikely(!work))
-		return adapl_lacking(DAT_RESOURCE_MEMORY);
+		return adapl_as_error(adapl_refuse_for_memory(ia, post->op));
+	work->wr.op = post->op;
 	ret = adapl_take_segments(ia, pz, post, &work->wr);
 	if (adapl_unlikely(ret)) {
 		adapl_work_put(ia, work);
 		return ret;
 	}
-	work->wr.op = post->op;
 	work->wr.flags = post->flags;
 	adapl_work_label(work, post->ep, post->report, post->cookie, work->wr.length);
 	*out = work;
@@ -103,7 +124,8 @@ ADAPL_INLINE DAT_RETURN adapl_request_prepare(struct adapl_ia *ia, const struct 
 	struct adapl_ep *ep = post->ep;
 
 	if (adapl_unlikely(post->flags & ~ep->request_flags))
-		return adapl_bad_arg(post->flags_arg);
+		return adapl_as_error(
+			adapl_refuse_flags(ep, post->op, post->flags, post->flags_arg));
 	if (adapl_unlikely(!ep->sender || ep->requests >= (uint32_t)ep->attr.max_request_dtos ||
 			   post->op == ADAPL_OP_SEND_DATAGRAM)) {
 		DAT_RETURN ret = adapl_request_check(ia, ep, post->op);

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Posting RDMA writes, reads and atomics, and immediate data with its emulation. */
+#include <inttypes.h>
+
 #include "dapl/calls.h"
 #include "dapl/post.h"
 
@@ -23,17 +25,16 @@ ADAPL_INLINE DAT_RETURN prepare(struct adapl_ia *ia, const struct adapl_post *po
 				const DAT_RMR_TRIPLET *remote, unsigned int remote_arg,
 				struct adapl_work **out)
 {
-	DAT_RETURN ret = remote ? adapl_request_prepare(ia, post, out) : adapl_bad_arg(remote_arg);
+	DAT_RETURN ret = remote ? adapl_request_prepare(ia, post, out) :
+				  adapl_as_error(adapl_refuse_null(ia, post->op, remote_arg));
 	struct adapl_work *work;
 
 	if (adapl_unlikely(ret))
 		return ret;
 	work = *out;
 	if (adapl_unlikely((post->op == ADAPL_OP_READ && work->length < remote->segment_length) ||
-			   (!post->writes && work->length > remote->segment_length))) {
-		adapl_work_put(ia, work);
-		return adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE);
-	}
+			   (!post->writes && work->length > remote->segment_length)))
+		return adapl_as_error(adapl_refuse_lengths(ia, work, remote));
 	work->wr.remote_addr = remote->virtual_address;
 	work->wr.rkey = remote->rmr_context;
 	return DAT_SUCCESS;
@@ -58,7 +59,7 @@ DAT_RETURN adapl_ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_L
 	DAT_RETURN ret;
 
 	if (adapl_unlikely(!ia))
-		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
+		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_EP);
 	ret = prepare(ia, &post, remote, 5, &work);
 	if (adapl_unlikely(ret))
 		return adapl_leave(ia, ret);
@@ -89,7 +90,7 @@ ADAPL_INLINE DAT_RETURN post_read(struct adapl_ia *ia, struct adapl_ep *ep, DAT_
 	DAT_RETURN ret;
 
 	if ((uint32_t)count > ia->dev->caps.max_read_sge)
-		return adapl_bad_arg(2);
+		return adapl_refuse_count(ia, post.op, count);
 	ret = prepare(ia, &post, remote, position, &work);
 	if (ret)
 		return ret;
@@ -108,7 +109,7 @@ DAT_RETURN adapl_ep_post_rdma_read(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LM
 	struct adapl_ia *ia = adapl_enter(handle, ADAPL_EP);
 
 	if (!ia)
-		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
+		return adapl_refuse_handle(handle, ADAPL_OP_READ, DAT_INVALID_HANDLE_EP);
 	return adapl_leave(ia, post_read(ia, handle, count, iov, cookie, remote, flags, 5));
 }
 
@@ -121,10 +122,12 @@ DAT_RETURN adapl_ep_post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TR
 	DAT_RETURN ret;
 
 	if (!ia)
-		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
+		return adapl_refuse_handle(handle, ADAPL_OP_READ, DAT_INVALID_HANDLE_EP);
 	if (!ia->dev->caps.max_mws)
-		return adapl_leave(ia, adapl_unsupported());
-	ret = local ? adapl_rmr_sink(handle, local, &sink) : adapl_bad_arg(2);
+		return adapl_leave(ia, adapl_refuse_post(ia, ADAPL_OP_READ, adapl_unsupported(),
+							 "the adapter has no RMRs"));
+	ret = local ? adapl_rmr_sink(handle, local, &sink) :
+		      adapl_refuse_null(ia, ADAPL_OP_READ, 2);
 	return adapl_leave(ia,
 			   ret ? ret : post_read(ia, handle, 1, &sink, cookie, remote, flags, 4));
 }
@@ -137,7 +140,7 @@ static DAT_RETURN emulate_immed(struct adapl_ia *ia, struct adapl_work *write, u
 
 	if (!send) {
 		adapl_work_put(ia, write);
-		return adapl_lacking(DAT_RESOURCE_MEMORY);
+		return adapl_refuse_for_memory(ia, ADAPL_OP_WRITE_IMMED);
 	}
 	value = htonl(value);
 	memcpy(&send->wr.value, &value, sizeof(value));
@@ -182,10 +185,13 @@ DAT_RETURN adapl_post_write_immed(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR
 	DAT_RETURN ret;
 
 	if (!ia)
-		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
+		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_EP);
 	size = adapl_immed_size(&ia->dev->caps);
 	if (size < sizeof(value) && value >> 8 * size)
-		return adapl_leave(ia, adapl_bad_arg(6));
+		return adapl_leave(ia, adapl_refuse_post(ia, post.op, adapl_bad_arg(6),
+							 "%#" PRIx64
+							 " does not fit the adapter's %u bytes",
+							 value, size));
 	ret = prepare(ia, &post, remote, 5, &work);
 	if (ret)
 		return adapl_leave(ia, ret);
@@ -220,15 +226,19 @@ DAT_RETURN adapl_post_atomic(DAT_EP_HANDLE handle, enum adapl_op op, uint64_t co
 	DAT_RETURN ret;
 
 	if (!ia)
-		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
+		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_EP);
 	if (!ia->dev->caps.atomics)
-		return adapl_leave(ia, adapl_unsupported());
-	if (!local)
-		return adapl_leave(ia, adapl_bad_arg(3 + swap));
-	if (!remote || remote->virtual_address % sizeof(value))
-		return adapl_leave(ia, adapl_bad_arg(5 + swap));
+		return adapl_leave(ia, adapl_refuse_post(ia, op, adapl_unsupported(),
+							 "the adapter has no atomics"));
+	if (!local || !remote)
+		return adapl_leave(ia, adapl_refuse_null(ia, op, (local ? 5 : 3) + swap));
+	if (remote->virtual_address % sizeof(value))
+		return adapl_leave(ia, adapl_refuse_post(ia, op, adapl_bad_arg(5 + swap),
+							 "the remote address is no multiple of 8"));
 	if (local->segment_length < sizeof(value) || remote->segment_length < sizeof(value))
-		return adapl_leave(ia, adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE));
+		return adapl_leave(
+			ia, adapl_refuse_post(ia, op, adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE),
+					      "a segment is shorter than 8 bytes"));
 	ret = prepare(ia, &post, remote, 5 + swap, &work);
 	if (ret)
 		return adapl_leave(ia, ret);

@@ -98,10 +98,14 @@ DAT_RETURN adapl_rmr_sink(const struct adapl_ep *ep, const DAT_RMR_TRIPLET *loca
 	if (!local->segment_length)
 		return DAT_SUCCESS;
 	if (!(privileges & DAT_MEM_PRIV_REMOTE_WRITE_FLAG))
-		return adapl_error(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_WRITE);
+		return adapl_refuse_post(
+			ep->obj.ia, ADAPL_OP_READ,
+			adapl_error(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_WRITE),
+			"key %#x is of no RMR that this endpoint may write", local->rmr_context);
 	if (!adapl_covers(range.virtual_address, range.segment_length, local->virtual_address,
 			  local->segment_length))
-		return adapl_bad_arg(2);
+		return adapl_refuse_post(ep->obj.ia, ADAPL_OP_READ, adapl_bad_arg(2),
+					 "it reaches outside its RMR");
 	return DAT_SUCCESS;
 }
 
@@ -202,6 +206,11 @@ DAT_RETURN adapl_rmr_query(DAT_RMR_HANDLE handle, DAT_RMR_PARAM_MASK mask, DAT_R
 	return adapl_end(rmr->obj.ia, DAT_SUCCESS);
 }
 
+static DAT_RETURN refuse_bind(const struct adapl_rmr *rmr, DAT_RETURN ret, const char *cause)
+{
+	return adapl_refuse_post(rmr->obj.ia, ADAPL_OP_BIND, ret, "%s", cause);
+}
+
 static DAT_RETURN check_binding(const struct adapl_rmr *rmr, const struct adapl_lmr *lmr,
 				const DAT_LMR_TRIPLET *range, DAT_MEM_PRIV_FLAGS privileges)
 {
@@ -209,21 +218,29 @@ static DAT_RETURN check_binding(const struct adapl_rmr *rmr, const struct adapl_
 	const uint64_t max_window = rmr->obj.ia->dev->caps.max_window;
 
 	if (!lmr)
-		return adapl_bad_handle(DAT_INVALID_HANDLE_LMR);
+		return refuse_bind(rmr, adapl_bad_handle(DAT_INVALID_HANDLE_LMR),
+				   "the LMR is freed, or is another adapter's");
 	if (lmr->pz != rmr->pz)
-		return adapl_error(DAT_PROTECTION_VIOLATION, DAT_NO_SUBTYPE);
+		return refuse_bind(rmr, adapl_error(DAT_PROTECTION_VIOLATION, DAT_NO_SUBTYPE),
+				   "the LMR is in another PZ than the RMR");
 	if (range->lmr_context != lmr->key.value ||
 	    !adapl_covers(lmr->addr, lmr->length, range->virtual_address, range->segment_length))
-		return adapl_bad_arg(3);
+		return refuse_bind(rmr, adapl_bad_arg(3),
+				   "the range has another key than the LMR, or reaches outside it");
 	if (max_window && range->segment_length > max_window)
-		return adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE);
+		return refuse_bind(rmr, adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE),
+				   "the range is longer than the device can bind");
 	if (privileges & ~(DAT_MEM_PRIV_ALL_FLAG | writes))
-		return adapl_bad_arg(4);
+		return refuse_bind(rmr, adapl_bad_arg(4), "the privileges have an unknown bit");
 	if (privileges & DAT_MEM_PRIV_REMOTE_READ_FLAG &&
 	    !(lmr->privileges & DAT_MEM_PRIV_LOCAL_READ_FLAG))
-		return adapl_error(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_RDMA_READ);
+		return refuse_bind(rmr,
+				   adapl_error(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_RDMA_READ),
+				   "the LMR may not be read");
 	if (privileges & writes && !(lmr->privileges & DAT_MEM_PRIV_LOCAL_WRITE_FLAG))
-		return adapl_error(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_RDMA_WRITE);
+		return refuse_bind(rmr,
+				   adapl_error(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_RDMA_WRITE),
+				   "the LMR may not be written");
 	return DAT_SUCCESS;
 }
 
@@ -240,7 +257,8 @@ static DAT_RETURN post_bind(struct adapl_rmr *rmr, struct adapl_lmr *lmr,
 		return ret;
 	if (post->ep->pz != rmr->pz) {
 		adapl_work_put(ia, work);
-		return adapl_error(DAT_PROTECTION_VIOLATION, DAT_NO_SUBTYPE);
+		return refuse_bind(rmr, adapl_error(DAT_PROTECTION_VIOLATION, DAT_NO_SUBTYPE),
+				   "the endpoint is in another PZ than the RMR");
 	}
 	work->rmr = rmr;
 	work->lmr = lmr;
@@ -283,16 +301,19 @@ DAT_RETURN adapl_rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle,
 	struct adapl_ia *ia;
 
 	if (!rmr)
-		return adapl_bad_handle(DAT_INVALID_HANDLE_RMR);
+		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_RMR);
 	ia = rmr->obj.ia;
 	post.ep = adapl_lookup(ia, ep_handle, ADAPL_EP);
 	if (!post.ep)
-		return adapl_end(ia, adapl_bad_handle(DAT_INVALID_HANDLE_EP));
+		return adapl_end(ia, refuse_bind(rmr, adapl_bad_handle(DAT_INVALID_HANDLE_EP),
+						 "the endpoint is freed, or is another adapter's"));
 	if (!range)
-		return adapl_end(ia, adapl_bad_arg(3));
+		return adapl_end(ia, adapl_refuse_null(ia, post.op, 3));
 	if (va_type != DAT_VA_TYPE_VA)
-		return adapl_end(ia, va_type == DAT_VA_TYPE_ZB ? adapl_unsupported() :
-								 adapl_bad_arg(5));
+		return adapl_end(ia, refuse_bind(rmr,
+						 va_type == DAT_VA_TYPE_ZB ? adapl_unsupported() :
+									     adapl_bad_arg(5),
+						 "its va_type is not DAT_VA_TYPE_VA"));
 	if (range->segment_length) {
 		lmr = adapl_lookup(ia, lmr_handle, ADAPL_LMR);
 		ret = check_binding(rmr, lmr, range, privileges);

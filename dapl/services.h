@@ -141,6 +141,7 @@ enum adapl_log_type {
 	ADAPL_LOG_EP = 0x10,
 	ADAPL_LOG_UTIL = 0x20,
 	ADAPL_LOG_DTO_ERROR = 0x80,
+	ADAPL_LOG_SUMMARY = 0x1000,
 };
 
 /*

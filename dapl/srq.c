@@ -139,6 +139,18 @@ DAT_RETURN adapl_srq_free(DAT_SRQ_HANDLE handle)
 	return adapl_end(ia, DAT_SUCCESS);
 }
 
+static ADAPL_COLD DAT_RETURN refuse_recv(const struct adapl_shared *shared)
+{
+	if (shared->failed)
+		return adapl_refuse_post(shared->obj.ia, ADAPL_OP_RECV,
+					 adapl_bad_state(DAT_INVALID_STATE_SRQ_ERROR),
+					 "SRQ %p has failed", (const void *)shared);
+	return adapl_refuse_post(
+		shared->obj.ia, ADAPL_OP_RECV, adapl_lacking(DAT_RESOURCE_SRQ),
+		"SRQ %p is at its max_recv_dtos of %d, with those whose completions are not yet dequeued",
+		(const void *)shared, shared->attr.max_recv_dtos);
+}
+
 DAT_RETURN adapl_srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
 			       DAT_DTO_COOKIE cookie)
 {
@@ -158,11 +170,9 @@ DAT_RETURN adapl_srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_T
 	int err;
 
 	if (!ia)
-		return adapl_bad_handle(DAT_INVALID_HANDLE_SRQ);
-	if (shared->failed)
-		return adapl_leave(ia, adapl_bad_state(DAT_INVALID_STATE_SRQ_ERROR));
-	if (shared->outstanding >= (uint32_t)shared->attr.max_recv_dtos)
-		return adapl_leave(ia, adapl_lacking(DAT_RESOURCE_SRQ));
+		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_SRQ);
+	if (shared->failed || shared->outstanding >= (uint32_t)shared->attr.max_recv_dtos)
+		return adapl_leave(ia, refuse_recv(shared));
 	ret = adapl_work_prepare(ia, shared->pz, shared->attr.max_recv_iov, &post, &work);
 	if (ret)
 		return adapl_leave(ia, ret);
@@ -174,7 +184,9 @@ DAT_RETURN adapl_srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_T
 	if (!err)
 		return adapl_leave(ia, DAT_SUCCESS);
 	adapl_work_retire(ia, adapl_wq_cut(&shared->available, link));
-	return adapl_leave(ia, adapl_from_errno(err, DAT_RESOURCE_SRQ));
+	return adapl_leave(ia,
+			   adapl_refuse_post(ia, post.op, adapl_from_errno(err, DAT_RESOURCE_SRQ),
+					     "the device says: %s", strerror(err)));
 }
 
 DAT_RETURN adapl_srq_query(DAT_SRQ_HANDLE handle, DAT_SRQ_PARAM_MASK mask, DAT_SRQ_PARAM *param)

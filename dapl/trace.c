@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the traces say of an open, a registration and a failed transfer. */
+/* What the traces say of an open, a registration, a refused post and a failed transfer. */
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 
 #include "dapl/trace.h"
@@ -79,6 +80,39 @@ void adapl_trace_lmr(const struct adapl_ia *ia, const struct adapl_lmr *lmr, DAT
 			  ", privileges %#x, local key %#x, remote key %#x",
 			  (const void *)lmr, (uint64_t)lmr->length, (uint64_t)lmr->addr,
 			  lmr->privileges, lmr->mr->lkey, lmr->mr->rkey);
+}
+
+DAT_RETURN adapl_refuse_post(const struct adapl_ia *ia, enum adapl_op op, DAT_RETURN ret,
+			     const char *format, ...)
+{
+	char cause[256];
+	va_list args;
+
+	/* Programs meet a full queue in a loop. */
+	if (!adapl_log_wanted(ADAPL_LOG_DTO_ERROR))
+		return ret;
+	va_start(args, format);
+	(void)vsnprintf(cause, sizeof(cause), format, args);
+	va_end(args);
+	adapl_log(ia, ADAPL_LOG_DTO_ERROR, "cannot post %s: %s, %s", operations[op],
+		  adapl_return_name(ret), cause);
+	return ret;
+}
+
+/* Its adapter may be closed, but the table that the call came through is its entry's. */
+DAT_RETURN adapl_refuse_handle(DAT_HANDLE handle, enum adapl_op op, DAT_RETURN_SUBTYPE subtype)
+{
+	const struct adapl_object *obj = handle;
+	char line[256];
+
+	if (!adapl_log_wanted(ADAPL_LOG_DTO_ERROR))
+		return adapl_bad_handle(subtype);
+	(void)snprintf(
+		line, sizeof(line),
+		"cannot post %s: DAT_INVALID_HANDLE, %p is freed, of another kind, or from before a fork",
+		operations[op], handle);
+	adapl_log_emit((const struct adapl_instance *)obj->provider, ADAPL_LOG_DTO_ERROR, line);
+	return adapl_bad_handle(subtype);
 }
 
 void adapl_trace_segment(const struct adapl_ia *ia, const DAT_LMR_TRIPLET *segment,

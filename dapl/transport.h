@@ -85,7 +85,7 @@ struct adapl_caps {
 	/* No window can be `for_conn`, and so no send can invalidate one. */
 	bool pd_windows_only;
 	bool delivery_complete; /* reported as DAT_ATTR_DELIVERY_COMPLETE */
-	uint64_t max_window; /* the most bytes that one bind can cover; 0 for any */
+	uint64_t max_window;	/* the most bytes that one bind can cover; 0 for any */
 	uint64_t reserved[6];
 };
 
@@ -213,6 +213,24 @@ struct adapl_private_data {
 	uint32_t size;
 };
 
+struct adapl_tally {
+	uint64_t count, bytes;
+};
+
+static inline void adapl_tally_add(struct adapl_tally *sum, struct adapl_tally more)
+{
+	sum->count += more.count;
+	sum->bytes += more.bytes;
+}
+
+/* Which way a connection's requests have gone. The strings last until the adapter is closed. */
+struct adapl_traffic {
+	const char *link; /* the transport's name at first */
+	/* If there are two ways: the requests that took single copy, and what the rest took. */
+	struct adapl_tally single_copy;
+	const char *other_path;
+};
+
 /* Whom arriving work has to wake. */
 enum adapl_sleeper {
 	ADAPL_WAKE_NOBODY,
@@ -326,6 +344,8 @@ struct adapl_transport {
 
 	/* Optional, for messages: the IP port that stands for a qualifier. */
 	uint16_t (*port_of)(struct adapl_device *dev, DAT_CONN_QUAL qual);
+	/* Optional, for the summary: of an established connection, and also after `disconnect`. */
+	void (*query_traffic)(struct adapl_conn *conn, struct adapl_traffic *traffic);
 };
 
 /* The core copies the table, which is `size` bytes long, and takes what it lacks for NULL. */

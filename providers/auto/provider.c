@@ -251,6 +251,14 @@ static uint16_t port_of(struct adapl_device *dev, DAT_CONN_QUAL qual)
 	return tcp_port_of(&adapter_of(dev)->tcp, qual);
 }
 
+static void query_traffic(struct adapl_conn *conn, struct adapl_traffic *traffic)
+{
+	if (is_tcp(conn))
+		traffic->link = "tcp";
+	else
+		shm_query_traffic(conn, traffic);
+}
+
 static const struct adapl_transport transport = {
 	.abi = ADAPL_TRANSPORT_ABI,
 	.name = "auto",
@@ -288,6 +296,7 @@ static const struct adapl_transport transport = {
 	.send_at_once = send_at_once,
 	.write_at_once = write_at_once,
 	.port_of = port_of,
+	.query_traffic = query_traffic,
 };
 
 __attribute__((constructor)) static void join_params(void)

@@ -109,6 +109,8 @@ static ssize_t load(struct shm_conn *conn, const struct adapl_wr *wr, struct sof
 					 length);
 		if (copied != length)
 			return copied ? -1 : 0;
+		if (last)
+			shm_count(&conn->single_copied, wr->length);
 	}
 	if (!shm_still_granted(conn))
 		return -1;
@@ -124,6 +126,8 @@ static ssize_t push(struct shm_conn *conn, const struct adapl_wr *wr, struct sof
 	ssize_t copied = shm_attach_write(conn, local, soft_to_iovec(at, length, local),
 					  wr->remote_addr + at.offset, length, last);
 
+	if (last && copied == length && !conn->referenced)
+		shm_count(&conn->single_copied, wr->length);
 	return copied == length || (!copied && shm_still_granted(conn)) ? copied : -1;
 }
 
@@ -182,9 +186,12 @@ static ADAPL_NOINLINE bool push_at_once(struct shm_conn *conn, const DAT_LMR_TRI
 {
 	struct iovec from = { soft_pointer(local->virtual_address), local->segment_length };
 
-	return conn->can_push && !shm_target_polls(conn) &&
-	       shm_attach_write(conn, &from, 1, remote->virtual_address, local->segment_length,
-				true) == local->segment_length;
+	if (!conn->can_push || shm_target_polls(conn) ||
+	    shm_attach_write(conn, &from, 1, remote->virtual_address, local->segment_length,
+			     true) != local->segment_length)
+		return false;
+	shm_count(&conn->single_copied, local->segment_length);
+	return true;
 }
 
 /* A write that gets only part of the way is made again, or refused, by the ordinary post. */

@@ -59,6 +59,7 @@ static const struct adapl_transport transport = {
 	.wake = shm_wake,
 	.send_at_once = shm_send_at_once,
 	.write_at_once = shm_write_at_once,
+	.query_traffic = shm_query_traffic,
 };
 
 void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *instance_data)

@@ -70,6 +70,8 @@ static bool put_payload(struct shm_conn *conn, struct shm_slot *slot, struct shm
 			head->flags |= SHM_BY_REFERENCE;
 			slot->detail.reference = run.virtual_address;
 			slot->detail.source = run.lmr_context;
+			if (!conn->referenced)
+				shm_count(&conn->referred, wr->length);
 			conn->referenced = true;
 			conn->referring = true;
 			conn->references_end = lane->position + 1;

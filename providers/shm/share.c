@@ -207,6 +207,14 @@ static bool push_part(struct shm_conn *conn, const struct shm_part *part)
 	       shm_attach_write(conn, &local, 1, part->to, part->length, false) == part->length;
 }
 
+static void end_referring(struct shm_conn *conn)
+{
+	conn->referring = false;
+	if (!conn->fetched)
+		adapl_tally_add(&conn->single_copied, conn->referred);
+	conn->referred = (struct adapl_tally){ 0 };
+}
+
 /* The source's side. */
 bool shm_help(struct shm_conn *conn)
 {
@@ -217,7 +225,7 @@ bool shm_help(struct shm_conn *conn)
 	if (conn->fill.length)
 		return send_fill(conn);
 	if (shm_reached(conn->out[SHM_REQUESTS].taken, conn->references_end))
-		conn->referring = false;
+		end_referring(conn);
 	if (state != SHM_SHARE_FETCH && (state != SHM_SHARE_OFFERED || !conn->can_push))
 		return false;
 	/* Pairs with the release in offer(). */
@@ -227,6 +235,7 @@ bool shm_help(struct shm_conn *conn)
 	atomic_signal_fence(memory_order_seq_cst);
 	if (state == SHM_SHARE_FETCH) {
 		conn->fill = part;
+		conn->fetched = true;
 		send_fill(conn);
 		return true;
 	}
@@ -236,4 +245,18 @@ bool shm_help(struct shm_conn *conn)
 			      memory_order_release);
 	shm_notify(conn);
 	return true;
+}
+
+/* Requests through the ring and through mapped memory are too quick to be counted for free. */
+void shm_query_traffic(struct adapl_conn *base, struct adapl_traffic *traffic)
+{
+	const struct shm_conn *conn = shm_conn_of(base);
+
+	traffic->link = "shm";
+	traffic->single_copy = conn->single_copied;
+	if (!conn->fetched)
+		adapl_tally_add(&traffic->single_copy, conn->referred);
+	traffic->other_path = conn->peer && conn->peer->rdma_views.count ?
+				      "the ring or mapped memory" :
+				      "the ring";
 }

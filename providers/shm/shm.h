@@ -194,6 +194,10 @@ struct shm_conn {
 	struct adapl_list node;	   /* among the bulky */
 	uint32_t request_bulk[SHM_REQUEST_SLOTS], response_bulk[SHM_RESPONSE_SLOTS];
 	struct shm_deferral deferral;
+	/* Our requests that took single copy, and those by reference that the peer may yet fetch.
+	 */
+	struct adapl_tally single_copied, referred;
+	bool fetched; /* the peer could not pull, and asked for bytes through the ring */
 };
 
 static inline struct shm_device *shm_device_of(struct adapl_device *dev)
@@ -241,6 +245,11 @@ static inline bool shm_target_polls(const struct shm_conn *conn)
 static inline bool shm_may_push(const struct shm_conn *conn)
 {
 	return atomic_load_explicit(&conn->far->allows_push, memory_order_relaxed);
+}
+
+static inline void shm_count(struct adapl_tally *tally, uint32_t length)
+{
+	adapl_tally_add(tally, (struct adapl_tally){ 1, length });
 }
 
 /* A key is not enough, since it can come round again while this thread is stopped. */
@@ -444,6 +453,7 @@ enum shm_step shm_pull(struct shm_conn *conn, const struct soft_fragment *fragme
 		       uint32_t from_key);
 bool shm_take_fill(struct shm_conn *conn, const void *data, uint32_t length);
 bool shm_help(struct shm_conn *conn);
+void shm_query_traffic(struct adapl_conn *base, struct adapl_traffic *traffic);
 
 /* revoke.c */
 /* Waits out the peer's write through `key`, or through any key if that is 0. */

@@ -32,5 +32,6 @@ OFFSET(adapl_qp, reads_out, 92);
 OFFSET(adapl_transport, write_at_once, 280);
 OFFSET(adapl_transport, forked, 288);
 OFFSET(adapl_transport, port_of, 296);
+OFFSET(adapl_transport, query_traffic, 304);
 OFFSET(adapl_wr, compare, 56);
 #endif
