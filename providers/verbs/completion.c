@@ -79,11 +79,19 @@ static void marker_done(struct vrb_conn *conn, const struct ibv_wc *wc)
 }
 
 /* For a driver that `completes_unordered`. Every request is signaled. */
-static void complete_in_order(struct vrb_conn *conn, const struct ibv_wc *wc)
+void vrb_complete_in_order(struct vrb_conn *conn, const struct ibv_wc *wc)
 {
 	struct vrb_qp *qp = &conn->qp;
 	struct adapl_wr *wr;
 
+	if (wc->wr_id == VRB_ID_SIGNAL) {
+		conn->siw.write_posted = false;
+		return;
+	}
+	if (qp->max_reads && wr_of(wc)->op == ADAPL_OP_READ) {
+		qp->reads--;
+		qp->peer_heard |= wc->status == IBV_WC_SUCCESS;
+	}
 	wr_of(wc)->scratch[VRB_STATUS_SLOT] = wc->status;
 	while (!qp->sq_stopped && (wr = conn->queues->sq.head) != qp->requests.head &&
 	       wr->scratch[VRB_STATUS_SLOT] != VRB_STATUS_PENDING) {
@@ -121,8 +129,10 @@ static void complete_any(struct vrb_conn *conn, const struct ibv_wc *wc)
 /* Markers, binds, failures, and all on a queue pair whose posts are not plain. */
 static ADAPL_NOINLINE void odd_request_done(struct vrb_conn *conn, const struct ibv_wc *wc)
 {
+	if (vrb_siw_defer_completion(conn, wc))
+		return;
 	if (conn->dev->driver->completes_unordered)
-		complete_in_order(conn, wc);
+		vrb_complete_in_order(conn, wc);
 	else
 		complete_any(conn, wc);
 	if (conn->qp.requests.head)
@@ -169,6 +179,7 @@ static inline void deliver(struct vrb_conn *conn, const struct ibv_wc *wc)
 		receive_failed(conn, wc);
 		return;
 	}
+	conn->qp.peer_heard = true;
 	if (wc->wc_flags & IBV_WC_WITH_IMM)
 		flags = ADAPL_RECV_IMMED;
 	else if (wc->wc_flags & conn->dev->invalidated_flag)

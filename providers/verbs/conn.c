@@ -25,6 +25,7 @@ struct vrb_conn *vrb_new_conn(struct vrb_device *dev, enum vrb_state state)
 	adapl_list_init(&conn->node);
 	adapl_timer_init(&conn->grace, follow_peer);
 	adapl_list_init(&conn->qp.windows);
+	vrb_siw_init(conn);
 	return conn;
 }
 
@@ -37,6 +38,8 @@ void vrb_keep_data(struct vrb_conn *conn, struct adapl_private_data data)
 
 void vrb_established(struct vrb_conn *conn, struct adapl_private_data data)
 {
+	conn->siw.awaits_request =
+		conn->dev->driver->misses_first_bytes && conn->state == VRB_CONNECTING;
 	conn->state = VRB_ESTABLISHED;
 	adapl_conn_established(&conn->base, data);
 	vrb_replay_early(conn);
@@ -73,6 +76,7 @@ void vrb_stop(struct vrb_conn *conn)
 
 	conn->state = VRB_CLOSED;
 	adapl_timer_stop(&conn->grace);
+	adapl_timer_stop(&conn->siw.timer);
 	adapl_list_del(&conn->node);
 	if (!conn->qp.ibv)
 		return;
@@ -153,6 +157,10 @@ static void follow_peer(struct adapl_timer *timer)
 	struct vrb_device *dev = conn->dev;
 	bool broken = !dev->iwarp && vrb_qp_in_error(conn);
 
+	if (conn->peer_left && dev->driver->fails_at_close && !vrb_siw_closed(conn)) {
+		adapl_timer_start(dev->base.ia, timer, GRACE_STEP_MS * ADAPL_MS);
+		return;
+	}
 	vrb_reap(conn);
 	vrb_read_async(dev);
 	/* Only vrb_post_refused() gets here while the peer is there. */

@@ -52,6 +52,9 @@ static const struct vrb_driver drivers[] = {
 		.needs_a_segment = true,
 		.raises_sigpipe = true,
 		.late_writes = true,
+		.misses_first_bytes = true,
+		.fails_at_close = true,
+		.read_blocks_queue = true,
 		/*
 		 * libsiw takes mapping offset 0x90000 for SIW_INVAL_UOBJ_KEY, and refuses any queue
 		 * that starts there. The first queue starts at 0 and lasts, so at this size none

@@ -35,6 +35,9 @@ struct vrb_driver {
 	bool needs_a_segment;	  /* an empty list is refused, or a stale segment used */
 	bool raises_sigpipe;	  /* it writes to its socket in the caller's thread */
 	bool late_writes;	  /* a copy that has begun goes on after its region is freed */
+	bool misses_first_bytes;  /* what arrives while it accepts is read only when more follows */
+	bool fails_at_close;	  /* a transfer fails if the peer closes on receiving it */
+	bool read_blocks_queue;	  /* a read beyond the ORD holds up responses to the peer's */
 	unsigned int invalidated_flag; /* what a completion has in place of IBV_WC_WITH_INV */
 	uint32_t first_cq_size;	       /* the least that is safe for the first queue */
 

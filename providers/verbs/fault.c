@@ -84,8 +84,10 @@ static void note_event(struct vrb_device *dev, const struct ibv_async_event *eve
 	case IBV_EVENT_QP_FATAL:
 	case IBV_EVENT_QP_REQ_ERR:
 	case IBV_EVENT_QP_ACCESS_ERR:
-		vrb_log(dev, DTO_ERROR, "queue pair %u: %s", event->element.qp->qp_num, name);
-		vrb_break(event->element.qp->qp_context);
+		conn = event->element.qp->qp_context;
+		vrb_log(dev, DTO_ERROR, "queue pair %u: %s", conn->qpn, name);
+		if (!vrb_siw_defer_event(conn, event->event_type))
+			vrb_break(conn);
 		break;
 	case IBV_EVENT_QP_LAST_WQE_REACHED:
 		conn = event->element.qp->qp_context;

@@ -169,6 +169,9 @@ static int post_transfer(struct vrb_conn *conn, struct adapl_wr *wr, bool late)
 	if (wr->flags & ADAPL_WR_INLINE)
 		send.send_flags |= IBV_SEND_INLINE;
 	wr->scratch[VRB_STATUS_SLOT] = VRB_STATUS_PENDING;
+	conn->qp.reads += conn->qp.max_reads && wr->op == ADAPL_OP_READ;
+	if (conn->siw.awaits_request)
+		vrb_siw_first_request(conn);
 	return dev->driver->raises_sigpipe ? post_without_sigpipe(conn, &send) :
 					     post_send(conn, &send);
 }
@@ -190,8 +193,11 @@ static int post_request(struct vrb_conn *conn, struct adapl_wr *wr, bool late)
 /* iWARP drivers refuse or ignore a fence on most operations, so there the request waits here. */
 static bool must_wait(const struct vrb_conn *conn, const struct adapl_wr *wr, uint32_t ahead)
 {
-	return ahead >= conn->qp.send_room ||
-	       (ahead && wr->flags & ADAPL_WR_FENCE && conn->dev->iwarp);
+	const struct vrb_qp *qp = &conn->qp;
+
+	return ahead >= qp->send_room ||
+	       (ahead && wr->flags & ADAPL_WR_FENCE && conn->dev->iwarp) ||
+	       (qp->reads && qp->reads == qp->max_reads && wr->op == ADAPL_OP_READ);
 }
 
 void vrb_post_backlog(struct vrb_conn *conn)

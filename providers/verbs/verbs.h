@@ -175,6 +175,8 @@ struct vrb_qp {
 	uint32_t quiet, max_quiet; /* requests since the last signalled one */
 	struct adapl_wr *marked;   /* the request before VRB_ID_SIGNAL, while that is posted */
 	bool mark_again, fenced;
+	uint32_t reads, max_reads;   /* in the device; counted only with `read_blocks_queue` */
+	bool peer_heard;	     /* a receive or one of those reads has succeeded */
 	bool closing;		     /* an iWARP close has begun, and flushes when it ends */
 	bool live;		     /* it may have moved data */
 	bool sq_stopped, rq_stopped; /* by an error or a flush; the core flushes what follows */
@@ -202,6 +204,17 @@ struct vrb_scm_conn {
 	uint8_t input[VRB_SCM_MAX_SIZE];
 };
 
+struct vrb_siw_conn {
+	/* For `misses_first_bytes`, at the initiator. */
+	struct adapl_timer timer;
+	unsigned int empty_writes;
+	bool awaits_request, write_posted;
+	/* For `fails_at_close`. */
+	bool failed, fatal_event_due;
+	struct ibv_wc failure; /* its wr_id is 0 unless a request failed */
+	uint64_t close_deadline;
+};
+
 /* A connection, an exchange of datagram addresses, or a datagram endpoint's queue pair. */
 struct vrb_conn {
 	struct adapl_conn base;
@@ -216,6 +229,7 @@ struct vrb_conn {
 		struct vrb_scm_conn scm;
 		struct vrb_rdmacm_conn rdmacm;
 	};
+	struct vrb_siw_conn siw;
 	bool datagram;
 	bool peer_left;
 	bool freed; /* by the core, while it lingers */
@@ -317,6 +331,13 @@ void vrb_read_settings(struct vrb_device *dev);
 bool vrb_sigpipe_off(const struct vrb_device *dev);
 void vrb_sigpipe_restore(bool was_on);
 
+/* siw.c */
+void vrb_siw_init(struct vrb_conn *conn);
+void vrb_siw_first_request(struct vrb_conn *conn);
+bool vrb_siw_defer_completion(struct vrb_conn *conn, const struct ibv_wc *wc);
+bool vrb_siw_defer_event(struct vrb_conn *conn, enum ibv_event_type type);
+bool vrb_siw_closed(struct vrb_conn *conn);
+
 /* locate.c: sets the context, the port, the partition, the address and the connection manager. */
 int vrb_locate(struct vrb_device *dev, const struct adapl_config *config);
 bool vrb_owns(const struct vrb_device *dev, const struct rdma_cm_id *id);
@@ -386,6 +407,7 @@ void vrb_wake(struct adapl_device *base);
 /* completion.c */
 bool vrb_poll(struct adapl_device *base);
 void vrb_reap(struct vrb_conn *conn);
+void vrb_complete_in_order(struct vrb_conn *conn, const struct ibv_wc *wc);
 void vrb_replay_early(struct vrb_conn *conn);
 
 /* post.c */

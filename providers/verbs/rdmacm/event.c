@@ -41,6 +41,9 @@ static bool is_final(enum rdma_cm_event_type type)
 static void conn_event(struct vrb_conn *conn, const struct rdma_cm_event *event)
 {
 	conn->peer_left |= is_final(event->event);
+	/* cma_iw_handler() puts the ORD there, and such a driver gives its own end's. */
+	if (event->event == RDMA_CM_EVENT_ESTABLISHED && conn->dev->driver->read_blocks_queue)
+		conn->qp.max_reads = event->param.conn.responder_resources;
 	switch (conn->state) {
 	case VRB_RESOLVING:
 	case VRB_CONNECTING:

@@ -139,6 +139,31 @@ CASE(a_write_completes_after_an_earlier_read)
 	expect_done(s->request_evd, 2, 8);
 }
 
+/* Unlike pipeline.reads_both_ways, this has no empty read for Soft-iWARP to answer wrongly. */
+CASE(reads_beyond_the_limit_both_ways)
+{
+	struct side *ends[] = { s, open_side() };
+	struct buf source[2], sink[2];
+	const uint64_t count = 16;
+
+	for (int end = 0; end < 2; end++) {
+		ends[end]->ep_attr.max_rdma_read_in = ends[end]->ep_attr.max_rdma_read_out = 1;
+		set_depth(ends[end], count);
+		source[end] = filled_buf(ends[end], MIB, end);
+		sink[end] = new_buf(ends[end], MIB);
+	}
+	connect_sides(ends[0], ends[1]);
+	for (uint64_t i = 0; i < count; i++)
+		for (int end = 0; end < 2; end++)
+			OK(post_read(ends[end]->ep, whole(sink[end]), whole_remote(source[!end]),
+				     i));
+	for (int end = 0; end < 2; end++) {
+		for (uint64_t i = 0; i < count; i++)
+			expect_done(ends[end]->request_evd, i, MIB);
+		expect_filled(sink[end].bytes, MIB, !end);
+	}
+}
+
 /* On iWARP the kernel would hold the caller until the peer answered. */
 CASE(an_unanswered_attempt_can_be_abandoned)
 {
