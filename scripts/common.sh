@@ -42,8 +42,7 @@ install_packages() {
 # The guest makes its kernel from Debian's packages on first use, so apt's lists must be current.
 install_guest() {
 	install_packages guest
-	set -- "${XDG_CACHE_HOME:-$HOME/.cache}"/rdma-vm/*/initrd
-	[ ! -f "$1" ] && command -v apt-get >/dev/null || return 0
+	! "$top/test/guest/rdma-vm" --prepared && command -v apt-get >/dev/null || return 0
 	say "Updating apt's lists, to fetch a kernel for the test guest"
 	apt_get update
 }
