@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "providers/shm/guard.h"
 #include "test/conformance/window.h"
 
 static DAT_RETURN try_pointer(const struct side *s, DAT_RMR_TRIPLET target,
@@ -232,6 +233,8 @@ PROCESS_PAIR(rdma_neither_wakes_the_peer_nor_copies_through_the_kernel)
 	struct traffic t = { s, filled_buf(s, size_limit(s, 512 * KIB), 1), { 0 } };
 	struct buf target = new_buf(use_pointers(s), t.mine.size);
 
+	if (!shm_can_guard())
+		skip("writes and atomics need x86-64 with AVX, and rseq from glibc 2.35");
 	t.theirs = exchange_buf(s, target);
 	join(s);
 	if (s->active)
