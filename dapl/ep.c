@@ -109,8 +109,7 @@ void adapl_ep_destroy(struct adapl_object *obj)
 		adapl_peer_destroy(&adapl_container_of(node, struct adapl_peer, node)->obj);
 	if (ep->shared)
 		ep->shared->users--;
-	for (DAT_EP_COUNTERS counter = 0; counter < DCNT_EP_ALL_COUNTERS; counter++)
-		adapl_summary_keep(ep, counter);
+	adapl_summary_keep_all(ep);
 	ia->counters[DCNT_IA_EP_FREE]++;
 	adapl_object_free(obj);
 }

@@ -87,6 +87,25 @@ int adapl_fork_track(struct adapl_ia *ia)
 	return err;
 }
 
+void adapl_try_each_open(void (*visit)(struct adapl_ia *ia))
+{
+	if (pthread_mutex_trylock(&mutex))
+		return;
+	adapl_list_for_each(node, &adapters) {
+		struct adapl_ia *ia = adapter_of(node);
+		uint64_t deadline = adapl_now() + 1000 * ADAPL_MS;
+		bool locked;
+
+		while (!(locked = adapl_try_lock(ia)) && adapl_now() < deadline)
+			adapl_nap();
+		if (locked && ia->obj.kind == ADAPL_IA)
+			visit(ia);
+		if (locked)
+			adapl_unlock(ia);
+	}
+	pthread_mutex_unlock(&mutex);
+}
+
 void adapl_fork_forget(struct adapl_ia *ia)
 {
 	pthread_mutex_lock(&mutex);

@@ -271,6 +271,8 @@ void adapl_log_line(const struct adapl_ia *ia, struct adapl_log_limit *limit,
 
 /* fork.c */
 int adapl_fork_track(struct adapl_ia *ia);
+/* With its lock. It passes over one that stays locked: exit() can come from a signal handler. */
+void adapl_try_each_open(void (*visit)(struct adapl_ia *ia));
 void adapl_fork_forget(struct adapl_ia *ia);
 
 /* timer.c */

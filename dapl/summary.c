@@ -78,6 +78,12 @@ void adapl_summary_keep(const struct adapl_ep *ep, DAT_EP_COUNTERS counter)
 		link->counters[counter] += value;
 }
 
+void adapl_summary_keep_all(const struct adapl_ep *ep)
+{
+	for (DAT_EP_COUNTERS counter = 0; counter < DCNT_EP_ALL_COUNTERS; counter++)
+		adapl_summary_keep(ep, counter);
+}
+
 /* Each count is followed by that of its bytes. */
 static struct adapl_tally tally_of(const struct adapl_link_summary *link, DAT_EP_COUNTERS counter)
 {
@@ -113,11 +119,14 @@ static void print_link(const struct adapl_ia *ia, const struct adapl_link_summar
 		  all.count - single.count, all.bytes - single.bytes);
 }
 
-void adapl_summary_print(const struct adapl_ia *ia)
+void adapl_summary_print(struct adapl_ia *ia)
 {
-	const struct adapl_summary *summary = &ia->summary;
+	struct adapl_summary *summary = &ia->summary;
 	struct adapl_tally sent = summary->datagrams_sent, received = summary->datagrams_received;
 
+	if (summary->printed)
+		return;
+	summary->printed = true;
 	if (!summary->links->traffic.link)
 		adapl_log(ia, ADAPL_LOG_SUMMARY, "summary: no connections");
 	for (size_t i = 0; i < ADAPL_MAX_LINKS && summary->links[i].traffic.link; i++)
@@ -126,4 +135,24 @@ void adapl_summary_print(const struct adapl_ia *ia)
 		adapl_log(ia, ADAPL_LOG_SUMMARY,
 			  "summary of datagrams: sends " TALLY ", receives " TALLY, sent.count,
 			  sent.bytes, received.count, received.bytes);
+}
+
+static void print_unclosed(struct adapl_ia *ia)
+{
+	adapl_list_for_each(node, &ia->objects[ADAPL_EP]) {
+		const struct adapl_ep *ep = adapl_container_of(node, struct adapl_ep, obj.node);
+
+		if (ep->cm.phase == ADAPL_CM_UP)
+			adapl_summary_end(ep);
+		else
+			adapl_summary_keep_all(ep);
+	}
+	adapl_summary_print(ia);
+}
+
+/* Many programs never close their adapters. Open MPI tries, with objects still in use. */
+__attribute__((destructor)) static void print_at_exit(void)
+{
+	if (adapl_log_wanted(ADAPL_LOG_SUMMARY))
+		adapl_try_each_open(print_unclosed);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * traffic ADAPTER PEER-ADAPTER refused|carried|mapped: makes posts that are refused, or known
- * transfers, for the traces to tell of. It prints nothing itself.
+ * traffic ADAPTER PEER-ADAPTER refused|carried|unclosed|mapped: makes posts that are refused, or
+ * known transfers, for the traces to tell of. It prints nothing itself.
  */
 #include <stdint.h>
 #include <stdlib.h>
@@ -203,6 +203,8 @@ int main(int argc, char **argv)
 	} else {
 		carry();
 	}
+	if (!strcmp(argv[3], "unclosed"))
+		return EXIT_SUCCESS;
 	must(dat_ia_close(client.ia, DAT_CLOSE_ABRUPT_FLAG));
 	must(dat_ia_close(server.ia, DAT_CLOSE_ABRUPT_FLAG));
 	return EXIT_SUCCESS;
