@@ -19,6 +19,15 @@ static DAT_RETURN listen_at(struct adapl_ia *ia, struct adapl_sp *sp, enum adapl
 	return adapl_from_errno(err, DAT_RESOURCE_DEVICE);
 }
 
+/* The range is one of ports, and a transport may listen at a fixed distance from the qualifier. */
+static DAT_CONN_QUAL qualifier_for(struct adapl_ia *ia, uint16_t port)
+{
+	const uint16_t sample = 1 << 15;
+	uint16_t mapped = ia->ops->port_of ? ia->ops->port_of(ia->dev, sample) : 0;
+
+	return mapped ? (uint16_t)(port - (mapped - sample)) : port;
+}
+
 static DAT_RETURN listen_anywhere(struct adapl_ia *ia, struct adapl_sp *sp, enum adapl_kind kind)
 {
 	uint64_t start = adapl_now();
@@ -30,11 +39,12 @@ static DAT_RETURN listen_anywhere(struct adapl_ia *ia, struct adapl_sp *sp, enum
 		return adapl_from_errno(err, DAT_RESOURCE_DEVICE);
 	count = ports.range.high - ports.range.low + 1;
 	for (unsigned int i = 0; i < count; i++) {
+		uint16_t port = ports.range.low + (start + i) % count;
 		DAT_RETURN ret;
 
-		sp->qual = ports.range.low + (start + i) % count;
-		if (adapl_port_is_reserved(&ports, sp->qual))
+		if (adapl_port_is_reserved(&ports, port))
 			continue;
+		sp->qual = qualifier_for(ia, port);
 		if (kind == ADAPL_CSP)
 			adapl_addr_set_port(&sp->addr, sp->qual);
 		ret = listen_at(ia, sp, kind);
