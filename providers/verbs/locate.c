@@ -383,6 +383,7 @@ static int choose_socket_address(const struct search *search)
 
 static int choose(struct search *search)
 {
+	static atomic_flag warned = ATOMIC_FLAG_INIT;
 	struct vrb_device *dev = search->dev;
 	int err = choose_port(search);
 
@@ -392,7 +393,7 @@ static int choose(struct search *search)
 		dev->cm = &vrb_scm;
 		return choose_socket_address(search);
 	}
-	if (search->socket)
+	if (search->socket && !atomic_flag_test_and_set(&warned))
 		vrb_log(dev, WARN,
 			"%s is an iWARP device, which connects only with cm=rdmacm; using that",
 			dev->context->device->name);

@@ -63,10 +63,12 @@ static int try_create(struct vrb_conn *conn, struct ibv_qp_init_attr init)
 	return 0;
 }
 
-static bool halve_deeper_queue(struct ibv_qp_cap *cap)
+/* iWARP's sends do not wait for a receive, so there the receive queue gives way last. */
+static bool halve_a_queue(const struct vrb_device *dev, struct ibv_qp_cap *cap)
 {
-	uint32_t *depth =
-		cap->max_recv_wr > cap->max_send_wr ? &cap->max_recv_wr : &cap->max_send_wr;
+	bool send = dev->iwarp ? cap->max_send_wr > VRB_MIN_DEPTH :
+				 cap->max_send_wr >= cap->max_recv_wr;
+	uint32_t *depth = send ? &cap->max_send_wr : &cap->max_recv_wr;
 
 	if (*depth <= VRB_MIN_DEPTH)
 		return false;
@@ -92,7 +94,7 @@ static int create_largest(struct vrb_conn *conn, const struct ibv_qp_init_attr *
 		init.cap.max_inline_data = room;
 		do
 			err = try_create(conn, init);
-		while (err && halve_deeper_queue(&init.cap));
+		while (err && halve_a_queue(dev, &init.cap));
 		if (!err)
 			dev->inline_room = room;
 		if (!err || room == least)

@@ -15,6 +15,7 @@ static_assert(sizeof(union adapl_addr) == VRB_SCM_ADDRESS_SIZE, "either family f
 
 int vrb_scm_choose_partition(struct vrb_device *dev)
 {
+	static atomic_flag warned = ATOMIC_FLAG_INIT;
 	uint16_t pkey = dev->settings.pkey;
 	int index;
 
@@ -26,7 +27,7 @@ int vrb_scm_choose_partition(struct vrb_device *dev)
 		index = ibv_get_pkey_index(dev->context, dev->port, htons(pkey ^ FULL_MEMBER));
 	if (index >= 0)
 		dev->pkey_index = index;
-	else
+	else if (!atomic_flag_test_and_set(&warned))
 		vrb_log(dev, WARN, "DAPL_IB_PKEY is ignored: port %u of %s is not in partition %#x",
 			dev->port, dev->context->device->name, pkey);
 	return 0;
