@@ -48,6 +48,25 @@ opens_without() {
 		same "$(datopen x 2>&1)" "$2"
 }
 
+# opens_with NAME=VALUE PARAMETERS 'DEVICE PORT ADDRESS'
+opens_with() {
+	export "${1?}"
+	opens "$2" "$3"
+}
+
+# connects_by CM PARAMETERS LIBRARY
+connects_by() {
+	mkdir -p "$tap_scratch/hidden" && entry "$2" "$tap_scratch/hidden/$3" &&
+		"${top_builddir:?}/.libs/datinfo" -v x | grep -E "DAT_VERBS_CM\\W+$1"
+}
+
+# warns PARAMETERS NAME=VALUE MESSAGE: the adapter opens, and that is said once for two of them.
+warns() {
+	entry "$1"
+	env "$2" datverbs -t 30 x device.loopback_means_the_adapter >"$tap_scratch/out" 2>&1 &&
+		same "$(sed -n 's/.*anydapl: x: //p' "$tap_scratch/out")" "$3"
+}
+
 part_parameters() {
 	rxe='rxe0 1 192.0.2.1' siw='siw0 1 198.51.100.1'
 	printf '%s\n' '198.51.100.1 node7-ib' '192.0.2.1 ib7 mlx5_7' >"$tap_scratch/hosts"
@@ -68,7 +87,40 @@ part_parameters() {
 	done
 	tap_run "an old entry for libdaplofa" opens_without 'roce0 0' "$rxe" libdaplofa.so.2
 	for library in libdaploscm.so.2 libdaploucm.so.2 libdaplomcm.so.2; do
-		tap_run "an old entry for $library" opens_without 'rxe0 1' "$rxe" $library
+		tap_run "an old entry for $library" connects_by socket 'rxe0 1' $library
+	done
+	tap_run "an old entry for libdaploscm, with cm=rdmacm" \
+		connects_by rdmacm 'rxe0 1 cm=rdmacm' libdaploscm.so.2
+	tap_run "an old entry for libdaplofa connects as that does" \
+		connects_by rdmacm 'rxe0 1' libdaplofa.so.2
+	tap_run "cm=socket keeps the entry's address" opens 'roce0 0 cm=socket' "$rxe"
+	tap_run "cm=socket takes DAPL_SCM_NETDEV's" opens_with DAPL_SCM_NETDEV=iwarp0 \
+		'rxe0 1 cm=socket' 'rxe0 1 198.51.100.1'
+	tap_run "cm=rdmacm does not" opens_with DAPL_SCM_NETDEV=iwarp0 'rxe0 1' "$rxe"
+	tap_run "cm=socket on iWARP" warns 'siw0 1 cm=socket' ANYDAPL_CM= \
+		'siw0 is an iWARP device, which connects only with cm=rdmacm; using that'
+	check_settings
+}
+
+check_settings() {
+	socket='roce0 0 cm=socket'
+	tap_run "a setting above its range" warns roce0 DAPL_ACK_RETRY=10 \
+		'DAPL_ACK_RETRY is 10, outside 0 to 7; using 7'
+	tap_run "a setting below its range" warns roce0 DAPL_RNR_TIMER=-1 \
+		'DAPL_RNR_TIMER is -1, outside 0 to 31; using 0'
+	tap_run "a setting that is no number" warns roce0 DAPL_ACK_TIMER=long \
+		'DAPL_ACK_TIMER is ignored: "long" is not a number'
+	tap_run "a setting from a file with CR LF" opens_with "$(printf 'DAPL_ACK_RETRY=7\r')" roce0 "$rxe"
+	tap_run "an MTU above the port's" warns "$socket" DAPL_IB_MTU=4096 \
+		'DAPL_IB_MTU is 4096, outside 256 to 1024; using 1024'
+	tap_run "a partition that the port is not in" warns "$socket" DAPL_IB_PKEY=0x8002 \
+		'DAPL_IB_PKEY is ignored: port 1 of rxe0 is not in partition 0x8002'
+	tap_run "the default partition, as a limited member" opens_with DAPL_IB_PKEY=0x7fff "$socket" "$rxe"
+	tap_run "a type of service with cm=socket" warns "$socket" DAPL_CM_TOS=32 \
+		'DAPL_CM_TOS is ignored: it needs cm=rdmacm; cm=socket has DAPL_TCLASS and DAPL_IB_SL'
+	for setting in DAPL_IB_PKEY=0x8002 DAPL_IB_SL=1 DAPL_IB_MTU=512 DAPL_HOP_LIMIT=2 DAPL_TCLASS=8; do
+		tap_run "$setting with cm=rdmacm" warns roce0 $setting \
+			"${setting%=*} is ignored: it needs cm=socket; with cm=rdmacm the kernel chooses the path"
 	done
 }
 
@@ -92,8 +144,6 @@ part_failures() {
 		"no RDMA device serves 127.0.0.1 on lo $devices"
 	tap_run "another host's address" refuses '192.0.2.9 0' \
 		'192.0.2.9 is not an address of this host'
-	tap_run "a bad setting" refuses 'roce0 0' 'DAPL_RNR_RETRY is "8", not a number from 0 to 7' \
-		DAPL_RNR_RETRY=8
 	tap_run "the locked-memory limit" cannot_lock
 	for parameters in '' 'roce0 0' 'siw0 1'; do
 		tap_run "a failed open of '$parameters' leaks nothing" leaks_nothing "$parameters"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Against libdaplofa, which the adapter ofa-NAME runs on the same device as NAME. */
+/* Against libdaplofa or libdaploscm, which the adapter ofa-NAME runs on the same device as NAME. */
 #include <stdio.h>
 #include <unistd.h>
 
@@ -14,7 +14,7 @@ static struct side *open_reference(void)
 	adapter_name = theirs;
 	s = open_side();
 	adapter_name = ours;
-	EQ_TEXT(attribute(s, "DAT_IB_PROVIDER_NAME"), "CMA");
+	EQ_TEXT(attribute(s, "DAT_IB_PROVIDER_NAME"), strstr(ours, "scm") ? "SCM" : "CMA");
 	CHECK(!attribute(s, DAT_ATTR_IMMED_DATA_MODE));
 	return s;
 }
@@ -82,6 +82,8 @@ CASE(large_qualifier_to_us)
 
 CASE(folding_starts_above_16_bits)
 {
+	if (!strcmp(attribute(s, "DAT_VERBS_CM"), "socket"))
+		skip("libdaploscm takes a qualifier's low 16 bits");
 	accepts(open_reference(), s, 65536, 33534 + 65536 % 32001);
 	accepts(open_side(), open_reference(), 65535, 65535);
 }
