@@ -22,6 +22,13 @@ struct profile_cq *profile_find_cq(struct profile_context *context, const struct
 	return cq;
 }
 
+static int64_t largest_cq(const struct profile_context *context)
+{
+	const int64_t reported = context->limits.max_cqe;
+
+	return profile->usable_cqe ? reported * profile->usable_cqe / profile->max_cqe : reported;
+}
+
 static struct ibv_cq *create_cq(struct profile_context *context, int size, void *cq_context,
 				struct ibv_comp_channel *channel, int vector)
 {
@@ -29,7 +36,7 @@ static struct ibv_cq *create_cq(struct profile_context *context, int size, void 
 	struct profile_cq *cq;
 	struct ibv_cq *ibv;
 
-	if (size > context->limits.max_cqe || (profile->usable_cqe && size > profile->usable_cqe)) {
+	if (size > largest_cq(context)) {
 		errno = EINVAL;
 		return NULL;
 	}

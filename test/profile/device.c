@@ -135,6 +135,7 @@ static void apply_limits(struct ibv_device_attr *attr)
 	lower(&attr->max_qp_wr, profile_control.max_depth);
 	lower(&attr->max_srq_wr, profile_control.max_depth);
 	lower(&attr->max_cqe, profile->max_cqe);
+	lower(&attr->max_cqe, profile_control.max_cqe);
 	lower(&attr->max_sge, profile->max_sge);
 	lower(&attr->max_sge_rd, profile->max_sge);
 	lower(&attr->max_srq_sge, profile->max_sge);

@@ -54,7 +54,8 @@ mellanox_and_rdmavt() {
 	brief hns limits.small_messages_arrive
 	brief qedr limits.datagrams_are_reported_if_they_work \
 		endings.a_shared_queue_does_not_delay_a_disconnect
-	brief ionic endings.messages_that_arrived_survive_a_disconnect
+	brief ionic endings.messages_that_arrived_survive_a_disconnect \
+		limits.endpoints_outgrow_the_largest_completion_queue
 	brief mana limits.small_messages_arrive endings.a_disconnect_is_orderly \
 		endings.posted_receives_do_not_delay_a_disconnect
 	brief erdma posts.an_empty_transfer_moves_nothing \
@@ -64,7 +65,7 @@ mellanox_and_rdmavt() {
 the_others() {
 	brief irdma netpipe posts.an_empty_receive_takes_nothing \
 		posts.an_error_names_the_request_that_failed backlog.binds_keep_their_contexts
-	brief irdma-iwarp netpipe.trials limits.many_deep_endpoints_connect \
+	brief irdma-iwarp netpipe.trials limits.endpoints_outgrow_the_largest_completion_queue \
 		endings.a_disconnect_is_orderly backlog.a_fence_holds \
 		backlog.a_graceful_disconnect_delivers_all \
 		backlog.an_abrupt_disconnect_settles_all_and_leaves_nothing
@@ -92,8 +93,7 @@ part_profiles_in_full() {
 		device=$(device_of "$name")
 		brief "$name" >"$tap_scratch/profile-cases" &
 		# shellcheck disable=SC2046 # a list
-		under "$name" datconform -k "${here:?}/$device.faults" \
-			-k "$here/../profile/faults" -- $(cases_for "$device")
+		under "$name" datconform -k "${here:?}/$device.faults" -- $(cases_for "$device")
 		wait
 		cat "$tap_scratch/profile-cases"
 	done

@@ -4,7 +4,8 @@
  * layer's, and the layer writes the completions that the profile's driver would have.
  *
  * The provider no longer knows which software driver is below, so the layer also hides what
- * providers/verbs/driver.c lists for those, all but `srq_same_pd`.
+ * providers/verbs/driver.c lists for those. It leaves Soft-iWARP's races to test/guest/siw.sed,
+ * and does nothing about `read_blocks_queue`, which needs both ends to read too much at once.
  */
 #ifndef PROFILE_LAYER_H
 #define PROFILE_LAYER_H

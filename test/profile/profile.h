@@ -33,7 +33,7 @@ struct profile {
 
 	/* What it reports, and what works. */
 	int max_qp_wr, max_cqe, max_sge;
-	int usable_cqe;
+	int usable_cqe; /* of max_cqe; a lower limit keeps the proportion */
 	uint64_t max_window;
 	bool (*fits)(const struct ibv_qp_cap *cap);
 	bool no_max_msg_sz, no_query_qp, no_srq, no_atomics;
@@ -78,9 +78,9 @@ struct profile_control {
 	bool no_ip;
 
 	/* Set by a case. */
-	atomic_int max_depth;	    /* for adapters that open later, in place of the profile's */
-	atomic_size_t max_pinned;   /* the software driver gets only so much of a region */
-	atomic_bool hold_cm_events; /* the connection manager seems to have none */
+	atomic_int max_depth, max_cqe; /* lower limits, for adapters that open later */
+	atomic_size_t max_pinned;      /* the software driver gets only so much of a region */
+	atomic_bool hold_cm_events;    /* the connection manager seems to have none */
 
 	/* Counted, since Soft-iWARP can do neither. */
 	atomic_uint resets, blocked_destroys;

@@ -200,6 +200,7 @@ static const struct profile profiles[] = {
 		.vendor_id = 0x1dd8, /* its PCI vendor; 6.12 has no kernel driver */
 		/* u:ionic/ionic_verbs.c ionic_create_cq_ex() */
 		.max_qp_wr = 65535,
+		.max_cqe = 65535,
 		.usable_cqe = 65435,
 		.max_sge = 8,	   /* firmware */
 		.max_inline = 224, /* firmware */

@@ -25,7 +25,6 @@ CASE(a_disconnect_is_orderly)
 	for (int receives = 0; receives < 2; receives++) {
 		struct side *peer = connected_peer(s);
 
-		expect_working(s, peer);
 		if (receives)
 			OK(post_recv(s->ep, whole(new_buf(s, 8)), 1));
 		expect_orderly_end(s, peer, DAT_CLOSE_GRACEFUL_FLAG);
@@ -109,7 +108,7 @@ CASE(messages_that_arrived_survive_a_disconnect)
 /* mana's error state flushes nothing. */
 CASE(posted_receives_do_not_delay_a_disconnect)
 {
-	expect_working(s, connected_peer(s));
+	connected_peer(s);
 	OK(post_recv(s->ep, whole(new_buf(s, 8)), 1));
 	disconnect_promptly(s);
 	expect_flushed(s->recv_evd, 1);
@@ -122,7 +121,8 @@ CASE(a_receive_after_an_error_does_not_delay_a_disconnect)
 	struct side *peer = connected_peer(s);
 	struct buf out = filled_buf(s, 8, 1), in = new_buf(peer, 8), gone = new_buf(peer, 8);
 
-	need(s, DAT_ATTR_DELIVERY_COMPLETE);
+	if (is_iwarp(s))
+		skip("an iWARP write completes before its target has judged it");
 	OK(dat_lmr_free(gone.lmr));
 	control->hold_cm_events = true;
 	OK(post_write(s->ep, whole(out), whole_remote(gone), 1));

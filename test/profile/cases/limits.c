@@ -60,19 +60,19 @@ CASE(a_whole_queue_is_flushed_at_once)
 		expect_flushed(s->recv_evd, i);
 }
 
-/* irdma creates only half the entries that it reports. These endpoints need more than a quarter. */
-CASE(many_deep_endpoints_connect)
+/* irdma and ionic refuse a completion queue as large as they report. */
+CASE(endpoints_outgrow_the_largest_completion_queue)
 {
-	struct side *peer = open_side();
+	struct side *peer = s;
 
-	s->ep_attr.max_request_iov = s->ep_attr.max_recv_iov = 1;
-	set_depth(s, 4000);
-	for (int i = 0; i < 48; i++) {
+	need_layer()->max_cqe = 8000;
+	s = open_side();
+	set_depth(s, 1000);
+	for (int i = 0; i < 6; i++) {
 		trying("endpoint %d", i);
 		s->ep = new_ep(s);
 		peer->ep = new_ep(peer);
 		connect_sides(s, peer);
-		still_going();
 	}
 	expect_working(s, peer);
 }

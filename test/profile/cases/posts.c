@@ -92,7 +92,8 @@ CASE(an_error_names_the_request_that_failed)
 	struct side *peer = connected_peer(s);
 	struct buf out = filled_buf(s, 8, 1), in = new_buf(peer, 8), gone = new_buf(peer, 8);
 
-	need(s, DAT_ATTR_DELIVERY_COMPLETE);
+	if (is_iwarp(s))
+		skip("an iWARP write completes before its target has judged it");
 	OK(dat_lmr_free(gone.lmr));
 	for (int i = 0; i < 5; i++)
 		OK(write_flagged(s->ep, whole(out), whole_remote(in), i,
