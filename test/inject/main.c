@@ -18,7 +18,9 @@ enum {
 	POLLS = 8,
 	/* A short run fails each site's first call, and one in this many of the rest. */
 	SAMPLE = 8,
-	MAX_DESCRIPTORS = 40,
+	/* Every limit up to the first is tried, and more while they are too low. */
+	MIN_DESCRIPTORS = 40,
+	MAX_DESCRIPTORS = 100,
 	SHORT_CONNECT = 50000,
 };
 
@@ -160,6 +162,8 @@ static bool exhaust_descriptors(void)
 	for (rlim_t limit = STDERR_FILENO + 1; limit <= MAX_DESCRIPTORS; limit++) {
 		char name[64];
 
+		if (limit > MIN_DESCRIPTORS && !plan->struck)
+			break;
 		snprintf(name, sizeof(name), "a limit of %ju descriptors", (uintmax_t)limit);
 		failures += !passes(name, limit);
 		struck += plan->struck;
