@@ -50,7 +50,7 @@ static void release(struct adapl_ia *ia, struct allocation *mem)
 	unmap(ia, mem);
 	ia->counters[DCNT_IA_MEM_FREE]++;
 	adapl_span_remove(&ia->allocations, &mem->span);
-	free(mem);
+	adapl_free(mem);
 }
 
 DAT_RETURN adapl_mem_alloc(DAT_IA_HANDLE handle, DAT_VLEN length, DAT_PVOID *addr)
@@ -67,7 +67,7 @@ DAT_RETURN adapl_mem_alloc(DAT_IA_HANDLE handle, DAT_VLEN length, DAT_PVOID *add
 	if (mem)
 		*mem = (struct allocation){ .span.length = (length + page - 1) / page * page };
 	if (!mem || !allocate(ia, mem)) {
-		free(mem);
+		adapl_free(mem);
 		return adapl_end(ia, adapl_lacking(DAT_RESOURCE_MEMORY));
 	}
 	mem->number = ia->allocations_made++;

@@ -32,6 +32,7 @@ static void unlock_and_free(struct adapl_ia *ia)
 	adapl_keymap_destroy(&ia->sps);
 	adapl_config_free(ia);
 	adapl_unlock(ia);
+	adapl_reclaim();
 	adapl_fork_forget(ia);
 	adapl_object_recycle(&ia->obj, ADAPL_IA);
 }

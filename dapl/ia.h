@@ -176,11 +176,23 @@ static inline void adapl_unlock(struct adapl_ia *ia)
 	atomic_store_explicit(&ia->lock.held, false, memory_order_release);
 }
 
+/* reclaim.c */
+extern _Atomic(struct adapl_deferred *) adapl_deferred;
+void adapl_reclaim_all(void);
+
+/* Frees what adapl_free() has deferred. The thread must hold no adapter's lock. */
+static inline void adapl_reclaim(void)
+{
+	if (adapl_unlikely(atomic_load_explicit(&adapl_deferred, memory_order_relaxed)))
+		adapl_reclaim_all();
+}
+
 /* Follows the unlock of a thread that will be back at once, and would starve the others. */
 static inline void adapl_give_way(struct adapl_ia *ia)
 {
 	if (adapl_unlikely(atomic_load_explicit(&ia->lock.contenders, memory_order_relaxed)))
 		sched_yield();
+	adapl_reclaim();
 }
 
 static inline void adapl_unlock_fairly(struct adapl_ia *ia)

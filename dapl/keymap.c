@@ -36,7 +36,7 @@ static void grow(struct adapl_keymap *map)
 			insert(&larger, key);
 		}
 	}
-	free(map->buckets);
+	adapl_free(map->buckets);
 	*map = larger;
 }
 
@@ -47,7 +47,7 @@ int adapl_keymap_init(struct adapl_keymap *map)
 
 void adapl_keymap_destroy(struct adapl_keymap *map)
 {
-	free(map->buckets);
+	adapl_free(map->buckets);
 }
 
 void adapl_keymap_add(struct adapl_keymap *map, struct adapl_key *key)

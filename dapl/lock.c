@@ -61,6 +61,7 @@ DAT_RETURN adapl_end(struct adapl_ia *ia, DAT_RETURN ret)
 	int state = ia->cancel_state;
 
 	adapl_unlock(ia);
+	adapl_reclaim();
 	pthread_setcancelstate(state, NULL);
 	return ret;
 }

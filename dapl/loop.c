@@ -105,6 +105,7 @@ static int wait_unlocked(struct adapl_ia *ia, uint64_t due, bool ticking)
 
 		if (count || !adapl_tick_passes(ia, adapl_now()))
 			return count;
+		adapl_reclaim();
 	}
 	return wait_until(&ia->loop, due);
 }

@@ -70,6 +70,20 @@ ADAPL_API bool adapl_has_spare_descriptors(const struct adapl_ia *ia, unsigned i
  */
 ADAPL_API int adapl_need_descriptors(const struct adapl_ia *ia);
 
+/*
+ * In place of free() and realloc() under the adapter's lock, since a program's own may call DAT.
+ * The block is freed once some thread holds no such lock.
+ */
+ADAPL_API void adapl_free(void *block);
+ADAPL_API void *adapl_grow(void *block, size_t used, size_t size);
+/*
+ * The same for a library that can be given a function in place of free(). That defers only between
+ * the other two, which nest and go around calls to the library. `ia` may be NULL.
+ */
+ADAPL_API void adapl_library_free(void *block, const char *file, int line);
+ADAPL_API void adapl_library_enter(void);
+ADAPL_API void adapl_library_leave(struct adapl_ia *ia);
+
 /* What gettid() gives in the adapter's thread, which starts after `open`. */
 ADAPL_API pid_t adapl_thread_id(const struct adapl_ia *ia);
 

@@ -5,7 +5,7 @@
 static void free_segments(struct adapl_work *work)
 {
 	if (work->room > ADAPL_INLINE_SGES)
-		free(work->wr.sge);
+		adapl_free(work->wr.sge);
 }
 
 struct adapl_work *adapl_work_alloc(struct adapl_ia *ia, unsigned int num_sge)
@@ -40,6 +40,6 @@ void adapl_work_release(struct adapl_ia *ia)
 
 		ia->spare = work->wr.next;
 		free_segments(work);
-		free(work);
+		adapl_free(work);
 	}
 }

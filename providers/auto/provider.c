@@ -69,7 +69,7 @@ static int open_device(struct adapl_ia *ia, const struct adapl_config *config,
 	}
 	shm_device_destroy(&adapter->shm);
 free_adapter:
-	free(adapter);
+	adapl_free(adapter);
 	return err;
 }
 
@@ -79,7 +79,7 @@ static void close_device(struct adapl_device *dev)
 
 	tcp_device_destroy(&adapter->tcp);
 	shm_device_destroy(&adapter->shm);
-	free(adapter);
+	adapl_free(adapter);
 }
 
 static int direct_pointer(struct adapl_conn *conn, const DAT_RMR_TRIPLET *remote,
@@ -113,7 +113,7 @@ static int listen_at(struct adapl_device *dev, const union adapl_addr *addr, DAT
 	if (listener->shm)
 		shm_unlisten(listener->shm);
 free_listener:
-	free(listener);
+	adapl_free(listener);
 	return err;
 }
 
@@ -124,7 +124,7 @@ static void unlisten(struct adapl_listener *base)
 	tcp_unlisten(listener->tcp);
 	if (listener->shm)
 		shm_unlisten(listener->shm);
-	free(listener);
+	adapl_free(listener);
 }
 
 /* With `dir=`, a neighbour in another network namespace has an address that is not ours. */

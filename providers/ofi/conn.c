@@ -27,7 +27,7 @@ struct fab_conn *fab_new_conn(struct fab_device *dev, enum fab_state state)
 	if (dev->notes) {
 		conn->notes = calloc(1, sizeof(*conn->notes));
 		if (!conn->notes) {
-			free(conn);
+			adapl_free(conn);
 			return NULL;
 		}
 		conn->notes->conn = conn;
@@ -44,8 +44,8 @@ struct fab_conn *fab_new_conn(struct fab_device *dev, enum fab_state state)
 
 void fab_free_conn(struct adapl_conn *base)
 {
-	free(fab_conn(base)->notes);
-	free(fab_conn(base));
+	adapl_free(fab_conn(base)->notes);
+	adapl_free(fab_conn(base));
 }
 
 void fab_stir(struct fab_conn *conn)

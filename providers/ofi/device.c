@@ -159,5 +159,5 @@ void fab_close(struct adapl_device *base)
 	fab_lib.freeinfo(dev->info);
 	adapl_keymap_destroy(&dev->conns);
 	adapl_keymap_destroy(&dev->regions);
-	free(dev);
+	adapl_free(dev);
 }

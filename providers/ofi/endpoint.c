@@ -152,6 +152,6 @@ void fab_release_endpoint(struct fab_conn *conn)
 		fab_close_notes(conn);
 	if (conn->cq)
 		conn->cq->reserved -= conn->tx.size + conn->rx.size;
-	free(conn->tx.ops);
-	free(conn->rx.ops);
+	adapl_free(conn->tx.ops);
+	adapl_free(conn->rx.ops);
 }

@@ -50,7 +50,7 @@ static void put_listener(struct fab_listener *listener)
 		fi_close(&listener->eq->fid);
 	fab_lib.freeinfo(listener->info);
 	adapl_list_del(&listener->node);
-	free(listener);
+	adapl_free(listener);
 }
 
 int fab_open_pep(struct fab_device *dev, struct fi_info *info, struct fid_pep **pep,

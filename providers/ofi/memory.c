@@ -14,13 +14,13 @@ int fab_alloc_pd(struct adapl_device *base, struct adapl_pd **out)
 	int ret;
 
 	if (!pd || adapl_keymap_init(&pd->offered)) {
-		free(pd);
+		adapl_free(pd);
 		return ENOMEM;
 	}
 	ret = fi_domain(dev->fabric, dev->info, &pd->domain, NULL);
 	if (ret) {
 		adapl_keymap_destroy(&pd->offered);
-		free(pd);
+		adapl_free(pd);
 		return fab_failed(dev, "open a domain", ret);
 	}
 	pd->base.dev = base;
@@ -41,7 +41,7 @@ void fab_free_pd(struct adapl_pd *base)
 	if (ret)
 		fab_failed(fab_device(base->dev), "close a domain", ret);
 	adapl_keymap_destroy(&pd->offered);
-	free(pd);
+	adapl_free(pd);
 }
 
 /* Over a network a key is all that guards memory. */
@@ -103,7 +103,7 @@ int fab_register(struct fab_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAG
 	region->grant = (struct fab_grant){ (uintptr_t)addr, length, rights };
 	err = open_region(pd, region);
 	if (err) {
-		free(region);
+		adapl_free(region);
 		return err;
 	}
 	region->local.value = region->base.lkey;
@@ -134,7 +134,7 @@ void fab_deregister(struct fab_pd *pd, struct fab_region *region)
 		adapl_keymap_remove(&pd->offered, &region->remote);
 	if (region->offered && dev->notes)
 		fab_revoke(pd, region);
-	free(region);
+	adapl_free(region);
 }
 
 int fab_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAGS access,

@@ -115,7 +115,7 @@ int fab_cq_reserve(struct fab_pd *pd, uint32_t entries, struct fab_cq **out)
 	*cq = (struct fab_cq){ .pd = pd, .reserved = entries };
 	err = open_cq(dev, cq);
 	if (err) {
-		free(cq);
+		adapl_free(cq);
 		return err;
 	}
 	adapl_list_add(&dev->cqs, &cq->node);
@@ -137,7 +137,7 @@ void fab_close_cqs(struct fab_pd *pd)
 		epoll_ctl(dev->watch.fd, EPOLL_CTL_DEL, cq->fd, NULL);
 		fi_close(&cq->fid->fid);
 		adapl_list_del(node);
-		free(cq);
+		adapl_free(cq);
 	}
 }
 

@@ -84,7 +84,7 @@ int fab_create_srq(struct adapl_pd *pd, uint32_t depth, uint32_t max_sge, struct
 
 void fab_destroy_srq(struct adapl_srq *base)
 {
-	free(srq_of(base));
+	adapl_free(srq_of(base));
 }
 
 int fab_post_srq(struct adapl_srq *base, struct adapl_wr *wr)

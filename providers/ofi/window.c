@@ -43,7 +43,7 @@ void fab_free_mw(struct adapl_mw *base)
 
 	adapl_list_for_each(node, &window->regions)
 		fab_deregister(fab_pd(base->pd), adapl_container_of(node, struct fab_region, node));
-	free(window);
+	adapl_free(window);
 }
 
 void fab_prepare_bind(struct adapl_wr *wr)

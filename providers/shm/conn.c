@@ -28,7 +28,8 @@ static int assign_index(struct shm_device *dev, struct shm_conn *conn)
 	if (index == dev->conns_size) {
 		uint32_t size = MAX(64, 2 * index);
 		struct shm_conn **conns = size <= SHM_MAX_CONNS ?
-						  reallocarray(dev->conns, size, sizeof(void *)) :
+						  adapl_grow(dev->conns, index * sizeof(void *),
+							     size * sizeof(void *)) :
 						  NULL;
 
 		if (!conns)
@@ -244,7 +245,7 @@ int shm_conn_create(struct shm_device *dev, struct shm_conn **out)
 	struct shm_conn *conn = calloc(1, sizeof(*conn));
 
 	if (!conn || assign_index(dev, conn)) {
-		free(conn);
+		adapl_free(conn);
 		return ENOMEM;
 	}
 	soft_conn_init(&conn->soft, &dev->soft, &shm_link);
@@ -428,7 +429,7 @@ void shm_free_conn(struct adapl_conn *base)
 	if (conn->segment)
 		munmap(conn->segment, SHM_SEGMENT_SIZE);
 	shm_peer_put(conn->peer);
-	free(conn);
+	adapl_free(conn);
 }
 
 void shm_conn_destroy(struct shm_conn *conn)

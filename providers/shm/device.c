@@ -179,5 +179,5 @@ void shm_device_destroy(struct shm_device *dev)
 	shm_proc_destroy(dev);
 	soft_device_destroy(&dev->soft);
 	unmap_board(dev);
-	free(dev->conns);
+	adapl_free(dev->conns);
 }

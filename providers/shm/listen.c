@@ -202,7 +202,7 @@ int shm_listen(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN
 	}
 	if (err != EADDRINUSE)
 		adapl_log(base->ia, ADAPL_LOG_ERROR, "cannot listen: %s", strerror(err));
-	free(listener);
+	adapl_free(listener);
 	return err;
 }
 
@@ -216,7 +216,7 @@ void shm_unlisten(struct adapl_listener *base)
 	soft_listener_stop(&listener->soft);
 	shm_unbind(&listener->name);
 	shm_close_listening_socket(listener->soft.watch.fd);
-	free(listener);
+	adapl_free(listener);
 }
 
 int shm_open_port(struct adapl_qp *qp, uint32_t qpn, struct adapl_conn **conn)

@@ -109,7 +109,7 @@ int shm_alloc_mem(struct adapl_device *base, size_t length, void **addr)
 	}
 	if (extent->span.addr)
 		munmap(extent->span.addr, length);
-	free(extent);
+	adapl_free(extent);
 	return ENOMEM;
 }
 
@@ -132,7 +132,7 @@ void shm_free_mem(struct adapl_device *base, void *addr, size_t length)
 	munmap(addr, length);
 	dev->board->freed += length;
 	adapl_span_remove(&dev->extents, &extent->span);
-	free(extent);
+	adapl_free(extent);
 }
 
 int shm_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAGS access,

@@ -25,7 +25,7 @@ struct shm_peer *shm_peer_get(struct shm_device *dev, int fd)
 	if (peer)
 		peer->board = shm_map_file(fd, SHM_BOARD_SIZE);
 	if (!peer || !peer->board) {
-		free(peer);
+		adapl_free(peer);
 		return NULL;
 	}
 	peer->refs = 1;
@@ -44,5 +44,5 @@ void shm_peer_put(struct shm_peer *peer)
 	if (peer->tasks_fd >= 0)
 		close(peer->tasks_fd);
 	adapl_list_del(&peer->node);
-	free(peer);
+	adapl_free(peer);
 }

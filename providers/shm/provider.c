@@ -12,7 +12,7 @@ static int open_device(struct adapl_ia *ia, const struct adapl_config *config,
 	int err = dev ? shm_device_init(dev, ia, config) : ENOMEM;
 
 	if (err)
-		free(dev);
+		adapl_free(dev);
 	else
 		*out = &dev->soft.dev;
 	return err;
@@ -21,7 +21,7 @@ static int open_device(struct adapl_ia *ia, const struct adapl_config *config,
 static void close_device(struct adapl_device *base)
 {
 	shm_device_destroy(shm_device_of(base));
-	free(shm_device_of(base));
+	adapl_free(shm_device_of(base));
 }
 
 static const struct adapl_transport transport = {

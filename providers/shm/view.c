@@ -57,7 +57,7 @@ static void unmap_all(struct shm_views *views)
 {
 	for (size_t i = 0; i < views->count; i++)
 		munmap(views->at[i].addr, views->at[i].length);
-	free(views->at);
+	adapl_free(views->at);
 	*views = (struct shm_views){ 0 };
 }
 
@@ -102,7 +102,8 @@ static char *insert(struct shm_peer *peer, struct shm_views *views, size_t index
 {
 	struct shm_view view = { .start = place / size * size };
 	uint64_t span = roundup(place + length, size) - view.start;
-	struct shm_view *at = reallocarray(views->at, views->count + 1, sizeof(*at));
+	struct shm_view *at =
+		adapl_grow(views->at, views->count * sizeof(*at), (views->count + 1) * sizeof(*at));
 
 	if (!at)
 		return NULL;

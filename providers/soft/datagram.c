@@ -251,7 +251,7 @@ int soft_datagram_open(struct soft_device *dev, struct adapl_qp *qp, int fd, uin
 	port->watch = (struct adapl_watch){ .fd = fd, .ready = ready };
 	err = adapl_watch_add(dev->dev.ia, &port->watch, EPOLLIN);
 	if (err)
-		free(port);
+		adapl_free(port);
 	else
 		*conn = &port->soft.conn;
 	return err;
@@ -315,7 +315,7 @@ void soft_datagram_free(struct adapl_conn *conn)
 
 	if (port->cipher)
 		port->cipher->destroy(port->cipher);
-	free(port);
+	adapl_free(port);
 }
 
 struct adapl_ah *soft_create_ah(uint32_t qpn, const struct sockaddr *addr, socklen_t size)
@@ -338,5 +338,5 @@ struct soft_secret *soft_ah_secret(struct adapl_ah *ah)
 void soft_free_ah(struct adapl_ah *ah)
 {
 	explicit_bzero(soft_ah_secret(ah), sizeof(struct soft_secret));
-	free(adapl_container_of(ah, struct soft_ah, ah));
+	adapl_free(adapl_container_of(ah, struct soft_ah, ah));
 }

@@ -63,7 +63,7 @@ int soft_alloc_pd(struct adapl_device *dev, struct adapl_pd **out)
 
 void soft_free_pd(struct adapl_pd *pd)
 {
-	free(adapl_container_of(pd, struct soft_pd, pd));
+	adapl_free(adapl_container_of(pd, struct soft_pd, pd));
 }
 
 void soft_conn_init(struct soft_conn *conn, struct soft_device *dev, const struct soft_link *link)

@@ -33,7 +33,7 @@ static struct slot *new_slot(struct soft_device *dev)
 	uint32_t random[2];
 
 	if (!slot || getrandom(random, sizeof(random), 0) < 0) {
-		free(slot);
+		adapl_free(slot);
 		return NULL;
 	}
 	slot->key = random[0] << SOFT_INDEX_BITS |
@@ -98,7 +98,7 @@ static void put_slot(struct soft_device *dev, struct slot *slot)
 void soft_keys_destroy(struct soft_device *dev)
 {
 	adapl_list_for_each(node, &dev->spare_slots)
-		free(adapl_container_of(node, struct slot, node));
+		adapl_free(adapl_container_of(node, struct slot, node));
 }
 
 int soft_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAGS access,

@@ -29,7 +29,7 @@ int soft_create_srq(struct adapl_pd *pd, uint32_t depth, uint32_t max_sge, struc
 
 void soft_destroy_srq(struct adapl_srq *srq)
 {
-	free(srq_of(srq));
+	adapl_free(srq_of(srq));
 }
 
 /* A connection that waits has a message in hand, so it takes the receive at once. */

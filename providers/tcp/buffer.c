@@ -22,16 +22,15 @@ void tcp_drop_pages(void *bytes, size_t size)
 /* Records make a buffer grow in many steps, and each would leave its old pages behind. */
 static char *grow(const struct tcp_buffer *buffer, size_t size)
 {
-	char *bytes;
+	char *bytes = malloc(size);
 
-	if (buffer->size < TCP_IDLE_SPACE || buffer->size / 2 > TCP_BATCH_BYTES)
-		return realloc(buffer->bytes, size);
-	bytes = malloc(size);
-	if (bytes) {
+	if (!bytes)
+		return NULL;
+	if (buffer->end)
 		memcpy(bytes, buffer->bytes, buffer->end);
+	if (buffer->size >= TCP_IDLE_SPACE)
 		tcp_drop_pages(buffer->bytes, buffer->size);
-		free(buffer->bytes);
-	}
+	adapl_free(buffer->bytes);
 	return bytes;
 }
 
@@ -72,7 +71,7 @@ bool tcp_append(struct tcp_buffer *buffer, const void *bytes, size_t length)
 
 void tcp_release(struct tcp_buffer *buffer)
 {
-	free(buffer->bytes);
+	adapl_free(buffer->bytes);
 	*buffer = (struct tcp_buffer){ 0 };
 }
 

@@ -122,7 +122,7 @@ int tcp_conn_create(struct tcp_device *dev, int fd, uint32_t events, struct tcp_
 		err = adapl_watch_add(dev->ia, &conn->watch, events);
 	}
 	if (err) {
-		free(conn);
+		adapl_free(conn);
 		close(fd);
 		return err;
 	}
@@ -247,8 +247,8 @@ void tcp_free_conn(struct adapl_conn *base)
 	tcp_release(&conn->parked);
 	tcp_release(&conn->out);
 	tcp_tls_free(conn->tls);
-	free(conn->debts);
-	free(conn);
+	adapl_free(conn->debts);
+	adapl_free(conn);
 }
 
 void tcp_conn_destroy(struct tcp_conn *conn)

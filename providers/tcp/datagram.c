@@ -175,7 +175,7 @@ static ssize_t receive_sealed(struct soft_cipher *base, int fd, const struct msg
 static void free_association(struct tcp_association *association)
 {
 	OPENSSL_cleanse(association, sizeof(*association));
-	free(association);
+	adapl_free(association);
 }
 
 static void drop_association(void *node)
@@ -192,8 +192,10 @@ static void destroy_cipher(struct soft_cipher *base)
 	struct cipher *cipher = cipher_of(base);
 
 	tdestroy(cipher->associations, drop_association);
+	adapl_library_enter();
 	EVP_CIPHER_CTX_free(cipher->context);
-	free(cipher);
+	adapl_library_leave(NULL);
+	adapl_free(cipher);
 }
 
 static struct soft_cipher *new_cipher(void)
@@ -215,11 +217,15 @@ static struct soft_cipher *new_cipher(void)
 static bool export_secret(SSL *ssl, bool from_server, struct soft_secret *secret)
 {
 	const uint8_t direction = from_server;
+	int result;
 
 	secret->number = 0;
-	return SSL_export_keying_material(
-		       ssl, (uint8_t *)secret, offsetof(struct soft_secret, number), exporter_label,
-		       strlen(exporter_label), &direction, sizeof(direction), true) == 1;
+	adapl_library_enter();
+	result = SSL_export_keying_material(
+		ssl, (uint8_t *)secret, offsetof(struct soft_secret, number), exporter_label,
+		strlen(exporter_label), &direction, sizeof(direction), true);
+	adapl_library_leave(NULL);
+	return result == 1;
 }
 
 bool tcp_associate(struct tcp_conn *conn)
@@ -296,9 +302,13 @@ static int open_port(struct tcp_device *dev, struct adapl_qp *qp, struct adapl_c
 
 int tcp_open_datagram(struct tcp_device *dev, struct adapl_qp *qp, struct adapl_conn **conn)
 {
-	struct soft_cipher *cipher = dev->security ? new_cipher() : NULL;
-	int err = dev->security && !cipher ? ENOMEM : open_port(dev, qp, conn);
+	struct soft_cipher *cipher;
+	int err;
 
+	adapl_library_enter();
+	cipher = dev->security ? new_cipher() : NULL;
+	adapl_library_leave(NULL);
+	err = dev->security && !cipher ? ENOMEM : open_port(dev, qp, conn);
 	if (!err)
 		*soft_datagram_cipher(*conn) = cipher;
 	else if (cipher)

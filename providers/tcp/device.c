@@ -152,7 +152,7 @@ int tcp_device_init(struct tcp_device *dev, struct soft_device *soft, bool wildc
 	dev->batch = calloc(1, sizeof(*dev->batch));
 	err = dev->batch ? open_descriptors(dev) : ENOMEM;
 	if (err) {
-		free(dev->batch);
+		adapl_free(dev->batch);
 		tcp_security_destroy(dev);
 		return err;
 	}
@@ -167,6 +167,6 @@ void tcp_device_destroy(struct tcp_device *dev)
 	unwatch(dev, &dev->poll_timer);
 	unwatch(dev, &dev->bell);
 	unwatch(dev, &dev->set);
-	free(dev->batch);
+	adapl_free(dev->batch);
 	tcp_security_destroy(dev);
 }

@@ -35,7 +35,7 @@ static void finish(struct closing *closing)
 	adapl_watch_remove(closing->dev->ia, &closing->watch);
 	close(closing->watch.fd);
 	tcp_release(&closing->out);
-	free(closing);
+	adapl_free(closing);
 }
 
 /* Returns whether the peer has closed, or the socket has failed. */
@@ -88,7 +88,7 @@ void tcp_linger(struct tcp_device *dev, int fd, struct tcp_buffer *out)
 	if (closing)
 		*closing = (struct closing){ dev, { .fd = fd, .ready = ready }, .out = *out };
 	if (!closing || adapl_watch_add(dev->ia, &closing->watch, EPOLLIN | EPOLLOUT)) {
-		free(closing);
+		adapl_free(closing);
 		close(fd);
 		return;
 	}

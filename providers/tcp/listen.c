@@ -104,7 +104,7 @@ int tcp_listen(struct tcp_device *dev, const union adapl_addr *addr, DAT_CONN_QU
 	adapl_log(dev->ia,
 		  err == EADDRINUSE || err == EADDRNOTAVAIL ? ADAPL_LOG_CM : ADAPL_LOG_ERROR,
 		  "cannot listen on port %u: %s", port, strerror(err));
-	free(listener);
+	adapl_free(listener);
 	return err;
 }
 
@@ -116,5 +116,5 @@ void tcp_unlisten(struct adapl_listener *base)
 	/* A child that has not reached its exec yet would keep the port. */
 	shutdown(listener->soft.watch.fd, SHUT_RDWR);
 	close(listener->soft.watch.fd);
-	free(listener);
+	adapl_free(listener);
 }

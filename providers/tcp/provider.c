@@ -53,7 +53,7 @@ static int open_device(struct adapl_ia *ia, const struct adapl_config *config,
 	}
 	if (keys != MAP_FAILED)
 		munmap(keys, KEYS_SIZE);
-	free(adapter);
+	adapl_free(adapter);
 	return err;
 }
 
@@ -64,7 +64,7 @@ static void close_device(struct adapl_device *dev)
 	tcp_device_destroy(&adapter->tcp);
 	soft_device_destroy(&adapter->soft);
 	munmap(adapter->soft.keys, KEYS_SIZE);
-	free(adapter);
+	adapl_free(adapter);
 }
 
 static int reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAGS access,

@@ -139,16 +139,33 @@ static int find_key(struct tcp_key *key, const char *file, bool required)
 	return required && *key->fault ? err : 0;
 }
 
+/* OpenSSL takes this only before its first allocation, and a program's own choice must stand. */
+static void defer_frees(void)
+{
+	void (*present)(void *, const char *, int);
+
+	CRYPTO_get_mem_functions(NULL, NULL, &present);
+	if (present == CRYPTO_free)
+		CRYPTO_set_mem_functions(NULL, NULL, adapl_library_free);
+}
+
 int tcp_security_init(struct tcp_device *dev, const char *key_file, bool required)
 {
 	int err;
 
-	/* OpenSSL's own clean-up would run at an exit, while the adapter's thread still uses it. */
-	if (OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL))
+	defer_frees();
+	/*
+	 * OpenSSL's own clean-up would run at an exit, while the adapter's thread still uses it.
+	 * Its configuration is read now, before there is an LMR, because that calls free() through
+	 * stdio.
+	 */
+	if (OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL))
 		dev->security = calloc(1, sizeof(*dev->security));
 	if (!dev->security)
 		return ENOMEM;
+	adapl_library_enter();
 	err = find_key(&dev->security->key, key_file, required);
+	adapl_library_leave(NULL);
 	if (!err)
 		return 0;
 	adapl_log(dev->ia, ADAPL_LOG_ERROR, "%s", dev->security->key.fault);
@@ -160,8 +177,10 @@ void tcp_security_destroy(struct tcp_device *dev)
 {
 	if (!dev->security)
 		return;
+	adapl_library_enter();
 	free_context(dev->security);
+	adapl_library_leave(NULL);
 	OPENSSL_cleanse(dev->security->key.bytes, TCP_KEY_SIZE);
-	free(dev->security);
+	adapl_free(dev->security);
 	dev->security = NULL;
 }

@@ -58,15 +58,18 @@ bool tcp_tls_write(struct tcp_conn *conn, const void *bytes, size_t length)
 {
 	struct tcp_tls *tls = conn->tls;
 	size_t written;
+	bool done;
 
+	adapl_library_enter();
 	tls->records += length / SSL3_RT_MAX_PLAIN_LENGTH + 1;
 	if (adapl_unlikely(tls->records > RECORDS_PER_KEY) &&
 	    SSL_key_update(tls->ssl, SSL_KEY_UPDATE_NOT_REQUESTED))
 		tls->records = 0;
-	if (adapl_likely(SSL_write_ex(tls->ssl, bytes, length, &written)))
-		return true;
-	ERR_clear_error();
-	return false;
+	done = SSL_write_ex(tls->ssl, bytes, length, &written);
+	if (adapl_unlikely(!done))
+		ERR_clear_error();
+	adapl_library_leave(conn->dev->ia);
+	return done;
 }
 
 static void explain_handshake(struct tcp_conn *conn)
@@ -147,7 +150,7 @@ static int shake_hands(struct tcp_conn *conn)
 	return err;
 }
 
-int tcp_tls_connect(struct tcp_conn *conn)
+static int start_client(struct tcp_conn *conn)
 {
 	if (!start(conn))
 		return conn->tls ? EPROTO : ENOMEM;
@@ -155,6 +158,16 @@ int tcp_tls_connect(struct tcp_conn *conn)
 	conn->out = (struct tcp_buffer){ 0 };
 	SSL_set_connect_state(conn->tls->ssl);
 	return shake_hands(conn);
+}
+
+int tcp_tls_connect(struct tcp_conn *conn)
+{
+	int err;
+
+	adapl_library_enter();
+	err = start_client(conn);
+	adapl_library_leave(conn->dev->ia);
+	return err;
 }
 
 static int accept_client(struct tcp_conn *conn)
@@ -174,20 +187,44 @@ static int read_failure(const struct tcp_tls *tls)
 	return SSL_get_error(tls->ssl, 0) == SSL_ERROR_ZERO_RETURN ? 0 : EBADMSG;
 }
 
-static int decrypt(struct tcp_conn *conn)
+static int read_record(struct tcp_conn *conn)
 {
 	struct tcp_buffer *in = &conn->in;
 	struct tcp_tls *tls = conn->tls;
 	size_t length;
 
-	while (tls->input_size || SSL_pending(tls->ssl)) {
-		if (!tcp_reserve(in, MAX(tls->input_size, MIN_READ)))
-			return ENOMEM;
-		if (!SSL_read_ex(tls->ssl, in->bytes + in->end, in->size - in->end, &length))
-			return wants_input(tls) ? 0 : read_failure(tls);
-		in->end += length;
-	}
+	if (!tcp_reserve(in, MAX(tls->input_size, MIN_READ)))
+		return ENOMEM;
+	if (!SSL_read_ex(tls->ssl, in->bytes + in->end, in->size - in->end, &length))
+		return wants_input(tls) ? 0 : read_failure(tls);
+	in->end += length;
 	return 0;
+}
+
+static bool has_records(const struct tcp_tls *tls)
+{
+	return !(SSL_get_shutdown(tls->ssl) & SSL_RECEIVED_SHUTDOWN) &&
+	       (tls->input_size || SSL_pending(tls->ssl));
+}
+
+/*
+ * OpenSSL would free its buffer after each record, and deferred frees cannot be reused. So it keeps
+ * the buffer for a batch, and lets go of it in a last read that finds nothing.
+ */
+static int decrypt(struct tcp_conn *conn)
+{
+	struct tcp_tls *tls = conn->tls;
+	int err = has_records(tls) ? read_record(conn) : 0;
+
+	if (err || !has_records(tls))
+		return err;
+	SSL_clear_mode(tls->ssl, SSL_MODE_RELEASE_BUFFERS);
+	/* From 3.2 on, only this tells the record layer. */
+	SSL_set_mode(tls->ssl, 0);
+	while (!err && has_records(tls))
+		err = read_record(conn);
+	SSL_set_mode(tls->ssl, SSL_MODE_RELEASE_BUFFERS);
+	return err ? err : read_record(conn);
 }
 
 static int take_records(struct tcp_conn *conn, const char *bytes, size_t size)
@@ -225,7 +262,9 @@ ssize_t tcp_tls_read(struct tcp_conn *conn, size_t most)
 		return -ECONNRESET;
 	if (length <= 0)
 		return length;
+	adapl_library_enter();
 	err = take_records(conn, records.bytes, length);
+	adapl_library_leave(conn->dev->ia);
 	/* A handshake message, or an alert. */
 	if (tcp_buffered(&conn->out) != queued)
 		sent = tcp_drain(&conn->out, conn->watch.fd, 0);
@@ -236,8 +275,10 @@ ssize_t tcp_tls_read(struct tcp_conn *conn, size_t most)
 
 void tcp_tls_close(struct tcp_conn *conn)
 {
+	adapl_library_enter();
 	if (conn->tls && conn->tls->established && SSL_shutdown(conn->tls->ssl) < 0)
 		ERR_clear_error();
+	adapl_library_leave(NULL);
 }
 
 void tcp_tls_free(struct tcp_tls *tls)
@@ -246,7 +287,9 @@ void tcp_tls_free(struct tcp_tls *tls)
 		return;
 	if (tls->association)
 		tcp_dissociate(tls->association);
+	adapl_library_enter();
 	SSL_free(tls->ssl);
+	adapl_library_leave(NULL);
 	tcp_release(&tls->request);
-	free(tls);
+	adapl_free(tls);
 }

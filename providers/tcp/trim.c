@@ -44,7 +44,7 @@ static void give_back_freed(size_t count)
 		tcp_reserve(&buffers[i], TLS_BUFFER_SIZE);
 	for (size_t i = 0; buffers && i < count; i++)
 		give_back(&buffers[i]);
-	free(buffers);
+	adapl_free(buffers);
 }
 
 void tcp_trim(struct adapl_timer *timer)

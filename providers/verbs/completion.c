@@ -194,8 +194,13 @@ static inline void deliver(struct vrb_conn *conn, const struct ibv_wc *wc)
 static __attribute__((noinline)) void keep_early(struct vrb_conn *conn, const struct ibv_wc *wc)
 {
 	struct vrb_qp *qp = &conn->qp;
-	struct ibv_wc *early = reallocarray(qp->early, qp->num_early + 1, sizeof(*early));
+	struct ibv_wc *early = qp->early;
+	size_t count = qp->num_early;
 
+	/* It is full at each power of two. */
+	if (!(count & (count - 1)))
+		early = adapl_grow(early, count * sizeof(*early),
+				   vrb_max(2 * count, 1) * sizeof(*early));
 	if (!early) {
 		qp->rq_stopped = true;
 		deliver(conn, wc);
@@ -212,7 +217,7 @@ void vrb_replay_early(struct vrb_conn *conn)
 
 	for (size_t i = 0; i < qp->num_early; i++)
 		deliver(conn, &qp->early[i]);
-	free(qp->early);
+	adapl_free(qp->early);
 	qp->early = NULL;
 	qp->num_early = 0;
 }

@@ -104,7 +104,7 @@ void vrb_free_conn(struct adapl_conn *base)
 	if (adapl_list_linked(&conn->node))
 		conn->freed = true;
 	else
-		free(conn);
+		adapl_free(conn);
 }
 
 int vrb_connect(struct adapl_qp *queues, const union adapl_addr *addr, DAT_CONN_QUAL qual,

@@ -48,7 +48,7 @@ static int create_cq(struct vrb_device *dev, uint32_t least, uint32_t wanted, st
 			break;
 	}
 	err = vrb_errno();
-	free(cq);
+	adapl_free(cq);
 	return err;
 }
 
@@ -124,7 +124,7 @@ void vrb_close_channel(struct vrb_device *dev)
 
 		dev->cqs = cq->next;
 		vrb_released(dev, "destroy a completion queue", ibv_destroy_cq(cq->ibv));
-		free(cq);
+		adapl_free(cq);
 	}
 	if (dev->wake_fd >= 0)
 		close(dev->wake_fd);

@@ -96,7 +96,7 @@ int vrb_create_ah(struct vrb_conn *conn, struct ibv_ah_attr *attr, uint32_t qpn,
 	if (!ah->ibv) {
 		int err = vrb_errno();
 
-		free(ah);
+		adapl_free(ah);
 		return vrb_failed(conn->dev, "create an address handle", err);
 	}
 	ah->base.qpn = qpn;
@@ -112,5 +112,5 @@ void vrb_free_ah(struct adapl_ah *base)
 	vrb_released(vrb_device(ah->pd->base.dev), "destroy an address handle",
 		     ibv_destroy_ah(ah->ibv));
 	vrb_free_pd(&ah->pd->base);
-	free(ah);
+	adapl_free(ah);
 }

@@ -103,5 +103,5 @@ void vrb_close(struct adapl_device *base)
 	vrb_close_channel(dev);
 	if (dev->context)
 		ibv_close_device(dev->context);
-	free(dev);
+	adapl_free(dev);
 }

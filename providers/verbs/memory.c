@@ -21,7 +21,7 @@ int vrb_alloc_pd(struct adapl_device *base, struct adapl_pd **out)
 	if (!pd->ibv) {
 		int err = vrb_errno();
 
-		free(pd);
+		adapl_free(pd);
 		return vrb_failed(dev, "allocate a protection domain", err);
 	}
 	*out = &pd->base;
@@ -41,7 +41,7 @@ void vrb_free_pd(struct adapl_pd *base)
 	if (--pd->refs)
 		return;
 	vrb_released(vrb_device(base->dev), "free a protection domain", ibv_dealloc_pd(pd->ibv));
-	free(pd);
+	adapl_free(pd);
 }
 
 unsigned int vrb_remote_access(const struct vrb_device *dev, DAT_MEM_PRIV_FLAGS access)
@@ -90,7 +90,7 @@ int vrb_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAG
 		int err = vrb_errno();
 		char what[64];
 
-		free(mr);
+		adapl_free(mr);
 		snprintf(what, sizeof(what), "register %zu bytes", length);
 		return vrb_pin_failed(vrb_device(pd->dev), what, err);
 	}
@@ -118,5 +118,5 @@ void vrb_dereg_mr(struct adapl_pd *pd, struct adapl_mr *base)
 	vrb_released(dev, "deregister memory", ibv_dereg_mr(mr->ibv));
 	if (dev->driver->late_writes && mr->peers_write && vrb_pd(pd)->queue_pairs)
 		outlast_writes(dev);
-	free(mr);
+	adapl_free(mr);
 }

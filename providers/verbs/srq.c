@@ -45,7 +45,7 @@ int vrb_create_srq(struct adapl_pd *pd, uint32_t depth, uint32_t max_sge, struct
 	while ((err = try_create(dev, srq, max_sge)) && srq->depth > VRB_MIN_DEPTH)
 		srq->depth /= 2;
 	if (err) {
-		free(srq);
+		adapl_free(srq);
 		return vrb_pin_failed(dev, "create a shared receive queue", err);
 	}
 	vrb_hold_pd(pd);
@@ -63,7 +63,7 @@ void vrb_put_srq(struct vrb_srq *srq)
 	vrb_cq_release(dev, srq->cq, srq->depth);
 	adapl_list_del(&srq->node);
 	vrb_free_pd(srq->base.pd);
-	free(srq);
+	adapl_free(srq);
 }
 
 void vrb_destroy_srq(struct adapl_srq *base)

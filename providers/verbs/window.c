@@ -45,7 +45,7 @@ static int new_window(struct vrb_mw *mw)
 	if (!window->ibv) {
 		int err = vrb_errno();
 
-		free(window);
+		adapl_free(window);
 		return vrb_failed(vrb_device(mw->base.pd->dev), "allocate a memory window", err);
 	}
 	window->pd = vrb_hold_pd(mw->base.pd);
@@ -78,7 +78,7 @@ static void retire(struct window *window)
 	if (window->ibv)
 		close_window(window);
 	adapl_list_del(&window->node);
-	free(window);
+	adapl_free(window);
 }
 
 int vrb_alloc_mw(struct adapl_pd *pd, bool for_conn, struct adapl_mw **out)
@@ -93,7 +93,7 @@ int vrb_alloc_mw(struct adapl_pd *pd, bool for_conn, struct adapl_mw **out)
 	adapl_list_init(&mw->open);
 	err = new_window(mw);
 	if (err) {
-		free(mw);
+		adapl_free(mw);
 		return err;
 	}
 	*out = &mw->base;
@@ -110,7 +110,7 @@ void vrb_free_mw(struct adapl_mw *base)
 		close_window(adapl_container_of(node, struct window, open_node));
 	if (mw->window)
 		retire(mw->window);
-	free(mw);
+	adapl_free(mw);
 }
 
 /* A bind keeps its window, or NULL, in its scratch space. */

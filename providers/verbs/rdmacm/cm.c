@@ -24,7 +24,7 @@ void vrb_rdmacm_stop_lingering(struct vrb_conn *conn)
 	release(conn);
 	adapl_list_del(&conn->node);
 	if (conn->freed)
-		free(conn);
+		adapl_free(conn);
 }
 
 /*

@@ -78,7 +78,7 @@ void vrb_rdmacm_unlisten(struct vrb_listener *vrb)
 	if (listener->id)
 		rdma_destroy_id(listener->id);
 	adapl_list_del(&listener->node);
-	free(listener);
+	adapl_free(listener);
 }
 
 bool vrb_rdmacm_drop_listening_id(struct vrb_device *dev, struct rdma_cm_id *id)
@@ -134,7 +134,7 @@ void vrb_rdmacm_request_event(struct vrb_device *dev, const struct rdma_cm_event
 			return;
 	}
 	rdma_destroy_id(event->id);
-	free(conn);
+	adapl_free(conn);
 }
 
 int vrb_rdmacm_accept(struct vrb_conn *conn, struct adapl_private_data data)

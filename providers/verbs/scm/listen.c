@@ -138,7 +138,7 @@ int vrb_scm_listen(struct vrb_device *dev, const union adapl_addr *addr, DAT_CON
 	}
 	if (fd >= 0)
 		close(fd);
-	free(listener);
+	adapl_free(listener);
 	return err;
 }
 
@@ -150,7 +150,7 @@ void vrb_scm_unlisten(struct vrb_listener *vrb)
 	/* A child that has not reached its exec yet would keep the port. */
 	shutdown(listener->soft.watch.fd, SHUT_RDWR);
 	close(listener->soft.watch.fd);
-	free(listener);
+	adapl_free(listener);
 }
 
 static void take_ready(struct adapl_watch *watch, uint32_t events)
