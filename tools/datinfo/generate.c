@@ -110,6 +110,22 @@ static void put(json_object *array, const struct candidate *candidate, const cha
 		print_entry(candidate, name, listed);
 }
 
+/* An entry for the best adapter would hide ours of the same name. "tcp" stands for any "tcp-". */
+static const struct candidate *choose(const struct candidate *candidates, size_t count,
+				      const char *name)
+{
+	size_t length = strlen(name);
+
+	for (size_t i = 0; i < count; i++) {
+		const char *own = candidates[i].entry->info.ia_name;
+
+		if (candidates[i].rank < DOES_NOT_OPEN && !strncmp(own, name, length) &&
+		    (!own[length] || own[length] == '-'))
+			return &candidates[i];
+	}
+	return candidates;
+}
+
 bool info_generate(char *const *names, bool as_json, unsigned int seconds)
 {
 	const DAT_EXT_ENTRY *entries = info_read_proposals()->entries;
@@ -125,7 +141,7 @@ bool info_generate(char *const *names, bool as_json, unsigned int seconds)
 	for (size_t i = 0; !*names && i < info_length(results); i++)
 		put(array, &candidates[i], candidates[i].entry->info.ia_name, !i);
 	for (size_t i = 0; any && names[i]; i++)
-		put(array, candidates, names[i], !i);
+		put(array, choose(candidates, info_length(results), names[i]), names[i], !i);
 	info_set(report, "file", NULL);
 	info_add_array(report, "files");
 	if (as_json)
