@@ -8,6 +8,8 @@
 enum {
 	/* The most requests in a row that go without a completion. */
 	MAX_QUIET = 64,
+	/* Programs ask for 50,000 and use few, and the device's queues take locked memory. */
+	USEFUL_DEPTH = 4095,
 };
 
 static void release_completions(struct vrb_conn *conn)
@@ -108,10 +110,14 @@ int vrb_qp_create(struct vrb_conn *conn, enum ibv_qp_type type)
 	const struct adapl_qp *queues = conn->queues;
 	/* All the work of a queue must fit one completion queue. */
 	const uint32_t most = vrb_min(conn->dev->limits.max_qp_wr, conn->dev->limits.max_cqe);
+	const uint32_t useful = vrb_min(most, USEFUL_DEPTH);
+	/* Where a send does not wait, it must find its receive in the device. */
+	const uint32_t most_recvs =
+		type == IBV_QPT_RC && conn->dev->base.caps.send_waits ? useful : most;
 	struct ibv_qp_init_attr init = {
 		.qp_context = conn,
 		.qp_type = type,
-		.cap = { .max_send_wr = vrb_min(queues->sq_depth + VRB_SPARE_SLOTS, most),
+		.cap = { .max_send_wr = vrb_min(queues->sq_depth + VRB_SPARE_SLOTS, useful),
 			 .max_send_sge = vrb_max(queues->sq_sge, 1) },
 	};
 	struct vrb_qp *qp = &conn->qp;
@@ -127,7 +133,7 @@ int vrb_qp_create(struct vrb_conn *conn, enum ibv_qp_type type)
 		qp->srq->refs++;
 		init.srq = qp->srq->ibv;
 	} else {
-		init.cap.max_recv_wr = vrb_min(vrb_max(queues->rq_depth, 1), most);
+		init.cap.max_recv_wr = vrb_min(vrb_max(queues->rq_depth, 1), most_recvs);
 		init.cap.max_recv_sge = vrb_max(queues->rq_sge, 1);
 	}
 	err = create_largest(conn, &init);

@@ -2,6 +2,7 @@
 /* What the verbs provider does to make a device keep DAT's rules, and what tunes it. */
 #include <arpa/inet.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -52,6 +53,35 @@ CASE(completion_queues_grow)
 		expect_status(s->recv_evd, i, DAT_DTO_ERR_FLUSHED);
 	send_one(s, ours[0], peer, theirs[0], 100);
 	expect_empty(s->async_evd);
+}
+
+/* A software device's queues are mappings of its file. */
+static size_t queue_bytes(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	char line[512], *end;
+	size_t total = 0;
+
+	CHECK(maps);
+	while (fgets(line, sizeof(line), maps)) {
+		size_t start = strtoul(line, &end, 16);
+
+		if (strstr(line, "/uverbs"))
+			total += strtoul(end + 1, NULL, 16) - start;
+	}
+	fclose(maps);
+	return total;
+}
+
+/* An adapter's queues count against ulimit -l, which is 8 MiB by default. */
+CASE(deep_queues_leave_locked_memory)
+{
+	size_t before = queue_bytes();
+
+	need(s, DAT_ATTR_SEND_WAITS);
+	set_depth(s, 50000);
+	expect_working(s, connected_peer(s));
+	BETWEEN(queue_bytes() - before, 0, 4 * MIB);
 }
 
 /* limits.max_pzs gets this far only on a fast machine. */
