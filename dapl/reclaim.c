@@ -23,13 +23,26 @@ static atomic_uint num_deferred;
 
 static _Thread_local unsigned int library_depth __attribute__((tls_model("initial-exec")));
 
+void __libc_free(void *block);
+
+/* Deferring keeps memory from being reused, so the C library's own free() is spared it. */
+bool adapl_defers_frees(void)
+{
+	/* The compiler may take two names for two functions. */
+	void (*volatile in_use)(void *) = free;
+
+	return in_use != __libc_free;
+}
+
 void adapl_free(void *block)
 {
-	struct adapl_deferred *entry = block ? malloc(sizeof(*entry)) : NULL;
+	struct adapl_deferred *entry;
 
+	if (!block)
+		return;
+	entry = adapl_defers_frees() ? malloc(sizeof(*entry)) : NULL;
 	if (!entry) {
-		if (block)
-			free(block);
+		free(block);
 		return;
 	}
 	entry->block = block;
@@ -43,8 +56,11 @@ void adapl_free(void *block)
 
 void *adapl_grow(void *block, size_t used, size_t size)
 {
-	void *larger = malloc(size);
+	void *larger;
 
+	if (!adapl_defers_frees())
+		return realloc(block, size);
+	larger = malloc(size);
 	if (!larger)
 		return NULL;
 	if (used)

@@ -72,8 +72,9 @@ ADAPL_API int adapl_need_descriptors(const struct adapl_ia *ia);
 
 /*
  * In place of free() and realloc() under the adapter's lock, since a program's own may call DAT.
- * The block is freed once some thread holds no such lock.
+ * If it has its own, the block is freed only once some thread holds no such lock.
  */
+ADAPL_API bool adapl_defers_frees(void);
 ADAPL_API void adapl_free(void *block);
 ADAPL_API void *adapl_grow(void *block, size_t used, size_t size);
 /*

@@ -22,15 +22,16 @@ void tcp_drop_pages(void *bytes, size_t size)
 /* Records make a buffer grow in many steps, and each would leave its old pages behind. */
 static char *grow(const struct tcp_buffer *buffer, size_t size)
 {
-	char *bytes = malloc(size);
+	char *bytes;
 
-	if (!bytes)
-		return NULL;
-	if (buffer->end)
+	if (buffer->size < TCP_IDLE_SPACE || buffer->size / 2 > TCP_BATCH_BYTES)
+		return adapl_grow(buffer->bytes, buffer->end, size);
+	bytes = malloc(size);
+	if (bytes) {
 		memcpy(bytes, buffer->bytes, buffer->end);
-	if (buffer->size >= TCP_IDLE_SPACE)
 		tcp_drop_pages(buffer->bytes, buffer->size);
-	adapl_free(buffer->bytes);
+		adapl_free(buffer->bytes);
+	}
 	return bytes;
 }
 

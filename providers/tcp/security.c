@@ -145,7 +145,7 @@ static void defer_frees(void)
 	void (*present)(void *, const char *, int);
 
 	CRYPTO_get_mem_functions(NULL, NULL, &present);
-	if (present == CRYPTO_free)
+	if (present == CRYPTO_free && adapl_defers_frees())
 		CRYPTO_set_mem_functions(NULL, NULL, adapl_library_free);
 }
 
