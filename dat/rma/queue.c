@@ -107,9 +107,9 @@ bool rma_needs(const DAT_RMA_PEER *peer, const struct rma_region *exposed)
 			return true;
 	}
 	STAILQ_FOREACH(transfer, &peer->queue, link)
-	if (!peer->failure &&
-	    overlaps(transfer, transfer->next, transfer->rest.length, &exposed->local))
-		return true;
+		if (!peer->failure &&
+		    overlaps(transfer, transfer->next, transfer->rest.length, &exposed->local))
+			return true;
 	return false;
 }
 
