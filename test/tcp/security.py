@@ -432,11 +432,11 @@ def burst() -> None:
         cleanup.callback(dat.process.send_signal, signal.SIGCONT)
 
     # The server gets every ClientHello before the client can answer any.
-    os.kill(server.process.pid, signal.SIGSTOP)
+    stop(server)
     for number, ep in enumerate(near):
         ep.connect(LOOPBACK, port, str(number).encode())
     until(lambda: unread_connections(port) == count, "not every ClientHello was sent")
-    os.kill(client.process.pid, signal.SIGSTOP)
+    stop(client)
     os.kill(server.process.pid, signal.SIGCONT)
     until(lambda: descriptors(server) >= held + MAX_SILENT, "the burst has not arrived")
     os.kill(client.process.pid, signal.SIGCONT)
@@ -448,6 +448,12 @@ def burst() -> None:
         events = [dat.wait(dat.connections) for _ in ends]
         same({(event.kind, event.handle) for event in events},
              {(Kind.ESTABLISHED, ep.handle) for ep in ends})
+
+
+def stop(dat: Puppet) -> None:
+    """Other threads run on until the one that takes the signal gets a processor."""
+    os.kill(dat.process.pid, signal.SIGSTOP)
+    until(lambda: os.waitid(os.P_PID, dat.process.pid, os.WSTOPPED | os.WNOHANG), "it did not stop")
 
 
 def unread_connections(port: int) -> int:
