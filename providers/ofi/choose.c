@@ -64,14 +64,15 @@ static int ask(struct fab_device *dev, const char *provider, const union adapl_a
 	       struct fi_info **list)
 {
 	struct fi_info *hints = fab_info_for(dev, addr, NULL);
-	int ret = -FI_ENOMEM;
+	int ret;
 
 	if (!hints)
-		return ret;
+		return -FI_ENOMEM;
 	state_needs(hints);
-	hints->fabric_attr->prov_name = provider ? strdup(provider) : NULL;
-	if (!provider || hints->fabric_attr->prov_name)
-		ret = fab_lib.getinfo(FAB_API_VERSION, NULL, NULL, 0, hints, list);
+	/* Hints are only read. */
+	hints->fabric_attr->prov_name = (char *)provider;
+	ret = fab_lib.getinfo(FAB_API_VERSION, NULL, NULL, 0, hints, list);
+	hints->fabric_attr->prov_name = NULL;
 	fab_lib.freeinfo(hints);
 	return ret;
 }

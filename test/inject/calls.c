@@ -87,6 +87,10 @@ static void *note_block(void *block, const void *site)
 {
 	pthread_mutex_lock(&mutex);
 	CHECK(num_blocks < MAX_BLOCKS);
+	/* A library has freed that one. Freeing this one must not count as our having done so. */
+	for (size_t i = 0; block && i < num_blocks; i++)
+		if (blocks[i].inverted == ~(uintptr_t)block)
+			blocks[i].inverted = 0;
 	if (block)
 		blocks[num_blocks++] = (struct block){ ~(uintptr_t)block, site };
 	pthread_mutex_unlock(&mutex);
