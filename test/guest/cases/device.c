@@ -74,14 +74,16 @@ static size_t queue_bytes(void)
 }
 
 /* An adapter's queues count against ulimit -l, which is 8 MiB by default. */
-CASE(deep_queues_leave_locked_memory)
+PROCESS_PAIR(deep_queues_leave_locked_memory)
 {
 	size_t before = queue_bytes();
 
 	need(s, DAT_ATTR_SEND_WAITS);
 	set_depth(s, 50000);
-	expect_working(s, connected_peer(s));
+	join(s);
+	settle(s);
 	BETWEEN(queue_bytes() - before, 0, 4 * MIB);
+	meet(s);
 }
 
 /* limits.max_pzs gets this far only on a fast machine. */
