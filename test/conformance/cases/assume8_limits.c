@@ -7,16 +7,19 @@ enum {
 	DEEP = 50000
 };
 
-/* A write in two segments, a read and a send, with the data checked. */
+/* A write in two segments if the device has two, a read and a send, with the data checked. */
 static void exercise(struct side *s)
 {
 	struct buf buf = s->active ? filled_buf(s, 200, 1) : new_buf(s, 200);
 	struct buf back = new_buf(s, 200), theirs = exchange_buf(s, buf);
 	DAT_LMR_TRIPLET iov[] = { local(buf, 0, 50), local(buf, 50, 150) };
+	DAT_COUNT count = MIN(2, s->attr.max_iov_segments_per_rdma_write);
 
+	if (count == 1)
+		iov[0] = whole(buf);
 	join(s);
 	if (s->active) {
-		OK(post(s->ep, WRITE, 2, iov, whole_remote(theirs), 1,
+		OK(post(s->ep, WRITE, count, iov, whole_remote(theirs), 1,
 			DAT_COMPLETION_DEFAULT_FLAG));
 		expect_done(s->request_evd, 1, buf.size);
 	}
