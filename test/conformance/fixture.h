@@ -46,6 +46,8 @@ const char *attribute(const struct side *s, const char *name);
 bool has(const struct side *s, const char *name);
 /* Skips the case unless that attribute is TRUE. */
 void need(const struct side *s, const char *name);
+/* Skips the case if a transfer cannot have so many segments. */
+void need_segments(const struct side *s, DAT_COUNT count);
 /* Skips the case if registering pins memory. */
 void need_no_pinning(const struct side *s);
 /* Skips the case unless one EVD may take all of these streams. */

@@ -119,6 +119,12 @@ void need(const struct side *s, const char *name)
 		skip("%s is not TRUE", name);
 }
 
+void need_segments(const struct side *s, DAT_COUNT count)
+{
+	if (s->attr.max_iov_segments_per_dto < count)
+		skip("max_iov_segments_per_dto is too low");
+}
+
 void need_no_pinning(const struct side *s)
 {
 	const char *pins = attribute(s, "DAT_REGISTRATION_PINS");

@@ -65,6 +65,7 @@ CASE(iov_ownership_on_return)
 	struct buf into = new_buf(peer, from.size);
 	DAT_LMR_TRIPLET iov[] = { local(into, 0, 10), local(into, 10, into.size - 10) };
 
+	need_segments(s, COUNT(iov));
 	if (s->provider.iov_ownership_on_return != DAT_IOV_CONSUMER)
 		skip("the provider keeps the vector");
 	OK(dat_ep_post_recv(peer->ep, 2, iov, cookie(1), DAT_COMPLETION_DEFAULT_FLAG));

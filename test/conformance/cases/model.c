@@ -288,6 +288,7 @@ static void run_share(const struct side *s, uint64_t share)
 	uint64_t first, last;
 
 	need_merged(s, DAT_EVD_DEFAULT_FLAG & ~DAT_EVD_ASYNC_FLAG);
+	need_segments(s, SEGMENTS);
 	choose_seeds(&first, &last);
 	for (uint64_t seed = first; seed <= last; seed++)
 		if (seed % SHARES == share % SHARES)

@@ -33,6 +33,8 @@ static void expect_all_refuse(const struct rig *rig, DAT_LMR_TRIPLET bad, DAT_RE
 	}
 	trying("a receive, or a second segment");
 	FAILS(post_recv(ep, bad, 1), type);
+	if (rig->s->attr.max_iov_segments_per_dto < 2)
+		type = DAT_INVALID_PARAMETER;
 	FAILS(dat_ep_post_recv(ep, 2, second, cookie(1), DAT_COMPLETION_DEFAULT_FLAG), type);
 	FAILS(dat_ep_post_send(ep, 2, second, cookie(1), DAT_COMPLETION_DEFAULT_FLAG), type);
 	expect_no_trace(rig);

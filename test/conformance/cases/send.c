@@ -35,6 +35,7 @@ PAIR(empty_segment_is_not_checked)
 	DAT_LMR_TRIPLET wild = { .virtual_address = 1, .lmr_context = ~buf.lmr_context };
 	DAT_LMR_TRIPLET iov[] = { wild, whole(buf) };
 
+	need_segments(s, COUNT(iov));
 	if (!s->active)
 		OK(dat_ep_post_recv(s->ep, 2, iov, cookie(1), DAT_COMPLETION_DEFAULT_FLAG));
 	join(s);
@@ -50,6 +51,7 @@ PAIR(short_message_fills_segments_in_order)
 	DAT_LMR_TRIPLET iov[] = { local(buf, 32, 16), local(buf, 0, 16), local(buf, 16, 16) };
 	uint8_t sent[24];
 
+	need_segments(s, COUNT(iov));
 	if (!s->active)
 		OK(dat_ep_post_recv(s->ep, 3, iov, cookie(1), DAT_COMPLETION_DEFAULT_FLAG));
 	/* The provider has its own copy of the vector. */
