@@ -156,8 +156,7 @@ int tcp_security_init(struct tcp_device *dev, const char *key_file, bool require
 	defer_frees();
 	/*
 	 * OpenSSL's own clean-up would run at an exit, while the adapter's thread still uses it.
-	 * Its configuration is read now, before there is an LMR, because that calls free() through
-	 * stdio.
+	 * Starting it calls free() by way of the C library, so that is done before there is an LMR.
 	 */
 	if (OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL))
 		dev->security = calloc(1, sizeof(*dev->security));
