@@ -2,7 +2,8 @@
 # Libraries are named without a directory, so that all of them land in .libs.
 
 ACLOCAL_AMFLAGS = -I m4
-AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir) -I$(top_srcdir)/dat/include
+AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir) -I$(top_srcdir)/dat/include \
+	-I$(top_srcdir)/dapl/include
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARN_CFLAGS)
 
 # $ORIGIN lets an installation find its own parts under any prefix. The loader drops the slashes.

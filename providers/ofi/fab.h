@@ -21,8 +21,8 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 
-#include "dapl/keymap.h"
-#include "dapl/transport.h"
+#include "dapl/util/keymap.h"
+#include <anydapl/transport.h>
 #include "providers/ofi/wire.h"
 
 #define FAB_API_VERSION FI_VERSION(1, 17)

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "dapl/valgrind.h"
+#include "dapl/util/valgrind.h"
 #include "providers/shm/proc.h"
 #include "providers/shm/ring.h"
 #include "providers/soft/user.h"

@@ -5,7 +5,7 @@
 
 #include <sys/un.h>
 
-#include "dapl/span.h"
+#include <anydapl/span.h>
 #include "providers/shm/wire.h"
 #include "providers/soft/listen.h"
 #include "providers/soft/request.h"
@@ -315,7 +315,7 @@ char *shm_peer_map(struct shm_peer *peer, uint64_t place, uint64_t length);
 char *shm_peer_pointer(struct shm_peer *peer, uint64_t place, uint64_t length);
 void shm_peer_unmap(struct shm_peer *peer);
 
-/* greeting.c */
+/* handshake.c */
 struct shm_letter {
 	struct shm_greeting greeting;
 	int fds[3]; /* one that has been kept becomes -1 */
@@ -331,7 +331,7 @@ void shm_letter_discard(const struct shm_conn *conn, struct shm_letter *letter);
 /* Takes note of what the peer said of itself. False if its board cannot be mapped. */
 bool shm_meet(struct shm_conn *conn, struct shm_letter *letter);
 
-/* stranger.c */
+/* socket.c */
 /*
  * As recvmsg() with MSG_TRUNC. A message with MSG_CTRUNC stays in the socket, unless it is a
  * trusted peer's and no descriptors were asked for.
@@ -378,7 +378,7 @@ void shm_take_request(struct shm_conn *conn);
 int shm_open_port(struct adapl_qp *qp, uint32_t qpn, struct adapl_conn **conn);
 int shm_open_datagram(struct adapl_qp *qp, struct adapl_conn **conn);
 
-/* bell.c */
+/* doorbell.c */
 void shm_ring(struct shm_conn *conn);
 void shm_wake_thread(struct shm_conn *conn);
 /* Comes before each poll of a connection that is not hot. */
@@ -448,7 +448,7 @@ ssize_t shm_attach_read(struct shm_conn *conn, const struct iovec *local, unsign
 ssize_t shm_attach_write(struct shm_conn *conn, const struct iovec *local, unsigned int count,
 			 uint64_t to, uint32_t length, bool last);
 
-/* share.c */
+/* rendezvous.c */
 enum shm_step shm_pull(struct shm_conn *conn, const struct soft_fragment *fragment, uint64_t from,
 		       uint32_t from_key);
 bool shm_take_fill(struct shm_conn *conn, const void *data, uint32_t length);

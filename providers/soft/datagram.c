@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "dapl/discard.h"
+#include "dapl/progress/discard.h"
 #include "providers/soft/place.h"
 #include "providers/soft/user.h"
 

@@ -5,7 +5,7 @@
 
 #include <stdatomic.h>
 
-#include "dapl/transport.h"
+#include <anydapl/transport.h>
 
 /* A key is an index into the table, below a tag that changes each time the entry is reused. */
 enum {

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 
-#include "dapl/discard.h"
+#include "dapl/progress/discard.h"
 #include "providers/soft/listen.h"
 
 enum {

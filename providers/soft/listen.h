@@ -3,7 +3,7 @@
 #ifndef SOFT_LISTEN_H
 #define SOFT_LISTEN_H
 
-#include "dapl/transport.h"
+#include <anydapl/transport.h>
 
 enum {
 	/* The oldest makes way for one more. */

@@ -4,7 +4,7 @@
 #include <sys/epoll.h>
 #include <sys/param.h>
 
-#include "dapl/rejection.h"
+#include <anydapl/rejection.h>
 #include "providers/tcp/tcp.h"
 
 static bool is_unreachable(int err)

@@ -375,7 +375,7 @@ void tcp_push(int fd);
 /* Whether it has left something unanswered, and sent nothing for that long. */
 bool tcp_is_silent(int fd, uint64_t time);
 
-/* greeting.c */
+/* mpa.c */
 /* Queues it. A rejection with `data` is the consumer's; without, the provider's. */
 bool tcp_greet(struct tcp_conn *conn, const struct tcp_greeting *greeting,
 	       const struct adapl_private_data *data);
@@ -506,7 +506,7 @@ void tcp_take_error(struct tcp_conn *conn);
 void tcp_take_frames(struct tcp_conn *conn);
 void tcp_post_recv(struct soft_conn *soft);
 
-/* inflow.c: what each message does. */
+/* place.c: what each message does. */
 /* Returns false if it has to wait for a receive, or has broken the connection. */
 bool tcp_take_request_frame(struct tcp_conn *conn, const struct tcp_frame *frame);
 void tcp_take_response_frame(struct tcp_conn *conn, const struct tcp_frame *frame);

@@ -6,7 +6,7 @@
 #ifndef VRB_BACKLOG_H
 #define VRB_BACKLOG_H
 
-#include "dapl/transport.h"
+#include <anydapl/transport.h>
 
 struct vrb_backlog {
 	struct adapl_wr *head;

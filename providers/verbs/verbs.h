@@ -16,7 +16,7 @@
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
 
-#include "dapl/transport.h"
+#include <anydapl/transport.h>
 #include "providers/soft/listen.h"
 #include "providers/verbs/backlog.h"
 #include "providers/verbs/driver.h"

@@ -5,7 +5,7 @@
 
 #include <dat2/dat_registry.h>
 
-#include "dapl/ia.h"
+#include "dapl/object/ia.h"
 #include "test/fuzz/pair.h"
 
 static void register_entry(const DAT_PROVIDER_INFO *info, const char *library,

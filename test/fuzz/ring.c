@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <sys/syscall.h>
 
-#include "dapl/ep.h"
+#include "dapl/dto/ep.h"
 #include "providers/shm/shm.h"
 #include "test/fuzz/pair.h"
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * shm's sleep and wake protocol (providers/shm/bell.c), for one connection: a receiver never sleeps
+ * shm's sleep and wake protocol (providers/shm/doorbell.c), for one connection: a receiver never sleeps
  * on work that nobody will wake it for. The sender's store may wait in its processor's buffer.
  *
  * With STALL the work is the sender's count of slots taken, which it rings for only when asked.

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "dapl/transport.h"
+#include <anydapl/transport.h>
 
 static const struct adapl_param params[] = {
 	{ "fate", "absent", "absent|crash|exit|hang|babble", "what becomes of an open" },

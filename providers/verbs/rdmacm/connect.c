@@ -2,7 +2,7 @@
 /* The active side: resolves the address and the route, then asks the peer. */
 #include <errno.h>
 
-#include "dapl/rejection.h"
+#include <anydapl/rejection.h>
 #include "providers/verbs/rdmacm/rdmacm.h"
 
 /* The status of a refusal on InfiniBand and RoCE: a REJ's reason, or a SIDR_REP's status. */

@@ -2,7 +2,7 @@
 /* What a connection's handshake holds. All of it is as libdaplofa has it, so the two can talk. */
 #include <errno.h>
 
-#include "dapl/rejection.h"
+#include <anydapl/rejection.h>
 #include "providers/verbs/rdmacm/rdmacm.h"
 
 uint16_t vrb_rdmacm_port_of(DAT_CONN_QUAL qual)

@@ -1,0 +1,248 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Shared receive queues. */
+#include <sys/param.h>
+
+#include "dapl/object/calls.h"
+#include "dapl/dto/post.h"
+
+static void set_armed(struct adapl_shared *shared, bool armed)
+{
+	if (armed && !shared->armed)
+		adapl_interest_add(shared->obj.ia);
+	else if (!armed && shared->armed)
+		adapl_interest_drop(shared->obj.ia);
+	shared->armed = armed;
+}
+
+/* DAT has no event number for a watermark; the reason tells it from a real error. */
+static void check_low_watermark(struct adapl_shared *shared)
+{
+	if (!shared->armed || shared->available.count >= (uint32_t)shared->attr.low_watermark)
+		return;
+	set_armed(shared, false);
+	adapl_async_post(shared->obj.ia, DAT_ASYNC_ERROR_EP_BROKEN, shared,
+			 DAT_SRQ_LOW_WATERMARK_EVENT);
+}
+
+struct adapl_wr *adapl_srq_take(struct adapl_qp *qp, struct adapl_wr *wr)
+{
+	struct adapl_ep *ep = adapl_ep_of(qp);
+	struct adapl_shared *shared = ep->shared;
+	struct adapl_wr **link = &shared->available.head;
+	struct adapl_work *work;
+
+	while (wr && *link && *link != wr)
+		link = &(*link)->next;
+	if (!*link)
+		return NULL;
+	work = adapl_wq_cut(&shared->available, link);
+	work->ep = ep;
+	adapl_wq_push(&qp->rq, work);
+	check_low_watermark(shared);
+	if (qp->rq.count > ep->watermark)
+		adapl_watermarks_check(ep);
+	return &work->wr;
+}
+
+void adapl_srq_fault(struct adapl_srq *srq)
+{
+	struct adapl_ia *ia = srq->pd->dev->ia;
+
+	adapl_list_for_each(node, &ia->objects[ADAPL_SRQ]) {
+		struct adapl_shared *shared =
+			adapl_container_of(node, struct adapl_shared, obj.node);
+
+		if (shared->srq != srq)
+			continue;
+		shared->failed = true;
+		adapl_async_post(ia, DAT_ASYNC_ERROR_EP_BROKEN, shared, DAT_SRQ_TRANSFER_TO_ERROR);
+	}
+}
+
+static DAT_RETURN create(struct adapl_ia *ia, struct adapl_pz *pz, const DAT_SRQ_ATTR *attr,
+			 DAT_SRQ_HANDLE *out)
+{
+	const struct adapl_caps *caps = &ia->dev->caps;
+	struct adapl_shared *shared;
+	int err;
+
+	if (!caps->max_srqs)
+		return adapl_unsupported();
+	if (!attr || attr->max_recv_dtos < 1 ||
+	    (uint32_t)attr->max_recv_dtos > caps->max_srq_depth ||
+	    (uint32_t)attr->max_recv_iov > caps->max_sge ||
+	    (uint32_t)attr->low_watermark > (uint32_t)attr->max_recv_dtos)
+		return adapl_bad_arg(3);
+	if (!out)
+		return adapl_bad_arg(4);
+	if (ia->count[ADAPL_SRQ] >= caps->max_srqs)
+		return adapl_lacking(DAT_RESOURCE_SRQ);
+	shared = adapl_object_alloc(ADAPL_SRQ);
+	if (!shared)
+		return adapl_lacking(DAT_RESOURCE_MEMORY);
+	/* The queue starts empty, so the watermark waits for dat_srq_set_lw(). */
+	shared->attr = *attr;
+	shared->attr.max_recv_iov = MAX(attr->max_recv_iov, 1);
+	err = ia->ops->create_srq(pz->pd, attr->max_recv_dtos, shared->attr.max_recv_iov,
+				  &shared->srq);
+	if (err) {
+		adapl_object_recycle(&shared->obj, ADAPL_SRQ);
+		return adapl_from_errno(err, DAT_RESOURCE_SRQ);
+	}
+	shared->srq->pd = pz->pd;
+	shared->pz = pz;
+	pz->users++;
+	adapl_wq_init(&shared->available);
+	adapl_object_add(ia, &shared->obj, ADAPL_SRQ);
+	ia->counters[DCNT_IA_SRQ_CREATE]++;
+	*out = shared;
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN adapl_srq_create(DAT_IA_HANDLE handle, DAT_PZ_HANDLE pz_handle, DAT_SRQ_ATTR *attr,
+			    DAT_SRQ_HANDLE *out)
+{
+	struct adapl_ia *ia = adapl_begin(handle, ADAPL_IA);
+	struct adapl_pz *pz;
+
+	if (!ia)
+		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
+	pz = adapl_lookup(ia, pz_handle, ADAPL_PZ);
+	return adapl_end(ia,
+			 pz ? create(ia, pz, attr, out) : adapl_bad_handle(DAT_INVALID_HANDLE_PZ));
+}
+
+void adapl_srq_destroy(struct adapl_object *obj)
+{
+	struct adapl_shared *shared = (struct adapl_shared *)obj;
+
+	obj->ia->ops->destroy_srq(shared->srq);
+	set_armed(shared, false);
+	while (shared->available.head)
+		adapl_work_put(obj->ia, adapl_wq_pop(&shared->available));
+	shared->pz->users--;
+	obj->ia->counters[DCNT_IA_SRQ_FREE]++;
+	adapl_object_free(obj);
+}
+
+DAT_RETURN adapl_srq_free(DAT_SRQ_HANDLE handle)
+{
+	struct adapl_shared *shared = adapl_begin(handle, ADAPL_SRQ);
+	struct adapl_ia *ia;
+
+	if (!shared)
+		return adapl_bad_handle(DAT_INVALID_HANDLE_SRQ);
+	ia = shared->obj.ia;
+	if (shared->users)
+		return adapl_end(ia, adapl_bad_state(DAT_INVALID_STATE_SRQ_IN_USE));
+	adapl_srq_destroy(&shared->obj);
+	return adapl_end(ia, DAT_SUCCESS);
+}
+
+static ADAPL_COLD DAT_RETURN refuse_recv(const struct adapl_shared *shared)
+{
+	if (shared->failed)
+		return adapl_refuse_post(shared->obj.ia, ADAPL_OP_RECV,
+					 adapl_bad_state(DAT_INVALID_STATE_SRQ_ERROR),
+					 "SRQ %p has failed", (const void *)shared);
+	return adapl_refuse_post(
+		shared->obj.ia, ADAPL_OP_RECV, adapl_lacking(DAT_RESOURCE_SRQ),
+		"SRQ %p is at its max_recv_dtos of %d, with those whose completions are not yet dequeued",
+		(const void *)shared, shared->attr.max_recv_dtos);
+}
+
+DAT_RETURN adapl_srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
+			       DAT_DTO_COOKIE cookie)
+{
+	struct adapl_ia *ia = adapl_enter(handle, ADAPL_SRQ);
+	const struct adapl_post post = {
+		.op = ADAPL_OP_RECV,
+		.report = ADAPL_REPORT_RECV,
+		.count = count,
+		.iov = iov,
+		.writes = true,
+		.cookie = cookie,
+	};
+	struct adapl_shared *shared = handle;
+	struct adapl_work *work;
+	struct adapl_wr **link;
+	DAT_RETURN ret;
+	int err;
+
+	if (!ia)
+		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_SRQ);
+	if (shared->failed || shared->outstanding >= (uint32_t)shared->attr.max_recv_dtos)
+		return adapl_leave(ia, refuse_recv(shared));
+	ret = adapl_work_prepare(ia, shared->pz, shared->attr.max_recv_iov, &post, &work);
+	if (ret)
+		return adapl_leave(ia, ret);
+	work->slots = &shared->outstanding;
+	shared->outstanding++;
+	link = shared->available.tail;
+	adapl_wq_push(&shared->available, work);
+	err = ia->ops->post_srq(shared->srq, &work->wr);
+	if (!err)
+		return adapl_leave(ia, DAT_SUCCESS);
+	adapl_work_retire(ia, adapl_wq_cut(&shared->available, link));
+	return adapl_leave(ia,
+			   adapl_refuse_post(ia, post.op, adapl_from_errno(err, DAT_RESOURCE_SRQ),
+					     "the device says: %s", strerror(err)));
+}
+
+DAT_RETURN adapl_srq_query(DAT_SRQ_HANDLE handle, DAT_SRQ_PARAM_MASK mask, DAT_SRQ_PARAM *param)
+{
+	struct adapl_shared *shared = adapl_begin(handle, ADAPL_SRQ);
+	struct adapl_ia *ia;
+
+	(void)mask;
+	if (!shared)
+		return adapl_bad_handle(DAT_INVALID_HANDLE_SRQ);
+	ia = shared->obj.ia;
+	if (!param)
+		return adapl_end(ia, adapl_bad_arg(3));
+	ia->ops->poll(ia->dev);
+	*param = (DAT_SRQ_PARAM){
+		.ia_handle = adapl_ia_handle(ia),
+		.srq_state = shared->failed ? DAT_SRQ_STATE_ERROR : DAT_SRQ_STATE_OPERATIONAL,
+		.pz_handle = shared->pz,
+		.max_recv_dtos = shared->attr.max_recv_dtos,
+		.max_recv_iov = shared->attr.max_recv_iov,
+		.low_watermark = shared->attr.low_watermark,
+		.available_dto_count = (DAT_COUNT)shared->available.count,
+		.outstanding_dto_count = (DAT_COUNT)shared->outstanding,
+	};
+	return adapl_end(ia, DAT_SUCCESS);
+}
+
+DAT_RETURN adapl_srq_resize(DAT_SRQ_HANDLE handle, DAT_COUNT depth)
+{
+	struct adapl_shared *shared = adapl_begin(handle, ADAPL_SRQ);
+	struct adapl_ia *ia;
+	int err;
+
+	if (!shared)
+		return adapl_bad_handle(DAT_INVALID_HANDLE_SRQ);
+	ia = shared->obj.ia;
+	if (depth < 1 || (uint32_t)depth > ia->dev->caps.max_srq_depth)
+		return adapl_end(ia, adapl_bad_arg(2));
+	if ((uint32_t)depth < shared->outstanding || depth < shared->attr.low_watermark)
+		return adapl_end(ia, adapl_bad_state(DAT_INVALID_STATE_SRQ_IN_USE));
+	err = ia->ops->resize_srq ? ia->ops->resize_srq(shared->srq, depth) : 0;
+	if (!err)
+		shared->attr.max_recv_dtos = depth;
+	return adapl_end(ia, adapl_from_errno(err, DAT_RESOURCE_SRQ));
+}
+
+DAT_RETURN adapl_srq_set_lw(DAT_SRQ_HANDLE handle, DAT_COUNT watermark)
+{
+	struct adapl_shared *shared = adapl_begin(handle, ADAPL_SRQ);
+
+	if (!shared)
+		return adapl_bad_handle(DAT_INVALID_HANDLE_SRQ);
+	if (watermark < 0 || watermark > shared->attr.max_recv_dtos)
+		return adapl_end(shared->obj.ia, adapl_bad_arg(2));
+	shared->attr.low_watermark = watermark;
+	set_armed(shared, watermark);
+	check_low_watermark(shared);
+	return adapl_end(shared->obj.ia, DAT_SUCCESS);
+}

@@ -1,0 +1,270 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A waiting thread. It spins for a moment and then sleeps. One waiter at a time, the leader, sleeps
+ * in the transport, where peers wake it directly; the others sleep until their event is there.
+ */
+#include <errno.h>
+#include <linux/futex.h>
+#include <poll.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "dapl/progress/cancel.h"
+#include "dat/unwound.h"
+
+enum {
+	/* Nanoseconds: longer than it takes a peer to wake up and answer. */
+	MAX_SPIN = 64000,
+	MIN_SPIN = 4000,
+	/* Work prolongs a spin, but it may be others' work, and only a sleeper can be cancelled. */
+	MAX_BUSY_SPIN = 10000000,
+	/* Once spinning has stopped paying, as on a single processor, it is retried this seldom. */
+	SLEEPS_PER_TRIAL = 256,
+	POLLS_PER_CLOCK = 32,
+	/* After a sleep this long, one more system call costs under a hundredth of it. */
+	LONG_SLEEP = 100000,
+};
+
+static struct timespec to_timespec(uint64_t ns)
+{
+	return (struct timespec){ (time_t)(ns / (1000 * ADAPL_MS)),
+				  (long)(ns % (1000 * ADAPL_MS)) };
+}
+
+static void rouse(struct adapl_waiter *waiter)
+{
+	if (waiter->sleep == ADAPL_LEADING)
+		waiter->ia->ops->wake(waiter->ia->dev);
+	else if (waiter->sleep == ADAPL_FOLLOWING && !atomic_exchange(&waiter->roused, 1))
+		syscall(SYS_futex, &waiter->roused, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+}
+
+void adapl_release(struct adapl_waiter *waiter, DAT_RETURN result)
+{
+	waiter->released = true;
+	waiter->result = result;
+	rouse(waiter);
+}
+
+static void spin(struct adapl_waiter *waiter, uint64_t deadline)
+{
+	struct adapl_ia *ia = waiter->ia;
+	struct adapl_progress *progress = &ia->progress;
+	uint64_t budget = progress->spin, until = 0;
+	bool worked = true;
+
+	if (!budget && progress->sleeps++ % SLEEPS_PER_TRIAL)
+		return;
+	for (unsigned int polls = 1; !waiter->released; polls++) {
+		if (polls % POLLS_PER_CLOCK == 0) {
+			uint64_t now = adapl_now();
+
+			if (!until)
+				deadline = MIN(deadline, now + MAX_BUSY_SPIN);
+			if (worked)
+				until = now + (budget ? budget : MAX_SPIN);
+			worked = false;
+			if (now >= deadline)
+				return;
+			if (now >= until) {
+				progress->spin = budget > MIN_SPIN ? budget / 2 : 0;
+				return;
+			}
+		}
+		adapl_unlock_fairly(ia);
+		adapl_lock(ia);
+		worked |= !waiter->released && adapl_poll(ia);
+	}
+	progress->spin = MAX_SPIN;
+}
+
+static void wake_up(struct adapl_waiter *waiter)
+{
+	struct adapl_ia *ia = waiter->ia;
+
+	waiter->sleep = ADAPL_AWAKE;
+	if (ia->progress.leader != waiter) {
+		adapl_interest_drop(ia);
+		return;
+	}
+	ia->progress.leader = NULL;
+	if (adapl_arm(ia))
+		adapl_poll_again(ia);
+	adapl_tick_start(ia);
+}
+
+static void leave(struct adapl_waiter *waiter)
+{
+	struct adapl_progress *progress = &waiter->ia->progress;
+
+	waiter->withdraw(waiter);
+	adapl_list_del(&waiter->node);
+	if (!waiter->attends || progress->leader)
+		return;
+	adapl_list_for_each(node, &progress->waiters) {
+		struct adapl_waiter *heir = adapl_container_of(node, struct adapl_waiter, node);
+
+		if (!heir->attends)
+			return;
+		if (!heir->released) {
+			rouse(heir);
+			return;
+		}
+	}
+}
+
+static void cancelled(void *arg)
+{
+	struct adapl_waiter *waiter = arg;
+
+	forget_unwound_frames();
+	adapl_lock(waiter->ia);
+	waiter->result = ADAPL_WAIT_CANCELLED;
+	wake_up(waiter);
+	leave(waiter);
+	adapl_unlock(waiter->ia);
+}
+
+/* Such a call waits for the signal before it returns. */
+void adapl_cancel_drain(void)
+{
+	static const struct timespec at_once;
+
+	ppoll(NULL, 0, &at_once, NULL);
+}
+
+static int sleep_in_role(struct adapl_waiter *waiter, const struct timespec *timeout)
+{
+	long ret;
+
+	if (waiter->sleep == ADAPL_LEADING)
+		return waiter->ia->ops->sleep(waiter->ia->dev, timeout);
+	ret = syscall(SYS_futex, &waiter->roused, FUTEX_WAIT_PRIVATE, 0, timeout, NULL, 0);
+	return ret && errno == EINTR ? EINTR : 0;
+}
+
+static int sleep_cancellably(struct adapl_waiter *waiter, uint64_t deadline, bool asynchronous)
+{
+	uint64_t now = adapl_now();
+	struct timespec timeout = to_timespec(deadline > now ? deadline - now : 0);
+	int err;
+
+	/* A futex is no cancellation point. NOLINTNEXTLINE(cert-pos47-c) */
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
+	err = sleep_in_role(waiter, deadline == ADAPL_NEVER ? NULL : &timeout);
+	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, NULL);
+	if (asynchronous || adapl_now() - now >= LONG_SLEEP)
+		adapl_cancel_drain();
+	return err;
+}
+
+static int sleep_as_set(struct adapl_waiter *waiter, uint64_t deadline, bool asynchronous)
+{
+	if (waiter->sleep != ADAPL_AWAKE)
+		return sleep_cancellably(waiter, deadline, asynchronous);
+	pthread_testcancel();
+	return 0;
+}
+
+static int sleep_unlocked(struct adapl_waiter *waiter, uint64_t deadline, bool asynchronous)
+{
+	int err;
+
+	pthread_cleanup_push(cancelled, waiter);
+	err = sleep_as_set(waiter, deadline, asynchronous);
+	pthread_cleanup_pop(0);
+	return err;
+}
+
+static int sleep_once(struct adapl_waiter *waiter, uint64_t deadline, bool asynchronous)
+{
+	struct adapl_ia *ia = waiter->ia;
+	bool leads = waiter->attends && !ia->progress.leader;
+	int err = 0;
+
+	if (leads) {
+		ia->progress.leader = waiter;
+		if (!adapl_arm(ia))
+			waiter->sleep = ADAPL_LEADING;
+	} else {
+		adapl_interest_add(ia);
+		waiter->sleep = ADAPL_FOLLOWING;
+		/* The adapter's lock orders this with the exchange in rouse(). */
+		atomic_store_explicit(&waiter->roused, 0, memory_order_relaxed);
+	}
+	if (!waiter->released) {
+		waiter->blocked |= waiter->sleep != ADAPL_AWAKE;
+		adapl_unlock(ia);
+		err = sleep_unlocked(waiter, deadline, asynchronous);
+		adapl_lock(ia);
+	}
+	wake_up(waiter);
+	return err;
+}
+
+static DAT_RETURN await(struct adapl_waiter *waiter, uint64_t deadline, bool asynchronous)
+{
+	struct adapl_ia *ia = waiter->ia;
+
+	if (waiter->attends)
+		spin(waiter, deadline);
+	while (!waiter->released) {
+		int err;
+
+		if (deadline != ADAPL_NEVER && adapl_now() >= deadline)
+			return adapl_error(DAT_TIMEOUT_EXPIRED, DAT_NO_SUBTYPE);
+		err = sleep_once(waiter, deadline, asynchronous);
+		if (waiter->attends && !waiter->released && adapl_poll(ia) && !waiter->released)
+			spin(waiter, deadline);
+		if (err == EINTR && !waiter->released)
+			return adapl_error(DAT_INTERRUPTED_CALL, DAT_NO_SUBTYPE);
+	}
+	return waiter->result;
+}
+
+static DAT_RETURN wait_for(struct adapl_waiter *waiter, DAT_TIMEOUT timeout, bool asynchronous)
+{
+	struct adapl_list *waiters = &waiter->ia->progress.waiters;
+	uint64_t deadline = ADAPL_NEVER;
+	DAT_RETURN ret;
+
+	if (timeout != DAT_TIMEOUT_INFINITE)
+		deadline = adapl_now() + (uint64_t)timeout * 1000;
+	/* Those that can lead come first, so that the search for one passes no others. */
+	adapl_list_add(waiter->attends ? waiters->next : waiters, &waiter->node);
+	ret = await(waiter, deadline, asynchronous);
+	leave(waiter);
+	return ret;
+}
+
+DAT_RETURN adapl_wait(struct adapl_waiter *waiter, DAT_TIMEOUT timeout)
+{
+	return wait_for(waiter, timeout, false);
+}
+
+static void cancelled_after_waiting(void *arg)
+{
+	struct adapl_waiter *waiter = arg;
+
+	forget_unwound_frames();
+	waiter->result = ADAPL_WAIT_CANCELLED;
+	waiter->withdraw(waiter);
+	adapl_unlock(waiter->ia);
+}
+
+/* Without this the thread would take its event, and end before it could use it. */
+static void test_cancel(struct adapl_waiter *waiter)
+{
+	pthread_cleanup_push(cancelled_after_waiting, waiter);
+	pthread_testcancel();
+	pthread_cleanup_pop(0);
+}
+
+DAT_RETURN adapl_wait_asynchronous(struct adapl_waiter *waiter, DAT_TIMEOUT timeout)
+{
+	DAT_RETURN ret = wait_for(waiter, timeout, true);
+
+	test_cancel(waiter);
+	return ret;
+}

@@ -1,0 +1,235 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Opening and closing an interface adapter. */
+#include <errno.h>
+
+#include "dapl/object/calls.h"
+#include "dapl/cm/cm.h"
+#include "dapl/dto/trace.h"
+
+DAT_IA_HANDLE adapl_ia_handle(struct adapl_ia *ia)
+{
+	DAT_IA_HANDLE index;
+
+	return dats_get_ia_handle(ia, &index) == DAT_SUCCESS ? index : ia;
+}
+
+static void init(struct adapl_ia *ia, struct adapl_instance *instance)
+{
+	ia->instance = instance;
+	ia->ops = &instance->transport;
+	for (size_t kind = 0; kind < ADAPL_KINDS; kind++)
+		adapl_list_init(&ia->objects[kind]);
+	adapl_wq_init(&ia->outbox);
+	adapl_progress_init(ia);
+}
+
+static void unlock_and_free(struct adapl_ia *ia)
+{
+	adapl_work_release(ia);
+	adapl_keymap_destroy(&ia->lmrs);
+	adapl_keymap_destroy(&ia->rmrs);
+	adapl_keymap_destroy(&ia->binds);
+	adapl_keymap_destroy(&ia->sps);
+	adapl_config_free(ia);
+	adapl_unlock(ia);
+	adapl_reclaim();
+	adapl_fork_forget(ia);
+	adapl_object_recycle(&ia->obj, ADAPL_IA);
+}
+
+/* The thread starts last, so that the transport can set itself up single-threaded. */
+static int start(struct adapl_ia *ia, const char *replaced)
+{
+	int err = adapl_config_parse(ia, replaced);
+
+	if (err)
+		return err;
+	if (adapl_keymap_init(&ia->lmrs) || adapl_keymap_init(&ia->rmrs) ||
+	    adapl_keymap_init(&ia->binds) || adapl_keymap_init(&ia->sps))
+		return ENOMEM;
+	err = adapl_loop_init(ia);
+	if (err) {
+		adapl_log(ia, ADAPL_LOG_ERROR, "no descriptors for the adapter: %s", strerror(err));
+		return err;
+	}
+	err = ia->ops->open(ia, &ia->config, &ia->dev);
+	if (err == EINVAL)
+		adapl_config_log_overrides(ia);
+	if (err)
+		goto destroy_loop;
+	ia->dev->ia = ia;
+	adapl_check_caps(ia);
+	adapl_ia_describe(ia);
+	adapl_trace_open(ia);
+	err = adapl_loop_start(ia);
+	if (!err)
+		return 0;
+	adapl_log(ia, ADAPL_LOG_ERROR, "no thread for the adapter: %s", strerror(err));
+	ia->ops->close(ia->dev);
+destroy_loop:
+	ia->dev = NULL;
+	adapl_loop_destroy(ia);
+	return err;
+}
+
+static DAT_RETURN attach_async_evd(struct adapl_ia *ia, DAT_COUNT qlen, DAT_EVD_HANDLE given)
+{
+	DAT_RETURN ret;
+
+	if (given == DAT_EVD_ASYNC_EXISTS)
+		return DAT_SUCCESS;
+	if (given) {
+		ia->async_evd = adapl_evd_get_any(given, DAT_EVD_ASYNC_FLAG);
+		return ia->async_evd ? DAT_SUCCESS : adapl_bad_handle(DAT_INVALID_HANDLE_EVD_ASYNC);
+	}
+	ret = adapl_evd_new(ia, qlen, DAT_EVD_ASYNC_FLAG, &ia->async_evd);
+	if (ret)
+		return ret;
+	ia->async_evd->refs++;
+	ia->owns_async_evd = true;
+	return DAT_SUCCESS;
+}
+
+static DAT_RETURN open_error(int err)
+{
+	if (err == ELIBACC)
+		return adapl_error(DAT_PROVIDER_NOT_FOUND, DAT_LIBRARY_NOT_LOADED);
+	if (err == ENODEV || err == ENETDOWN || err == EADDRNOTAVAIL)
+		return adapl_error(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE);
+	return adapl_from_errno(err, err == ENOMEM ? DAT_RESOURCE_MEMORY : DAT_RESOURCE_DEVICE);
+}
+
+static DAT_RETURN open_adapter(struct adapl_instance *instance, DAT_COUNT qlen,
+			       DAT_EVD_HANDLE *async_evd, DAT_IA_HANDLE *out, const char *replaced)
+{
+	struct adapl_ia *ia = adapl_object_alloc(ADAPL_IA);
+	DAT_RETURN ret;
+	int err;
+
+	if (!ia)
+		return adapl_lacking(DAT_RESOURCE_MEMORY);
+	if (adapl_fork_track(ia)) {
+		adapl_object_recycle(&ia->obj, ADAPL_IA);
+		return adapl_lacking(DAT_RESOURCE_MEMORY);
+	}
+	adapl_lock(ia);
+	init(ia, instance);
+	err = start(ia, replaced);
+	if (err) {
+		unlock_and_free(ia);
+		return open_error(err);
+	}
+	adapl_object_add(ia, &ia->obj, ADAPL_IA);
+	ret = attach_async_evd(ia, qlen, *async_evd);
+	adapl_unlock(ia);
+	if (ret) {
+		adapl_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG);
+		return ret;
+	}
+	if (ia->owns_async_evd)
+		*async_evd = ia->async_evd;
+	*out = ia;
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN adapl_ia_open_instead(DAT_NAME_PTR name, DAT_COUNT qlen, DAT_EVD_HANDLE *async_evd,
+				 DAT_IA_HANDLE *out, const char *replaced)
+{
+	struct adapl_instance *instance = adapl_instance_find(name);
+	int cancel_state;
+	DAT_RETURN ret;
+
+	if (!instance)
+		return adapl_error(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED);
+	if (!async_evd || !out)
+		return adapl_bad_arg(async_evd ? 4 : 3);
+	cancel_state = adapl_cancel_off();
+	ret = open_adapter(instance, qlen, async_evd, out, replaced);
+	adapl_cancel_restore(cancel_state);
+	return ret;
+}
+
+DAT_RETURN adapl_ia_open(DAT_NAME_PTR name, DAT_COUNT qlen, DAT_EVD_HANDLE *async_evd,
+			 DAT_IA_HANDLE *out)
+{
+	return adapl_ia_open_instead(name, qlen, async_evd, out, NULL);
+}
+
+/* Requests, and the endpoints made for them, are not the consumer's to free. */
+static bool in_use(struct adapl_ia *ia)
+{
+	uint32_t ours = ia->owns_async_evd, all = 0;
+
+	adapl_list_for_each(node, &ia->objects[ADAPL_EP])
+		ours += adapl_container_of(node, struct adapl_ep, obj.node)->state ==
+			DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING;
+	for (size_t kind = ADAPL_PSP; kind < ADAPL_IA; kind++)
+		all += ia->count[kind];
+	return all > ours || ia->allocations.root;
+}
+
+static void destroy_objects(struct adapl_ia *ia)
+{
+	static void (*const destroy[ADAPL_IA])(struct adapl_object *) = {
+		[ADAPL_CR] = adapl_cr_destroy,	 [ADAPL_PSP] = adapl_sp_destroy,
+		[ADAPL_RSP] = adapl_sp_destroy,	 [ADAPL_CSP] = adapl_sp_destroy,
+		[ADAPL_EP] = adapl_ep_destroy,	 [ADAPL_PEER] = adapl_peer_destroy,
+		[ADAPL_SRQ] = adapl_srq_destroy, [ADAPL_RMR] = adapl_rmr_destroy,
+		[ADAPL_LMR] = adapl_lmr_destroy, [ADAPL_PZ] = adapl_pz_destroy,
+		[ADAPL_EVD] = adapl_evd_destroy, [ADAPL_CNO] = adapl_cno_destroy,
+	};
+
+	adapl_evd_put(ia->async_evd);
+	ia->async_evd = NULL;
+	for (size_t kind = ADAPL_CR; kind < ADAPL_IA; kind++) {
+		adapl_list_for_each(node, &ia->objects[kind])
+			destroy[kind](adapl_container_of(node, struct adapl_object, node));
+	}
+	adapl_mem_free_all(ia);
+}
+
+DAT_RETURN adapl_ia_close(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags)
+{
+	struct adapl_ia *ia = adapl_begin(handle, ADAPL_IA);
+	int cancel_state;
+
+	if (!ia)
+		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
+	if (flags != DAT_CLOSE_ABRUPT_FLAG && flags != DAT_CLOSE_GRACEFUL_FLAG)
+		return adapl_end(ia, adapl_bad_arg(2));
+	/* A proxy agent runs on the thread that closing has to wait for. */
+	if ((flags == DAT_CLOSE_GRACEFUL_FLAG && in_use(ia)) ||
+	    pthread_equal(pthread_self(), ia->loop.thread))
+		return adapl_end(ia, adapl_bad_state(DAT_INVALID_STATE_IA_IN_USE));
+
+	cancel_state = ia->cancel_state;
+	adapl_object_remove(&ia->obj);
+	destroy_objects(ia);
+	adapl_summary_print(ia);
+	/* Every waiter has been released, and has only to be given the processor. */
+	while (!adapl_list_empty(&ia->progress.waiters)) {
+		adapl_unlock(ia);
+		adapl_nap();
+		adapl_lock(ia);
+	}
+	adapl_loop_stop(ia);
+	ia->ops->close(ia->dev);
+	ia->dev = NULL;
+	adapl_loop_destroy(ia);
+	unlock_and_free(ia);
+	adapl_cancel_restore(cancel_state);
+	return DAT_SUCCESS;
+}
+
+/* No provider of ours fails over to another adapter. */
+DAT_RETURN adapl_ia_ha_related(DAT_IA_HANDLE handle, DAT_NAME_PTR name, DAT_BOOLEAN *related)
+{
+	struct adapl_ia *ia = adapl_begin(handle, ADAPL_IA);
+
+	if (!ia)
+		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
+	if (!name || !related)
+		return adapl_end(ia, adapl_bad_arg(name ? 3 : 2));
+	*related = DAT_FALSE;
+	return adapl_end(ia, DAT_SUCCESS);
+}
