@@ -73,7 +73,7 @@ DAT_RETURN adapl_cm_reserve(struct adapl_cm *cm)
 		struct adapl_work *work = adapl_event_new(cm->ep->obj.ia, 0);
 
 		if (!work)
-			return adapl_lacking(DAT_RESOURCE_MEMORY);
+			return adapl_no_resource(DAT_RESOURCE_MEMORY);
 		adapl_wq_push(&cm->events, work);
 	}
 	return DAT_SUCCESS;
@@ -142,7 +142,7 @@ void adapl_cm_end(struct adapl_cm *cm, DAT_EVENT_NUMBER number, struct adapl_pri
 		adapl_peer_report(cm, NULL, number);
 }
 
-static void end(struct adapl_cm *cm, enum adapl_ending why, struct adapl_private_data data)
+static void end(struct adapl_cm *cm, enum adapl_end_reason why, struct adapl_private_data data)
 {
 	DAT_EVENT_NUMBER number = endings[why].number;
 
@@ -157,11 +157,11 @@ static void end(struct adapl_cm *cm, enum adapl_ending why, struct adapl_private
 	adapl_cm_end(cm, number, data);
 }
 
-void adapl_cm_end_soon(struct adapl_cm *cm, enum adapl_ending why)
+void adapl_cm_end_soon(struct adapl_cm *cm, enum adapl_end_reason why)
 {
 	if (cm->phase != ADAPL_CM_UP)
 		return;
-	cm->verdict = why;
+	cm->timer_reason = why;
 	adapl_timer_start(cm->ep->obj.ia, &cm->timer, 0);
 }
 
@@ -169,7 +169,8 @@ void adapl_cm_end_soon(struct adapl_cm *cm, enum adapl_ending why)
  * A transport's own time limit is not the consumer's. So an ending that would be reported as
  * TIMED_OUT leads to another attempt, or if there is no time for one, waits for the deadline.
  */
-static void retry_or_end(struct adapl_cm *cm, enum adapl_ending why, struct adapl_private_data data)
+static void retry_or_end(struct adapl_cm *cm, enum adapl_end_reason why,
+			 struct adapl_private_data data)
 {
 	uint64_t now = adapl_now(), left = MAX(cm->deadline, now) - now;
 	uint64_t pause = MIN(cm->backoff, last_pause);
@@ -186,7 +187,7 @@ static void retry_or_end(struct adapl_cm *cm, enum adapl_ending why, struct adap
 		cm->backoff = 2 * pause;
 	} else {
 		cm->phase = ADAPL_CM_EXPIRING;
-		cm->verdict = why;
+		cm->timer_reason = why;
 	}
 	adapl_timer_start(cm->ep->obj.ia, &cm->timer, MIN(pause, left));
 }
@@ -230,7 +231,7 @@ static void expired(struct adapl_timer *timer)
 	struct adapl_cm *cm = adapl_container_of(timer, struct adapl_cm, timer);
 
 	if (cm->phase != ADAPL_CM_RETRYING) {
-		end(cm, cm->verdict, no_data);
+		end(cm, cm->timer_reason, no_data);
 		return;
 	}
 	cm->ep->obj.ia->counters[DCNT_IA_CM_ERR_REQ_RETRY]++;
@@ -254,7 +255,7 @@ DAT_RETURN adapl_cm_connect(struct adapl_cm *cm, const union adapl_addr *addr, D
 			    DAT_TIMEOUT timeout, struct adapl_private_data data)
 {
 	cm->passive = false;
-	cm->verdict = ADAPL_END_TIMED_OUT;
+	cm->timer_reason = ADAPL_END_TIMED_OUT;
 	cm->backoff = first_pause;
 	cm->deadline = timeout == DAT_TIMEOUT_INFINITE ? ADAPL_NEVER :
 							 adapl_now() + (uint64_t)timeout * 1000;
@@ -317,7 +318,7 @@ void adapl_conn_resolved(struct adapl_conn *conn, struct adapl_ah *ah,
 	adapl_peer_report(cm, ah, DAT_CONNECTION_EVENT_ESTABLISHED);
 }
 
-void adapl_conn_ended(struct adapl_conn *conn, enum adapl_ending why,
+void adapl_conn_ended(struct adapl_conn *conn, enum adapl_end_reason why,
 		      struct adapl_private_data data)
 {
 	struct adapl_cm *cm = conn->cm;

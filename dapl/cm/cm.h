@@ -78,7 +78,7 @@ DAT_RETURN adapl_cm_connect(struct adapl_cm *cm, const union adapl_addr *addr, D
 void adapl_cm_accept(struct adapl_cm *cm, struct adapl_conn *conn, struct adapl_private_data data);
 void adapl_cm_end(struct adapl_cm *cm, DAT_EVENT_NUMBER number, struct adapl_private_data data);
 /* For a caller that is within a transport's report. */
-void adapl_cm_end_soon(struct adapl_cm *cm, enum adapl_ending why);
+void adapl_cm_end_soon(struct adapl_cm *cm, enum adapl_end_reason why);
 /* Ends it with no event, and frees what it holds. */
 void adapl_cm_clear(struct adapl_cm *cm);
 /* One of the events set aside, filled in as a connection event. */

@@ -72,7 +72,7 @@ DAT_RETURN adapl_ep_attempt(struct adapl_ep *ep, struct adapl_cm **cm)
 	}
 	peer = adapl_peer_new(ep);
 	if (!peer)
-		return adapl_lacking(DAT_RESOURCE_MEMORY);
+		return adapl_no_resource(DAT_RESOURCE_MEMORY);
 	*cm = &peer->cm;
 	return DAT_SUCCESS;
 }
@@ -117,7 +117,7 @@ DAT_RETURN adapl_ep_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR addr, DAT_C
 			    DAT_TIMEOUT timeout, DAT_COUNT size, DAT_PVOID bytes, DAT_QOS qos,
 			    DAT_CONNECT_FLAGS flags)
 {
-	struct adapl_ep *ep = adapl_begin(handle, ADAPL_EP);
+	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
 	struct destination to = { .qual = qual };
 	DAT_RETURN ret;
 
@@ -125,19 +125,19 @@ DAT_RETURN adapl_ep_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR addr, DAT_C
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
 	ret = adapl_addr_import(&to.addr, addr);
 	if (ret)
-		return adapl_end(ep->obj.ia, ret);
+		return adapl_ia_leave_nocancel(ep->obj.ia, ret);
 	if (flags & ~(DAT_CONNECT_MULTIPATH_REQUESTED_FLAG | DAT_CONNECT_MULTIPATH_REQUIRED_FLAG))
-		return adapl_end(ep->obj.ia, adapl_bad_arg(8));
+		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_bad_arg(8));
 	if (qos != DAT_QOS_BEST_EFFORT || flags & DAT_CONNECT_MULTIPATH_REQUIRED_FLAG)
-		return adapl_end(ep->obj.ia, adapl_unsupported());
+		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_unsupported());
 	adapl_addr_set_port(&to.addr, 0);
-	return adapl_end(ep->obj.ia, start(ep, &to, timeout, size, bytes, 4));
+	return adapl_ia_leave_nocancel(ep->obj.ia, start(ep, &to, timeout, size, bytes, 4));
 }
 
 DAT_RETURN adapl_ep_dup_connect(DAT_EP_HANDLE handle, DAT_EP_HANDLE model_handle,
 				DAT_TIMEOUT timeout, DAT_COUNT size, DAT_PVOID bytes, DAT_QOS qos)
 {
-	struct adapl_ep *ep = adapl_begin(handle, ADAPL_EP);
+	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
 	const struct adapl_ep *model;
 	struct destination to;
 
@@ -145,19 +145,19 @@ DAT_RETURN adapl_ep_dup_connect(DAT_EP_HANDLE handle, DAT_EP_HANDLE model_handle
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
 	model = adapl_lookup(ep->obj.ia, model_handle, ADAPL_EP);
 	if (!model)
-		return adapl_end(ep->obj.ia, adapl_bad_handle(DAT_INVALID_HANDLE_EP));
+		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_bad_handle(DAT_INVALID_HANDLE_EP));
 	if (!model->sender)
-		return adapl_end(ep->obj.ia, adapl_ep_refuse(model));
+		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_ep_refuse(model));
 	if (qos != DAT_QOS_BEST_EFFORT)
-		return adapl_end(ep->obj.ia, adapl_unsupported());
+		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_unsupported());
 	to = (struct destination){ model->cm.remote, model->cm.remote_port };
-	return adapl_end(ep->obj.ia, start(ep, &to, timeout, size, bytes, 3));
+	return adapl_ia_leave_nocancel(ep->obj.ia, start(ep, &to, timeout, size, bytes, 3));
 }
 
 DAT_RETURN adapl_ep_common_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR addr,
 				   DAT_TIMEOUT timeout, DAT_COUNT size, DAT_PVOID bytes)
 {
-	struct adapl_ep *ep = adapl_begin(handle, ADAPL_EP);
+	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
 	struct destination to;
 	DAT_RETURN ret;
 
@@ -167,9 +167,9 @@ DAT_RETURN adapl_ep_common_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR addr
 	if (!ret)
 		ret = adapl_comm_check(&ep->comm, &to.addr);
 	if (ret)
-		return adapl_end(ep->obj.ia, ret);
+		return adapl_ia_leave_nocancel(ep->obj.ia, ret);
 	to.qual = adapl_addr_port(&to.addr);
-	return adapl_end(ep->obj.ia, start(ep, &to, timeout, size, bytes, 3));
+	return adapl_ia_leave_nocancel(ep->obj.ia, start(ep, &to, timeout, size, bytes, 3));
 }
 
 static void drain(struct adapl_ep *ep)
@@ -202,27 +202,28 @@ static DAT_RETURN disconnect(struct adapl_ep *ep, bool graceful)
 
 DAT_RETURN adapl_ep_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags)
 {
-	struct adapl_ep *ep = adapl_begin(handle, ADAPL_EP);
+	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
 
 	if (!ep)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
 	if (flags != DAT_CLOSE_ABRUPT_FLAG && flags != DAT_CLOSE_GRACEFUL_FLAG)
-		return adapl_end(ep->obj.ia, adapl_bad_arg(2));
-	return adapl_end(ep->obj.ia, disconnect(ep, flags == DAT_CLOSE_GRACEFUL_FLAG));
+		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_bad_arg(2));
+	return adapl_ia_leave_nocancel(ep->obj.ia,
+				       disconnect(ep, flags == DAT_CLOSE_GRACEFUL_FLAG));
 }
 
 DAT_RETURN adapl_ep_reset(DAT_EP_HANDLE handle)
 {
-	struct adapl_ep *ep = adapl_begin(handle, ADAPL_EP);
+	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
 
 	if (!ep)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
 	if (ep->state == DAT_EP_STATE_UNCONNECTED)
-		return adapl_end(ep->obj.ia, DAT_SUCCESS);
+		return adapl_ia_leave_nocancel(ep->obj.ia, DAT_SUCCESS);
 	if (ep->state != DAT_EP_STATE_DISCONNECTED)
-		return adapl_end(ep->obj.ia, adapl_ep_refuse(ep));
+		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_ep_refuse(ep));
 	adapl_cm_clear(&ep->cm);
 	adapl_cm_init(&ep->cm, ep);
 	adapl_ep_set_state(ep, DAT_EP_STATE_UNCONNECTED);
-	return adapl_end(ep->obj.ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ep->obj.ia, DAT_SUCCESS);
 }

@@ -62,11 +62,11 @@ static DAT_RETURN present(struct adapl_cr *cr, struct adapl_sp *sp)
 		ia->counters[DCNT_IA_CM_ERR_REQ_FULLQ]++;
 		adapl_log(ia, ADAPL_LOG_CM, "qualifier %" PRIu64 ": its EVD is full, at %u events",
 			  (uint64_t)sp->qual, sp->evd->qlen);
-		return adapl_lacking(DAT_RESOURCE_TEVD);
+		return adapl_no_resource(DAT_RESOURCE_TEVD);
 	}
 	work = adapl_event_new(ia, DAT_CONNECTION_REQUEST_EVENT);
 	if (!work)
-		return adapl_lacking(DAT_RESOURCE_MEMORY);
+		return adapl_no_resource(DAT_RESOURCE_MEMORY);
 	ret = claim_ep(sp, &ep);
 	if (ret) {
 		adapl_work_put(ia, work);
@@ -122,13 +122,13 @@ void adapl_cr_destroy(struct adapl_object *obj)
 
 DAT_RETURN adapl_cr_query(DAT_CR_HANDLE handle, DAT_CR_PARAM_MASK mask, DAT_CR_PARAM *param)
 {
-	struct adapl_cr *cr = adapl_begin(handle, ADAPL_CR);
+	struct adapl_cr *cr = adapl_ia_enter_nocancel(handle, ADAPL_CR);
 
 	(void)mask;
 	if (!cr)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_CR);
 	if (!param)
-		return adapl_end(cr->obj.ia, adapl_bad_arg(3));
+		return adapl_ia_leave_nocancel(cr->obj.ia, adapl_bad_arg(3));
 	*param = (DAT_CR_PARAM){
 		.remote_ia_address_ptr = &cr->remote.sa,
 		.remote_port_qual = cr->conn->remote_port,
@@ -136,7 +136,7 @@ DAT_RETURN adapl_cr_query(DAT_CR_HANDLE handle, DAT_CR_PARAM_MASK mask, DAT_CR_P
 		.private_data = cr->data_size ? cr->data : NULL,
 		.local_ep_handle = cr->ep,
 	};
-	return adapl_end(cr->obj.ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(cr->obj.ia, DAT_SUCCESS);
 }
 
 static DAT_RETURN choose_ep(const struct adapl_cr *cr, DAT_EP_HANDLE handle, struct adapl_ep **out)
@@ -157,7 +157,7 @@ static DAT_RETURN choose_ep(const struct adapl_cr *cr, DAT_EP_HANDLE handle, str
 DAT_RETURN adapl_cr_accept(DAT_CR_HANDLE handle, DAT_EP_HANDLE ep_handle, DAT_COUNT size,
 			   DAT_PVOID bytes)
 {
-	struct adapl_cr *cr = adapl_begin(handle, ADAPL_CR);
+	struct adapl_cr *cr = adapl_ia_enter_nocancel(handle, ADAPL_CR);
 	struct adapl_private_data data;
 	struct adapl_ep *ep = NULL;
 	struct adapl_cm *cm;
@@ -173,7 +173,7 @@ DAT_RETURN adapl_cr_accept(DAT_CR_HANDLE handle, DAT_EP_HANDLE ep_handle, DAT_CO
 	if (!ret)
 		ret = adapl_ep_attempt(ep, &cm);
 	if (ret)
-		return adapl_end(ia, ret);
+		return adapl_ia_leave_nocancel(ia, ret);
 	if (cr->datagram) {
 		/* Its event repeats the initiator's data, which is how programs tell peers apart.
 		 */
@@ -187,12 +187,12 @@ DAT_RETURN adapl_cr_accept(DAT_CR_HANDLE handle, DAT_EP_HANDLE ep_handle, DAT_CO
 	ia->counters[DCNT_IA_SP_CR_ACCEPTED]++;
 	adapl_cm_accept(cm, cr->conn, data);
 	adapl_object_free(&cr->obj);
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_cr_reject(DAT_CR_HANDLE handle, DAT_COUNT size, DAT_PVOID bytes)
 {
-	struct adapl_cr *cr = adapl_begin(handle, ADAPL_CR);
+	struct adapl_cr *cr = adapl_ia_enter_nocancel(handle, ADAPL_CR);
 	struct adapl_private_data data;
 	struct adapl_ia *ia;
 	DAT_RETURN ret;
@@ -202,19 +202,19 @@ DAT_RETURN adapl_cr_reject(DAT_CR_HANDLE handle, DAT_COUNT size, DAT_PVOID bytes
 	ia = cr->obj.ia;
 	ret = adapl_private_data_check(ia, size, bytes, 2, &data);
 	if (ret)
-		return adapl_end(ia, ret);
+		return adapl_ia_leave_nocancel(ia, ret);
 	adapl_log(ia, ADAPL_LOG_CM, "qualifier %" PRIu64 ": the program rejects %s",
 		  (uint64_t)cr->conn->local_port, adapl_addr_text(&cr->remote).text);
 	ia->ops->reject(cr->conn, data);
 	ia->counters[DCNT_IA_SP_CR_REJECTED]++;
 	ia->counters[DCNT_IA_CM_USER_REJ_TX]++;
 	adapl_cr_destroy(&cr->obj);
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_cr_handoff(DAT_CR_HANDLE handle, DAT_CONN_QUAL qual)
 {
-	struct adapl_cr *cr = adapl_begin(handle, ADAPL_CR), *moved;
+	struct adapl_cr *cr = adapl_ia_enter_nocancel(handle, ADAPL_CR), *moved;
 	struct adapl_sp *sp;
 	struct adapl_ia *ia;
 	DAT_RETURN ret;
@@ -224,14 +224,14 @@ DAT_RETURN adapl_cr_handoff(DAT_CR_HANDLE handle, DAT_CONN_QUAL qual)
 	ia = cr->obj.ia;
 	sp = adapl_sp_find(ia, qual);
 	if (!sp)
-		return adapl_end(ia, adapl_bad_arg(2));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(2));
 	/* The old handle is spent, so the request arrives under a new one. */
 	moved = adapl_object_alloc(ADAPL_CR);
 	if (!moved)
-		return adapl_end(ia, adapl_lacking(DAT_RESOURCE_MEMORY));
+		return adapl_ia_leave_nocancel(ia, adapl_no_resource(DAT_RESOURCE_MEMORY));
 	memcpy(&moved->conn, &cr->conn, sizeof(*cr) - offsetof(struct adapl_cr, conn));
 	adapl_object_add(ia, &moved->obj, ADAPL_CR);
 	ret = present(moved, sp);
 	adapl_object_free(ret ? &moved->obj : &cr->obj);
-	return adapl_end(ia, ret);
+	return adapl_ia_leave_nocancel(ia, ret);
 }

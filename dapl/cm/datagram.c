@@ -83,7 +83,7 @@ DAT_RETURN adapl_post_datagram(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TR
 			       const DAT_IB_ADDR_HANDLE *address, DAT_DTO_COOKIE cookie,
 			       DAT_COMPLETION_FLAGS flags)
 {
-	struct adapl_ia *ia = adapl_enter(handle, ADAPL_EP);
+	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_EP);
 	const struct adapl_post post = {
 		.ep = handle,
 		.op = ADAPL_OP_SEND_DATAGRAM,
@@ -102,7 +102,7 @@ DAT_RETURN adapl_post_datagram(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TR
 		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_EP);
 	ret = adapl_request_prepare(ia, &post, &work);
 	if (ret)
-		return adapl_leave(ia, ret);
+		return adapl_worker_leave(ia, ret);
 	peer = address ? find_peer(post.ep, address->ah) : NULL;
 	if (!peer || peer->ah_freed)
 		ret = adapl_refuse_post(ia, post.op, adapl_bad_arg(4),
@@ -114,7 +114,7 @@ DAT_RETURN adapl_post_datagram(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TR
 					ia->dev->caps.mtu);
 	if (ret) {
 		adapl_work_put(ia, work);
-		return adapl_leave(ia, ret);
+		return adapl_worker_leave(ia, ret);
 	}
 	work->peer = peer;
 	work->wr.ah = peer->ah;
@@ -122,12 +122,12 @@ DAT_RETURN adapl_post_datagram(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TR
 	post.ep->counters[DCNT_EP_POST_SEND_UD]++;
 	post.ep->counters[DCNT_EP_POST_SEND_UD_DATA] += work->length;
 	adapl_request_submit(ia, work);
-	return adapl_leave(ia, DAT_SUCCESS);
+	return adapl_worker_leave(ia, DAT_SUCCESS);
 }
 
 static DAT_RETURN free_half(DAT_EP_HANDLE handle, DAT_HANDLE peer_handle, bool ah)
 {
-	struct adapl_ep *ep = adapl_begin(handle, ADAPL_EP);
+	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
 	struct adapl_peer *peer;
 	bool *freed;
 
@@ -135,13 +135,13 @@ static DAT_RETURN free_half(DAT_EP_HANDLE handle, DAT_HANDLE peer_handle, bool a
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
 	peer = find_peer(ep, peer_handle);
 	if (!peer)
-		return adapl_end(ep->obj.ia, adapl_bad_arg(2));
+		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_bad_arg(2));
 	freed = ah ? &peer->ah_freed : &peer->cm_freed;
 	if (*freed)
-		return adapl_end(ep->obj.ia, adapl_bad_arg(2));
+		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_bad_arg(2));
 	*freed = true;
 	destroy_if_unused(peer);
-	return adapl_end(ep->obj.ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ep->obj.ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_peer_free_cm(DAT_EP_HANDLE handle, DAT_CONTEXT token)

@@ -21,16 +21,16 @@ DAT_RETURN adapl_ep_refuse(const struct adapl_ep *ep)
 }
 
 DAT_RETURN adapl_ep_new(struct adapl_ia *ia, const struct adapl_ep_setup *setup,
-			struct adapl_shared *shared, struct adapl_ep **out)
+			struct adapl_shared_rq *shared, struct adapl_ep **out)
 {
 	struct adapl_ep *ep;
 	DAT_RETURN ret;
 
 	if (ia->count[ADAPL_EP] >= ia->dev->caps.max_conns)
-		return adapl_lacking(DAT_RESOURCE_TEP);
+		return adapl_no_resource(DAT_RESOURCE_TEP);
 	ep = adapl_object_alloc(ADAPL_EP);
 	if (!ep)
-		return adapl_lacking(DAT_RESOURCE_MEMORY);
+		return adapl_no_resource(DAT_RESOURCE_MEMORY);
 	adapl_wq_init(&ep->qp.sq);
 	adapl_wq_init(&ep->qp.rq);
 	adapl_list_init(&ep->peers);
@@ -54,7 +54,7 @@ DAT_RETURN adapl_ep_new(struct adapl_ia *ia, const struct adapl_ep_setup *setup,
 }
 
 static DAT_RETURN create(struct adapl_ia *ia, const struct adapl_ep_setup *setup,
-			 struct adapl_shared *shared, DAT_EP_HANDLE *out)
+			 struct adapl_shared_rq *shared, DAT_EP_HANDLE *out)
 {
 	struct adapl_ep *ep;
 	DAT_RETURN ret;
@@ -72,11 +72,11 @@ DAT_RETURN adapl_ep_create(DAT_IA_HANDLE handle, DAT_PZ_HANDLE pz, DAT_EVD_HANDL
 			   const DAT_EP_ATTR *attr, DAT_EP_HANDLE *out)
 {
 	const struct adapl_ep_setup setup = { pz, recv_evd, request_evd, conn_evd, attr, 6 };
-	struct adapl_ia *ia = adapl_begin(handle, ADAPL_IA);
+	struct adapl_ia *ia = adapl_ia_enter_nocancel(handle, ADAPL_IA);
 
 	if (!ia)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
-	return adapl_end(ia, create(ia, &setup, NULL, out));
+	return adapl_ia_leave_nocancel(ia, create(ia, &setup, NULL, out));
 }
 
 DAT_RETURN adapl_ep_create_with_srq(DAT_IA_HANDLE handle, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE recv_evd,
@@ -84,15 +84,15 @@ DAT_RETURN adapl_ep_create_with_srq(DAT_IA_HANDLE handle, DAT_PZ_HANDLE pz, DAT_
 				    DAT_SRQ_HANDLE srq, const DAT_EP_ATTR *attr, DAT_EP_HANDLE *out)
 {
 	const struct adapl_ep_setup setup = { pz, recv_evd, request_evd, conn_evd, attr, 7 };
-	struct adapl_ia *ia = adapl_begin(handle, ADAPL_IA);
-	struct adapl_shared *shared;
+	struct adapl_ia *ia = adapl_ia_enter_nocancel(handle, ADAPL_IA);
+	struct adapl_shared_rq *shared;
 
 	if (!ia)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
 	shared = adapl_lookup(ia, srq, ADAPL_SRQ);
 	if (!shared)
-		return adapl_end(ia, adapl_bad_handle(DAT_INVALID_HANDLE_SRQ));
-	return adapl_end(ia, create(ia, &setup, shared, out));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_handle(DAT_INVALID_HANDLE_SRQ));
+	return adapl_ia_leave_nocancel(ia, create(ia, &setup, shared, out));
 }
 
 void adapl_ep_destroy(struct adapl_object *obj)
@@ -116,7 +116,7 @@ void adapl_ep_destroy(struct adapl_object *obj)
 
 DAT_RETURN adapl_ep_free(DAT_EP_HANDLE handle)
 {
-	struct adapl_ep *ep = adapl_begin(handle, ADAPL_EP);
+	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
 	struct adapl_ia *ia;
 
 	if (!ep)
@@ -125,20 +125,20 @@ DAT_RETURN adapl_ep_free(DAT_EP_HANDLE handle)
 	if (ep->state == DAT_EP_STATE_RESERVED ||
 	    ep->state == DAT_EP_STATE_PASSIVE_CONNECTION_PENDING ||
 	    ep->state == DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING)
-		return adapl_end(ia, adapl_ep_refuse(ep));
+		return adapl_ia_leave_nocancel(ia, adapl_ep_refuse(ep));
 	adapl_ep_destroy(&ep->obj);
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_ep_query(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, DAT_EP_PARAM *param)
 {
-	struct adapl_ep *ep = adapl_begin(handle, ADAPL_EP);
+	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
 
 	(void)mask;
 	if (!ep)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
 	if (!param)
-		return adapl_end(ep->obj.ia, adapl_bad_arg(3));
+		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_bad_arg(3));
 	*param = (DAT_EP_PARAM){
 		.ia_handle = adapl_ia_handle(ep->obj.ia),
 		.ep_state = ep->state,
@@ -154,13 +154,13 @@ DAT_RETURN adapl_ep_query(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, DAT_EP_P
 		.srq_handle = ep->shared,
 		.ep_attr = ep->attr,
 	};
-	return adapl_end(ep->obj.ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ep->obj.ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_ep_get_status(DAT_EP_HANDLE handle, DAT_EP_STATE *state, DAT_BOOLEAN *recv_idle,
 			       DAT_BOOLEAN *request_idle)
 {
-	struct adapl_ep *ep = adapl_begin(handle, ADAPL_EP);
+	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
 	struct adapl_ia *ia;
 
 	if (!ep)
@@ -176,5 +176,5 @@ DAT_RETURN adapl_ep_get_status(DAT_EP_HANDLE handle, DAT_EP_STATE *state, DAT_BO
 		*recv_idle = ep->qp.rq.head ? DAT_FALSE : DAT_TRUE;
 	if (request_idle)
 		*request_idle = ep->qp.sq.head ? DAT_FALSE : DAT_TRUE;
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }

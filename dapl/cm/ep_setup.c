@@ -298,9 +298,9 @@ static DAT_RETURN modify(struct adapl_ep *ep, DAT_EP_PARAM_MASK mask, const DAT_
 
 DAT_RETURN adapl_ep_modify(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM *param)
 {
-	struct adapl_ep *ep = adapl_begin(handle, ADAPL_EP);
+	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
 
 	if (!ep)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
-	return adapl_end(ep->obj.ia, modify(ep, mask, param));
+	return adapl_ia_leave_nocancel(ep->obj.ia, modify(ep, mask, param));
 }

@@ -70,7 +70,7 @@ static DAT_RETURN create(struct adapl_ia *ia, enum adapl_kind kind, const struct
 	sp = out ? adapl_object_alloc(kind) : NULL;
 	if (!sp) {
 		adapl_evd_put(evd);
-		return out ? adapl_lacking(DAT_RESOURCE_MEMORY) : adapl_bad_arg(5);
+		return out ? adapl_no_resource(DAT_RESOURCE_MEMORY) : adapl_bad_arg(5);
 	}
 	sp->qual = model->qual;
 	sp->flags = model->flags;
@@ -111,14 +111,14 @@ void adapl_sp_destroy(struct adapl_object *obj)
 
 static DAT_RETURN free_sp(DAT_HANDLE handle, enum adapl_kind kind, DAT_RETURN_SUBTYPE subtype)
 {
-	struct adapl_sp *sp = adapl_begin(handle, kind);
+	struct adapl_sp *sp = adapl_ia_enter_nocancel(handle, kind);
 	struct adapl_ia *ia;
 
 	if (!sp)
 		return adapl_bad_handle(subtype);
 	ia = sp->obj.ia;
 	adapl_sp_destroy(&sp->obj);
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }
 
 /* A CSP may have the same qualifier at another address, and comes last. */
@@ -139,22 +139,22 @@ struct adapl_sp *adapl_sp_find(struct adapl_ia *ia, DAT_CONN_QUAL qual)
 static DAT_RETURN create_public(DAT_IA_HANDLE handle, DAT_CONN_QUAL *qual, bool any,
 				DAT_EVD_HANDLE evd, DAT_PSP_FLAGS flags, DAT_PSP_HANDLE *out)
 {
-	struct adapl_ia *ia = adapl_begin(handle, ADAPL_IA);
+	struct adapl_ia *ia = adapl_ia_enter_nocancel(handle, ADAPL_IA);
 	struct adapl_sp model = { .qual = any ? 0 : *qual, .flags = flags };
 	DAT_RETURN ret;
 
 	if (!ia)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
 	if (!qual)
-		return adapl_end(ia, adapl_bad_arg(2));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(2));
 	if (flags != DAT_PSP_CONSUMER_FLAG && flags != DAT_PSP_PROVIDER_FLAG)
-		return adapl_end(ia, adapl_bad_arg(4));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(4));
 	ret = create(ia, ADAPL_PSP, &model, any, evd, out);
 	if (ret)
-		return adapl_end(ia, ret);
+		return adapl_ia_leave_nocancel(ia, ret);
 	*qual = ((struct adapl_sp *)*out)->qual;
 	ia->counters[any ? DCNT_IA_PSP_CREATE_ANY : DCNT_IA_PSP_CREATE]++;
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_psp_create(DAT_IA_HANDLE handle, DAT_CONN_QUAL qual, DAT_EVD_HANDLE evd,
@@ -171,15 +171,15 @@ DAT_RETURN adapl_psp_create_any(DAT_IA_HANDLE handle, DAT_CONN_QUAL *qual, DAT_E
 
 DAT_RETURN adapl_psp_query(DAT_PSP_HANDLE handle, DAT_PSP_PARAM_MASK mask, DAT_PSP_PARAM *param)
 {
-	struct adapl_sp *sp = adapl_begin(handle, ADAPL_PSP);
+	struct adapl_sp *sp = adapl_ia_enter_nocancel(handle, ADAPL_PSP);
 
 	(void)mask;
 	if (!sp)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_PSP);
 	if (!param)
-		return adapl_end(sp->obj.ia, adapl_bad_arg(3));
+		return adapl_ia_leave_nocancel(sp->obj.ia, adapl_bad_arg(3));
 	*param = (DAT_PSP_PARAM){ adapl_ia_handle(sp->obj.ia), sp->qual, sp->evd, sp->flags };
-	return adapl_end(sp->obj.ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(sp->obj.ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_psp_free(DAT_PSP_HANDLE handle)
@@ -190,7 +190,7 @@ DAT_RETURN adapl_psp_free(DAT_PSP_HANDLE handle)
 DAT_RETURN adapl_rsp_create(DAT_IA_HANDLE handle, DAT_CONN_QUAL qual, DAT_EP_HANDLE ep_handle,
 			    DAT_EVD_HANDLE evd, DAT_RSP_HANDLE *out)
 {
-	struct adapl_ia *ia = adapl_begin(handle, ADAPL_IA);
+	struct adapl_ia *ia = adapl_ia_enter_nocancel(handle, ADAPL_IA);
 	struct adapl_sp model = { .qual = qual };
 	DAT_RETURN ret;
 
@@ -198,28 +198,28 @@ DAT_RETURN adapl_rsp_create(DAT_IA_HANDLE handle, DAT_CONN_QUAL qual, DAT_EP_HAN
 		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
 	model.ep = adapl_lookup(ia, ep_handle, ADAPL_EP);
 	if (!model.ep)
-		return adapl_end(ia, adapl_bad_handle(DAT_INVALID_HANDLE_EP));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_handle(DAT_INVALID_HANDLE_EP));
 	if (model.ep->state != DAT_EP_STATE_UNCONNECTED || !adapl_list_empty(&model.ep->peers))
-		return adapl_end(ia, adapl_ep_refuse(model.ep));
+		return adapl_ia_leave_nocancel(ia, adapl_ep_refuse(model.ep));
 	ret = create(ia, ADAPL_RSP, &model, false, evd, out);
 	if (ret)
-		return adapl_end(ia, ret);
+		return adapl_ia_leave_nocancel(ia, ret);
 	adapl_ep_set_state(model.ep, DAT_EP_STATE_RESERVED);
 	ia->counters[DCNT_IA_RSP_CREATE]++;
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_rsp_query(DAT_RSP_HANDLE handle, DAT_RSP_PARAM_MASK mask, DAT_RSP_PARAM *param)
 {
-	struct adapl_sp *sp = adapl_begin(handle, ADAPL_RSP);
+	struct adapl_sp *sp = adapl_ia_enter_nocancel(handle, ADAPL_RSP);
 
 	(void)mask;
 	if (!sp)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_RSP);
 	if (!param)
-		return adapl_end(sp->obj.ia, adapl_bad_arg(3));
+		return adapl_ia_leave_nocancel(sp->obj.ia, adapl_bad_arg(3));
 	*param = (DAT_RSP_PARAM){ adapl_ia_handle(sp->obj.ia), sp->qual, sp->evd, sp->ep };
-	return adapl_end(sp->obj.ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(sp->obj.ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_rsp_free(DAT_RSP_HANDLE handle)
@@ -240,35 +240,35 @@ DAT_RETURN adapl_comm_check(const DAT_COMM *comm, const union adapl_addr *addr)
 DAT_RETURN adapl_csp_create(DAT_IA_HANDLE handle, DAT_COMM *comm, DAT_IA_ADDRESS_PTR addr,
 			    DAT_EVD_HANDLE evd, DAT_CSP_HANDLE *out)
 {
-	struct adapl_ia *ia = adapl_begin(handle, ADAPL_IA);
+	struct adapl_ia *ia = adapl_ia_enter_nocancel(handle, ADAPL_IA);
 	struct adapl_sp model = { 0 };
 	DAT_RETURN ret;
 
 	if (!ia)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
 	if (!comm || !addr)
-		return adapl_end(ia, adapl_bad_arg(comm ? 3 : 2));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(comm ? 3 : 2));
 	ret = adapl_addr_import(&model.addr, addr);
 	if (!ret)
 		ret = adapl_comm_check(comm, &model.addr);
 	if (ret)
-		return adapl_end(ia, ret);
+		return adapl_ia_leave_nocancel(ia, ret);
 	model.comm = *comm;
 	model.qual = adapl_addr_port(&model.addr);
-	return adapl_end(ia, create(ia, ADAPL_CSP, &model, !model.qual, evd, out));
+	return adapl_ia_leave_nocancel(ia, create(ia, ADAPL_CSP, &model, !model.qual, evd, out));
 }
 
 DAT_RETURN adapl_csp_query(DAT_CSP_HANDLE handle, DAT_CSP_PARAM_MASK mask, DAT_CSP_PARAM *param)
 {
-	struct adapl_sp *sp = adapl_begin(handle, ADAPL_CSP);
+	struct adapl_sp *sp = adapl_ia_enter_nocancel(handle, ADAPL_CSP);
 
 	(void)mask;
 	if (!sp)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_CSP);
 	if (!param)
-		return adapl_end(sp->obj.ia, adapl_bad_arg(3));
+		return adapl_ia_leave_nocancel(sp->obj.ia, adapl_bad_arg(3));
 	*param = (DAT_CSP_PARAM){ adapl_ia_handle(sp->obj.ia), &sp->comm, &sp->addr.sa, sp->evd };
-	return adapl_end(sp->obj.ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(sp->obj.ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_csp_free(DAT_CSP_HANDLE handle)

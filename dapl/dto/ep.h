@@ -18,7 +18,7 @@ struct adapl_cm {
 		ADAPL_CM_UP,
 	} phase;
 	bool passive;
-	enum adapl_ending verdict; /* how it ends if the timer does it */
+	enum adapl_end_reason timer_reason; /* how it ends if the timer does it */
 	struct adapl_timer timer;
 	uint64_t deadline, backoff;
 	struct adapl_wq events; /* set aside, so that it cannot fail to report */
@@ -29,7 +29,7 @@ struct adapl_cm {
 	_Alignas(8) char data[ADAPL_MAX_PRIVATE_DATA];
 };
 
-struct adapl_shared {
+struct adapl_shared_rq {
 	struct adapl_object obj;
 	struct adapl_pz *pz;
 	struct adapl_srq *srq;
@@ -57,7 +57,7 @@ struct adapl_ep {
 	DAT_UINT64 counters[DCNT_EP_ALL_COUNTERS];
 
 	struct adapl_evd *conn_evd;
-	struct adapl_shared *shared;
+	struct adapl_shared_rq *shared;
 	uint32_t soft_watermark, hard_watermark;
 	DAT_COMM comm;
 	struct adapl_list peers;   /* of a datagram endpoint */
@@ -80,7 +80,7 @@ struct adapl_ep_setup {
 
 /* ep.c */
 DAT_RETURN adapl_ep_new(struct adapl_ia *ia, const struct adapl_ep_setup *setup,
-			struct adapl_shared *shared, struct adapl_ep **out);
+			struct adapl_shared_rq *shared, struct adapl_ep **out);
 void adapl_ep_destroy(struct adapl_object *obj);
 /* DAT_INVALID_STATE, naming its state. */
 DAT_RETURN adapl_ep_refuse(const struct adapl_ep *ep);

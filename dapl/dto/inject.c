@@ -10,8 +10,8 @@ ADAPL_INLINE bool is_plain(const struct adapl_ia *ia, const struct adapl_ep *ep,
 			   const DAT_LMR_TRIPLET *iov, DAT_COMPLETION_FLAGS flags)
 {
 	return !(flags & ~DAT_COMPLETION_SUPPRESS_FLAG) && ep->sender && !ep->qp.sq.head &&
-	       ep->requests < (uint32_t)ep->attr.max_request_dtos && ep->qp.sq_sge && ia->spare &&
-	       adapl_is_one_segment(ia, ep->pz, false, count, iov);
+	       ep->requests < (uint32_t)ep->attr.max_request_dtos && ep->qp.sq_sge &&
+	       ia->free_work && adapl_is_one_segment(ia, ep->pz, false, count, iov);
 }
 
 static ADAPL_NOINLINE DAT_RETURN report(struct adapl_ia *ia, struct adapl_ep *ep,
@@ -21,53 +21,51 @@ static ADAPL_NOINLINE DAT_RETURN report(struct adapl_ia *ia, struct adapl_ep *ep
 	struct adapl_work *work;
 
 	if (!ep->request_evd)
-		return adapl_leave(ia, DAT_SUCCESS);
-	work = adapl_work_take_spare(ia);
-	adapl_work_label(work, ep, kind, cookie, length);
+		return adapl_worker_leave(ia, DAT_SUCCESS);
+	work = adapl_work_take_free(ia);
+	adapl_work_set_completion(work, ep, kind, cookie, length);
 	work->slots = &ep->requests;
 	ep->requests++;
 	adapl_evd_push(ep->request_evd, work, true);
-	return adapl_leave(ia, DAT_SUCCESS);
+	return adapl_worker_leave(ia, DAT_SUCCESS);
 }
 
-DAT_RETURN adapl_ep_post_send_at_once(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
-				      DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+DAT_RETURN adapl_ep_inject_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
+				DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
 {
-	struct adapl_ia *ia = adapl_try_enter(handle, ADAPL_EP);
+	struct adapl_ia *ia = adapl_worker_try_enter(handle, ADAPL_EP);
 	struct adapl_ep *ep = handle;
 
 	if (adapl_unlikely(!ia))
 		return adapl_ep_post_send(handle, count, iov, cookie, flags);
-	if (adapl_unlikely(!is_plain(ia, ep, count, iov, flags) || !ia->ops->send_at_once ||
-			   !ia->ops->send_at_once(ep->sender, iov))) {
+	if (adapl_unlikely(!is_plain(ia, ep, count, iov, flags) || !ia->ops->inject_send ||
+			   !ia->ops->inject_send(ep->sender, iov))) {
 		adapl_unlock(ia);
 		return adapl_ep_post_send(handle, count, iov, cookie, flags);
 	}
 	ep->counters[DCNT_EP_POST_SEND]++;
 	ep->counters[DCNT_EP_POST_SEND_DATA] += iov->segment_length;
-	return flags ? adapl_leave(ia, DAT_SUCCESS) :
+	return flags ? adapl_worker_leave(ia, DAT_SUCCESS) :
 		       report(ia, ep, ADAPL_REPORT_SEND, cookie, iov->segment_length);
 }
 
-DAT_RETURN adapl_ep_post_rdma_write_at_once(DAT_EP_HANDLE handle, DAT_COUNT count,
-					    DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
-					    const DAT_RMR_TRIPLET *remote,
-					    DAT_COMPLETION_FLAGS flags)
+DAT_RETURN adapl_ep_inject_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
+				 DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+				 DAT_COMPLETION_FLAGS flags)
 {
-	struct adapl_ia *ia = adapl_try_enter(handle, ADAPL_EP);
+	struct adapl_ia *ia = adapl_worker_try_enter(handle, ADAPL_EP);
 	struct adapl_ep *ep = handle;
 
 	if (adapl_unlikely(!ia))
 		return adapl_ep_post_rdma_write(handle, count, iov, cookie, remote, flags);
 	if (adapl_unlikely(!is_plain(ia, ep, count, iov, flags) || !remote ||
-			   iov->segment_length > remote->segment_length ||
-			   !ia->ops->write_at_once ||
-			   !ia->ops->write_at_once(ep->sender, iov, remote))) {
+			   iov->segment_length > remote->segment_length || !ia->ops->inject_write ||
+			   !ia->ops->inject_write(ep->sender, iov, remote))) {
 		adapl_unlock(ia);
 		return adapl_ep_post_rdma_write(handle, count, iov, cookie, remote, flags);
 	}
 	ep->counters[DCNT_EP_POST_WRITE]++;
 	ep->counters[DCNT_EP_POST_WRITE_DATA] += iov->segment_length;
-	return flags ? adapl_leave(ia, DAT_SUCCESS) :
+	return flags ? adapl_worker_leave(ia, DAT_SUCCESS) :
 		       report(ia, ep, ADAPL_REPORT_WRITE, cookie, iov->segment_length);
 }

@@ -21,7 +21,7 @@ DAT_RETURN adapl_request_check(struct adapl_ia *ia, struct adapl_ep *ep, enum ad
 	if (ep->requests < depth)
 		return DAT_SUCCESS;
 	return adapl_refuse_post(
-		ia, op, adapl_lacking(DAT_RESOURCE_TEP),
+		ia, op, adapl_no_resource(DAT_RESOURCE_TEP),
 		"endpoint %p is at its max_request_dtos of %u: %u are in progress, and %u completions are not yet dequeued",
 		(void *)ep, depth, ep->qp.sq.count - ep->halves,
 		ep->requests + ep->halves - ep->qp.sq.count);
@@ -78,7 +78,7 @@ ADAPL_INLINE DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR
 				  DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags,
 				  bool invalidate, DAT_RMR_CONTEXT key)
 {
-	struct adapl_ia *ia = adapl_enter(handle, ADAPL_EP);
+	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_EP);
 	const struct adapl_post post = {
 		.ep = handle,
 		.op = invalidate ? ADAPL_OP_SEND_INVALIDATE : ADAPL_OP_SEND,
@@ -95,19 +95,19 @@ ADAPL_INLINE DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR
 	if (adapl_unlikely(!ia))
 		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_EP);
 	if (invalidate && (!ia->dev->caps.max_mws || ia->dev->caps.pd_windows_only))
-		return adapl_leave(
+		return adapl_worker_leave(
 			ia,
 			adapl_refuse_post(ia, post.op, adapl_unsupported(),
 					  "the adapter has no RMRs that a send can invalidate"));
 	ret = adapl_request_prepare(ia, &post, &work);
 	if (adapl_unlikely(ret))
-		return adapl_leave(ia, ret);
+		return adapl_worker_leave(ia, ret);
 	if (invalidate)
 		work->wr.rkey = key;
 	post.ep->counters[DCNT_EP_POST_SEND]++;
 	post.ep->counters[DCNT_EP_POST_SEND_DATA] += work->length;
 	adapl_request_submit(ia, work);
-	return adapl_leave(ia, DAT_SUCCESS);
+	return adapl_worker_leave(ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
@@ -137,14 +137,14 @@ static ADAPL_NOINLINE DAT_RETURN hand_over(struct adapl_ia *ia, struct adapl_con
 					   struct adapl_wr *recv)
 {
 	ia->ops->post_recv(conn, recv);
-	return adapl_leave(ia, DAT_SUCCESS);
+	return adapl_worker_leave(ia, DAT_SUCCESS);
 }
 
 static ADAPL_NOINLINE DAT_RETURN post_any_recv(DAT_EP_HANDLE handle, DAT_COUNT count,
 					       DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
 					       DAT_COMPLETION_FLAGS flags)
 {
-	struct adapl_ia *ia = adapl_enter(handle, ADAPL_EP);
+	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_EP);
 	struct adapl_ep *ep = handle;
 	const struct adapl_post post = {
 		.ep = ep,
@@ -162,12 +162,12 @@ static ADAPL_NOINLINE DAT_RETURN post_any_recv(DAT_EP_HANDLE handle, DAT_COUNT c
 	if (adapl_unlikely(!ia))
 		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_EP);
 	if (adapl_unlikely(flags & ~ep->recv_flags))
-		return adapl_leave(ia, adapl_refuse_flags(ep, post.op, flags, 5));
+		return adapl_worker_leave(ia, adapl_refuse_flags(ep, post.op, flags, 5));
 	if (adapl_unlikely(ep->recvs >= ep->qp.rq_depth))
-		return adapl_leave(ia, adapl_refuse_recv(ep));
+		return adapl_worker_leave(ia, adapl_refuse_recv(ep));
 	ret = adapl_work_prepare(ia, ep->pz, ep->qp.rq_sge, &post, &work);
 	if (adapl_unlikely(ret))
-		return adapl_leave(ia, ret);
+		return adapl_worker_leave(ia, ret);
 	queue_recv(ep, work);
 	if (adapl_unlikely(ep->qp.rq.count > ep->watermark))
 		adapl_watermarks_check(ep);
@@ -175,31 +175,31 @@ static ADAPL_NOINLINE DAT_RETURN post_any_recv(DAT_EP_HANDLE handle, DAT_COUNT c
 		return hand_over(ia, ep->conn, &work->wr);
 	if (ep->state == DAT_EP_STATE_DISCONNECTED)
 		adapl_ep_flush(ep);
-	return adapl_leave(ia, DAT_SUCCESS);
+	return adapl_worker_leave(ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
 			      DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
 {
-	struct adapl_ia *ia = flags ? NULL : adapl_try_enter(handle, ADAPL_EP);
+	struct adapl_ia *ia = flags ? NULL : adapl_worker_try_enter(handle, ADAPL_EP);
 	struct adapl_ep *ep = handle;
 	struct adapl_work *work;
 
 	if (adapl_unlikely(!ia))
 		return post_any_recv(handle, count, iov, cookie, flags);
 	if (adapl_unlikely(ep->recvs >= ep->qp.rq_depth || ep->qp.rq.count >= ep->watermark ||
-			   !ep->conn || !ep->qp.rq_sge || !ia->spare ||
+			   !ep->conn || !ep->qp.rq_sge || !ia->free_work ||
 			   !adapl_is_one_segment(ia, ep->pz, true, count, iov))) {
 		adapl_unlock(ia);
 		return post_any_recv(handle, count, iov, cookie, 0);
 	}
-	work = adapl_work_take_spare(ia);
+	work = adapl_work_take_free(ia);
 	work->wr.op = ADAPL_OP_RECV;
 	work->wr.flags = 0;
-	adapl_work_label(work, ep, ADAPL_REPORT_RECV, cookie, iov->segment_length);
+	adapl_work_set_completion(work, ep, ADAPL_REPORT_RECV, cookie, iov->segment_length);
 	adapl_take_one_segment(&work->wr, iov);
 	queue_recv(ep, work);
-	if (ep->qp.rq.count < ep->conn->mind_recvs_from)
-		return adapl_leave(ia, DAT_SUCCESS);
+	if (ep->qp.rq.count < ep->conn->post_recv_threshold)
+		return adapl_worker_leave(ia, DAT_SUCCESS);
 	return hand_over(ia, ep->conn, &work->wr);
 }

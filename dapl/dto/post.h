@@ -113,7 +113,7 @@ ADAPL_INLINE DAT_RETURN adapl_work_prepare(struct adapl_ia *ia, const struct ada
 		return ret;
 	}
 	work->wr.flags = post->flags;
-	adapl_work_label(work, post->ep, post->report, post->cookie, work->wr.length);
+	adapl_work_set_completion(work, post->ep, post->report, post->cookie, work->wr.length);
 	*out = work;
 	return DAT_SUCCESS;
 }

@@ -44,7 +44,7 @@ DAT_RETURN adapl_ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_L
 				    DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
 				    DAT_COMPLETION_FLAGS flags)
 {
-	struct adapl_ia *ia = adapl_enter(handle, ADAPL_EP);
+	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_EP);
 	const struct adapl_post post = {
 		.ep = handle,
 		.op = ADAPL_OP_WRITE,
@@ -62,11 +62,11 @@ DAT_RETURN adapl_ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_L
 		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_EP);
 	ret = prepare(ia, &post, remote, 5, &work);
 	if (adapl_unlikely(ret))
-		return adapl_leave(ia, ret);
+		return adapl_worker_leave(ia, ret);
 	post.ep->counters[DCNT_EP_POST_WRITE]++;
 	post.ep->counters[DCNT_EP_POST_WRITE_DATA] += work->length;
 	adapl_request_submit(ia, work);
-	return adapl_leave(ia, DAT_SUCCESS);
+	return adapl_worker_leave(ia, DAT_SUCCESS);
 }
 
 /* The remote triplet is the argument at `position`, and the flags follow it. */
@@ -106,30 +106,31 @@ DAT_RETURN adapl_ep_post_rdma_read(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LM
 				   DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
 				   DAT_COMPLETION_FLAGS flags)
 {
-	struct adapl_ia *ia = adapl_enter(handle, ADAPL_EP);
+	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_EP);
 
 	if (!ia)
 		return adapl_refuse_handle(handle, ADAPL_OP_READ, DAT_INVALID_HANDLE_EP);
-	return adapl_leave(ia, post_read(ia, handle, count, iov, cookie, remote, flags, 5));
+	return adapl_worker_leave(ia, post_read(ia, handle, count, iov, cookie, remote, flags, 5));
 }
 
 DAT_RETURN adapl_ep_post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET *local,
 					  DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
 					  DAT_COMPLETION_FLAGS flags)
 {
-	struct adapl_ia *ia = adapl_enter(handle, ADAPL_EP);
+	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_EP);
 	DAT_LMR_TRIPLET sink;
 	DAT_RETURN ret;
 
 	if (!ia)
 		return adapl_refuse_handle(handle, ADAPL_OP_READ, DAT_INVALID_HANDLE_EP);
 	if (!ia->dev->caps.max_mws)
-		return adapl_leave(ia, adapl_refuse_post(ia, ADAPL_OP_READ, adapl_unsupported(),
-							 "the adapter has no RMRs"));
+		return adapl_worker_leave(ia,
+					  adapl_refuse_post(ia, ADAPL_OP_READ, adapl_unsupported(),
+							    "the adapter has no RMRs"));
 	ret = local ? adapl_rmr_sink(handle, local, &sink) :
 		      adapl_refuse_null(ia, ADAPL_OP_READ, 2);
-	return adapl_leave(ia,
-			   ret ? ret : post_read(ia, handle, 1, &sink, cookie, remote, flags, 4));
+	return adapl_worker_leave(
+		ia, ret ? ret : post_read(ia, handle, 1, &sink, cookie, remote, flags, 4));
 }
 
 /* A plain write and then a send of the value. The consumer sees only the send complete. */
@@ -156,7 +157,7 @@ static DAT_RETURN emulate_immed(struct adapl_ia *ia, struct adapl_work *write, u
 	send->cookie = write->cookie;
 
 	write->wr.op = ADAPL_OP_WRITE;
-	write->wr.flags = (write->wr.flags & ADAPL_WR_FENCE) | ADAPL_WR_QUIET;
+	write->wr.flags = (write->wr.flags & ADAPL_WR_FENCE) | ADAPL_WR_UNSIGNALED;
 	write->report = ADAPL_REPORT_NOTHING;
 	adapl_request_queue(write, &ep->halves);
 	if (ep->conn)
@@ -169,7 +170,7 @@ DAT_RETURN adapl_post_write_immed(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR
 				  DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
 				  uint64_t value, DAT_COMPLETION_FLAGS flags)
 {
-	struct adapl_ia *ia = adapl_enter(handle, ADAPL_EP);
+	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_EP);
 	const struct adapl_post post = {
 		.ep = handle,
 		.op = ADAPL_OP_WRITE_IMMED,
@@ -188,20 +189,20 @@ DAT_RETURN adapl_post_write_immed(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR
 		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_EP);
 	size = adapl_immed_size(&ia->dev->caps);
 	if (size < sizeof(value) && value >> 8 * size)
-		return adapl_leave(ia, adapl_refuse_post(ia, post.op, adapl_bad_arg(6),
-							 "%#" PRIx64
-							 " does not fit the adapter's %u bytes",
-							 value, size));
+		return adapl_worker_leave(
+			ia, adapl_refuse_post(ia, post.op, adapl_bad_arg(6),
+					      "%#" PRIx64 " does not fit the adapter's %u bytes",
+					      value, size));
 	ret = prepare(ia, &post, remote, 5, &work);
 	if (ret)
-		return adapl_leave(ia, ret);
+		return adapl_worker_leave(ia, ret);
 	post.ep->counters[DCNT_EP_POST_WRITE_IMM]++;
 	post.ep->counters[DCNT_EP_POST_WRITE_IMM_DATA] += work->length;
 	if (!ia->dev->caps.immed_size)
-		return adapl_leave(ia, emulate_immed(ia, work, value));
+		return adapl_worker_leave(ia, emulate_immed(ia, work, value));
 	work->wr.value = value;
 	adapl_request_submit(ia, work);
-	return adapl_leave(ia, DAT_SUCCESS);
+	return adapl_worker_leave(ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_post_atomic(DAT_EP_HANDLE handle, enum adapl_op op, uint64_t compare,
@@ -210,7 +211,7 @@ DAT_RETURN adapl_post_atomic(DAT_EP_HANDLE handle, enum adapl_op op, uint64_t co
 {
 	/* A compare-and-swap has one more argument before the triplets. */
 	const unsigned int swap = op == ADAPL_OP_CMP_SWAP;
-	struct adapl_ia *ia = adapl_enter(handle, ADAPL_EP);
+	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_EP);
 	const struct adapl_post post = {
 		.ep = handle,
 		.op = op,
@@ -228,24 +229,25 @@ DAT_RETURN adapl_post_atomic(DAT_EP_HANDLE handle, enum adapl_op op, uint64_t co
 	if (!ia)
 		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_EP);
 	if (!ia->dev->caps.atomics)
-		return adapl_leave(ia, adapl_refuse_post(ia, op, adapl_unsupported(),
-							 "the adapter has no atomics"));
+		return adapl_worker_leave(ia, adapl_refuse_post(ia, op, adapl_unsupported(),
+								"the adapter has no atomics"));
 	if (!local || !remote)
-		return adapl_leave(ia, adapl_refuse_null(ia, op, (local ? 5 : 3) + swap));
+		return adapl_worker_leave(ia, adapl_refuse_null(ia, op, (local ? 5 : 3) + swap));
 	if (remote->virtual_address % sizeof(value))
-		return adapl_leave(ia, adapl_refuse_post(ia, op, adapl_bad_arg(5 + swap),
-							 "the remote address is no multiple of 8"));
+		return adapl_worker_leave(
+			ia, adapl_refuse_post(ia, op, adapl_bad_arg(5 + swap),
+					      "the remote address is no multiple of 8"));
 	if (local->segment_length < sizeof(value) || remote->segment_length < sizeof(value))
-		return adapl_leave(
+		return adapl_worker_leave(
 			ia, adapl_refuse_post(ia, op, adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE),
 					      "a segment is shorter than 8 bytes"));
 	ret = prepare(ia, &post, remote, 5 + swap, &work);
 	if (ret)
-		return adapl_leave(ia, ret);
+		return adapl_worker_leave(ia, ret);
 	trim(work, sizeof(value));
 	work->wr.value = value;
 	work->wr.compare = compare;
 	post.ep->counters[swap ? DCNT_EP_POST_CMP_SWAP : DCNT_EP_POST_FETCH_ADD]++;
 	adapl_request_submit(ia, work);
-	return adapl_leave(ia, DAT_SUCCESS);
+	return adapl_worker_leave(ia, DAT_SUCCESS);
 }

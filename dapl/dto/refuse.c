@@ -43,7 +43,8 @@ DAT_RETURN adapl_refuse_null(const struct adapl_ia *ia, enum adapl_op op, unsign
 
 DAT_RETURN adapl_refuse_for_memory(const struct adapl_ia *ia, enum adapl_op op)
 {
-	return adapl_refuse_post(ia, op, adapl_lacking(DAT_RESOURCE_MEMORY), "there is no memory");
+	return adapl_refuse_post(ia, op, adapl_no_resource(DAT_RESOURCE_MEMORY),
+				 "there is no memory");
 }
 
 DAT_RETURN adapl_refuse_state(const struct adapl_ep *ep, enum adapl_op op)
@@ -63,7 +64,7 @@ DAT_RETURN adapl_refuse_recv(const struct adapl_ep *ep)
 			ep->obj.ia, ADAPL_OP_RECV, adapl_bad_state(DAT_INVALID_STATE_SRQ_IN_USE),
 			"endpoint %p takes its receives from an SRQ", (const void *)ep);
 	return adapl_refuse_post(
-		ep->obj.ia, ADAPL_OP_RECV, adapl_lacking(DAT_RESOURCE_TEP),
+		ep->obj.ia, ADAPL_OP_RECV, adapl_no_resource(DAT_RESOURCE_TEP),
 		"endpoint %p is at its max_recv_dtos of %u: %u are posted, and %u completions are not yet dequeued",
 		(const void *)ep, ep->qp.rq_depth, ep->qp.rq.count, ep->recvs - ep->qp.rq.count);
 }

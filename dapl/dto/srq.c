@@ -5,7 +5,7 @@
 #include "dapl/object/calls.h"
 #include "dapl/dto/post.h"
 
-static void set_armed(struct adapl_shared *shared, bool armed)
+static void set_armed(struct adapl_shared_rq *shared, bool armed)
 {
 	if (armed && !shared->armed)
 		adapl_interest_add(shared->obj.ia);
@@ -15,7 +15,7 @@ static void set_armed(struct adapl_shared *shared, bool armed)
 }
 
 /* DAT has no event number for a watermark; the reason tells it from a real error. */
-static void check_low_watermark(struct adapl_shared *shared)
+static void check_low_watermark(struct adapl_shared_rq *shared)
 {
 	if (!shared->armed || shared->available.count >= (uint32_t)shared->attr.low_watermark)
 		return;
@@ -27,7 +27,7 @@ static void check_low_watermark(struct adapl_shared *shared)
 struct adapl_wr *adapl_srq_take(struct adapl_qp *qp, struct adapl_wr *wr)
 {
 	struct adapl_ep *ep = adapl_ep_of(qp);
-	struct adapl_shared *shared = ep->shared;
+	struct adapl_shared_rq *shared = ep->shared;
 	struct adapl_wr **link = &shared->available.head;
 	struct adapl_work *work;
 
@@ -49,8 +49,8 @@ void adapl_srq_fault(struct adapl_srq *srq)
 	struct adapl_ia *ia = srq->pd->dev->ia;
 
 	adapl_list_for_each(node, &ia->objects[ADAPL_SRQ]) {
-		struct adapl_shared *shared =
-			adapl_container_of(node, struct adapl_shared, obj.node);
+		struct adapl_shared_rq *shared =
+			adapl_container_of(node, struct adapl_shared_rq, obj.node);
 
 		if (shared->srq != srq)
 			continue;
@@ -63,7 +63,7 @@ static DAT_RETURN create(struct adapl_ia *ia, struct adapl_pz *pz, const DAT_SRQ
 			 DAT_SRQ_HANDLE *out)
 {
 	const struct adapl_caps *caps = &ia->dev->caps;
-	struct adapl_shared *shared;
+	struct adapl_shared_rq *shared;
 	int err;
 
 	if (!caps->max_srqs)
@@ -76,10 +76,10 @@ static DAT_RETURN create(struct adapl_ia *ia, struct adapl_pz *pz, const DAT_SRQ
 	if (!out)
 		return adapl_bad_arg(4);
 	if (ia->count[ADAPL_SRQ] >= caps->max_srqs)
-		return adapl_lacking(DAT_RESOURCE_SRQ);
+		return adapl_no_resource(DAT_RESOURCE_SRQ);
 	shared = adapl_object_alloc(ADAPL_SRQ);
 	if (!shared)
-		return adapl_lacking(DAT_RESOURCE_MEMORY);
+		return adapl_no_resource(DAT_RESOURCE_MEMORY);
 	/* The queue starts empty, so the watermark waits for dat_srq_set_lw(). */
 	shared->attr = *attr;
 	shared->attr.max_recv_iov = MAX(attr->max_recv_iov, 1);
@@ -102,19 +102,19 @@ static DAT_RETURN create(struct adapl_ia *ia, struct adapl_pz *pz, const DAT_SRQ
 DAT_RETURN adapl_srq_create(DAT_IA_HANDLE handle, DAT_PZ_HANDLE pz_handle, DAT_SRQ_ATTR *attr,
 			    DAT_SRQ_HANDLE *out)
 {
-	struct adapl_ia *ia = adapl_begin(handle, ADAPL_IA);
+	struct adapl_ia *ia = adapl_ia_enter_nocancel(handle, ADAPL_IA);
 	struct adapl_pz *pz;
 
 	if (!ia)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
 	pz = adapl_lookup(ia, pz_handle, ADAPL_PZ);
-	return adapl_end(ia,
-			 pz ? create(ia, pz, attr, out) : adapl_bad_handle(DAT_INVALID_HANDLE_PZ));
+	return adapl_ia_leave_nocancel(ia, pz ? create(ia, pz, attr, out) :
+						adapl_bad_handle(DAT_INVALID_HANDLE_PZ));
 }
 
 void adapl_srq_destroy(struct adapl_object *obj)
 {
-	struct adapl_shared *shared = (struct adapl_shared *)obj;
+	struct adapl_shared_rq *shared = (struct adapl_shared_rq *)obj;
 
 	obj->ia->ops->destroy_srq(shared->srq);
 	set_armed(shared, false);
@@ -127,26 +127,26 @@ void adapl_srq_destroy(struct adapl_object *obj)
 
 DAT_RETURN adapl_srq_free(DAT_SRQ_HANDLE handle)
 {
-	struct adapl_shared *shared = adapl_begin(handle, ADAPL_SRQ);
+	struct adapl_shared_rq *shared = adapl_ia_enter_nocancel(handle, ADAPL_SRQ);
 	struct adapl_ia *ia;
 
 	if (!shared)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_SRQ);
 	ia = shared->obj.ia;
 	if (shared->users)
-		return adapl_end(ia, adapl_bad_state(DAT_INVALID_STATE_SRQ_IN_USE));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_state(DAT_INVALID_STATE_SRQ_IN_USE));
 	adapl_srq_destroy(&shared->obj);
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }
 
-static ADAPL_COLD DAT_RETURN refuse_recv(const struct adapl_shared *shared)
+static ADAPL_COLD DAT_RETURN refuse_recv(const struct adapl_shared_rq *shared)
 {
 	if (shared->failed)
 		return adapl_refuse_post(shared->obj.ia, ADAPL_OP_RECV,
 					 adapl_bad_state(DAT_INVALID_STATE_SRQ_ERROR),
 					 "SRQ %p has failed", (const void *)shared);
 	return adapl_refuse_post(
-		shared->obj.ia, ADAPL_OP_RECV, adapl_lacking(DAT_RESOURCE_SRQ),
+		shared->obj.ia, ADAPL_OP_RECV, adapl_no_resource(DAT_RESOURCE_SRQ),
 		"SRQ %p is at its max_recv_dtos of %d, with those whose completions are not yet dequeued",
 		(const void *)shared, shared->attr.max_recv_dtos);
 }
@@ -154,7 +154,7 @@ static ADAPL_COLD DAT_RETURN refuse_recv(const struct adapl_shared *shared)
 DAT_RETURN adapl_srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
 			       DAT_DTO_COOKIE cookie)
 {
-	struct adapl_ia *ia = adapl_enter(handle, ADAPL_SRQ);
+	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_SRQ);
 	const struct adapl_post post = {
 		.op = ADAPL_OP_RECV,
 		.report = ADAPL_REPORT_RECV,
@@ -163,7 +163,7 @@ DAT_RETURN adapl_srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_T
 		.writes = true,
 		.cookie = cookie,
 	};
-	struct adapl_shared *shared = handle;
+	struct adapl_shared_rq *shared = handle;
 	struct adapl_work *work;
 	struct adapl_wr **link;
 	DAT_RETURN ret;
@@ -172,26 +172,26 @@ DAT_RETURN adapl_srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_T
 	if (!ia)
 		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_SRQ);
 	if (shared->failed || shared->outstanding >= (uint32_t)shared->attr.max_recv_dtos)
-		return adapl_leave(ia, refuse_recv(shared));
+		return adapl_worker_leave(ia, refuse_recv(shared));
 	ret = adapl_work_prepare(ia, shared->pz, shared->attr.max_recv_iov, &post, &work);
 	if (ret)
-		return adapl_leave(ia, ret);
+		return adapl_worker_leave(ia, ret);
 	work->slots = &shared->outstanding;
 	shared->outstanding++;
 	link = shared->available.tail;
 	adapl_wq_push(&shared->available, work);
 	err = ia->ops->post_srq(shared->srq, &work->wr);
 	if (!err)
-		return adapl_leave(ia, DAT_SUCCESS);
+		return adapl_worker_leave(ia, DAT_SUCCESS);
 	adapl_work_retire(ia, adapl_wq_cut(&shared->available, link));
-	return adapl_leave(ia,
-			   adapl_refuse_post(ia, post.op, adapl_from_errno(err, DAT_RESOURCE_SRQ),
-					     "the device says: %s", strerror(err)));
+	return adapl_worker_leave(ia, adapl_refuse_post(ia, post.op,
+							adapl_from_errno(err, DAT_RESOURCE_SRQ),
+							"the device says: %s", strerror(err)));
 }
 
 DAT_RETURN adapl_srq_query(DAT_SRQ_HANDLE handle, DAT_SRQ_PARAM_MASK mask, DAT_SRQ_PARAM *param)
 {
-	struct adapl_shared *shared = adapl_begin(handle, ADAPL_SRQ);
+	struct adapl_shared_rq *shared = adapl_ia_enter_nocancel(handle, ADAPL_SRQ);
 	struct adapl_ia *ia;
 
 	(void)mask;
@@ -199,7 +199,7 @@ DAT_RETURN adapl_srq_query(DAT_SRQ_HANDLE handle, DAT_SRQ_PARAM_MASK mask, DAT_S
 		return adapl_bad_handle(DAT_INVALID_HANDLE_SRQ);
 	ia = shared->obj.ia;
 	if (!param)
-		return adapl_end(ia, adapl_bad_arg(3));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(3));
 	ia->ops->poll(ia->dev);
 	*param = (DAT_SRQ_PARAM){
 		.ia_handle = adapl_ia_handle(ia),
@@ -211,12 +211,12 @@ DAT_RETURN adapl_srq_query(DAT_SRQ_HANDLE handle, DAT_SRQ_PARAM_MASK mask, DAT_S
 		.available_dto_count = (DAT_COUNT)shared->available.count,
 		.outstanding_dto_count = (DAT_COUNT)shared->outstanding,
 	};
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_srq_resize(DAT_SRQ_HANDLE handle, DAT_COUNT depth)
 {
-	struct adapl_shared *shared = adapl_begin(handle, ADAPL_SRQ);
+	struct adapl_shared_rq *shared = adapl_ia_enter_nocancel(handle, ADAPL_SRQ);
 	struct adapl_ia *ia;
 	int err;
 
@@ -224,25 +224,25 @@ DAT_RETURN adapl_srq_resize(DAT_SRQ_HANDLE handle, DAT_COUNT depth)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_SRQ);
 	ia = shared->obj.ia;
 	if (depth < 1 || (uint32_t)depth > ia->dev->caps.max_srq_depth)
-		return adapl_end(ia, adapl_bad_arg(2));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(2));
 	if ((uint32_t)depth < shared->outstanding || depth < shared->attr.low_watermark)
-		return adapl_end(ia, adapl_bad_state(DAT_INVALID_STATE_SRQ_IN_USE));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_state(DAT_INVALID_STATE_SRQ_IN_USE));
 	err = ia->ops->resize_srq ? ia->ops->resize_srq(shared->srq, depth) : 0;
 	if (!err)
 		shared->attr.max_recv_dtos = depth;
-	return adapl_end(ia, adapl_from_errno(err, DAT_RESOURCE_SRQ));
+	return adapl_ia_leave_nocancel(ia, adapl_from_errno(err, DAT_RESOURCE_SRQ));
 }
 
 DAT_RETURN adapl_srq_set_lw(DAT_SRQ_HANDLE handle, DAT_COUNT watermark)
 {
-	struct adapl_shared *shared = adapl_begin(handle, ADAPL_SRQ);
+	struct adapl_shared_rq *shared = adapl_ia_enter_nocancel(handle, ADAPL_SRQ);
 
 	if (!shared)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_SRQ);
 	if (watermark < 0 || watermark > shared->attr.max_recv_dtos)
-		return adapl_end(shared->obj.ia, adapl_bad_arg(2));
+		return adapl_ia_leave_nocancel(shared->obj.ia, adapl_bad_arg(2));
 	shared->attr.low_watermark = watermark;
 	set_armed(shared, watermark);
 	check_low_watermark(shared);
-	return adapl_end(shared->obj.ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(shared->obj.ia, DAT_SUCCESS);
 }

@@ -7,7 +7,7 @@
 
 #include "dapl/dto/ep.h"
 
-#define TALLY "%" PRIu64 " (%" PRIu64 " bytes)"
+#define COUNTER "%" PRIu64 " (%" PRIu64 " bytes)"
 
 /* Returns NULL if no summary is wanted, or there is no room for another link. */
 static struct adapl_link_summary *find_link(const struct adapl_ep *ep,
@@ -52,7 +52,7 @@ void adapl_summary_end(const struct adapl_ep *ep)
 		return;
 	for (size_t i = 0; i < DCNT_EP_ALL_COUNTERS; i++)
 		link->counters[i] += ep->counters[i];
-	adapl_tally_add(&link->traffic.single_copy, traffic.single_copy);
+	adapl_counter_add(&link->traffic.single_copy, traffic.single_copy);
 	/* The longer name covers the shorter. */
 	if (traffic.other_path && (!link->traffic.other_path ||
 				   strlen(traffic.other_path) > strlen(link->traffic.other_path)))
@@ -85,36 +85,37 @@ void adapl_summary_keep_all(const struct adapl_ep *ep)
 }
 
 /* Each count is followed by that of its bytes. */
-static struct adapl_tally tally_of(const struct adapl_link_summary *link, DAT_EP_COUNTERS counter)
+static struct adapl_counter counter_of(const struct adapl_link_summary *link,
+				       DAT_EP_COUNTERS counter)
 {
-	return (struct adapl_tally){ link->counters[counter], link->counters[counter + 1] };
+	return (struct adapl_counter){ link->counters[counter], link->counters[counter + 1] };
 }
 
 static void print_link(const struct adapl_ia *ia, const struct adapl_link_summary *link)
 {
 	uint64_t atomics =
 		link->counters[DCNT_EP_POST_CMP_SWAP] + link->counters[DCNT_EP_POST_FETCH_ADD];
-	struct adapl_tally sends = tally_of(link, DCNT_EP_POST_SEND);
-	struct adapl_tally writes = tally_of(link, DCNT_EP_POST_WRITE);
-	struct adapl_tally reads = tally_of(link, DCNT_EP_POST_READ);
-	struct adapl_tally receives = tally_of(link, DCNT_EP_RECV);
-	struct adapl_tally all = { atomics, atomics * sizeof(uint64_t) };
-	struct adapl_tally single = link->traffic.single_copy;
+	struct adapl_counter sends = counter_of(link, DCNT_EP_POST_SEND);
+	struct adapl_counter writes = counter_of(link, DCNT_EP_POST_WRITE);
+	struct adapl_counter reads = counter_of(link, DCNT_EP_POST_READ);
+	struct adapl_counter receives = counter_of(link, DCNT_EP_RECV);
+	struct adapl_counter all = { atomics, atomics * sizeof(uint64_t) };
+	struct adapl_counter single = link->traffic.single_copy;
 
-	adapl_tally_add(&writes, tally_of(link, DCNT_EP_POST_WRITE_IMM));
-	adapl_tally_add(&receives, tally_of(link, DCNT_EP_RECV_RDMA_IMM));
+	adapl_counter_add(&writes, counter_of(link, DCNT_EP_POST_WRITE_IMM));
+	adapl_counter_add(&receives, counter_of(link, DCNT_EP_RECV_RDMA_IMM));
 	adapl_log(ia, ADAPL_LOG_SUMMARY,
-		  "summary of %s: connections %" PRIu64 ", sends " TALLY ", writes " TALLY
-		  ", reads " TALLY ", atomics %" PRIu64 ", receives " TALLY,
+		  "summary of %s: connections %" PRIu64 ", sends " COUNTER ", writes " COUNTER
+		  ", reads " COUNTER ", atomics %" PRIu64 ", receives " COUNTER,
 		  link->traffic.link, link->connections, sends.count, sends.bytes, writes.count,
 		  writes.bytes, reads.count, reads.bytes, atomics, receives.count, receives.bytes);
 	if (!link->traffic.other_path)
 		return;
-	adapl_tally_add(&all, sends);
-	adapl_tally_add(&all, writes);
-	adapl_tally_add(&all, reads);
+	adapl_counter_add(&all, sends);
+	adapl_counter_add(&all, writes);
+	adapl_counter_add(&all, reads);
 	adapl_log(ia, ADAPL_LOG_SUMMARY,
-		  "summary of %s: requests by single copy " TALLY ", by %s " TALLY,
+		  "summary of %s: requests by single copy " COUNTER ", by %s " COUNTER,
 		  link->traffic.link, single.count, single.bytes, link->traffic.other_path,
 		  all.count - single.count, all.bytes - single.bytes);
 }
@@ -122,7 +123,7 @@ static void print_link(const struct adapl_ia *ia, const struct adapl_link_summar
 void adapl_summary_print(struct adapl_ia *ia)
 {
 	struct adapl_summary *summary = &ia->summary;
-	struct adapl_tally sent = summary->datagrams_sent, received = summary->datagrams_received;
+	struct adapl_counter sent = summary->datagrams_sent, received = summary->datagrams_received;
 
 	if (summary->printed)
 		return;
@@ -133,7 +134,7 @@ void adapl_summary_print(struct adapl_ia *ia)
 		print_link(ia, &summary->links[i]);
 	if (sent.count || received.count)
 		adapl_log(ia, ADAPL_LOG_SUMMARY,
-			  "summary of datagrams: sends " TALLY ", receives " TALLY, sent.count,
+			  "summary of datagrams: sends " COUNTER ", receives " COUNTER, sent.count,
 			  sent.bytes, received.count, received.bytes);
 }
 

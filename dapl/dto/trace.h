@@ -13,7 +13,7 @@ void adapl_trace_lmr(const struct adapl_ia *ia, const struct adapl_lmr *lmr, DAT
 ADAPL_COLD DAT_RETURN adapl_refuse_post(const struct adapl_ia *ia, enum adapl_op op, DAT_RETURN ret,
 					const char *format, ...)
 	__attribute__((format(printf, 4, 5)));
-/* For a first handle that adapl_enter() did not take. */
+/* For a first handle that adapl_worker_enter() did not take. */
 ADAPL_COLD DAT_RETURN adapl_refuse_handle(DAT_HANDLE handle, enum adapl_op op,
 					  DAT_RETURN_SUBTYPE subtype);
 void adapl_trace_segment(const struct adapl_ia *ia, const DAT_LMR_TRIPLET *segment,

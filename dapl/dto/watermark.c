@@ -26,23 +26,23 @@ void adapl_watermarks_check(struct adapl_ep *ep)
 
 DAT_RETURN adapl_ep_set_watermark(DAT_EP_HANDLE handle, DAT_COUNT soft, DAT_COUNT hard)
 {
-	struct adapl_ep *ep = adapl_begin(handle, ADAPL_EP);
+	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
 
 	if (!ep)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
 	if (soft < DAT_WATERMARK_INFINITE)
-		return adapl_end(ep->obj.ia, adapl_bad_arg(2));
+		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_bad_arg(2));
 	if (hard < DAT_WATERMARK_INFINITE)
-		return adapl_end(ep->obj.ia, adapl_bad_arg(3));
+		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_bad_arg(3));
 	ep->attr.srq_soft_hw = soft;
 	adapl_watermarks_set(ep, soft, hard);
 	adapl_watermarks_check(ep);
-	return adapl_end(ep->obj.ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ep->obj.ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_ep_recv_query(DAT_EP_HANDLE handle, DAT_COUNT *held, DAT_COUNT *span)
 {
-	struct adapl_ep *ep = adapl_begin(handle, ADAPL_EP);
+	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
 	struct adapl_ia *ia;
 
 	if (!ep)
@@ -54,5 +54,5 @@ DAT_RETURN adapl_ep_recv_query(DAT_EP_HANDLE handle, DAT_COUNT *held, DAT_COUNT 
 		*held = (DAT_COUNT)ep->qp.rq.count;
 	if (span)
 		*span = (DAT_COUNT)ep->qp.rq.count;
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }

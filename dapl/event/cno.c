@@ -17,7 +17,7 @@ static bool release_one(struct adapl_cno *cno, struct adapl_evd *evd)
 	waiter = adapl_container_of(cno->waiters.next, struct adapl_waiter, cno_node);
 	adapl_list_del(&waiter->cno_node);
 	waiter->handle = evd;
-	adapl_release(waiter, DAT_SUCCESS);
+	adapl_waiter_release(waiter, DAT_SUCCESS);
 	return true;
 }
 
@@ -45,7 +45,7 @@ static void call_agent(struct adapl_cno *cno, struct adapl_evd *evd)
 		return;
 	call->agent_evd = evd;
 	adapl_wq_push(&cno->obj.ia->outbox, call);
-	adapl_loop_ring(cno->obj.ia);
+	adapl_loop_wake(cno->obj.ia);
 }
 
 static void drop_agent(struct adapl_cno *cno)
@@ -61,7 +61,7 @@ static DAT_RETURN set_agent(struct adapl_cno *cno, DAT_OS_WAIT_PROXY_AGENT agent
 	struct adapl_work *call = agent.proxy_agent_func ? adapl_work_get(cno->obj.ia, 0) : NULL;
 
 	if (agent.proxy_agent_func && !call)
-		return adapl_lacking(DAT_RESOURCE_MEMORY);
+		return adapl_no_resource(DAT_RESOURCE_MEMORY);
 	drop_agent(cno);
 	if (call) {
 		cno->agent = agent;
@@ -145,85 +145,85 @@ static struct adapl_cno *new_cno(struct adapl_ia *ia)
 DAT_RETURN adapl_cno_create(DAT_IA_HANDLE handle, DAT_OS_WAIT_PROXY_AGENT agent,
 			    DAT_CNO_HANDLE *out)
 {
-	struct adapl_ia *ia = adapl_begin(handle, ADAPL_IA);
+	struct adapl_ia *ia = adapl_ia_enter_nocancel(handle, ADAPL_IA);
 	struct adapl_cno *cno;
 	DAT_RETURN ret;
 
 	if (!ia)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
 	if (!out)
-		return adapl_end(ia, adapl_bad_arg(3));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(3));
 	cno = new_cno(ia);
 	if (!cno)
-		return adapl_end(ia, adapl_lacking(DAT_RESOURCE_MEMORY));
+		return adapl_ia_leave_nocancel(ia, adapl_no_resource(DAT_RESOURCE_MEMORY));
 	ret = set_agent(cno, agent);
 	if (ret)
 		adapl_cno_destroy(&cno->obj);
 	else
 		*out = cno;
-	return adapl_end(ia, ret);
+	return adapl_ia_leave_nocancel(ia, ret);
 }
 
 DAT_RETURN adapl_cno_fd_create(DAT_IA_HANDLE handle, DAT_FD *fd, DAT_CNO_HANDLE *out)
 {
-	struct adapl_ia *ia = adapl_begin(handle, ADAPL_IA);
+	struct adapl_ia *ia = adapl_ia_enter_nocancel(handle, ADAPL_IA);
 	struct adapl_cno *cno;
 
 	if (!ia)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
 	if (!fd || !out)
-		return adapl_end(ia, adapl_bad_arg(fd ? 3 : 2));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(fd ? 3 : 2));
 	cno = new_cno(ia);
 	if (!cno)
-		return adapl_end(ia, adapl_lacking(DAT_RESOURCE_MEMORY));
+		return adapl_ia_leave_nocancel(ia, adapl_no_resource(DAT_RESOURCE_MEMORY));
 	cno->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (cno->fd < 0) {
 		adapl_log(ia, ADAPL_LOG_ERROR, "no descriptor for a CNO: %s", strerror(errno));
 		adapl_cno_destroy(&cno->obj);
-		return adapl_end(ia, adapl_lacking(DAT_RESOURCE_DEVICE));
+		return adapl_ia_leave_nocancel(ia, adapl_no_resource(DAT_RESOURCE_DEVICE));
 	}
 	adapl_interest_add(ia);
 	*fd = cno->fd;
 	*out = cno;
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_cno_free(DAT_CNO_HANDLE handle)
 {
-	struct adapl_cno *cno = adapl_begin(handle, ADAPL_CNO);
+	struct adapl_cno *cno = adapl_ia_enter_nocancel(handle, ADAPL_CNO);
 	struct adapl_ia *ia;
 
 	if (!cno)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_CNO);
 	ia = cno->obj.ia;
 	if (!adapl_list_empty(&cno->evds) || !adapl_list_empty(&cno->waiters))
-		return adapl_end(ia, adapl_bad_state(DAT_INVALID_STATE_CNO_IN_USE));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_state(DAT_INVALID_STATE_CNO_IN_USE));
 	drop_agent(cno);
 	adapl_cno_destroy(&cno->obj);
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_cno_modify_agent(DAT_CNO_HANDLE handle, DAT_OS_WAIT_PROXY_AGENT agent)
 {
-	struct adapl_cno *cno = adapl_begin(handle, ADAPL_CNO);
+	struct adapl_cno *cno = adapl_ia_enter_nocancel(handle, ADAPL_CNO);
 
 	if (!cno)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_CNO);
 	/* A CNO has one proxy. */
 	if (cno->fd >= 0 && agent.proxy_agent_func)
-		return adapl_end(cno->obj.ia, adapl_bad_arg(2));
-	return adapl_end(cno->obj.ia, set_agent(cno, agent));
+		return adapl_ia_leave_nocancel(cno->obj.ia, adapl_bad_arg(2));
+	return adapl_ia_leave_nocancel(cno->obj.ia, set_agent(cno, agent));
 }
 
 DAT_RETURN adapl_cno_query(DAT_CNO_HANDLE handle, DAT_CNO_PARAM_MASK mask, DAT_CNO_PARAM *param)
 {
-	struct adapl_cno *cno = adapl_begin(handle, ADAPL_CNO);
+	struct adapl_cno *cno = adapl_ia_enter_nocancel(handle, ADAPL_CNO);
 
 	if (!cno)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_CNO);
 	(void)mask;
 	if (!param)
-		return adapl_end(cno->obj.ia, adapl_bad_arg(3));
+		return adapl_ia_leave_nocancel(cno->obj.ia, adapl_bad_arg(3));
 	*param = (DAT_CNO_PARAM){
 		.ia_handle = adapl_ia_handle(cno->obj.ia),
 		.proxy_type = cno->agent_call ? DAT_PROXY_TYPE_AGENT : DAT_PROXY_TYPE_NONE,
@@ -233,29 +233,29 @@ DAT_RETURN adapl_cno_query(DAT_CNO_HANDLE handle, DAT_CNO_PARAM_MASK mask, DAT_C
 		param->proxy_type = DAT_PROXY_TYPE_FD;
 		param->proxy.fd = cno->fd;
 	}
-	return adapl_end(cno->obj.ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(cno->obj.ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_cno_trigger(DAT_CNO_HANDLE handle, DAT_EVD_HANDLE *evd)
 {
-	struct adapl_cno *cno = adapl_begin(handle, ADAPL_CNO);
+	struct adapl_cno *cno = adapl_ia_enter_nocancel(handle, ADAPL_CNO);
 
 	if (!cno)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_CNO);
 	if (!evd)
-		return adapl_end(cno->obj.ia, adapl_bad_arg(2));
+		return adapl_ia_leave_nocancel(cno->obj.ia, adapl_bad_arg(2));
 	/* This is how a consumer that polls the descriptor takes the trigger. */
 	if (cno->fd >= 0)
 		clear_trigger(cno);
 	*evd = cno->last;
-	return adapl_end(cno->obj.ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(cno->obj.ia, DAT_SUCCESS);
 }
 
 /*
  * Some programs wait once for each event. Completions come much closer together here than from an
  * adapter, so the triggers that were folded into one are made good while events are being taken.
  */
-static struct adapl_evd *unserved(struct adapl_cno *cno)
+static struct adapl_evd *find_unread_evd(struct adapl_cno *cno)
 {
 	if (!cno->merged || !cno->served)
 		return NULL;
@@ -282,18 +282,18 @@ static void withdraw(struct adapl_waiter *waiter)
 static DAT_RETURN take_trigger(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd,
 			       bool asynchronous)
 {
-	struct adapl_ia *ia = adapl_enter(handle, ADAPL_CNO);
-	struct adapl_waiter waiter = { .ia = ia, .attends = true, .withdraw = withdraw };
+	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_CNO);
+	struct adapl_waiter waiter = { .ia = ia, .can_poll = true, .withdraw = withdraw };
 	struct adapl_cno *cno = handle;
 	DAT_RETURN ret = DAT_SUCCESS;
 
 	if (!ia)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_CNO);
 	if (!evd)
-		return adapl_leave(ia, adapl_bad_arg(3));
+		return adapl_worker_leave(ia, adapl_bad_arg(3));
 	if (!cno->triggered)
 		adapl_poll(ia);
-	waiter.handle = cno->triggered ? cno->last : unserved(cno);
+	waiter.handle = cno->triggered ? cno->last : find_unread_evd(cno);
 	cno->served = false;
 	if (cno->triggered || waiter.handle) {
 		clear_trigger(cno);

@@ -23,7 +23,7 @@ static const struct {
 };
 
 /* Amends the plain completion in `event` for the rarer kinds of work. */
-static void elaborate(const struct adapl_work *work, DAT_EVENT *event)
+static void describe_extension(const struct adapl_work *work, DAT_EVENT *event)
 {
 	DAT_EXT_IMMED_EVENT_DATA data = { reports[work->report].type, work->status, 0, 0, 0 };
 
@@ -69,10 +69,10 @@ static ADAPL_NOINLINE DAT_RETURN take_rare(struct adapl_ia *ia, struct adapl_evd
 	} else {
 		describe(evd, work, event);
 		if (work->report > ADAPL_REPORT_RECV)
-			elaborate(work, event);
+			describe_extension(work, event);
 		adapl_work_retire(ia, work);
 	}
-	return adapl_leave(ia, DAT_SUCCESS);
+	return adapl_worker_leave(ia, DAT_SUCCESS);
 }
 
 /* Takes the oldest event, and leaves the adapter. */
@@ -88,7 +88,7 @@ static inline DAT_RETURN take(struct adapl_ia *ia, struct adapl_evd *evd, DAT_EV
 		return take_rare(ia, evd, work, event);
 	describe(evd, work, event);
 	adapl_work_retire(ia, work);
-	return adapl_leave(ia, DAT_SUCCESS);
+	return adapl_worker_leave(ia, DAT_SUCCESS);
 }
 
 static bool has_completions(const struct adapl_evd *evd)
@@ -125,9 +125,9 @@ static ADAPL_NOINLINE DAT_RETURN poll_and_take(struct adapl_ia *ia, struct adapl
 static inline DAT_RETURN dequeue(struct adapl_ia *ia, struct adapl_evd *evd, DAT_EVENT *event)
 {
 	if (adapl_unlikely(!event))
-		return adapl_leave(ia, adapl_bad_arg(2));
+		return adapl_worker_leave(ia, adapl_bad_arg(2));
 	if (adapl_unlikely(evd->waiter))
-		return adapl_leave(ia, adapl_bad_state(DAT_INVALID_STATE_EVD_WAITER));
+		return adapl_worker_leave(ia, adapl_bad_state(DAT_INVALID_STATE_EVD_WAITER));
 	evd->counters[DCNT_EVD_DEQUEUE]++;
 	if (!evd->events.head)
 		return poll_and_take(ia, evd, event);
@@ -137,14 +137,14 @@ static inline DAT_RETURN dequeue(struct adapl_ia *ia, struct adapl_evd *evd, DAT
 
 static ADAPL_COLD DAT_RETURN enter_and_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
 {
-	struct adapl_ia *ia = adapl_enter(handle, ADAPL_EVD);
+	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_EVD);
 
 	return ia ? dequeue(ia, handle, event) : adapl_bad_handle(DAT_INVALID_HANDLE_EVD_REQUEST);
 }
 
 DAT_RETURN adapl_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
 {
-	struct adapl_ia *ia = adapl_try_enter(handle, ADAPL_EVD);
+	struct adapl_ia *ia = adapl_worker_try_enter(handle, ADAPL_EVD);
 
 	return adapl_likely(ia) ? dequeue(ia, handle, event) : enter_and_dequeue(handle, event);
 }
@@ -159,7 +159,7 @@ static void withdraw(struct adapl_waiter *waiter)
 		evd->waiter = NULL;
 	/* What came meanwhile has not triggered the CNO. */
 	if (adapl_unlikely(waiter->result == ADAPL_WAIT_CANCELLED) && evd->events.head)
-		adapl_evd_notice(evd, true);
+		adapl_evd_notify(evd, true);
 }
 
 static DAT_RETURN check_wait(const struct adapl_evd *evd, DAT_COUNT threshold,
@@ -183,7 +183,7 @@ static DAT_RETURN await_events(struct adapl_ia *ia, struct adapl_evd *evd, DAT_T
 {
 	struct adapl_waiter waiter = {
 		.ia = ia,
-		.attends = has_completions(evd),
+		.can_poll = has_completions(evd),
 		.withdraw = withdraw,
 		.handle = evd,
 	};
@@ -191,7 +191,7 @@ static DAT_RETURN await_events(struct adapl_ia *ia, struct adapl_evd *evd, DAT_T
 
 	/* As the direct waiter already, so that what turns up does not trigger the CNO. */
 	evd->waiter = &waiter;
-	if (waiter.attends)
+	if (waiter.can_poll)
 		refill(ia, evd);
 	if (evd->events.count >= evd->threshold)
 		ret = DAT_SUCCESS;
@@ -212,7 +212,7 @@ static DAT_RETURN await_events(struct adapl_ia *ia, struct adapl_evd *evd, DAT_T
 static DAT_RETURN wait_and_take(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT threshold,
 				DAT_EVENT *event, DAT_COUNT *nmore, bool asynchronous)
 {
-	struct adapl_ia *ia = adapl_enter(handle, ADAPL_EVD);
+	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_EVD);
 	struct adapl_evd *evd = handle;
 	DAT_RETURN ret;
 
@@ -220,7 +220,7 @@ static DAT_RETURN wait_and_take(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EVD_REQUEST);
 	ret = check_wait(evd, threshold, event);
 	if (ret)
-		return adapl_leave(ia, ret);
+		return adapl_worker_leave(ia, ret);
 	evd->counters[DCNT_EVD_WAIT]++;
 	evd->threshold = threshold;
 	if (evd->events.count < evd->threshold)
@@ -231,7 +231,7 @@ static DAT_RETURN wait_and_take(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_
 		adapl_unlock(ia);
 	else
 		take(ia, evd, event);
-	adapl_give_way(ia);
+	adapl_yield_if_contended(ia);
 	return ret;
 }
 

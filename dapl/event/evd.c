@@ -11,10 +11,10 @@ DAT_RETURN adapl_evd_new(struct adapl_ia *ia, DAT_COUNT qlen, DAT_EVD_FLAGS flag
 	if (qlen <= 0)
 		return adapl_bad_arg(2);
 	if (qlen > ADAPL_MAX_EVD_QLEN || ia->count[ADAPL_EVD] >= ADAPL_MAX_EVDS)
-		return adapl_lacking(DAT_RESOURCE_TEVD);
+		return adapl_no_resource(DAT_RESOURCE_TEVD);
 	evd = adapl_object_alloc(ADAPL_EVD);
 	if (!evd)
-		return adapl_lacking(DAT_RESOURCE_MEMORY);
+		return adapl_no_resource(DAT_RESOURCE_MEMORY);
 	adapl_wq_init(&evd->events);
 	evd->unindexed = &evd->events.head;
 	adapl_list_init(&evd->cno_node);
@@ -31,7 +31,7 @@ DAT_RETURN adapl_evd_new(struct adapl_ia *ia, DAT_COUNT qlen, DAT_EVD_FLAGS flag
 static void release_waiter(struct adapl_evd *evd, DAT_RETURN result)
 {
 	if (evd->waiter)
-		adapl_release(evd->waiter, result);
+		adapl_waiter_release(evd->waiter, result);
 	evd->waiter = NULL;
 }
 
@@ -80,7 +80,7 @@ DAT_RETURN adapl_evd_create(DAT_IA_HANDLE handle, DAT_COUNT qlen, DAT_CNO_HANDLE
 {
 	const unsigned int streams =
 		DAT_EVD_DEFAULT_FLAG | DAT_EVD_SOFTWARE_FLAG | DAT_EVD_EXTENSION_BASE;
-	struct adapl_ia *ia = adapl_begin(handle, ADAPL_IA);
+	struct adapl_ia *ia = adapl_ia_enter_nocancel(handle, ADAPL_IA);
 	struct adapl_cno *cno;
 	struct adapl_evd *evd;
 	DAT_RETURN ret;
@@ -89,31 +89,31 @@ DAT_RETURN adapl_evd_create(DAT_IA_HANDLE handle, DAT_COUNT qlen, DAT_CNO_HANDLE
 		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
 	cno = adapl_lookup(ia, cno_handle, ADAPL_CNO);
 	if (cno_handle && !cno)
-		return adapl_end(ia, adapl_bad_handle(DAT_INVALID_HANDLE_CNO));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_handle(DAT_INVALID_HANDLE_CNO));
 	if (!flags || flags & ~streams)
-		return adapl_end(ia, adapl_bad_arg(4));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(4));
 	if (!out)
-		return adapl_end(ia, adapl_bad_arg(5));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(5));
 	ret = adapl_evd_new(ia, qlen, flags, &evd);
 	if (ret)
-		return adapl_end(ia, ret);
+		return adapl_ia_leave_nocancel(ia, ret);
 	adapl_cno_attach(evd, cno);
 	*out = evd;
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_evd_free(DAT_EVD_HANDLE handle)
 {
-	struct adapl_evd *evd = adapl_begin(handle, ADAPL_EVD);
+	struct adapl_evd *evd = adapl_ia_enter_nocancel(handle, ADAPL_EVD);
 	struct adapl_ia *ia;
 
 	if (!evd)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EVD_REQUEST);
 	ia = evd->obj.ia;
 	if (evd->refs > 1 + evd->in_transit)
-		return adapl_end(ia, adapl_bad_state(DAT_INVALID_STATE_EVD_IN_USE));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_state(DAT_INVALID_STATE_EVD_IN_USE));
 	adapl_evd_destroy(&evd->obj);
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }
 
 static DAT_EVD_STATE state_of(const struct adapl_evd *evd)
@@ -129,13 +129,13 @@ static DAT_EVD_STATE state_of(const struct adapl_evd *evd)
 
 DAT_RETURN adapl_evd_query(DAT_EVD_HANDLE handle, DAT_EVD_PARAM_MASK mask, DAT_EVD_PARAM *param)
 {
-	struct adapl_evd *evd = adapl_begin(handle, ADAPL_EVD);
+	struct adapl_evd *evd = adapl_ia_enter_nocancel(handle, ADAPL_EVD);
 
 	if (!evd)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EVD_REQUEST);
 	(void)mask;
 	if (!param)
-		return adapl_end(evd->obj.ia, adapl_bad_arg(3));
+		return adapl_ia_leave_nocancel(evd->obj.ia, adapl_bad_arg(3));
 	*param = (DAT_EVD_PARAM){
 		.ia_handle = adapl_ia_handle(evd->obj.ia),
 		.evd_qlen = (DAT_COUNT)evd->qlen,
@@ -143,49 +143,51 @@ DAT_RETURN adapl_evd_query(DAT_EVD_HANDLE handle, DAT_EVD_PARAM_MASK mask, DAT_E
 		.cno_handle = evd->cno,
 		.evd_flags = evd->flags,
 	};
-	return adapl_end(evd->obj.ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(evd->obj.ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_evd_resize(DAT_EVD_HANDLE handle, DAT_COUNT qlen)
 {
-	struct adapl_evd *evd = adapl_begin(handle, ADAPL_EVD);
+	struct adapl_evd *evd = adapl_ia_enter_nocancel(handle, ADAPL_EVD);
 
 	if (!evd)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EVD_REQUEST);
 	if (qlen <= 0)
-		return adapl_end(evd->obj.ia, adapl_bad_arg(2));
+		return adapl_ia_leave_nocancel(evd->obj.ia, adapl_bad_arg(2));
 	if (qlen > ADAPL_MAX_EVD_QLEN)
-		return adapl_end(evd->obj.ia, adapl_lacking(DAT_RESOURCE_TEVD));
+		return adapl_ia_leave_nocancel(evd->obj.ia, adapl_no_resource(DAT_RESOURCE_TEVD));
 	if ((uint32_t)qlen < evd->events.count)
-		return adapl_end(evd->obj.ia, adapl_bad_state(DAT_NO_SUBTYPE));
+		return adapl_ia_leave_nocancel(evd->obj.ia, adapl_bad_state(DAT_NO_SUBTYPE));
 	if (evd->waiter && (uint32_t)qlen < evd->threshold)
-		return adapl_end(evd->obj.ia, adapl_bad_state(DAT_INVALID_STATE_EVD_WAITER));
+		return adapl_ia_leave_nocancel(evd->obj.ia,
+					       adapl_bad_state(DAT_INVALID_STATE_EVD_WAITER));
 	evd->qlen = qlen;
-	return adapl_end(evd->obj.ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(evd->obj.ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_evd_modify_cno(DAT_EVD_HANDLE handle, DAT_CNO_HANDLE cno_handle)
 {
-	struct adapl_evd *evd = adapl_begin(handle, ADAPL_EVD);
+	struct adapl_evd *evd = adapl_ia_enter_nocancel(handle, ADAPL_EVD);
 	struct adapl_cno *cno;
 
 	if (!evd)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EVD_REQUEST);
 	cno = adapl_lookup(evd->obj.ia, cno_handle, ADAPL_CNO);
 	if (cno_handle && !cno)
-		return adapl_end(evd->obj.ia, adapl_bad_handle(DAT_INVALID_HANDLE_CNO));
+		return adapl_ia_leave_nocancel(evd->obj.ia,
+					       adapl_bad_handle(DAT_INVALID_HANDLE_CNO));
 	adapl_cno_attach(evd, cno);
-	return adapl_end(evd->obj.ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(evd->obj.ia, DAT_SUCCESS);
 }
 
 static DAT_RETURN set_disabled(DAT_EVD_HANDLE handle, bool disabled)
 {
-	struct adapl_evd *evd = adapl_begin(handle, ADAPL_EVD);
+	struct adapl_evd *evd = adapl_ia_enter_nocancel(handle, ADAPL_EVD);
 
 	if (!evd)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EVD_REQUEST);
 	evd->disabled = disabled;
-	return adapl_end(evd->obj.ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(evd->obj.ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_evd_enable(DAT_EVD_HANDLE handle)
@@ -200,14 +202,14 @@ DAT_RETURN adapl_evd_disable(DAT_EVD_HANDLE handle)
 
 static DAT_RETURN set_unwaitable(DAT_EVD_HANDLE handle, bool unwaitable)
 {
-	struct adapl_evd *evd = adapl_begin(handle, ADAPL_EVD);
+	struct adapl_evd *evd = adapl_ia_enter_nocancel(handle, ADAPL_EVD);
 
 	if (!evd)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EVD_REQUEST);
 	evd->unwaitable = unwaitable;
 	if (unwaitable)
 		release_waiter(evd, adapl_bad_state(DAT_INVALID_STATE_EVD_UNWAITABLE));
-	return adapl_end(evd->obj.ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(evd->obj.ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_evd_set_unwaitable(DAT_EVD_HANDLE handle)

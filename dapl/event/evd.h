@@ -51,7 +51,7 @@ struct adapl_evd *adapl_evd_get_any(DAT_EVD_HANDLE handle, DAT_EVD_FLAGS stream)
 void adapl_evd_put(struct adapl_evd *evd);
 
 /* event.c */
-void adapl_evd_notice(struct adapl_evd *evd, bool notify);
+void adapl_evd_notify(struct adapl_evd *evd, bool notify);
 /* Work that holds a zeroed event with that number, or NULL. */
 struct adapl_work *adapl_event_new(struct adapl_ia *ia, DAT_EVENT_NUMBER number);
 /* Queues it on an EVD of any adapter. */
@@ -65,7 +65,7 @@ static inline void adapl_evd_push(struct adapl_evd *evd, struct adapl_work *work
 {
 	adapl_wq_push(&evd->events, work);
 	if (evd->waiter || evd->cno || evd->events.count > evd->qlen)
-		adapl_evd_notice(evd, notify);
+		adapl_evd_notify(evd, notify);
 }
 
 /* purge.c */

@@ -13,7 +13,7 @@ static void wake_consumer(struct adapl_evd *evd)
 	struct adapl_waiter *waiter = evd->waiter;
 
 	if (waiter && !waiter->released && evd->events.count >= evd->threshold)
-		adapl_release(waiter, DAT_SUCCESS);
+		adapl_waiter_release(waiter, DAT_SUCCESS);
 	else if (!waiter && evd->cno && !evd->disabled)
 		adapl_cno_fire(evd->cno, evd);
 }
@@ -38,7 +38,7 @@ static bool forward(struct adapl_ia *ia, struct adapl_evd *evd, struct adapl_wor
 	evd->in_transit++;
 	evd->refs++;
 	adapl_wq_push(&ia->outbox, work);
-	adapl_loop_ring(ia);
+	adapl_loop_wake(ia);
 	return true;
 }
 
@@ -67,7 +67,7 @@ void adapl_async_post(struct adapl_ia *ia, DAT_EVENT_NUMBER number, DAT_HANDLE h
 		enqueue_async(ia->async_evd, work);
 }
 
-void adapl_evd_notice(struct adapl_evd *evd, bool notify)
+void adapl_evd_notify(struct adapl_evd *evd, bool notify)
 {
 	struct adapl_ia *ia = evd->obj.ia;
 
@@ -104,7 +104,7 @@ static bool deliver(struct adapl_work *work)
 		work->agent.proxy_agent_func(work->agent.instance_data, work->agent_evd);
 		return true;
 	}
-	owner = adapl_enter(evd, ADAPL_EVD);
+	owner = adapl_worker_enter(evd, ADAPL_EVD);
 	if (owner && is_async(&work->event))
 		enqueue_async(evd, work);
 	else if (owner)
@@ -133,7 +133,7 @@ void adapl_outbox_deliver(struct adapl_ia *ia)
 
 DAT_RETURN adapl_evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT *event)
 {
-	struct adapl_evd *evd = adapl_begin(handle, ADAPL_EVD);
+	struct adapl_evd *evd = adapl_ia_enter_nocancel(handle, ADAPL_EVD);
 	struct adapl_work *work;
 	struct adapl_ia *ia;
 
@@ -141,17 +141,17 @@ DAT_RETURN adapl_evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT *event)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EVD_REQUEST);
 	ia = evd->obj.ia;
 	if (!(evd->flags & DAT_EVD_SOFTWARE_FLAG))
-		return adapl_end(ia, adapl_bad_arg(1));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(1));
 	if (!event || event->event_number != DAT_SOFTWARE_EVENT)
-		return adapl_end(ia, adapl_bad_arg(2));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(2));
 	if (evd->events.count >= evd->qlen)
-		return adapl_end(ia, adapl_error(DAT_QUEUE_FULL, DAT_NO_SUBTYPE));
+		return adapl_ia_leave_nocancel(ia, adapl_error(DAT_QUEUE_FULL, DAT_NO_SUBTYPE));
 	work = adapl_event_new(ia, DAT_SOFTWARE_EVENT);
 	if (!work)
-		return adapl_end(ia, adapl_lacking(DAT_RESOURCE_MEMORY));
+		return adapl_ia_leave_nocancel(ia, adapl_no_resource(DAT_RESOURCE_MEMORY));
 	work->event.event_data.software_event_data = event->event_data.software_event_data;
 	adapl_event_post(ia, evd, work);
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }
 
 void adapl_device_fault(struct adapl_device *dev, enum adapl_fault fault)

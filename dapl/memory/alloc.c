@@ -55,26 +55,26 @@ static void release(struct adapl_ia *ia, struct allocation *mem)
 
 DAT_RETURN adapl_mem_alloc(DAT_IA_HANDLE handle, DAT_VLEN length, DAT_PVOID *addr)
 {
-	struct adapl_ia *ia = adapl_begin(handle, ADAPL_IA);
+	struct adapl_ia *ia = adapl_ia_enter_nocancel(handle, ADAPL_IA);
 	size_t page = sysconf(_SC_PAGESIZE);
 	struct allocation *mem;
 
 	if (!ia)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
 	if (!length || !addr)
-		return adapl_end(ia, adapl_bad_arg(length ? 3 : 2));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(length ? 3 : 2));
 	mem = length <= PTRDIFF_MAX ? malloc(sizeof(*mem)) : NULL;
 	if (mem)
 		*mem = (struct allocation){ .span.length = (length + page - 1) / page * page };
 	if (!mem || !allocate(ia, mem)) {
 		adapl_free(mem);
-		return adapl_end(ia, adapl_lacking(DAT_RESOURCE_MEMORY));
+		return adapl_ia_leave_nocancel(ia, adapl_no_resource(DAT_RESOURCE_MEMORY));
 	}
 	mem->number = ia->allocations_made++;
 	ia->counters[DCNT_IA_MEM_ALLOC]++;
 	ia->counters[DCNT_IA_MEM_ALLOC_DATA] += length;
 	*addr = mem->span.addr;
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }
 
 bool adapl_mem_contains(const struct adapl_ia *ia, uint64_t addr, uint64_t length)
@@ -111,18 +111,18 @@ void adapl_mem_hold(const struct adapl_lmr *lmr, int change)
 
 DAT_RETURN adapl_mem_free(DAT_IA_HANDLE handle, DAT_PVOID addr)
 {
-	struct adapl_ia *ia = adapl_begin(handle, ADAPL_IA);
+	struct adapl_ia *ia = adapl_ia_enter_nocancel(handle, ADAPL_IA);
 	struct allocation *mem;
 
 	if (!ia)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
 	mem = find(ia, (uintptr_t)addr, 1);
 	if (!mem || mem->span.addr != addr)
-		return adapl_end(ia, adapl_bad_arg(2));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(2));
 	if (mem->lmrs)
-		return adapl_end(ia, adapl_bad_state(DAT_INVALID_STATE_LMR_IN_USE));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_state(DAT_INVALID_STATE_LMR_IN_USE));
 	release(ia, mem);
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }
 
 void adapl_mem_free_all(struct adapl_ia *ia)
@@ -137,7 +137,7 @@ DAT_RETURN adapl_direct_pointer(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET *rem
 				DAT_MEM_PRIV_FLAGS access, DAT_PVOID *pointer)
 {
 	const unsigned int rights = DAT_MEM_PRIV_REMOTE_READ_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
-	struct adapl_ep *ep = adapl_begin(handle, ADAPL_EP);
+	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
 	struct adapl_ia *ia;
 	int err = EOPNOTSUPP;
 
@@ -145,14 +145,14 @@ DAT_RETURN adapl_direct_pointer(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET *rem
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
 	ia = ep->obj.ia;
 	if (!remote || !remote->segment_length)
-		return adapl_end(ia, adapl_bad_arg(2));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(2));
 	if (!access || access & ~rights)
-		return adapl_end(ia, adapl_bad_arg(3));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(3));
 	if (!pointer)
-		return adapl_end(ia, adapl_bad_arg(4));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(4));
 	if (!ep->sender)
-		return adapl_end(ia, adapl_ep_refuse(ep));
+		return adapl_ia_leave_nocancel(ia, adapl_ep_refuse(ep));
 	if (ia->ops->direct_pointer)
 		err = ia->ops->direct_pointer(ep->sender, remote, access, pointer);
-	return adapl_end(ia, adapl_from_errno(err, DAT_RESOURCE_MEMORY));
+	return adapl_ia_leave_nocancel(ia, adapl_from_errno(err, DAT_RESOURCE_MEMORY));
 }

@@ -61,7 +61,7 @@ static bool check_access(struct adapl_ia *ia, const struct adapl_lmr *lmr, DAT_R
 		return true;
 	adapl_unlock(ia);
 	*ret = adapl_from_errno(adapl_access_check(&access), DAT_RESOURCE_MEMORY_REGION);
-	if (!adapl_enter(ia, ADAPL_IA)) {
+	if (!adapl_worker_enter(ia, ADAPL_IA)) {
 		adapl_cancel_restore(cancel_state);
 		return false;
 	}
@@ -77,7 +77,7 @@ static DAT_RETURN register_region(struct adapl_ia *ia, struct adapl_lmr *lmr)
 	if (!adapl_lookup(ia, lmr->pz, ADAPL_PZ))
 		return adapl_bad_handle(DAT_INVALID_HANDLE_PZ);
 	if (ia->count[ADAPL_LMR] >= ia->dev->caps.max_mrs)
-		return adapl_lacking(DAT_RESOURCE_MEMORY_REGION);
+		return adapl_no_resource(DAT_RESOURCE_MEMORY_REGION);
 	err = ia->ops->reg_mr(lmr->pz->pd, (void *)(uintptr_t)lmr->addr, lmr->length,
 			      lmr->privileges, &lmr->mr);
 	if (err)
@@ -104,7 +104,7 @@ DAT_RETURN adapl_lmr_create(DAT_IA_HANDLE handle, DAT_MEM_TYPE type,
 			    DAT_RMR_CONTEXT *rmr_context, DAT_VLEN *registered_length,
 			    DAT_VADDR *registered_address)
 {
-	struct adapl_ia *ia = adapl_begin(handle, ADAPL_IA);
+	struct adapl_ia *ia = adapl_ia_enter_nocancel(handle, ADAPL_IA);
 	struct adapl_lmr *lmr;
 	struct adapl_pz *pz;
 	DAT_RETURN ret;
@@ -113,17 +113,17 @@ DAT_RETURN adapl_lmr_create(DAT_IA_HANDLE handle, DAT_MEM_TYPE type,
 		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
 	pz = adapl_lookup(ia, pz_handle, ADAPL_PZ);
 	if (!pz)
-		return adapl_end(ia, adapl_bad_handle(DAT_INVALID_HANDLE_PZ));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_handle(DAT_INVALID_HANDLE_PZ));
 	if (privileges & ~(DAT_MEM_PRIV_ALL_FLAG | remote_privileges))
-		return adapl_end(ia, adapl_bad_arg(6));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(6));
 	if (va_type != DAT_VA_TYPE_VA)
-		return adapl_end(ia, va_type == DAT_VA_TYPE_ZB ? adapl_unsupported() :
-								 adapl_bad_arg(7));
+		return adapl_ia_leave_nocancel(ia, va_type == DAT_VA_TYPE_ZB ? adapl_unsupported() :
+									       adapl_bad_arg(7));
 	if (!out)
-		return adapl_end(ia, adapl_bad_arg(8));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(8));
 	lmr = adapl_object_alloc(ADAPL_LMR);
 	if (!lmr)
-		return adapl_end(ia, adapl_lacking(DAT_RESOURCE_MEMORY));
+		return adapl_ia_leave_nocancel(ia, adapl_no_resource(DAT_RESOURCE_MEMORY));
 	lmr->pz = pz;
 	lmr->type = type;
 	lmr->description = description;
@@ -139,7 +139,7 @@ DAT_RETURN adapl_lmr_create(DAT_IA_HANDLE handle, DAT_MEM_TYPE type,
 	adapl_trace_lmr(ia, lmr, ret);
 	if (ret) {
 		adapl_object_recycle(&lmr->obj, ADAPL_LMR);
-		return adapl_end(ia, ret);
+		return adapl_ia_leave_nocancel(ia, ret);
 	}
 	*out = lmr;
 	if (lmr_context)
@@ -150,7 +150,7 @@ DAT_RETURN adapl_lmr_create(DAT_IA_HANDLE handle, DAT_MEM_TYPE type,
 		*registered_length = lmr->length;
 	if (registered_address)
 		*registered_address = lmr->addr;
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }
 
 void adapl_lmr_destroy(struct adapl_object *obj)
@@ -169,27 +169,27 @@ void adapl_lmr_destroy(struct adapl_object *obj)
 
 DAT_RETURN adapl_lmr_free(DAT_LMR_HANDLE handle)
 {
-	struct adapl_lmr *lmr = adapl_begin(handle, ADAPL_LMR);
+	struct adapl_lmr *lmr = adapl_ia_enter_nocancel(handle, ADAPL_LMR);
 	struct adapl_ia *ia;
 
 	if (!lmr)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_LMR);
 	ia = lmr->obj.ia;
 	if (lmr->windows)
-		return adapl_end(ia, adapl_bad_state(DAT_INVALID_STATE_LMR_IN_USE));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_state(DAT_INVALID_STATE_LMR_IN_USE));
 	adapl_lmr_destroy(&lmr->obj);
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_lmr_query(DAT_LMR_HANDLE handle, DAT_LMR_PARAM_MASK mask, DAT_LMR_PARAM *param)
 {
-	struct adapl_lmr *lmr = adapl_begin(handle, ADAPL_LMR);
+	struct adapl_lmr *lmr = adapl_ia_enter_nocancel(handle, ADAPL_LMR);
 
 	(void)mask;
 	if (!lmr)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_LMR);
 	if (!param)
-		return adapl_end(lmr->obj.ia, adapl_bad_arg(3));
+		return adapl_ia_leave_nocancel(lmr->obj.ia, adapl_bad_arg(3));
 	*param = (DAT_LMR_PARAM){
 		.ia_handle = adapl_ia_handle(lmr->obj.ia),
 		.mem_type = lmr->type,
@@ -203,18 +203,18 @@ DAT_RETURN adapl_lmr_query(DAT_LMR_HANDLE handle, DAT_LMR_PARAM_MASK mask, DAT_L
 		.registered_size = lmr->length,
 		.registered_address = lmr->addr,
 	};
-	return adapl_end(lmr->obj.ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(lmr->obj.ia, DAT_SUCCESS);
 }
 
 /* Memory is coherent on every transport, so taking the lock is all the syncing that it needs. */
 DAT_RETURN adapl_lmr_sync(DAT_IA_HANDLE handle, const DAT_LMR_TRIPLET *segments, DAT_VLEN count)
 {
-	struct adapl_ia *ia = adapl_begin(handle, ADAPL_IA);
+	struct adapl_ia *ia = adapl_ia_enter_nocancel(handle, ADAPL_IA);
 
 	if (!ia)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
 	if (count && !segments)
-		return adapl_end(ia, adapl_bad_arg(2));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(2));
 	for (DAT_VLEN i = 0; i < count; i++) {
 		const struct adapl_lmr *lmr = adapl_lmr_find(ia, segments[i].lmr_context);
 
@@ -222,7 +222,7 @@ DAT_RETURN adapl_lmr_sync(DAT_IA_HANDLE handle, const DAT_LMR_TRIPLET *segments,
 			continue;
 		if (!lmr || !adapl_covers(lmr->addr, lmr->length, segments[i].virtual_address,
 					  segments[i].segment_length))
-			return adapl_end(ia, adapl_bad_arg(2));
+			return adapl_ia_leave_nocancel(ia, adapl_bad_arg(2));
 	}
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }

@@ -5,7 +5,7 @@
 
 static DAT_RETURN create(DAT_PZ_HANDLE handle, DAT_RMR_SCOPE scope, DAT_RMR_HANDLE *out)
 {
-	struct adapl_pz *pz = adapl_begin(handle, ADAPL_PZ);
+	struct adapl_pz *pz = adapl_ia_enter_nocancel(handle, ADAPL_PZ);
 	struct adapl_rmr *rmr;
 	struct adapl_ia *ia;
 	int err;
@@ -14,18 +14,19 @@ static DAT_RETURN create(DAT_PZ_HANDLE handle, DAT_RMR_SCOPE scope, DAT_RMR_HAND
 		return adapl_bad_handle(DAT_INVALID_HANDLE_PZ);
 	ia = pz->obj.ia;
 	if (!out)
-		return adapl_end(ia, adapl_bad_arg(2));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(2));
 	if (!ia->dev->caps.max_mws || (scope == DAT_RMR_SCOPE_EP && ia->dev->caps.pd_windows_only))
-		return adapl_end(ia, adapl_unsupported());
+		return adapl_ia_leave_nocancel(ia, adapl_unsupported());
 	if (ia->count[ADAPL_RMR] >= ia->dev->caps.max_mws)
-		return adapl_end(ia, adapl_lacking(DAT_RESOURCE_MEMORY_REGION));
+		return adapl_ia_leave_nocancel(ia, adapl_no_resource(DAT_RESOURCE_MEMORY_REGION));
 	rmr = adapl_object_alloc(ADAPL_RMR);
 	if (!rmr)
-		return adapl_end(ia, adapl_lacking(DAT_RESOURCE_MEMORY));
+		return adapl_ia_leave_nocancel(ia, adapl_no_resource(DAT_RESOURCE_MEMORY));
 	err = ia->ops->alloc_mw(pz->pd, scope == DAT_RMR_SCOPE_EP, &rmr->mw);
 	if (err) {
 		adapl_object_recycle(&rmr->obj, ADAPL_RMR);
-		return adapl_end(ia, adapl_from_errno(err, DAT_RESOURCE_MEMORY_REGION));
+		return adapl_ia_leave_nocancel(ia,
+					       adapl_from_errno(err, DAT_RESOURCE_MEMORY_REGION));
 	}
 	adapl_list_init(&rmr->binds);
 	rmr->pz = pz;
@@ -34,7 +35,7 @@ static DAT_RETURN create(DAT_PZ_HANDLE handle, DAT_RMR_SCOPE scope, DAT_RMR_HAND
 	adapl_object_add(ia, &rmr->obj, ADAPL_RMR);
 	ia->counters[DCNT_IA_RMR_CREATE]++;
 	*out = rmr;
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_rmr_create(DAT_PZ_HANDLE handle, DAT_RMR_HANDLE *out)
@@ -175,25 +176,25 @@ void adapl_rmr_destroy(struct adapl_object *obj)
 
 DAT_RETURN adapl_rmr_free(DAT_RMR_HANDLE handle)
 {
-	struct adapl_rmr *rmr = adapl_begin(handle, ADAPL_RMR);
+	struct adapl_rmr *rmr = adapl_ia_enter_nocancel(handle, ADAPL_RMR);
 	struct adapl_ia *ia;
 
 	if (!rmr)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_RMR);
 	ia = rmr->obj.ia;
 	adapl_rmr_destroy(&rmr->obj);
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_rmr_query(DAT_RMR_HANDLE handle, DAT_RMR_PARAM_MASK mask, DAT_RMR_PARAM *param)
 {
-	struct adapl_rmr *rmr = adapl_begin(handle, ADAPL_RMR);
+	struct adapl_rmr *rmr = adapl_ia_enter_nocancel(handle, ADAPL_RMR);
 
 	(void)mask;
 	if (!rmr)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_RMR);
 	if (!param)
-		return adapl_end(rmr->obj.ia, adapl_bad_arg(3));
+		return adapl_ia_leave_nocancel(rmr->obj.ia, adapl_bad_arg(3));
 	*param = (DAT_RMR_PARAM){
 		.ia_handle = adapl_ia_handle(rmr->obj.ia),
 		.pz_handle = rmr->pz,
@@ -203,7 +204,7 @@ DAT_RETURN adapl_rmr_query(DAT_RMR_HANDLE handle, DAT_RMR_PARAM_MASK mask, DAT_R
 		.rmr_scope = rmr->scope,
 		.va_type = DAT_VA_TYPE_VA,
 	};
-	return adapl_end(rmr->obj.ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(rmr->obj.ia, DAT_SUCCESS);
 }
 
 static DAT_RETURN refuse_bind(const struct adapl_rmr *rmr, DAT_RETURN ret, const char *cause)
@@ -288,7 +289,7 @@ DAT_RETURN adapl_rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle,
 			  DAT_VA_TYPE va_type, DAT_EP_HANDLE ep_handle, DAT_RMR_COOKIE cookie,
 			  DAT_COMPLETION_FLAGS flags, DAT_RMR_CONTEXT *context)
 {
-	struct adapl_rmr *rmr = adapl_begin(handle, ADAPL_RMR);
+	struct adapl_rmr *rmr = adapl_ia_enter_nocancel(handle, ADAPL_RMR);
 	struct adapl_post post = {
 		.op = ADAPL_OP_BIND,
 		.report = ADAPL_REPORT_BIND,
@@ -305,18 +306,21 @@ DAT_RETURN adapl_rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle,
 	ia = rmr->obj.ia;
 	post.ep = adapl_lookup(ia, ep_handle, ADAPL_EP);
 	if (!post.ep)
-		return adapl_end(ia, refuse_bind(rmr, adapl_bad_handle(DAT_INVALID_HANDLE_EP),
-						 "the endpoint is freed, or is another adapter's"));
+		return adapl_ia_leave_nocancel(
+			ia, refuse_bind(rmr, adapl_bad_handle(DAT_INVALID_HANDLE_EP),
+					"the endpoint is freed, or is another adapter's"));
 	if (!range)
-		return adapl_end(ia, adapl_refuse_null(ia, post.op, 3));
+		return adapl_ia_leave_nocancel(ia, adapl_refuse_null(ia, post.op, 3));
 	if (va_type != DAT_VA_TYPE_VA)
-		return adapl_end(ia, refuse_bind(rmr,
-						 va_type == DAT_VA_TYPE_ZB ? adapl_unsupported() :
-									     adapl_bad_arg(5),
-						 "its va_type is not DAT_VA_TYPE_VA"));
+		return adapl_ia_leave_nocancel(
+			ia, refuse_bind(rmr,
+					va_type == DAT_VA_TYPE_ZB ? adapl_unsupported() :
+								    adapl_bad_arg(5),
+					"its va_type is not DAT_VA_TYPE_VA"));
 	if (range->segment_length) {
 		lmr = adapl_lookup(ia, lmr_handle, ADAPL_LMR);
 		ret = check_binding(rmr, lmr, range, privileges);
 	}
-	return adapl_end(ia, ret ? ret : post_bind(rmr, lmr, range, privileges, &post, context));
+	return adapl_ia_leave_nocancel(
+		ia, ret ? ret : post_bind(rmr, lmr, range, privileges, &post, context));
 }

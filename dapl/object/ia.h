@@ -57,13 +57,13 @@ struct adapl_loop {
 	_Atomic pid_t thread_id; /* 0 until it has begun */
 	int consumer_priority;	 /* the highest real-time priority seen, or 0 */
 	int epoll_fd;
-	struct adapl_watch bell;
+	struct adapl_watch wakeup;
 	struct adapl_list watches;
 	uint64_t wakes_at; /* 0 while it is awake or has been rung */
 	unsigned int removals;
 	struct epoll_event batch[ADAPL_WATCH_BATCH];
 	int batch_size;
-	bool rung;
+	bool woken;
 	bool stopping;
 	struct adapl_timers timers;
 };
@@ -75,11 +75,11 @@ struct adapl_progress {
 	bool serving;
 	bool again;
 	enum adapl_sleeper armed;
-	unsigned int caught_at, patience;
-	uint64_t distrust, distrusted_until;
+	unsigned int polls_at_reset, poll_threshold;
+	uint64_t backoff, backoff_until;
 	unsigned int sampled;
-	bool ticking;
-	uint64_t tick_due;
+	bool sampling;
+	uint64_t sample_due;
 	unsigned int interest; /* reasons to collect completions that nobody polls for */
 	struct adapl_waiter *leader;
 	struct adapl_list waiters;
@@ -119,11 +119,12 @@ struct adapl_ia {
 	/* From here on it is zeroed when the memory is reused. */
 	const struct adapl_transport *ops;
 	struct adapl_device *dev;
-	struct adapl_wr *spare; /* unused struct adapl_work, most recent first */
+	struct adapl_wr *free_work; /* unused struct adapl_work, most recent first */
 	uint32_t max_message;
 	struct adapl_keymap lmrs, rmrs;
 	struct adapl_progress progress;
-	int cancel_state; /* of the thread between adapl_begin() and adapl_end() */
+	int cancel_state; /* of the thread between adapl_ia_enter_nocancel() and
+			     adapl_ia_leave_nocancel() */
 
 	struct adapl_instance *instance;
 	struct adapl_config config;
@@ -154,10 +155,10 @@ struct adapl_ia {
 
 /* lock.c */
 ADAPL_COLD bool adapl_lock_contended(struct adapl_ia *ia);
-/* As adapl_enter(), for calls that may reach a cancellation point. */
-void *adapl_begin(DAT_HANDLE handle, enum adapl_kind kind);
-struct adapl_object *adapl_begin_any(DAT_HANDLE handle);
-DAT_RETURN adapl_end(struct adapl_ia *ia, DAT_RETURN ret);
+/* As adapl_worker_enter(), for calls that may reach a cancellation point. */
+void *adapl_ia_enter_nocancel(DAT_HANDLE handle, enum adapl_kind kind);
+struct adapl_object *adapl_ia_enter_any_nocancel(DAT_HANDLE handle);
+DAT_RETURN adapl_ia_leave_nocancel(struct adapl_ia *ia, DAT_RETURN ret);
 
 static inline bool adapl_try_lock(struct adapl_ia *ia)
 {
@@ -188,7 +189,7 @@ static inline void adapl_reclaim(void)
 }
 
 /* Follows the unlock of a thread that will be back at once, and would starve the others. */
-static inline void adapl_give_way(struct adapl_ia *ia)
+static inline void adapl_yield_if_contended(struct adapl_ia *ia)
 {
 	if (adapl_unlikely(atomic_load_explicit(&ia->lock.contenders, memory_order_relaxed)))
 		sched_yield();
@@ -198,7 +199,7 @@ static inline void adapl_give_way(struct adapl_ia *ia)
 static inline void adapl_unlock_fairly(struct adapl_ia *ia)
 {
 	adapl_unlock(ia);
-	adapl_give_way(ia);
+	adapl_yield_if_contended(ia);
 }
 
 static inline struct adapl_ia *adapl_enter_with(bool (*lock)(struct adapl_ia *ia),
@@ -215,18 +216,18 @@ static inline struct adapl_ia *adapl_enter_with(bool (*lock)(struct adapl_ia *ia
 }
 
 /* Locks the adapter of a call's first handle and returns it, if that is a live `kind`. */
-static inline struct adapl_ia *adapl_enter(DAT_HANDLE handle, enum adapl_kind kind)
+static inline struct adapl_ia *adapl_worker_enter(DAT_HANDLE handle, enum adapl_kind kind)
 {
 	return adapl_enter_with(adapl_lock, handle, kind);
 }
 
 /* It also fails if the lock is taken, and so spares a fast path the saving of its registers. */
-static inline struct adapl_ia *adapl_try_enter(DAT_HANDLE handle, enum adapl_kind kind)
+static inline struct adapl_ia *adapl_worker_try_enter(DAT_HANDLE handle, enum adapl_kind kind)
 {
 	return adapl_enter_with(adapl_try_lock, handle, kind);
 }
 
-static inline DAT_RETURN adapl_leave(struct adapl_ia *ia, DAT_RETURN ret)
+static inline DAT_RETURN adapl_worker_leave(struct adapl_ia *ia, DAT_RETURN ret)
 {
 	adapl_unlock(ia);
 	return ret;
@@ -303,7 +304,7 @@ int adapl_loop_init(struct adapl_ia *ia);
 /* The thread takes none of the program's signals. */
 int adapl_start_thread(pthread_t *thread, void *(*body)(void *), void *argument);
 int adapl_loop_start(struct adapl_ia *ia);
-void adapl_loop_ring(struct adapl_ia *ia);
+void adapl_loop_wake(struct adapl_ia *ia);
 void adapl_loop_stop(struct adapl_ia *ia);
 void adapl_loop_destroy(struct adapl_ia *ia);
 

@@ -22,7 +22,7 @@ static const struct {
 	[ADAPL_CSP] = { sizeof(struct adapl_sp), DAT_HANDLE_TYPE_CSP },
 	[ADAPL_EP] = { sizeof(struct adapl_ep), DAT_HANDLE_TYPE_EP },
 	[ADAPL_PEER] = { sizeof(struct adapl_peer), DAT_HANDLE_TYPE_EXTENSION_BASE },
-	[ADAPL_SRQ] = { sizeof(struct adapl_shared), DAT_HANDLE_TYPE_SRQ },
+	[ADAPL_SRQ] = { sizeof(struct adapl_shared_rq), DAT_HANDLE_TYPE_SRQ },
 	[ADAPL_RMR] = { sizeof(struct adapl_rmr), DAT_HANDLE_TYPE_RMR },
 	[ADAPL_LMR] = { sizeof(struct adapl_lmr), DAT_HANDLE_TYPE_LMR },
 	[ADAPL_PZ] = { sizeof(struct adapl_pz), DAT_HANDLE_TYPE_PZ },
@@ -131,48 +131,48 @@ DAT_RETURN adapl_from_errno(int err, DAT_RETURN_SUBTYPE resource)
 	case EIO:
 		return adapl_error(DAT_INTERNAL_ERROR, DAT_NO_SUBTYPE);
 	default:
-		return adapl_lacking(resource);
+		return adapl_no_resource(resource);
 	}
 }
 
-struct adapl_object *adapl_begin_any(DAT_HANDLE handle)
+struct adapl_object *adapl_ia_enter_any_nocancel(DAT_HANDLE handle)
 {
 	const struct adapl_object *obj = handle;
 	enum adapl_kind kind = adapl_is_pointer(handle) ? obj->kind : ADAPL_FREE;
 
-	return kind == ADAPL_FREE ? NULL : adapl_begin(handle, kind);
+	return kind == ADAPL_FREE ? NULL : adapl_ia_enter_nocancel(handle, kind);
 }
 
 DAT_RETURN adapl_set_consumer_context(DAT_HANDLE handle, DAT_CONTEXT context)
 {
-	struct adapl_object *obj = adapl_begin_any(handle);
+	struct adapl_object *obj = adapl_ia_enter_any_nocancel(handle);
 
 	if (!obj)
 		return adapl_bad_handle(DAT_INVALID_HANDLE1);
 	obj->context = context;
-	return adapl_end(obj->ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(obj->ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_get_consumer_context(DAT_HANDLE handle, DAT_CONTEXT *context)
 {
-	struct adapl_object *obj = adapl_begin_any(handle);
+	struct adapl_object *obj = adapl_ia_enter_any_nocancel(handle);
 
 	if (!obj)
 		return adapl_bad_handle(DAT_INVALID_HANDLE1);
 	if (!context)
-		return adapl_end(obj->ia, adapl_bad_arg(2));
+		return adapl_ia_leave_nocancel(obj->ia, adapl_bad_arg(2));
 	*context = obj->context;
-	return adapl_end(obj->ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(obj->ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_get_handle_type(DAT_HANDLE handle, DAT_HANDLE_TYPE *type)
 {
-	struct adapl_object *obj = adapl_begin_any(handle);
+	struct adapl_object *obj = adapl_ia_enter_any_nocancel(handle);
 
 	if (!obj)
 		return adapl_bad_handle(DAT_INVALID_HANDLE1);
 	if (!type)
-		return adapl_end(obj->ia, adapl_bad_arg(2));
+		return adapl_ia_leave_nocancel(obj->ia, adapl_bad_arg(2));
 	*type = kinds[obj->kind].type;
-	return adapl_end(obj->ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(obj->ia, DAT_SUCCESS);
 }

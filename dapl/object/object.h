@@ -85,7 +85,7 @@ static inline DAT_RETURN adapl_bad_state(DAT_RETURN_SUBTYPE subtype)
 	return adapl_error(DAT_INVALID_STATE, subtype);
 }
 
-static inline DAT_RETURN adapl_lacking(DAT_RETURN_SUBTYPE subtype)
+static inline DAT_RETURN adapl_no_resource(DAT_RETURN_SUBTYPE subtype)
 {
 	return adapl_error(DAT_INSUFFICIENT_RESOURCES, subtype);
 }

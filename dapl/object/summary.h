@@ -20,7 +20,7 @@ struct adapl_link_summary {
 
 struct adapl_summary {
 	struct adapl_link_summary links[ADAPL_MAX_LINKS];
-	struct adapl_tally datagrams_sent, datagrams_received;
+	struct adapl_counter datagrams_sent, datagrams_received;
 	bool printed;
 };
 

@@ -10,7 +10,7 @@ static void free_segments(struct adapl_work *work)
 
 struct adapl_work *adapl_work_alloc(struct adapl_ia *ia, unsigned int num_sge)
 {
-	struct adapl_work *work = adapl_work_of(ia->spare);
+	struct adapl_work *work = adapl_work_of(ia->free_work);
 
 	if (!work) {
 		work = calloc(1, sizeof(*work));
@@ -29,16 +29,16 @@ struct adapl_work *adapl_work_alloc(struct adapl_ia *ia, unsigned int num_sge)
 		work->wr.sge = sge;
 		work->room = num_sge;
 	}
-	ia->spare = work->wr.next;
+	ia->free_work = work->wr.next;
 	return work;
 }
 
 void adapl_work_release(struct adapl_ia *ia)
 {
-	while (ia->spare) {
-		struct adapl_work *work = adapl_work_of(ia->spare);
+	while (ia->free_work) {
+		struct adapl_work *work = adapl_work_of(ia->free_work);
 
-		ia->spare = work->wr.next;
+		ia->free_work = work->wr.next;
 		free_segments(work);
 		adapl_free(work);
 	}

@@ -87,24 +87,25 @@ ADAPL_COLD struct adapl_work *adapl_work_alloc(struct adapl_ia *ia, unsigned int
 void adapl_work_release(struct adapl_ia *ia);
 
 /* There must be one. */
-static inline struct adapl_work *adapl_work_take_spare(struct adapl_ia *ia)
+static inline struct adapl_work *adapl_work_take_free(struct adapl_ia *ia)
 {
-	struct adapl_wr *wr = ia->spare;
+	struct adapl_wr *wr = ia->free_work;
 
-	ia->spare = wr->next;
+	ia->free_work = wr->next;
 	return adapl_work_of(wr);
 }
 
 static inline struct adapl_work *adapl_work_get(struct adapl_ia *ia, unsigned int num_sge)
 {
-	if (adapl_unlikely(!ia->spare || adapl_work_of(ia->spare)->room < num_sge))
+	if (adapl_unlikely(!ia->free_work || adapl_work_of(ia->free_work)->room < num_sge))
 		return adapl_work_alloc(ia, num_sge);
-	return adapl_work_take_spare(ia);
+	return adapl_work_take_free(ia);
 }
 
 /* What its event will say, unless it fails. */
-static inline void adapl_work_label(struct adapl_work *work, struct adapl_ep *ep,
-				    enum adapl_report report, DAT_CONTEXT cookie, uint32_t length)
+static inline void adapl_work_set_completion(struct adapl_work *work, struct adapl_ep *ep,
+					     enum adapl_report report, DAT_CONTEXT cookie,
+					     uint32_t length)
 {
 	work->report = report;
 	work->status = DAT_DTO_SUCCESS;
@@ -116,8 +117,8 @@ static inline void adapl_work_label(struct adapl_work *work, struct adapl_ep *ep
 /* Any adapter's spares may take any work. */
 static inline void adapl_work_put(struct adapl_ia *ia, struct adapl_work *work)
 {
-	work->wr.next = ia->spare;
-	ia->spare = &work->wr;
+	work->wr.next = ia->free_work;
+	ia->free_work = &work->wr;
 }
 
 static inline void adapl_work_retire(struct adapl_ia *ia, struct adapl_work *work)

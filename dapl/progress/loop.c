@@ -47,12 +47,12 @@ int adapl_sleep_on(int fd, int wake_fd, const struct timespec *timeout, bool *re
 	return err;
 }
 
-void adapl_loop_ring(struct adapl_ia *ia)
+void adapl_loop_wake(struct adapl_ia *ia)
 {
 	if (ia->loop.wakes_at)
-		adapl_eventfd_raise(ia->loop.bell.fd);
+		adapl_eventfd_raise(ia->loop.wakeup.fd);
 	ia->loop.wakes_at = 0;
-	ia->loop.rung = true;
+	ia->loop.woken = true;
 }
 
 int adapl_watch_add(struct adapl_ia *ia, struct adapl_watch *watch, uint32_t events)
@@ -98,12 +98,12 @@ static int wait_until(struct adapl_loop *loop, uint64_t due)
 }
 
 /* Samples that show a consumer still polling are taken here, without disturbing it by locking. */
-static int wait_unlocked(struct adapl_ia *ia, uint64_t due, bool ticking)
+static int wait_unlocked(struct adapl_ia *ia, uint64_t due, bool sampling)
 {
-	while (ticking && ia->progress.tick_due < due) {
-		int count = wait_until(&ia->loop, ia->progress.tick_due);
+	while (sampling && ia->progress.sample_due < due) {
+		int count = wait_until(&ia->loop, ia->progress.sample_due);
 
-		if (count || !adapl_tick_passes(ia, adapl_now()))
+		if (count || !adapl_take_sample(ia, adapl_now()))
 			return count;
 		adapl_reclaim();
 	}
@@ -122,15 +122,15 @@ static void run_watches(struct adapl_ia *ia, uint64_t due)
 {
 	struct adapl_loop *loop = &ia->loop;
 	unsigned int removals = loop->removals;
-	bool ticking = ia->progress.ticking;
+	bool sampling = ia->progress.sampling;
 	int count;
 
 	loop->wakes_at = due;
 	adapl_unlock_fairly(ia);
-	count = wait_unlocked(ia, due, ticking);
+	count = wait_unlocked(ia, due, sampling);
 	adapl_lock(ia);
 	loop->wakes_at = 0;
-	loop->rung = false;
+	loop->woken = false;
 	/* A watch in the batch may have been freed before we had the lock again. */
 	if (count > 0 && removals != loop->removals)
 		count = wait_until(loop, 0);
@@ -156,14 +156,14 @@ static void *run(void *arg)
 		adapl_timers_run(&loop->timers);
 		busy = adapl_serve(ia);
 		adapl_outbox_deliver(ia);
-		run_watches(ia, busy || loop->rung ? 0 : adapl_timers_next(&loop->timers));
+		run_watches(ia, busy || loop->woken ? 0 : adapl_timers_next(&loop->timers));
 	}
 	adapl_outbox_deliver(ia);
 	adapl_unlock(ia);
 	return NULL;
 }
 
-static void bell_ready(struct adapl_watch *watch, uint32_t events)
+static void wakeup_ready(struct adapl_watch *watch, uint32_t events)
 {
 	(void)events;
 	adapl_eventfd_clear(watch->fd);
@@ -180,14 +180,14 @@ int adapl_loop_init(struct adapl_ia *ia)
 	loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (loop->epoll_fd < 0)
 		return errno;
-	loop->bell.ready = bell_ready;
-	loop->bell.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (loop->bell.fd < 0) {
+	loop->wakeup.ready = wakeup_ready;
+	loop->wakeup.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (loop->wakeup.fd < 0) {
 		err = errno;
 		close(loop->epoll_fd);
 		return err;
 	}
-	err = adapl_watch_add(ia, &loop->bell, EPOLLIN);
+	err = adapl_watch_add(ia, &loop->wakeup, EPOLLIN);
 	if (err)
 		adapl_loop_destroy(ia);
 	return err;
@@ -219,14 +219,14 @@ int adapl_loop_start(struct adapl_ia *ia)
 pid_t adapl_thread_id(const struct adapl_ia *ia)
 {
 	while (!ia->loop.thread_id)
-		adapl_nap();
+		adapl_short_sleep();
 	return ia->loop.thread_id;
 }
 
 void adapl_loop_stop(struct adapl_ia *ia)
 {
 	ia->loop.stopping = true;
-	adapl_loop_ring(ia);
+	adapl_loop_wake(ia);
 	adapl_unlock(ia);
 	pthread_join(ia->loop.thread, NULL);
 	adapl_lock(ia);
@@ -234,6 +234,6 @@ void adapl_loop_stop(struct adapl_ia *ia)
 
 void adapl_loop_destroy(struct adapl_ia *ia)
 {
-	close(ia->loop.bell.fd);
+	close(ia->loop.wakeup.fd);
 	close(ia->loop.epoll_fd);
 }

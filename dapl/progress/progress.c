@@ -10,18 +10,18 @@
 
 /* Polls that it takes to be believed. Each time that work was left lying, it takes more. */
 enum {
-	MIN_PATIENCE = 8,
-	MAX_PATIENCE = 1 << 16,
+	MIN_POLL_THRESHOLD = 8,
+	MAX_POLL_THRESHOLD = 1 << 16,
 };
 
 /* A sample takes a processor from the pollers, so a steady one is sampled less often. */
-static const uint64_t min_tick = ADAPL_MS, max_tick = 4 * ADAPL_MS;
+static const uint64_t min_sample_period = ADAPL_MS, max_sample_period = 4 * ADAPL_MS;
 
 /*
  * A consumer that has left RDMA lying may be spinning on its target. Its peer would poll through
  * that delay, be believed and cause the next, so for some time no count of polls is enough.
  */
-static const uint64_t min_distrust = 4 * ADAPL_MS, max_distrust = 128 * ADAPL_MS;
+static const uint64_t min_backoff = 4 * ADAPL_MS, max_backoff = 128 * ADAPL_MS;
 
 /* A transport's own time-out delays work this much less than a sample, so it backs off less. */
 enum {
@@ -30,7 +30,7 @@ enum {
 
 void adapl_progress_init(struct adapl_ia *ia)
 {
-	ia->progress.patience = MIN_PATIENCE;
+	ia->progress.poll_threshold = MIN_POLL_THRESHOLD;
 	adapl_list_init(&ia->progress.waiters);
 }
 
@@ -61,15 +61,15 @@ void adapl_poll_again(struct adapl_ia *ia)
 	if (ia->progress.armed == ADAPL_WAKE_WAITER)
 		ia->ops->wake(ia->dev);
 	else if (ia->progress.armed == ADAPL_WAKE_THREAD)
-		adapl_loop_ring(ia);
+		adapl_loop_wake(ia);
 }
 
 void adapl_interest_add(struct adapl_ia *ia)
 {
 	ia->progress.interest++;
 	if (sleeper(ia) != ia->progress.armed)
-		adapl_loop_ring(ia);
-	adapl_tick_start(ia);
+		adapl_loop_wake(ia);
+	adapl_start_sampling(ia);
 }
 
 void adapl_interest_drop(struct adapl_ia *ia)
@@ -77,83 +77,83 @@ void adapl_interest_drop(struct adapl_ia *ia)
 	ia->progress.interest--;
 }
 
-void adapl_tick_start(struct adapl_ia *ia)
+void adapl_start_sampling(struct adapl_ia *ia)
 {
 	struct adapl_progress *progress = &ia->progress;
 
-	if (progress->ticking || !progress->polled || progress->leader)
+	if (progress->sampling || !progress->polled || progress->leader)
 		return;
 	if (ia->dev->caps.offload && !progress->interest)
 		return;
-	progress->ticking = true;
-	adapl_loop_ring(ia);
+	progress->sampling = true;
+	adapl_loop_wake(ia);
 }
 
-void adapl_attend(struct adapl_ia *ia)
+void adapl_enter_polling_mode(struct adapl_ia *ia)
 {
 	struct adapl_progress *progress = &ia->progress;
 
-	if (adapl_now() < progress->distrusted_until) {
-		progress->caught_at = progress->polls;
+	if (adapl_now() < progress->backoff_until) {
+		progress->polls_at_reset = progress->polls;
 		return;
 	}
 	progress->polled = true;
 	if (progress->leader)
 		return;
 	adapl_arm(ia);
-	adapl_tick_start(ia);
+	adapl_start_sampling(ia);
 	if (!ia->dev->caps.offload)
 		adapl_preempt_caller(ia);
 }
 
-/* Only the thread touches `sampled` and `tick_due`. */
-bool adapl_tick_passes(struct adapl_ia *ia, uint64_t now)
+/* Only the thread touches `sampled` and `sample_due`. */
+bool adapl_take_sample(struct adapl_ia *ia, uint64_t now)
 {
 	struct adapl_progress *progress = &ia->progress;
 	unsigned int polls = atomic_load_explicit(&progress->polls, memory_order_relaxed);
 
-	if (progress->tick_due && polls == progress->sampled)
+	if (progress->sample_due && polls == progress->sampled)
 		return false;
 	progress->sampled = polls;
-	progress->tick_due = now + (progress->tick_due ? max_tick : min_tick);
+	progress->sample_due = now + (progress->sample_due ? max_sample_period : min_sample_period);
 	return true;
 }
 
-static void distrust(struct adapl_progress *progress, unsigned int ratio)
+static void backoff(struct adapl_progress *progress, unsigned int ratio)
 {
-	uint64_t now = adapl_now(), least = min_distrust / ratio, most = max_distrust / ratio;
-	bool again = now < progress->distrusted_until + most;
+	uint64_t now = adapl_now(), least = min_backoff / ratio, most = max_backoff / ratio;
+	bool again = now < progress->backoff_until + most;
 
-	progress->distrust = again ? MIN(MAX(2 * progress->distrust, least), most) : least;
-	progress->distrusted_until = now + progress->distrust;
+	progress->backoff = again ? MIN(MAX(2 * progress->backoff, least), most) : least;
+	progress->backoff_until = now + progress->backoff;
 }
 
 /* Leaves polling mode. The limits of the back-off are divided by `ratio`. */
-static void lapse(struct adapl_ia *ia, unsigned int ratio)
+static void leave_polling_mode(struct adapl_ia *ia, unsigned int ratio)
 {
 	struct adapl_progress *progress = &ia->progress;
-	unsigned int one_sided = ia->dev->one_sided;
+	unsigned int rdma_ops = ia->dev->rdma_ops;
 
-	progress->ticking = false;
-	progress->tick_due = 0;
+	progress->sampling = false;
+	progress->sample_due = 0;
 	if (progress->leader)
 		return;
 	ia->dev->polled = progress->polled = false;
-	progress->caught_at = progress->polls;
+	progress->polls_at_reset = progress->polls;
 	if (ia->ops->poll(ia->dev)) {
-		if (progress->patience < MAX_PATIENCE / ratio)
-			progress->patience *= 2;
-	} else if (progress->patience > MIN_PATIENCE) {
-		progress->patience /= 2;
+		if (progress->poll_threshold < MAX_POLL_THRESHOLD / ratio)
+			progress->poll_threshold *= 2;
+	} else if (progress->poll_threshold > MIN_POLL_THRESHOLD) {
+		progress->poll_threshold /= 2;
 	}
-	if (ia->dev->one_sided != one_sided)
-		distrust(progress, ratio);
+	if (ia->dev->rdma_ops != rdma_ops)
+		backoff(progress, ratio);
 }
 
 void adapl_poll_timed_out(struct adapl_ia *ia)
 {
 	if (ia->progress.polled)
-		lapse(ia, TIMEOUT_RATIO);
+		leave_polling_mode(ia, TIMEOUT_RATIO);
 }
 
 /* Returns whether the thread should come back at once. */
@@ -162,11 +162,11 @@ bool adapl_serve(struct adapl_ia *ia)
 	struct adapl_progress *progress = &ia->progress;
 	bool worked;
 
-	if (progress->ticking) {
+	if (progress->sampling) {
 		uint64_t now = adapl_now();
 
-		if (now >= progress->tick_due && !adapl_tick_passes(ia, now))
-			lapse(ia, 1);
+		if (now >= progress->sample_due && !adapl_take_sample(ia, now))
+			leave_polling_mode(ia, 1);
 	}
 	progress->serving = false;
 	/* A waiter that was woken has to find its wake-up still standing. */

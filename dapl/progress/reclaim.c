@@ -95,7 +95,7 @@ void adapl_library_leave(struct adapl_ia *ia)
 {
 	library_depth--;
 	if (ia && atomic_load_explicit(&num_deferred, memory_order_relaxed) >= MAX_DEFERRED)
-		adapl_loop_ring(ia);
+		adapl_loop_wake(ia);
 }
 
 void adapl_library_free(void *block, const char *file, int line)

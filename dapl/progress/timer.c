@@ -40,7 +40,7 @@ static void start(struct adapl_ia *ia, struct adapl_timer *timer, uint64_t due)
 	timer->due = due;
 	insert(&ia->loop.timers, timer);
 	if (due < ia->loop.wakes_at)
-		adapl_loop_ring(ia);
+		adapl_loop_wake(ia);
 }
 
 void adapl_timer_start(struct adapl_ia *ia, struct adapl_timer *timer, uint64_t delay)

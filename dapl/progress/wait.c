@@ -32,19 +32,19 @@ static struct timespec to_timespec(uint64_t ns)
 				  (long)(ns % (1000 * ADAPL_MS)) };
 }
 
-static void rouse(struct adapl_waiter *waiter)
+static void wake_waiter(struct adapl_waiter *waiter)
 {
-	if (waiter->sleep == ADAPL_LEADING)
+	if (waiter->sleep == ADAPL_LEADER)
 		waiter->ia->ops->wake(waiter->ia->dev);
-	else if (waiter->sleep == ADAPL_FOLLOWING && !atomic_exchange(&waiter->roused, 1))
-		syscall(SYS_futex, &waiter->roused, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+	else if (waiter->sleep == ADAPL_FOLLOWER && !atomic_exchange(&waiter->woken, 1))
+		syscall(SYS_futex, &waiter->woken, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 }
 
-void adapl_release(struct adapl_waiter *waiter, DAT_RETURN result)
+void adapl_waiter_release(struct adapl_waiter *waiter, DAT_RETURN result)
 {
 	waiter->released = true;
 	waiter->result = result;
-	rouse(waiter);
+	wake_waiter(waiter);
 }
 
 static void spin(struct adapl_waiter *waiter, uint64_t deadline)
@@ -91,7 +91,7 @@ static void wake_up(struct adapl_waiter *waiter)
 	ia->progress.leader = NULL;
 	if (adapl_arm(ia))
 		adapl_poll_again(ia);
-	adapl_tick_start(ia);
+	adapl_start_sampling(ia);
 }
 
 static void leave(struct adapl_waiter *waiter)
@@ -100,15 +100,16 @@ static void leave(struct adapl_waiter *waiter)
 
 	waiter->withdraw(waiter);
 	adapl_list_del(&waiter->node);
-	if (!waiter->attends || progress->leader)
+	if (!waiter->can_poll || progress->leader)
 		return;
 	adapl_list_for_each(node, &progress->waiters) {
-		struct adapl_waiter *heir = adapl_container_of(node, struct adapl_waiter, node);
+		struct adapl_waiter *next_leader =
+			adapl_container_of(node, struct adapl_waiter, node);
 
-		if (!heir->attends)
+		if (!next_leader->can_poll)
 			return;
-		if (!heir->released) {
-			rouse(heir);
+		if (!next_leader->released) {
+			wake_waiter(next_leader);
 			return;
 		}
 	}
@@ -138,9 +139,9 @@ static int sleep_in_role(struct adapl_waiter *waiter, const struct timespec *tim
 {
 	long ret;
 
-	if (waiter->sleep == ADAPL_LEADING)
+	if (waiter->sleep == ADAPL_LEADER)
 		return waiter->ia->ops->sleep(waiter->ia->dev, timeout);
-	ret = syscall(SYS_futex, &waiter->roused, FUTEX_WAIT_PRIVATE, 0, timeout, NULL, 0);
+	ret = syscall(SYS_futex, &waiter->woken, FUTEX_WAIT_PRIVATE, 0, timeout, NULL, 0);
 	return ret && errno == EINTR ? EINTR : 0;
 }
 
@@ -180,18 +181,18 @@ static int sleep_unlocked(struct adapl_waiter *waiter, uint64_t deadline, bool a
 static int sleep_once(struct adapl_waiter *waiter, uint64_t deadline, bool asynchronous)
 {
 	struct adapl_ia *ia = waiter->ia;
-	bool leads = waiter->attends && !ia->progress.leader;
+	bool leads = waiter->can_poll && !ia->progress.leader;
 	int err = 0;
 
 	if (leads) {
 		ia->progress.leader = waiter;
 		if (!adapl_arm(ia))
-			waiter->sleep = ADAPL_LEADING;
+			waiter->sleep = ADAPL_LEADER;
 	} else {
 		adapl_interest_add(ia);
-		waiter->sleep = ADAPL_FOLLOWING;
-		/* The adapter's lock orders this with the exchange in rouse(). */
-		atomic_store_explicit(&waiter->roused, 0, memory_order_relaxed);
+		waiter->sleep = ADAPL_FOLLOWER;
+		/* The adapter's lock orders this with the exchange in wake_waiter(). */
+		atomic_store_explicit(&waiter->woken, 0, memory_order_relaxed);
 	}
 	if (!waiter->released) {
 		waiter->blocked |= waiter->sleep != ADAPL_AWAKE;
@@ -207,7 +208,7 @@ static DAT_RETURN await(struct adapl_waiter *waiter, uint64_t deadline, bool asy
 {
 	struct adapl_ia *ia = waiter->ia;
 
-	if (waiter->attends)
+	if (waiter->can_poll)
 		spin(waiter, deadline);
 	while (!waiter->released) {
 		int err;
@@ -215,7 +216,7 @@ static DAT_RETURN await(struct adapl_waiter *waiter, uint64_t deadline, bool asy
 		if (deadline != ADAPL_NEVER && adapl_now() >= deadline)
 			return adapl_error(DAT_TIMEOUT_EXPIRED, DAT_NO_SUBTYPE);
 		err = sleep_once(waiter, deadline, asynchronous);
-		if (waiter->attends && !waiter->released && adapl_poll(ia) && !waiter->released)
+		if (waiter->can_poll && !waiter->released && adapl_poll(ia) && !waiter->released)
 			spin(waiter, deadline);
 		if (err == EINTR && !waiter->released)
 			return adapl_error(DAT_INTERRUPTED_CALL, DAT_NO_SUBTYPE);
@@ -232,7 +233,7 @@ static DAT_RETURN wait_for(struct adapl_waiter *waiter, DAT_TIMEOUT timeout, boo
 	if (timeout != DAT_TIMEOUT_INFINITE)
 		deadline = adapl_now() + (uint64_t)timeout * 1000;
 	/* Those that can lead come first, so that the search for one passes no others. */
-	adapl_list_add(waiter->attends ? waiters->next : waiters, &waiter->node);
+	adapl_list_add(waiter->can_poll ? waiters->next : waiters, &waiter->node);
 	ret = await(waiter, deadline, asynchronous);
 	leave(waiter);
 	return ret;

@@ -84,17 +84,17 @@ static struct counters counters_of(struct adapl_object *obj)
 static DAT_RETURN collect(DAT_HANDLE handle, int id, DAT_UINT64 *out, bool reset,
 			  struct counters *set)
 {
-	struct adapl_object *obj = adapl_begin_any(handle);
+	struct adapl_object *obj = adapl_ia_enter_any_nocancel(handle);
 
 	if (!obj)
 		return adapl_bad_handle(DAT_INVALID_HANDLE1);
 	*set = counters_of(obj);
 	if (!set->count)
-		return adapl_end(obj->ia, adapl_bad_handle(DAT_INVALID_HANDLE1));
+		return adapl_ia_leave_nocancel(obj->ia, adapl_bad_handle(DAT_INVALID_HANDLE1));
 	if (id < 0 || id > set->count)
-		return adapl_end(obj->ia, adapl_bad_arg(2));
+		return adapl_ia_leave_nocancel(obj->ia, adapl_bad_arg(2));
 	if (!out)
-		return adapl_end(obj->ia, adapl_bad_arg(3));
+		return adapl_ia_leave_nocancel(obj->ia, adapl_bad_arg(3));
 	for (int i = 0; i < set->count; i++) {
 		if (i != id && id != set->count)
 			continue;
@@ -104,7 +104,7 @@ static DAT_RETURN collect(DAT_HANDLE handle, int id, DAT_UINT64 *out, bool reset
 		if (reset)
 			set->values[i] = 0;
 	}
-	return adapl_end(obj->ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(obj->ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_counters_query(DAT_HANDLE handle, int id, DAT_UINT64 *out, bool reset)
@@ -129,11 +129,11 @@ DAT_RETURN adapl_counters_print(DAT_HANDLE handle, int id, bool reset)
 /* Counting never stops, so starting and stopping only check their arguments. */
 DAT_RETURN adapl_counters_switch(DAT_IA_HANDLE handle, DAT_IA_COUNTER_TYPE type)
 {
-	struct adapl_ia *ia = adapl_begin(handle, ADAPL_IA);
+	struct adapl_ia *ia = adapl_ia_enter_nocancel(handle, ADAPL_IA);
 
 	if (!ia)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
 	if (type == DCNT_IA_LNK || type == DCNT_IA_DIAG)
-		return adapl_end(ia, adapl_unsupported());
-	return adapl_end(ia, type == DCNT_IA_CM ? DAT_SUCCESS : adapl_bad_arg(2));
+		return adapl_ia_leave_nocancel(ia, adapl_unsupported());
+	return adapl_ia_leave_nocancel(ia, type == DCNT_IA_CM ? DAT_SUCCESS : adapl_bad_arg(2));
 }

@@ -97,7 +97,7 @@ void adapl_try_each_open(void (*visit)(struct adapl_ia *ia))
 		bool locked;
 
 		while (!(locked = adapl_try_lock(ia)) && adapl_now() < deadline)
-			adapl_nap();
+			adapl_short_sleep();
 		if (locked && ia->obj.kind == ADAPL_IA)
 			visit(ia);
 		if (locked)

@@ -107,10 +107,10 @@ static DAT_RETURN open_adapter(struct adapl_instance *instance, DAT_COUNT qlen,
 	int err;
 
 	if (!ia)
-		return adapl_lacking(DAT_RESOURCE_MEMORY);
+		return adapl_no_resource(DAT_RESOURCE_MEMORY);
 	if (adapl_fork_track(ia)) {
 		adapl_object_recycle(&ia->obj, ADAPL_IA);
-		return adapl_lacking(DAT_RESOURCE_MEMORY);
+		return adapl_no_resource(DAT_RESOURCE_MEMORY);
 	}
 	adapl_lock(ia);
 	init(ia, instance);
@@ -190,17 +190,17 @@ static void destroy_objects(struct adapl_ia *ia)
 
 DAT_RETURN adapl_ia_close(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags)
 {
-	struct adapl_ia *ia = adapl_begin(handle, ADAPL_IA);
+	struct adapl_ia *ia = adapl_ia_enter_nocancel(handle, ADAPL_IA);
 	int cancel_state;
 
 	if (!ia)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
 	if (flags != DAT_CLOSE_ABRUPT_FLAG && flags != DAT_CLOSE_GRACEFUL_FLAG)
-		return adapl_end(ia, adapl_bad_arg(2));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(2));
 	/* A proxy agent runs on the thread that closing has to wait for. */
 	if ((flags == DAT_CLOSE_GRACEFUL_FLAG && in_use(ia)) ||
 	    pthread_equal(pthread_self(), ia->loop.thread))
-		return adapl_end(ia, adapl_bad_state(DAT_INVALID_STATE_IA_IN_USE));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_state(DAT_INVALID_STATE_IA_IN_USE));
 
 	cancel_state = ia->cancel_state;
 	adapl_object_remove(&ia->obj);
@@ -209,7 +209,7 @@ DAT_RETURN adapl_ia_close(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags)
 	/* Every waiter has been released, and has only to be given the processor. */
 	while (!adapl_list_empty(&ia->progress.waiters)) {
 		adapl_unlock(ia);
-		adapl_nap();
+		adapl_short_sleep();
 		adapl_lock(ia);
 	}
 	adapl_loop_stop(ia);
@@ -224,12 +224,12 @@ DAT_RETURN adapl_ia_close(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags)
 /* No provider of ours fails over to another adapter. */
 DAT_RETURN adapl_ia_ha_related(DAT_IA_HANDLE handle, DAT_NAME_PTR name, DAT_BOOLEAN *related)
 {
-	struct adapl_ia *ia = adapl_begin(handle, ADAPL_IA);
+	struct adapl_ia *ia = adapl_ia_enter_nocancel(handle, ADAPL_IA);
 
 	if (!ia)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
 	if (!name || !related)
-		return adapl_end(ia, adapl_bad_arg(name ? 3 : 2));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(name ? 3 : 2));
 	*related = DAT_FALSE;
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }

@@ -162,19 +162,19 @@ DAT_RETURN adapl_ia_query(DAT_IA_HANDLE handle, DAT_EVD_HANDLE *async_evd, DAT_I
 			  DAT_IA_ATTR *ia_attr, DAT_PROVIDER_ATTR_MASK provider_mask,
 			  DAT_PROVIDER_ATTR *provider_attr)
 {
-	struct adapl_ia *ia = adapl_begin(handle, ADAPL_IA);
+	struct adapl_ia *ia = adapl_ia_enter_nocancel(handle, ADAPL_IA);
 
 	if (!ia)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
 	if (ia_mask && !ia_attr)
-		return adapl_end(ia, adapl_bad_arg(4));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(4));
 	if (provider_mask && !provider_attr)
-		return adapl_end(ia, adapl_bad_arg(6));
+		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(6));
 	if (async_evd)
 		*async_evd = ia->async_evd ? ia->async_evd : DAT_EVD_OUT_OF_SCOPE;
 	if (ia_mask)
 		describe_adapter(ia, ia_attr);
 	if (provider_mask)
 		describe_provider(ia, provider_attr);
-	return adapl_end(ia, DAT_SUCCESS);
+	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }

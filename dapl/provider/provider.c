@@ -53,9 +53,9 @@ void adapl_register_sized(const struct adapl_transport *transport, size_t size,
 	instance->info = *info;
 	instance->transport = ops;
 	instance->provider.ep_post_send_func =
-		ops.send_at_once ? adapl_ep_post_send_at_once : adapl_ep_post_send;
+		ops.inject_send ? adapl_ep_inject_send : adapl_ep_post_send;
 	instance->provider.ep_post_rdma_write_func =
-		ops.write_at_once ? adapl_ep_post_rdma_write_at_once : adapl_ep_post_rdma_write;
+		ops.inject_write ? adapl_ep_inject_write : adapl_ep_post_rdma_write;
 	instance->params = strdup(instance_data ? instance_data : "");
 	instance->live = instance->params &&
 			 dat_registry_add_provider(&instance->provider, info) == DAT_SUCCESS;

@@ -63,7 +63,7 @@ bool adapl_adopt_ops(struct adapl_transport *ops, const struct adapl_transport *
 	return !missing;
 }
 
-static bool is_hollow(const struct adapl_ia *ia, const char *capability, bool has_ops)
+static bool lacks_ops(const struct adapl_ia *ia, const char *capability, bool has_ops)
 {
 	if (!has_ops)
 		adapl_log(ia, ADAPL_LOG_WARN, "the provider sets '%s' but lacks its operations",
@@ -76,11 +76,11 @@ void adapl_check_caps(struct adapl_ia *ia)
 	const struct adapl_transport *ops = ia->ops;
 	struct adapl_caps *caps = &ia->dev->caps;
 
-	if (caps->max_mws && is_hollow(ia, "max_mws", ops->alloc_mw && ops->free_mw))
+	if (caps->max_mws && lacks_ops(ia, "max_mws", ops->alloc_mw && ops->free_mw))
 		caps->max_mws = 0;
 	if (caps->max_srqs &&
-	    is_hollow(ia, "max_srqs", ops->create_srq && ops->destroy_srq && ops->post_srq))
+	    lacks_ops(ia, "max_srqs", ops->create_srq && ops->destroy_srq && ops->post_srq))
 		caps->max_srqs = 0;
-	if (caps->datagrams && is_hollow(ia, "datagrams", ops->open_datagram && ops->free_ah))
+	if (caps->datagrams && lacks_ops(ia, "datagrams", ops->open_datagram && ops->free_ah))
 		caps->datagrams = false;
 }

@@ -11,7 +11,7 @@ enum {
 	YIELDS = 20,
 };
 
-void adapl_nap(void)
+void adapl_short_sleep(void)
 {
 	static const struct timespec nap = { .tv_nsec = 20000 };
 
@@ -35,7 +35,7 @@ bool adapl_lock_contended(struct adapl_ia *ia)
 		else if (tries < SPINS + YIELDS)
 			sched_yield();
 		else /* The holder may have a lower priority. */
-			adapl_nap();
+			adapl_short_sleep();
 	}
 	atomic_fetch_sub_explicit(&lock->contenders, 1, memory_order_relaxed);
 	return true;
@@ -46,9 +46,9 @@ void adapl_post_cancelled(struct adapl_ia *ia)
 	adapl_unlock(ia);
 }
 
-void *adapl_begin(DAT_HANDLE handle, enum adapl_kind kind)
+void *adapl_ia_enter_nocancel(DAT_HANDLE handle, enum adapl_kind kind)
 {
-	struct adapl_ia *ia = adapl_is_pointer(handle) ? adapl_enter(handle, kind) : NULL;
+	struct adapl_ia *ia = adapl_is_pointer(handle) ? adapl_worker_enter(handle, kind) : NULL;
 
 	if (!ia)
 		return NULL;
@@ -56,7 +56,7 @@ void *adapl_begin(DAT_HANDLE handle, enum adapl_kind kind)
 	return handle;
 }
 
-DAT_RETURN adapl_end(struct adapl_ia *ia, DAT_RETURN ret)
+DAT_RETURN adapl_ia_leave_nocancel(struct adapl_ia *ia, DAT_RETURN ret)
 {
 	int state = ia->cancel_state;
 

@@ -42,7 +42,7 @@ int ux_transmit(struct ux_conn *conn, struct ux_header header, const void *paylo
 	return err;
 }
 
-void ux_end(struct ux_conn *conn, enum adapl_ending why)
+void ux_end(struct ux_conn *conn, enum adapl_end_reason why)
 {
 	adapl_conn_ended(&conn->base, why, no_data);
 }

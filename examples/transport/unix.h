@@ -113,7 +113,7 @@ void ux_disconnect(struct adapl_conn *base);
 void ux_free_conn(struct adapl_conn *base);
 /* Returns 0 or an errno value. A peer that has gone is reported when its socket is read. */
 int ux_transmit(struct ux_conn *conn, struct ux_header header, const void *payload, size_t length);
-void ux_end(struct ux_conn *conn, enum adapl_ending why);
+void ux_end(struct ux_conn *conn, enum adapl_end_reason why);
 
 /* transfer.c */
 void ux_post(struct adapl_conn *base, struct adapl_wr *wr);

@@ -184,15 +184,15 @@ static int open_datagram(struct adapl_qp *qp, struct adapl_conn **conn)
 	return err == EADDRINUSE ? EAGAIN : err;
 }
 
-static bool send_at_once(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local)
+static bool inject_send(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local)
 {
-	return soft_conn_of(conn)->link != &tcp_link && shm_send_at_once(conn, local);
+	return soft_conn_of(conn)->link != &tcp_link && shm_inject_send(conn, local);
 }
 
-static bool write_at_once(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local,
-			  const DAT_RMR_TRIPLET *remote)
+static bool inject_write(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local,
+			 const DAT_RMR_TRIPLET *remote)
 {
-	return soft_conn_of(conn)->link != &tcp_link && shm_write_at_once(conn, local, remote);
+	return soft_conn_of(conn)->link != &tcp_link && shm_inject_write(conn, local, remote);
 }
 
 static void signal_requests(struct adapl_conn *conn)
@@ -293,8 +293,8 @@ static const struct adapl_transport transport = {
 	.arm = arm,
 	.sleep = sleep_on,
 	.wake = wake,
-	.send_at_once = send_at_once,
-	.write_at_once = write_at_once,
+	.inject_send = inject_send,
+	.inject_write = inject_write,
 	.port_of = port_of,
 	.query_traffic = query_traffic,
 };

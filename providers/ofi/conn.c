@@ -54,7 +54,7 @@ void fab_stir(struct fab_conn *conn)
 		adapl_list_add(&conn->dev->stirred, &conn->stirred_node);
 }
 
-void fab_end(struct fab_conn *conn, enum adapl_ending why)
+void fab_end(struct fab_conn *conn, enum adapl_end_reason why)
 {
 	if (!conn->ended)
 		conn->ending = why;

@@ -80,7 +80,7 @@ static void await_delivery(struct fab_conn *conn, const struct fab_op *op)
 			dev->impatient_until = start + 10 * FAB_PATIENCE;
 		fab_drain_all(dev);
 		if (!fab_read_events(dev, dev->eq) && !op->done)
-			adapl_nap();
+			adapl_short_sleep();
 	}
 }
 

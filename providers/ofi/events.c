@@ -11,7 +11,7 @@ enum {
 	MAX_EVENTS = 1 << 14,
 };
 
-enum adapl_ending fab_ending_of(int err)
+enum adapl_end_reason fab_ending_of(int err)
 {
 	switch (err) {
 	case ECONNREFUSED:

@@ -214,7 +214,7 @@ struct fab_conn {
 	bool hung_up;
 	bool stopped; /* an operation has failed, so no more start */
 	bool ended;
-	enum adapl_ending ending;
+	enum adapl_end_reason ending;
 	int connect_error; /* why the attempt failed, if the fabric has said */
 	enum fab_goodbye goodbye;
 	DAT_DTO_COMPLETION_STATUS request_fault, recv_fault; /* for the oldest, once it has ended */
@@ -397,7 +397,7 @@ void fab_release_endpoint(struct fab_conn *conn);
 struct fab_conn *fab_new_conn(struct fab_device *dev, enum fab_state state);
 void fab_stir(struct fab_conn *conn);
 /* Records the ending, unless there already is one. */
-void fab_end(struct fab_conn *conn, enum adapl_ending why);
+void fab_end(struct fab_conn *conn, enum adapl_end_reason why);
 bool fab_settle(struct fab_device *dev);
 /* For whatever may have stirred a connection outside a poll. */
 void fab_settle_soon(struct fab_device *dev);
@@ -416,7 +416,7 @@ void fab_end_input(struct fab_conn *conn);
 /* events.c */
 bool fab_read_events(struct fab_device *dev, struct fid_eq *eq);
 /* What an error of the connection manager means for an attempt. */
-enum adapl_ending fab_ending_of(int err);
+enum adapl_end_reason fab_ending_of(int err);
 
 /* listen.c */
 /* As fi_passive_ep(). `listener` may be NULL. */

@@ -201,13 +201,13 @@ static bool obey(struct fab_conn *conn, enum fab_note type, uint32_t argument)
 	case FAB_NOTE_WRITTEN:
 		notes->writing = 0;
 		notes->written = argument;
-		conn->dev->base.one_sided++;
+		conn->dev->base.rdma_ops++;
 		return true;
 	case FAB_NOTE_READING:
 		if (notes->reads_begun - notes->reads_ended == FAB_MAX_READS)
 			return false;
 		notes->reading[notes->reads_begun++ % FAB_MAX_READS] = argument;
-		conn->dev->base.one_sided++;
+		conn->dev->base.rdma_ops++;
 		return true;
 	case FAB_NOTE_READ:
 		if (argument > notes->reads_begun - notes->reads_ended)

@@ -96,7 +96,7 @@ void fab_revoke(struct fab_pd *pd, const struct fab_region *region)
 			recall_receives(conn, region);
 		while (in_use(conn, region) && fab_running(conn) && adapl_now() < deadline)
 			if (!fab_read_cq(conn->cq) && !fab_read_events(dev, dev->eq))
-				adapl_nap();
+				adapl_short_sleep();
 		if (in_use(conn, region))
 			cut(conn, region);
 	}

@@ -51,7 +51,7 @@ ssize_t shm_attach_read(struct shm_conn *conn, const struct iovec *local, unsign
 
 	if (is_alive(conn))
 		copied = outcome(conn,
-				 process_vm_readv(conn->far_thread, local, count, &remote, 1, 0),
+				 process_vm_readv(conn->remote_thread, local, count, &remote, 1, 0),
 				 &conn->can_pull);
 	else
 		conn->can_pull = false;
@@ -83,10 +83,10 @@ ssize_t shm_attach_write(struct shm_conn *conn, const struct iovec *local, unsig
 	remote[1] = (struct iovec){ soft_pointer(to + body), tail };
 	shm_push_begin(conn, SHM_PUSH_BY_CALL);
 	if (shm_still_granted(conn))
-		copied = outcome(
-			conn,
-			process_vm_writev(conn->far_thread, local, count, remote, tail ? 2 : 1, 0),
-			&conn->can_push);
+		copied = outcome(conn,
+				 process_vm_writev(conn->remote_thread, local, count, remote,
+						   tail ? 2 : 1, 0),
+				 &conn->can_push);
 	shm_push_end(conn);
 	return copied;
 }

@@ -50,30 +50,30 @@ static void release_index(struct shm_device *dev, const struct shm_conn *conn)
 	dev->lowest_free = MIN(dev->lowest_free, conn->index);
 }
 
-static bool take_credit(struct shm_board *board)
+static bool take_credit(struct shm_control *control)
 {
-	uint32_t credits = board->accept_credits;
+	uint32_t credits = control->accept_credits;
 
 	while (credits &&
-	       !atomic_compare_exchange_weak(&board->accept_credits, &credits, credits - 1))
+	       !atomic_compare_exchange_weak(&control->accept_credits, &credits, credits - 1))
 		continue;
 	return credits;
 }
 
 /* Whether one was taken is not known, and so one that a dying peer took is made up for too. */
-static void add_credit(struct shm_board *board)
+static void add_credit(struct shm_control *control)
 {
-	uint32_t credits = board->accept_credits;
+	uint32_t credits = control->accept_credits;
 
 	while (credits < SHM_ACCEPT_CREDITS &&
-	       !atomic_compare_exchange_weak(&board->accept_credits, &credits, credits + 1))
+	       !atomic_compare_exchange_weak(&control->accept_credits, &credits, credits + 1))
 		continue;
 }
 
 static void start(struct shm_conn *conn, struct adapl_private_data data)
 {
 	if (conn->phase == SHM_CONNECTING)
-		add_credit(shm_dev(conn)->board);
+		add_credit(shm_dev(conn)->control);
 	/* A listener may have read the greeting before `reread` expired. */
 	adapl_watch_modify(shm_ia(conn), &conn->watch, socket_events);
 	conn->phase = SHM_CONNECTED;
@@ -83,7 +83,7 @@ static void start(struct shm_conn *conn, struct adapl_private_data data)
 	/* The peer may have rung before there was a connection to ring for. */
 	shm_rearm(conn);
 	if (shm_peek(&conn->in[SHM_REQUESTS]))
-		shm_again(conn);
+		shm_poll_again(conn);
 }
 
 static int resolve(struct shm_conn *conn, struct adapl_private_data data)
@@ -91,8 +91,8 @@ static int resolve(struct shm_conn *conn, struct adapl_private_data data)
 	struct adapl_ah *ah = NULL;
 	struct shm_name name;
 
-	if (!shm_port_name(shm_dev(conn), conn->far_qpn, &name))
-		ah = soft_create_ah(conn->far_qpn, (struct sockaddr *)&name.un, name.size);
+	if (!shm_port_name(shm_dev(conn), conn->remote_qpn, &name))
+		ah = soft_create_ah(conn->remote_qpn, (struct sockaddr *)&name.un, name.size);
 	if (!ah)
 		return ENOMEM;
 	adapl_conn_resolved(&conn->soft.conn, ah, data);
@@ -103,8 +103,8 @@ static void take_answer(struct shm_conn *conn)
 {
 	struct adapl_conn *base = &conn->soft.conn;
 	struct adapl_private_data data;
-	struct shm_letter letter;
-	int err = shm_read_greeting(conn, &letter);
+	struct shm_message msg;
+	int err = shm_read_handshake(conn, &msg);
 	bool accepted;
 
 	if (err == EAGAIN)
@@ -114,10 +114,10 @@ static void take_answer(struct shm_conn *conn)
 		return;
 	}
 	shm_resume_next(conn);
-	data = (struct adapl_private_data){ letter.greeting.data, letter.greeting.data_size };
-	accepted = letter.greeting.type == SHM_ACCEPT && shm_meet(conn, &letter);
-	shm_letter_discard(conn, &letter);
-	if (letter.greeting.type == SHM_REJECT)
+	data = (struct adapl_private_data){ msg.handshake.data, msg.handshake.data_size };
+	accepted = msg.handshake.type == SHM_ACCEPT && shm_apply_handshake(conn, &msg);
+	shm_message_release(conn, &msg);
+	if (msg.handshake.type == SHM_REJECT)
 		adapl_conn_ended(base, ADAPL_END_REJECTED, data);
 	else if (accepted && !conn->datagram)
 		start(conn, data);
@@ -139,7 +139,7 @@ static void settle(struct shm_conn *conn)
 
 static void hang_up(struct shm_conn *conn)
 {
-	uint32_t closed = conn->far->closed;
+	uint32_t closed = conn->remote->closed;
 
 	conn->hung_up = true;
 	if (closed == SHM_OPEN)
@@ -163,7 +163,7 @@ static void take_doorbells(struct shm_conn *conn)
 			return;
 		}
 	}
-	shm_again(conn);
+	shm_poll_again(conn);
 	shm_take_timeout(conn);
 }
 
@@ -186,9 +186,9 @@ static void ready(struct adapl_watch *watch, uint32_t events)
 
 	if (conn->phase == SHM_CONNECTING)
 		take_answer(conn);
-	else if (conn->phase == SHM_GREETING)
+	else if (conn->phase == SHM_AWAITING_REQUEST)
 		shm_take_request(conn);
-	else if (conn->phase == SHM_PRESENTED || conn->phase == SHM_ACCEPTING)
+	else if (conn->phase == SHM_REQUESTED || conn->phase == SHM_ACCEPTING)
 		mind_presented(conn);
 	else if (events & ~EPOLLIN)
 		hang_up(conn);
@@ -196,9 +196,9 @@ static void ready(struct adapl_watch *watch, uint32_t events)
 		take_doorbells(conn);
 }
 
-static void end_unrung(struct adapl_timer *timer)
+static void end_after_doorbell_failure(struct adapl_timer *timer)
 {
-	struct shm_conn *conn = adapl_container_of(timer, struct shm_conn, unrung);
+	struct shm_conn *conn = adapl_container_of(timer, struct shm_conn, doorbell_failure);
 
 	adapl_conn_ended(&conn->soft.conn, ADAPL_END_BROKEN, no_data);
 }
@@ -251,7 +251,7 @@ int shm_conn_create(struct shm_device *dev, struct shm_conn **out)
 	soft_conn_init(&conn->soft, &dev->soft, &shm_link);
 	adapl_list_init(&conn->node);
 	adapl_list_init(&conn->waiting_node);
-	adapl_timer_init(&conn->unrung, end_unrung);
+	adapl_timer_init(&conn->doorbell_failure, end_after_doorbell_failure);
 	adapl_timer_init(&conn->reread, reread);
 	shm_deferral_init(&conn->deferral);
 	conn->watch = (struct adapl_watch){ .fd = -1, .ready = ready };
@@ -276,12 +276,12 @@ int shm_conn_set_socket(struct shm_conn *conn, int fd)
 
 void shm_conn_map(struct shm_conn *conn, struct shm_segment *segment, unsigned int side)
 {
-	char(*bulk)[SHM_LANES][SHM_BULK_SIZE] = (void *)((char *)segment + SHM_PAGE_ALIGN);
+	char(*bulk)[SHM_RINGS][SHM_BULK_SIZE] = (void *)((char *)segment + SHM_PAGE_ALIGN);
 
 	conn->segment = segment;
 	conn->own = &segment->sides[side];
-	conn->far = &segment->sides[!side];
-	for (enum shm_lane_id id = 0; id < SHM_LANES; id++) {
+	conn->remote = &segment->sides[!side];
+	for (enum shm_ring_id id = 0; id < SHM_RINGS; id++) {
 		bool requests = id == SHM_REQUESTS;
 		uint32_t size = requests ? SHM_REQUEST_SLOTS : SHM_RESPONSE_SLOTS;
 
@@ -289,7 +289,7 @@ void shm_conn_map(struct shm_conn *conn, struct shm_segment *segment, unsigned i
 			.slots = requests ? segment->requests[side] : segment->responses[side],
 			.size = size,
 			.bulk = bulk[side][id],
-			.peer_taken = &conn->far->taken[id],
+			.peer_taken = &conn->remote->taken[id],
 			.bulk_before = requests ? conn->request_bulk : conn->response_bulk,
 		};
 		conn->in[id] = (struct shm_reader){
@@ -300,7 +300,7 @@ void shm_conn_map(struct shm_conn *conn, struct shm_segment *segment, unsigned i
 	}
 	/* The reader touches its ring first, which puts it on the reader's NUMA node. */
 	memset(segment->requests[!side], 0, sizeof(segment->requests[0]));
-	atomic_store(&conn->own->bell, SHM_ARMED);
+	atomic_store(&conn->own->doorbell, SHM_ARMED);
 }
 
 /* EAGAIN: it has to wait for the peer to read earlier ones, or for descriptors. */
@@ -308,14 +308,14 @@ static int send_accept(struct shm_conn *conn, struct adapl_private_data data)
 {
 	int err;
 
-	if (conn->peer && !take_credit(conn->peer->board))
+	if (conn->peer && !take_credit(conn->peer->control))
 		return EAGAIN;
 	/* Before the answer, so that the peer's first sends complete at once. */
 	if (conn->own)
 		atomic_store_explicit(&conn->own->credits, shm_credits(conn), memory_order_relaxed);
-	err = shm_greet(conn, SHM_ACCEPT, -1, data);
+	err = shm_send_handshake(conn, SHM_ACCEPT, -1, data);
 	if (err && conn->peer)
-		add_credit(conn->peer->board);
+		add_credit(conn->peer->control);
 	if (err == ETOOMANYREFS || err == EMFILE || err == ENFILE)
 		return EAGAIN;
 	shm_end_deferral(conn);
@@ -353,13 +353,13 @@ int shm_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_privat
 void shm_reject(struct adapl_conn *base, struct adapl_private_data data)
 {
 	if (shm_conn_of(base)->phase != SHM_CLOSED)
-		shm_greet(shm_conn_of(base), SHM_REJECT, -1, data);
+		shm_send_handshake(shm_conn_of(base), SHM_REJECT, -1, data);
 }
 
 static void publish_outcome(struct shm_conn *conn)
 {
 	conn->own->taken[SHM_REQUESTS] = conn->in[SHM_REQUESTS].position;
-	conn->own->blame = conn->soft.blame;
+	conn->own->remote_status = conn->soft.remote_status;
 }
 
 /* All of it is in the segment before the socket closes, which is what the peer acts on. */
@@ -371,7 +371,7 @@ static void close_segment(struct shm_conn *conn)
 	/* Pairs with shm_push_begin(), and with a pull's check that our memory was ours to give. */
 	atomic_store(&own->closed, SHM_BROKEN);
 	/* We take its last request, or it sees that we have closed. One that rings has fenced. */
-	if (conn->hot && !conn->hung_up)
+	if (conn->polled && !conn->hung_up)
 		shm_fence_senders(shm_dev(conn));
 	shm_stop_push(conn, 0);
 	if (conn->up)
@@ -397,17 +397,17 @@ void shm_disconnect(struct adapl_conn *base)
 	if (conn->phase == SHM_CLOSED)
 		return;
 	if (conn->phase == SHM_CONNECTING)
-		add_credit(shm_dev(conn)->board);
+		add_credit(shm_dev(conn)->control);
 	conn->phase = SHM_CLOSED;
 	if (conn->segment)
 		close_segment(conn);
 	conn->up = false;
 	soft_conn_detach(&conn->soft);
-	shm_forget_hot(conn);
+	shm_poll_set_remove(conn);
 	release_index(shm_dev(conn), conn);
 	adapl_list_del(&conn->node);
 	adapl_list_del(&conn->waiting_node);
-	adapl_timer_stop(&conn->unrung);
+	adapl_timer_stop(&conn->doorbell_failure);
 	adapl_timer_stop(&conn->reread);
 	shm_end_deferral(conn);
 	if (conn->watch.fd < 0)

@@ -51,7 +51,7 @@ static int request(struct shm_conn *conn, struct adapl_private_data data)
 			return shm_falls_back(shm_dev(conn), -fd) ? ECONNABORTED : -fd;
 		shm_conn_map(conn, segment, 0);
 	}
-	err = shm_greet(conn, SHM_REQUEST, fd, data);
+	err = shm_send_handshake(conn, SHM_REQUEST, fd, data);
 	if (fd >= 0)
 		close(fd);
 	if (err == EPIPE || err == ECONNRESET)

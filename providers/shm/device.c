@@ -87,10 +87,10 @@ bool shm_falls_back(struct shm_device *dev, int err)
 }
 
 /* With no file, the board still holds the keys and the waiter's futex for the other link. */
-static int map_board(struct shm_device *dev)
+static int map_control(struct shm_device *dev)
 {
-	void *board;
-	int fd = shm_create_file("anydapl-adapter", SHM_BOARD_SIZE, &board);
+	void *control;
+	int fd = shm_create_file("anydapl-adapter", SHM_CONTROL_SIZE, &control);
 
 	if (fd < 0 && !shm_falls_back(dev, -fd)) {
 		adapl_log(dev->soft.dev.ia, ADAPL_LOG_ERROR, "no shared memory for the adapter: %s",
@@ -98,34 +98,34 @@ static int map_board(struct shm_device *dev)
 		return -fd;
 	}
 	if (fd < 0)
-		board = mmap(NULL, SHM_BOARD_SIZE, PROT_READ | PROT_WRITE,
-			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (board == MAP_FAILED)
+		control = mmap(NULL, SHM_CONTROL_SIZE, PROT_READ | PROT_WRITE,
+			       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (control == MAP_FAILED)
 		return errno;
-	dev->board = board;
-	dev->board_fd = fd < 0 ? -1 : fd;
-	dev->board_size = SHM_BOARD_SIZE;
+	dev->control = control;
+	dev->control_fd = fd < 0 ? -1 : fd;
+	dev->control_size = SHM_CONTROL_SIZE;
 	return 0;
 }
 
-static void unmap_board(struct shm_device *dev)
+static void unmap_control(struct shm_device *dev)
 {
-	munmap(dev->board, SHM_BOARD_SIZE);
+	munmap(dev->control, SHM_CONTROL_SIZE);
 	if (shm_is_shared(dev))
-		close(dev->board_fd);
+		close(dev->control_fd);
 }
 
-static int create_board(struct shm_device *dev, struct adapl_ia *ia)
+static int create_control(struct shm_device *dev, struct adapl_ia *ia)
 {
 	int err;
 
 	dev->soft.dev.ia = ia;
-	err = map_board(dev);
+	err = map_control(dev);
 	if (err)
 		return err;
-	err = soft_device_init(&dev->soft, ia, dev->board->keys);
+	err = soft_device_init(&dev->soft, ia, dev->control->keys);
 	if (err)
-		unmap_board(dev);
+		unmap_control(dev);
 	return err;
 }
 
@@ -138,17 +138,17 @@ int shm_device_init(struct shm_device *dev, struct adapl_ia *ia, const struct ad
 	if (!err)
 		err = soft_read_user_namespace();
 	if (!err)
-		err = create_board(dev, ia);
+		err = create_control(dev, ia);
 	if (err)
 		return err;
 	dev->soft.revoke = shm_revoke;
-	dev->board->accept_credits = SHM_ACCEPT_CREDITS;
+	dev->control->accept_credits = SHM_ACCEPT_CREDITS;
 	adapl_list_init(&dev->peers);
 	adapl_list_init(&dev->listeners);
 	adapl_list_init(&dev->deferred);
 	adapl_list_init(&dev->waiting);
-	adapl_list_init(&dev->bulky);
-	adapl_timer_init(&dev->sweep, shm_sweep);
+	adapl_list_init(&dev->bulk_users);
+	adapl_timer_init(&dev->trim, shm_trim);
 	dev->pid = getpid();
 	err = shm_proc_init(dev);
 	if (err)
@@ -175,9 +175,9 @@ bool shm_can_verify_peers(struct shm_device *dev)
 
 void shm_device_destroy(struct shm_device *dev)
 {
-	adapl_timer_stop(&dev->sweep);
+	adapl_timer_stop(&dev->trim);
 	shm_proc_destroy(dev);
 	soft_device_destroy(&dev->soft);
-	unmap_board(dev);
+	unmap_control(dev);
 	adapl_free(dev->conns);
 }

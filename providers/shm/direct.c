@@ -27,21 +27,21 @@ static uint32_t access_of(const struct adapl_wr *wr)
 static inline bool check_key(struct shm_conn *conn, uint32_t key, uint32_t access, uint64_t addr,
 			     uint32_t length, uint64_t *place)
 {
-	const struct soft_key *keys = conn->peer->board->keys;
+	const struct soft_key *keys = conn->peer->control->keys;
 
 	conn->grant = soft_key_stamp(keys, key);
-	return soft_key_allows(keys, key, conn->far_identity, access, addr, length, place) &&
+	return soft_key_allows(keys, key, conn->remote_identity, access, addr, length, place) &&
 	       (uint32_t)conn->grant == key;
 }
 
 static bool is_drained(struct shm_conn *conn)
 {
-	struct shm_writer *lane = &conn->out[SHM_REQUESTS];
+	struct shm_writer *ring = &conn->out[SHM_REQUESTS];
 
-	if (lane->taken != lane->position)
-		shm_refresh(conn, lane);
+	if (ring->taken != ring->position)
+		shm_refresh(conn, ring);
 	/* An earlier read's response could otherwise land on top of a later one's. */
-	return lane->taken == lane->position && !conn->soft.reads;
+	return ring->taken == ring->position && !conn->soft.reads;
 }
 
 static inline bool can_store(const struct shm_conn *conn)
@@ -62,7 +62,7 @@ static bool prefers_attach(const struct shm_conn *conn, const struct adapl_wr *w
 static enum shm_step refuse(struct shm_conn *conn, struct adapl_wr *wr)
 {
 	/* If the peer has closed, its keys may be gone for that reason; the flush is on its way. */
-	if (!shm_far_closed(conn))
+	if (!shm_remote_closed(conn))
 		soft_fail(&conn->soft, wr, DAT_DTO_ERR_REMOTE_ACCESS);
 	return SHM_BLOCKED;
 }
@@ -135,7 +135,7 @@ static enum shm_step move(struct shm_conn *conn, struct adapl_wr *wr, char *mapp
 {
 	struct soft_cursor at = { wr->sge, conn->offset };
 	uint32_t left = wr->length - at.offset,
-		 length = left < SHM_TURN + SOFT_TAIL ? left : SHM_TURN;
+		 length = left < SHM_BUDGET + SOFT_TAIL ? left : SHM_BUDGET;
 	ssize_t copied;
 
 	if (wr->op == ADAPL_OP_READ)
@@ -195,15 +195,15 @@ static ADAPL_NOINLINE bool push_at_once(struct shm_conn *conn, const DAT_LMR_TRI
 }
 
 /* A write that gets only part of the way is made again, or refused, by the ordinary post. */
-bool shm_write_at_once(struct adapl_conn *base, const DAT_LMR_TRIPLET *local,
-		       const DAT_RMR_TRIPLET *remote)
+bool shm_inject_write(struct adapl_conn *base, const DAT_LMR_TRIPLET *local,
+		      const DAT_RMR_TRIPLET *remote)
 {
 	struct shm_conn *conn = shm_conn_of(base);
 	uint32_t length = local->segment_length;
 	uint64_t place;
 	char *mapped;
 
-	if (adapl_unlikely(!conn->peer || length > SHM_TURN || !is_drained(conn) ||
+	if (adapl_unlikely(!conn->peer || length > SHM_BUDGET || !is_drained(conn) ||
 			   !check_key(conn, remote->rmr_context, DAT_MEM_PRIV_REMOTE_WRITE_FLAG,
 				      remote->virtual_address, length, &place)))
 		return false;
@@ -224,7 +224,7 @@ int shm_direct_pointer(struct adapl_conn *base, const DAT_RMR_TRIPLET *remote,
 
 	if (!conn->peer)
 		return EOPNOTSUPP;
-	if (!soft_key_allows(conn->peer->board->keys, remote->rmr_context, conn->far_identity,
+	if (!soft_key_allows(conn->peer->control->keys, remote->rmr_context, conn->remote_identity,
 			     access, remote->virtual_address, remote->segment_length, &place))
 		return EACCES;
 	mapped = place ? shm_peer_pointer(conn->peer, place, remote->segment_length) : NULL;

@@ -14,24 +14,25 @@
 
 enum {
 	/* Cooling costs a barrier, so a connection is hot only after this many polls with work. */
-	HEAT = 8,
+	BUSY_POLLS = 8,
 	/* Quiet connections give up their hot places after this many polls of others. */
-	CROWDED = 1024,
+	MAX_MISSES = 1024,
 	/* For a kernel that is short of memory. */
 	DOORBELL_TRIES = 100,
 	POLLS_PER_CHECK = 16,
 };
 
-/* Sequentially consistent, like the accesses to `sleeper`; pairs with shm_arm() and poll_rung(). */
-static void mark(struct shm_board *board, uint32_t index)
+/* Sequentially consistent, like the accesses to `sleeper`; pairs with shm_arm() and
+ * poll_doorbells(). */
+static void mark(struct shm_control *control, uint32_t index)
 {
-	atomic_fetch_or(&board->rung[index / 64], UINT64_C(1) << index % 64);
-	atomic_fetch_or(&board->summary, 1U << index / 64 % SHM_GROUPS);
+	atomic_fetch_or(&control->doorbells[index / 64], UINT64_C(1) << index % 64);
+	atomic_fetch_or(&control->summary, 1U << index / 64 % SHM_GROUPS);
 }
 
-static void wake_waiter(struct shm_board *board)
+static void wake_waiter(struct shm_control *control)
 {
-	syscall(SYS_futex, &board->summary, FUTEX_WAKE, 1, NULL, NULL, 0);
+	syscall(SYS_futex, &control->summary, FUTEX_WAKE, 1, NULL, NULL, 0);
 }
 
 /* Nobody would ring again, so a doorbell that cannot be sent breaks the connection. */
@@ -43,12 +44,12 @@ void shm_wake_thread(struct shm_conn *conn)
 			    0) > 0 ||
 		    errno == EAGAIN || errno == EPIPE || errno == ECONNRESET)
 			return;
-		adapl_nap();
+		adapl_short_sleep();
 	}
 	adapl_log(shm_ia(conn), ADAPL_LOG_WARN,
 		  "cannot wake process %d, so the connection ends: %s", conn->pid, strerror(errno));
 	/* Not by shutting the socket: each end would take the other for dead, and not writing. */
-	adapl_timer_start(shm_ia(conn), &conn->unrung, 0);
+	adapl_timer_start(shm_ia(conn), &conn->doorbell_failure, 0);
 }
 
 /* Only the first to ring since the peer last polled this connection has to wake it. */
@@ -58,45 +59,45 @@ static bool first_to_ring(struct shm_conn *conn)
 
 	/* Pairs with the fence in shm_rearm(). */
 	atomic_thread_fence(memory_order_seq_cst);
-	return atomic_compare_exchange_strong(&conn->far->bell, &armed, SHM_RUNG);
+	return atomic_compare_exchange_strong(&conn->remote->doorbell, &armed, SHM_RUNG);
 }
 
-void shm_ring(struct shm_conn *conn)
+void shm_ring_doorbell(struct shm_conn *conn)
 {
-	struct shm_board *board = conn->peer ? conn->peer->board : NULL;
+	struct shm_control *control = conn->peer ? conn->peer->control : NULL;
 	uint32_t sleeper = ADAPL_WAKE_THREAD;
 
-	if (board) {
-		mark(board, conn->far_index);
-		if (atomic_load(&board->sleeper) == ADAPL_WAKE_NOBODY)
+	if (control) {
+		mark(control, conn->remote_index);
+		if (atomic_load(&control->sleeper) == ADAPL_WAKE_NOBODY)
 			return;
 	}
 	if (!first_to_ring(conn))
 		return;
-	if (board) {
+	if (control) {
 		/* The peer may have used up the first mark, and only a poll re-arms its bell. */
-		mark(board, conn->far_index);
-		sleeper = atomic_load(&board->sleeper);
+		mark(control, conn->remote_index);
+		sleeper = atomic_load(&control->sleeper);
 	}
 	if (sleeper == ADAPL_WAKE_WAITER)
-		wake_waiter(board);
+		wake_waiter(control);
 	else if (sleeper == ADAPL_WAKE_THREAD)
 		shm_wake_thread(conn);
 }
 
 void shm_rearm(struct shm_conn *conn)
 {
-	if (conn->hot || atomic_load(&conn->own->bell) == SHM_ARMED)
+	if (conn->polled || atomic_load(&conn->own->doorbell) == SHM_ARMED)
 		return;
-	atomic_store_explicit(&conn->own->bell, SHM_ARMED, memory_order_relaxed);
+	atomic_store_explicit(&conn->own->doorbell, SHM_ARMED, memory_order_relaxed);
 	/* Pairs with the fence in first_to_ring(): it rings again, or our poll sees its work. */
 	atomic_thread_fence(memory_order_seq_cst);
 }
 
-void shm_again(struct shm_conn *conn)
+void shm_poll_again(struct shm_conn *conn)
 {
-	if (!conn->hot)
-		mark(shm_dev(conn)->board, conn->index);
+	if (!conn->polled)
+		mark(shm_dev(conn)->control, conn->index);
 	adapl_poll_again(shm_ia(conn));
 }
 
@@ -104,48 +105,48 @@ void shm_again(struct shm_conn *conn)
 void shm_fence_senders(const struct shm_device *dev)
 {
 	if (dev->barrier && syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0))
-		adapl_nap();
+		adapl_short_sleep();
 }
 
-static void cool_all(struct shm_device *dev)
+static void empty_poll_set(struct shm_device *dev)
 {
-	for (unsigned int i = 0; i < dev->num_hot; i++)
-		atomic_store(&dev->hot[i]->own->bell, SHM_ARMED);
+	for (unsigned int i = 0; i < dev->num_polled; i++)
+		atomic_store(&dev->polled[i]->own->doorbell, SHM_ARMED);
 	shm_fence_senders(dev);
-	while (dev->num_hot) {
-		struct shm_conn *conn = dev->hot[--dev->num_hot];
+	while (dev->num_polled) {
+		struct shm_conn *conn = dev->polled[--dev->num_polled];
 
-		conn->hot = false;
-		conn->heat = 0;
-		mark(dev->board, conn->index);
+		conn->polled = false;
+		conn->busy_polls = 0;
+		mark(dev->control, conn->index);
 	}
-	dev->crowded = 0;
+	dev->misses = 0;
 }
 
-void shm_heat(struct shm_conn *conn)
+void shm_poll_set_add(struct shm_conn *conn)
 {
 	struct shm_device *dev = shm_dev(conn);
 
-	if (conn->hot || !conn->up || dev->sleeper != ADAPL_WAKE_NOBODY)
+	if (conn->polled || !conn->up || dev->sleeper != ADAPL_WAKE_NOBODY)
 		return;
-	if (dev->num_hot == SHM_MAX_HOT) {
-		if (++dev->crowded < CROWDED)
+	if (dev->num_polled == SHM_POLL_SET_SIZE) {
+		if (++dev->misses < MAX_MISSES)
 			return;
-		cool_all(dev);
+		empty_poll_set(dev);
 	}
-	dev->hot[dev->num_hot++] = conn;
-	conn->hot = true;
-	atomic_store_explicit(&conn->own->bell, SHM_POLLED, memory_order_relaxed);
+	dev->polled[dev->num_polled++] = conn;
+	conn->polled = true;
+	atomic_store_explicit(&conn->own->doorbell, SHM_POLLED, memory_order_relaxed);
 }
 
-void shm_forget_hot(struct shm_conn *conn)
+void shm_poll_set_remove(struct shm_conn *conn)
 {
 	struct shm_device *dev = shm_dev(conn);
 
-	for (unsigned int i = 0; i < dev->num_hot; i++)
-		if (dev->hot[i] == conn)
-			dev->hot[i] = dev->hot[--dev->num_hot];
-	conn->hot = false;
+	for (unsigned int i = 0; i < dev->num_polled; i++)
+		if (dev->polled[i] == conn)
+			dev->polled[i] = dev->polled[--dev->num_polled];
+	conn->polled = false;
 }
 
 /* One turn at everything that a connection can have to do. Returns whether there was any. */
@@ -159,9 +160,9 @@ static bool poll_conn(struct shm_conn *conn)
 }
 
 /* A cold connection that waits for its peer to take something asks to be rung for that too. */
-void shm_mind_stall(struct shm_conn *conn)
+void shm_update_stalled(struct shm_conn *conn)
 {
-	while (conn->up && !conn->hot) {
+	while (conn->up && !conn->polled) {
 		bool stalled = conn->soft.qp->sq.head || conn->responding;
 
 		if (stalled == conn->stalled)
@@ -179,7 +180,7 @@ void shm_mind_stall(struct shm_conn *conn)
 	}
 }
 
-static bool poll_cold(struct shm_device *dev, uint32_t index)
+static bool poll_rung(struct shm_device *dev, uint32_t index)
 {
 	struct shm_conn *conn = index < dev->conns_size ? dev->conns[index] : NULL;
 	bool worked;
@@ -188,29 +189,30 @@ static bool poll_cold(struct shm_device *dev, uint32_t index)
 		return false;
 	shm_rearm(conn);
 	worked = poll_conn(conn);
-	if (conn->heat_epoch != dev->epoch)
-		conn->heat = 0;
-	conn->heat_epoch = dev->epoch;
-	if (worked && ++conn->heat >= HEAT)
-		shm_heat(conn);
-	shm_mind_stall(conn);
+	if (conn->busy_epoch != dev->epoch)
+		conn->busy_polls = 0;
+	conn->busy_epoch = dev->epoch;
+	if (worked && ++conn->busy_polls >= BUSY_POLLS)
+		shm_poll_set_add(conn);
+	shm_update_stalled(conn);
 	return worked;
 }
 
-static bool poll_rung(struct shm_device *dev)
+static bool poll_doorbells(struct shm_device *dev)
 {
-	struct shm_board *board = dev->board;
-	uint32_t groups = atomic_fetch_and(&board->summary, SHM_WOKEN) % SHM_WOKEN;
+	struct shm_control *control = dev->control;
+	uint32_t groups = atomic_fetch_and(&control->summary, SHM_WOKEN) % SHM_WOKEN;
 	bool worked = false;
 
 	for (; groups; groups &= groups - 1) {
 		for (uint32_t word = __builtin_ctz(groups); word * 64 < dev->conns_size;
 		     word += SHM_GROUPS) {
-			uint64_t bits =
-				board->rung[word] ? atomic_exchange(&board->rung[word], 0) : 0;
+			uint64_t bits = control->doorbells[word] ?
+						atomic_exchange(&control->doorbells[word], 0) :
+						0;
 
 			for (; bits; bits &= bits - 1)
-				worked |= poll_cold(dev, word * 64 + __builtin_ctzll(bits));
+				worked |= poll_rung(dev, word * 64 + __builtin_ctzll(bits));
 		}
 	}
 	return worked;
@@ -220,7 +222,7 @@ static bool poll_rung(struct shm_device *dev)
  * A request that follows an empty poll is probably alone, and somebody is waiting for it. Looking
  * for a second would put one more cache miss in its way.
  */
-static inline bool poll_hot(struct shm_conn *conn)
+static inline bool poll_direct(struct shm_conn *conn)
 {
 	const struct shm_slot *slot = shm_peek(&conn->in[SHM_REQUESTS]);
 	bool worked = false;
@@ -242,12 +244,12 @@ bool shm_poll(struct adapl_device *base)
 	bool worked = false;
 
 	/* Only hints, for has_stopped_polling(). */
-	atomic_store_explicit(&dev->board->polls, polls - 1, memory_order_relaxed);
-	for (unsigned int i = 0; i < dev->num_hot; i++)
-		worked |= poll_hot(dev->hot[i]);
-	if (adapl_unlikely(atomic_load(&dev->board->summary) % SHM_WOKEN))
-		worked |= poll_rung(dev);
-	atomic_store_explicit(&dev->board->polls, polls, memory_order_relaxed);
+	atomic_store_explicit(&dev->control->polls, polls - 1, memory_order_relaxed);
+	for (unsigned int i = 0; i < dev->num_polled; i++)
+		worked |= poll_direct(dev->polled[i]);
+	if (adapl_unlikely(atomic_load(&dev->control->summary) % SHM_WOKEN))
+		worked |= poll_doorbells(dev);
+	atomic_store_explicit(&dev->control->polls, polls, memory_order_relaxed);
 
 	if (adapl_likely(adapl_list_empty(&dev->waiting)))
 		return worked;
@@ -264,30 +266,30 @@ void shm_arm(struct adapl_device *base, enum adapl_sleeper whom)
 
 	if (whom != ADAPL_WAKE_NOBODY) {
 		dev->epoch++;
-		if (dev->num_hot)
-			cool_all(dev);
+		if (dev->num_polled)
+			empty_poll_set(dev);
 	}
-	if (whom == ADAPL_WAKE_WAITER && dev->board->summary & SHM_WOKEN)
-		atomic_fetch_and(&dev->board->summary, SHM_WOKEN - 1);
+	if (whom == ADAPL_WAKE_WAITER && dev->control->summary & SHM_WOKEN)
+		atomic_fetch_and(&dev->control->summary, SHM_WOKEN - 1);
 	if (whom != dev->sleeper)
-		atomic_store(&dev->board->sleeper, whom);
+		atomic_store(&dev->control->sleeper, whom);
 	dev->sleeper = whom;
-	if (base->polled != dev->board->polled)
-		atomic_store_explicit(&dev->board->polled, base->polled, memory_order_relaxed);
+	if (base->polled != dev->control->polled)
+		atomic_store_explicit(&dev->control->polled, base->polled, memory_order_relaxed);
 }
 
 int shm_sleep(struct adapl_device *base, const struct timespec *timeout)
 {
-	long ret = syscall(SYS_futex, &shm_device_of(base)->board->summary, FUTEX_WAIT, 0, timeout,
-			   NULL, 0);
+	long ret = syscall(SYS_futex, &shm_device_of(base)->control->summary, FUTEX_WAIT, 0,
+			   timeout, NULL, 0);
 
 	return ret && errno == EINTR ? EINTR : 0;
 }
 
 void shm_wake(struct adapl_device *base)
 {
-	struct shm_board *board = shm_device_of(base)->board;
+	struct shm_control *control = shm_device_of(base)->control;
 
-	atomic_fetch_or(&board->summary, SHM_WOKEN);
-	wake_waiter(board);
+	atomic_fetch_or(&control->summary, SHM_WOKEN);
+	wake_waiter(control);
 }

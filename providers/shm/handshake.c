@@ -13,18 +13,18 @@ union control {
 	char space[CMSG_SPACE(3 * sizeof(int))];
 };
 
-static int send_letter(const struct shm_conn *conn, struct shm_letter *letter)
+static int send_message(const struct shm_conn *conn, struct shm_message *msg)
 {
-	struct iovec iov = { &letter->greeting, sizeof(letter->greeting) };
+	struct iovec iov = { &msg->handshake, sizeof(msg->handshake) };
 	struct msghdr message = { .msg_iov = &iov, .msg_iovlen = 1 };
-	size_t size = letter->num_fds * sizeof(int);
+	size_t size = msg->num_fds * sizeof(int);
 	union control control = { .space = { 0 } };
 
 	if (size) {
 		control.header.cmsg_len = CMSG_LEN(size);
 		control.header.cmsg_level = SOL_SOCKET;
 		control.header.cmsg_type = SCM_RIGHTS;
-		memcpy(CMSG_DATA(&control.header), letter->fds, size);
+		memcpy(CMSG_DATA(&control.header), msg->fds, size);
 		message.msg_control = &control;
 		message.msg_controllen = CMSG_SPACE(size);
 	}
@@ -36,58 +36,58 @@ static int send_letter(const struct shm_conn *conn, struct shm_letter *letter)
 	return errno;
 }
 
-int shm_greet(struct shm_conn *conn, enum shm_greeting_type type, int segment_fd,
-	      struct adapl_private_data data)
+int shm_send_handshake(struct shm_conn *conn, enum shm_handshake_type type, int segment_fd,
+		       struct adapl_private_data data)
 {
 	const struct shm_device *dev = shm_dev(conn);
-	struct shm_letter letter;
-	struct shm_greeting *greeting = &letter.greeting;
+	struct shm_message msg;
+	struct shm_handshake *handshake = &msg.handshake;
 	int tasks_fd, err;
 
-	memset(&letter, 0, sizeof(letter));
-	greeting->magic = SHM_MAGIC;
-	greeting->version = SHM_VERSION;
-	greeting->word_size = sizeof(void *);
-	greeting->type = type;
-	greeting->flags = (conn->datagram ? SHM_DATAGRAM : 0) | (dev->barrier ? SHM_BARRIER : 0) |
-			  (dev->single_copy && conn->pid ? SHM_SINGLE_COPY : 0);
-	greeting->pid = dev->pid;
-	greeting->pid_seen = conn->pid;
-	greeting->thread = adapl_thread_id(shm_ia(conn));
-	greeting->index = conn->index;
-	greeting->identity = conn->soft.self;
-	greeting->port = conn->soft.conn.local_port;
-	greeting->from = conn->soft.conn.local;
-	greeting->to = conn->soft.conn.remote;
-	greeting->data_size = data.size;
+	memset(&msg, 0, sizeof(msg));
+	handshake->magic = SHM_MAGIC;
+	handshake->version = SHM_VERSION;
+	handshake->word_size = sizeof(void *);
+	handshake->type = type;
+	handshake->flags = (conn->datagram ? SHM_DATAGRAM : 0) | (dev->barrier ? SHM_BARRIER : 0) |
+			   (dev->single_copy && conn->pid ? SHM_SINGLE_COPY : 0);
+	handshake->pid = dev->pid;
+	handshake->pid_seen = conn->pid;
+	handshake->thread = adapl_thread_id(shm_ia(conn));
+	handshake->index = conn->index;
+	handshake->identity = conn->soft.self;
+	handshake->port = conn->soft.conn.local_port;
+	handshake->from = conn->soft.conn.local;
+	handshake->to = conn->soft.conn.remote;
+	handshake->data_size = data.size;
 	if (data.size)
-		memcpy(greeting->data, data.bytes, data.size);
+		memcpy(handshake->data, data.bytes, data.size);
 	if (type > SHM_ACCEPT)
-		return send_letter(conn, &letter);
+		return send_message(conn, &msg);
 	if (conn->datagram) {
-		greeting->qpn = soft_datagram_qpn(conn->soft.qp->datagram);
-		return send_letter(conn, &letter);
+		handshake->qpn = soft_datagram_qpn(conn->soft.qp->datagram);
+		return send_message(conn, &msg);
 	}
 	if (segment_fd >= 0)
-		letter.fds[letter.num_fds++] = segment_fd;
+		msg.fds[msg.num_fds++] = segment_fd;
 	if (!conn->trusted)
-		return send_letter(conn, &letter);
+		return send_message(conn, &msg);
 	err = shm_open_tasks(conn, &tasks_fd);
 	if (err)
 		return err;
-	letter.fds[letter.num_fds++] = dev->board_fd;
+	msg.fds[msg.num_fds++] = dev->control_fd;
 	if (tasks_fd >= 0)
-		letter.fds[letter.num_fds++] = tasks_fd;
-	err = send_letter(conn, &letter);
+		msg.fds[msg.num_fds++] = tasks_fd;
+	err = send_message(conn, &msg);
 	if (tasks_fd >= 0)
 		close(tasks_fd);
 	return err;
 }
 
-void shm_letter_discard(const struct shm_conn *conn, struct shm_letter *letter)
+void shm_message_release(const struct shm_conn *conn, struct shm_message *msg)
 {
-	while (letter->num_fds) {
-		int fd = letter->fds[--letter->num_fds];
+	while (msg->num_fds) {
+		int fd = msg->fds[--msg->num_fds];
 
 		if (fd < 0)
 			continue;
@@ -104,53 +104,54 @@ static bool is_inet(const union adapl_addr *addr)
 	return addr->sa.sa_family == AF_INET || addr->sa.sa_family == AF_INET6;
 }
 
-static void report_version(struct shm_conn *conn, const struct shm_greeting *greeting)
+static void report_version(struct shm_conn *conn, const struct shm_handshake *handshake)
 {
 	char cause[160];
 
 	(void)snprintf(
 		cause, sizeof(cause),
 		"process %d speaks version %u of the shm protocol with %u-bit words, and we speak version %d with %zu-bit words",
-		conn->pid, greeting->version, greeting->word_size * 8U, SHM_VERSION,
+		conn->pid, handshake->version, handshake->word_size * 8U, SHM_VERSION,
 		sizeof(void *) * 8);
 	if (!adapl_conn_explain(&conn->soft.conn, "%s", cause))
 		adapl_log_limited(shm_ia(conn), ADAPL_LOG_ERROR, "%s", cause);
 }
 
-static int check(struct shm_conn *conn, const struct shm_greeting *greeting, size_t size)
+static int check(struct shm_conn *conn, const struct shm_handshake *handshake, size_t size)
 {
-	if (size < offsetof(struct shm_greeting, type) || greeting->magic != SHM_MAGIC)
+	if (size < offsetof(struct shm_handshake, type) || handshake->magic != SHM_MAGIC)
 		return EPROTO;
-	if (greeting->version != SHM_VERSION || greeting->word_size != sizeof(void *)) {
-		report_version(conn, greeting);
+	if (handshake->version != SHM_VERSION || handshake->word_size != sizeof(void *)) {
+		report_version(conn, handshake);
 		return EPROTO;
 	}
-	if (size != sizeof(*greeting) || greeting->data_size > sizeof(greeting->data) ||
-	    greeting->index >= SHM_MAX_CONNS)
+	if (size != sizeof(*handshake) || handshake->data_size > sizeof(handshake->data) ||
+	    handshake->index >= SHM_MAX_CONNS)
 		return EPROTO;
-	if (greeting->type == SHM_REQUEST && (!is_inet(&greeting->from) || !is_inet(&greeting->to)))
+	if (handshake->type == SHM_REQUEST &&
+	    (!is_inet(&handshake->from) || !is_inet(&handshake->to)))
 		return EPROTO;
 	return 0;
 }
 
 /* After MSG_CTRUNC. A peer may also have sent too many, or one that a security module withholds. */
-static bool lacks_descriptors(const struct shm_conn *conn, const struct shm_letter *letter)
+static bool lacks_descriptors(const struct shm_conn *conn, const struct shm_message *msg)
 {
-	unsigned int needed = conn->phase == SHM_GREETING ? 2 : 1;
+	unsigned int needed = conn->phase == SHM_AWAITING_REQUEST ? 2 : 1;
 
-	return (conn->trusted && letter->num_fds < needed) ||
+	return (conn->trusted && msg->num_fds < needed) ||
 	       !adapl_has_spare_descriptors(shm_ia(conn), 1);
 }
 
-int shm_read_greeting(struct shm_conn *conn, struct shm_letter *letter)
+int shm_read_handshake(struct shm_conn *conn, struct shm_message *msg)
 {
-	struct iovec iov = { &letter->greeting, sizeof(letter->greeting) };
+	struct iovec iov = { &msg->handshake, sizeof(msg->handshake) };
 	union control control;
 	struct msghdr message = {
 		.msg_iov = &iov,
 		.msg_iovlen = 1,
 		.msg_control = &control,
-		.msg_controllen = CMSG_LEN(sizeof(letter->fds)),
+		.msg_controllen = CMSG_LEN(sizeof(msg->fds)),
 	};
 	ssize_t size = shm_receive(conn, &message);
 	const struct cmsghdr *rights;
@@ -159,15 +160,15 @@ int shm_read_greeting(struct shm_conn *conn, struct shm_letter *letter)
 
 	if (size < 0)
 		return errno;
-	letter->num_fds = 0;
+	msg->num_fds = 0;
 	rights = CMSG_FIRSTHDR(&message);
 	if (rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
-		letter->num_fds = (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int);
-		memcpy(letter->fds, CMSG_DATA(rights), letter->num_fds * sizeof(int));
+		msg->num_fds = (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+		memcpy(msg->fds, CMSG_DATA(rights), msg->num_fds * sizeof(int));
 	}
 	truncated = message.msg_flags & MSG_CTRUNC;
-	err = size ? check(conn, &letter->greeting, size) : ECONNRESET;
-	if (!err && truncated && lacks_descriptors(conn, letter) && !shm_has_hung_up(conn)) {
+	err = size ? check(conn, &msg->handshake, size) : ECONNRESET;
+	if (!err && truncated && lacks_descriptors(conn, msg) && !shm_has_hung_up(conn)) {
 		shm_conn_read_later(conn);
 		err = EAGAIN;
 	} else if (!err && truncated && conn->trusted) {
@@ -176,34 +177,34 @@ int shm_read_greeting(struct shm_conn *conn, struct shm_letter *letter)
 		err = EPROTO;
 	}
 	if (err)
-		shm_letter_discard(conn, letter);
+		shm_message_release(conn, msg);
 	return err;
 }
 
-bool shm_meet(struct shm_conn *conn, struct shm_letter *letter)
+bool shm_apply_handshake(struct shm_conn *conn, struct shm_message *msg)
 {
-	const struct shm_greeting *greeting = &letter->greeting;
-	unsigned int board = greeting->type == SHM_REQUEST;
+	const struct shm_handshake *handshake = &msg->handshake;
+	unsigned int control = handshake->type == SHM_REQUEST;
 	struct shm_device *dev = shm_dev(conn);
-	bool same_numbers = greeting->pid == conn->pid && greeting->pid_seen == dev->pid;
+	bool same_numbers = handshake->pid == conn->pid && handshake->pid_seen == dev->pid;
 
-	conn->far_thread = greeting->thread;
-	conn->far_index = greeting->index;
-	conn->far_identity = greeting->identity;
-	conn->far_qpn = greeting->qpn;
-	conn->must_fence = !dev->barrier || !(greeting->flags & SHM_BARRIER);
-	if (conn->trusted && conn->own && letter->num_fds > board) {
-		conn->peer = shm_peer_get(dev, letter->fds[board]);
+	conn->remote_thread = handshake->thread;
+	conn->remote_index = handshake->index;
+	conn->remote_identity = handshake->identity;
+	conn->remote_qpn = handshake->qpn;
+	conn->must_fence = !dev->barrier || !(handshake->flags & SHM_BARRIER);
+	if (conn->trusted && conn->own && msg->num_fds > control) {
+		conn->peer = shm_peer_get(dev, msg->fds[control]);
 		if (!conn->peer)
 			return false;
 		shm_find_threads(conn, same_numbers,
-				 letter->num_fds > board + 1 ? &letter->fds[board + 1] :
-							       &(int){ -1 });
+				 msg->num_fds > control + 1 ? &msg->fds[control + 1] :
+							      &(int){ -1 });
 		atomic_store_explicit(&conn->own->allows_push, conn->peer->visible,
 				      memory_order_relaxed);
 	}
 	conn->single_copy = conn->trusted && dev->single_copy &&
-			    greeting->flags & SHM_SINGLE_COPY && same_numbers;
+			    handshake->flags & SHM_SINGLE_COPY && same_numbers;
 	conn->can_push = conn->can_pull = conn->single_copy && conn->peer;
 	if (conn->own && !conn->can_pull)
 		atomic_store_explicit(&conn->own->cannot_pull, true, memory_order_relaxed);

@@ -24,51 +24,51 @@ static struct shm_listener *listener_of(struct soft_listener *soft)
 	return adapl_container_of(soft, struct shm_listener, soft);
 }
 
-static bool present(struct shm_conn *conn, struct shm_letter *letter)
+static bool present(struct shm_conn *conn, struct shm_message *msg)
 {
-	const struct shm_greeting *greeting = &letter->greeting;
+	const struct shm_handshake *handshake = &msg->handshake;
 	struct adapl_conn *base = &conn->soft.conn;
 
-	if (greeting->type != SHM_REQUEST)
+	if (handshake->type != SHM_REQUEST)
 		return false;
-	conn->datagram = greeting->flags & SHM_DATAGRAM;
+	conn->datagram = handshake->flags & SHM_DATAGRAM;
 	if (!conn->datagram) {
 		struct shm_segment *segment =
-			letter->num_fds ? shm_map_file(letter->fds[0], SHM_SEGMENT_SIZE) : NULL;
+			msg->num_fds ? shm_map_file(msg->fds[0], SHM_SEGMENT_SIZE) : NULL;
 
 		if (!segment)
 			return false;
 		shm_conn_map(conn, segment, 1);
 	}
-	if (!shm_meet(conn, letter))
+	if (!shm_apply_handshake(conn, msg))
 		return false;
-	base->local = greeting->to;
+	base->local = handshake->to;
 	base->local_port = listener_of(conn->client.listener)->qual;
-	base->remote = greeting->from;
-	base->remote_port = greeting->port;
-	conn->phase = SHM_PRESENTED;
+	base->remote = handshake->from;
+	base->remote_port = handshake->port;
+	conn->phase = SHM_REQUESTED;
 	return adapl_conn_request(
 		&conn->client.listener->base, base, conn->datagram,
-		(struct adapl_private_data){ greeting->data, greeting->data_size });
+		(struct adapl_private_data){ handshake->data, handshake->data_size });
 }
 
 void shm_take_request(struct shm_conn *conn)
 {
-	struct shm_letter letter;
-	int err = shm_read_greeting(conn, &letter);
+	struct shm_message msg;
+	int err = shm_read_handshake(conn, &msg);
 	bool presented = false;
 
 	if (err == EAGAIN)
 		return;
 	soft_client_heard(&conn->client);
 	if (!err) {
-		presented = present(conn, &letter);
-		shm_letter_discard(conn, &letter);
+		presented = present(conn, &msg);
+		shm_message_release(conn, &msg);
 	}
 	if (presented)
 		return;
 	/* The answer carries our version, so that the other end can name a mismatch too. */
-	shm_greet(conn, SHM_REFUSE, -1, (struct adapl_private_data){ 0 });
+	shm_send_handshake(conn, SHM_REFUSE, -1, (struct adapl_private_data){ 0 });
 	shm_conn_destroy(conn);
 }
 
@@ -99,7 +99,7 @@ static struct soft_client *admit(struct soft_listener *listener, int fd)
 		return NULL;
 	}
 	take_earlier_request(listener, conn->pid);
-	conn->phase = SHM_GREETING;
+	conn->phase = SHM_AWAITING_REQUEST;
 	return &conn->client;
 }
 

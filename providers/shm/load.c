@@ -42,7 +42,7 @@ static void copy(char *to, const char *from, uint32_t length, bool bypasses)
 }
 
 /* An interrupt or a page fault spoils one trial, so the better of the last two counts. */
-static void run_trial(struct shm_loader *loader, char *to, const char *from, uint32_t length,
+static void run_trial(struct shm_copier *copier, char *to, const char *from, uint32_t length,
 		      bool bypasses)
 {
 	uint64_t start = __rdtsc(), cost;
@@ -51,27 +51,27 @@ static void run_trial(struct shm_loader *loader, char *to, const char *from, uin
 	_mm_mfence();
 	cost = (__rdtsc() - start) * 1024 / length;
 	cost = MIN(cost, UINT32_MAX / 4);
-	loader->cost[bypasses] = MIN(cost, loader->latest[bypasses]);
-	loader->latest[bypasses] = cost;
+	copier->cost[bypasses] = MIN(cost, copier->latest[bypasses]);
+	copier->latest[bypasses] = cost;
 	/* The reader loses by it, so the writer has to gain clearly. */
-	loader->bypasses = loader->cost[true] && 2 * loader->cost[false] > 3 * loader->cost[true];
+	copier->bypasses = copier->cost[true] && 2 * copier->cost[false] > 3 * copier->cost[true];
 }
 
-void shm_load_long(struct shm_loader *loader, char *to, const char *from, uint32_t length)
+void shm_copy_long(struct shm_copier *copier, char *to, const char *from, uint32_t length)
 {
-	uint32_t number = ++loader->pieces;
+	uint32_t number = ++copier->pieces;
 
 	if (number % PIECES_PER_TRIAL)
-		copy(to, from, length, loader->bypasses);
+		copy(to, from, length, copier->bypasses);
 	else
-		run_trial(loader, to, from, length, number / PIECES_PER_TRIAL % 2);
+		run_trial(copier, to, from, length, number / PIECES_PER_TRIAL % 2);
 }
 
 #else
 
-void shm_load_long(struct shm_loader *loader, char *to, const char *from, uint32_t length)
+void shm_copy_long(struct shm_copier *copier, char *to, const char *from, uint32_t length)
 {
-	(void)loader;
+	(void)copier;
 	memcpy(to, from, length);
 }
 

@@ -92,18 +92,18 @@ int shm_alloc_mem(struct adapl_device *base, size_t length, void **addr)
 	struct shm_device *dev = shm_device_of(base);
 	struct extent *extent;
 
-	if (!shm_is_shared(dev) || length > SHM_MAX_FILE_SIZE - dev->board_size ||
-	    !could_exist(length) || grow(dev->board_fd, dev->board_size + length))
+	if (!shm_is_shared(dev) || length > SHM_MAX_FILE_SIZE - dev->control_size ||
+	    !could_exist(length) || grow(dev->control_fd, dev->control_size + length))
 		return ENOMEM;
 	/* Even after a failure: the file cannot shrink. */
-	dev->board_size += length;
+	dev->control_size += length;
 	extent = malloc(sizeof(*extent));
 	if (!extent)
 		return ENOMEM;
-	extent->place = dev->board_size - length;
-	extent->span = (struct adapl_span){ map(dev->board_fd, length, extent->place), length };
+	extent->place = dev->control_size - length;
+	extent->span = (struct adapl_span){ map(dev->control_fd, length, extent->place), length };
 	if (extent->span.addr && adapl_span_add(&dev->extents, &extent->span)) {
-		dev->board->allocated += length;
+		dev->control->allocated += length;
 		*addr = extent->span.addr;
 		return 0;
 	}
@@ -130,7 +130,7 @@ void shm_free_mem(struct adapl_device *base, void *addr, size_t length)
 
 	madvise(addr, length, MADV_REMOVE);
 	munmap(addr, length);
-	dev->board->freed += length;
+	dev->control->freed += length;
 	adapl_span_remove(&dev->extents, &extent->span);
 	adapl_free(extent);
 }

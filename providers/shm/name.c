@@ -69,7 +69,7 @@ int shm_lock_names(const struct shm_device *dev)
 	/* A holder that is stopped must not keep everyone else from listening. */
 	while (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK &&
 	       adapl_now() < deadline)
-		adapl_nap();
+		adapl_short_sleep();
 	return fd;
 }
 

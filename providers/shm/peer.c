@@ -23,8 +23,8 @@ struct shm_peer *shm_peer_get(struct shm_device *dev, int fd)
 	}
 	peer = calloc(1, sizeof(*peer));
 	if (peer)
-		peer->board = shm_map_file(fd, SHM_BOARD_SIZE);
-	if (!peer || !peer->board) {
+		peer->control = shm_map_file(fd, SHM_CONTROL_SIZE);
+	if (!peer || !peer->control) {
 		adapl_free(peer);
 		return NULL;
 	}
@@ -40,7 +40,7 @@ void shm_peer_put(struct shm_peer *peer)
 	if (!peer || --peer->refs)
 		return;
 	shm_peer_unmap(peer);
-	munmap(peer->board, SHM_BOARD_SIZE);
+	munmap(peer->control, SHM_CONTROL_SIZE);
 	if (peer->tasks_fd >= 0)
 		close(peer->tasks_fd);
 	adapl_list_del(&peer->node);

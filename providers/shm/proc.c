@@ -37,7 +37,7 @@ static ino_t pid_namespace_of(pid_t process)
 
 static int open_spare(const struct shm_device *dev)
 {
-	return fcntl(dev->board_fd, F_DUPFD_CLOEXEC, 0);
+	return fcntl(dev->control_fd, F_DUPFD_CLOEXEC, 0);
 }
 
 int shm_proc_init(struct shm_device *dev)
@@ -61,9 +61,9 @@ static bool shares_pid_namespace(struct shm_device *dev, pid_t process)
 {
 	if (!process || !dev->pid_namespace)
 		return false;
-	if (process != dev->latest_neighbour && pid_namespace_of(process) != dev->pid_namespace)
+	if (process != dev->last_same_namespace && pid_namespace_of(process) != dev->pid_namespace)
 		return false;
-	dev->latest_neighbour = process;
+	dev->last_same_namespace = process;
 	return true;
 }
 
@@ -106,11 +106,11 @@ void shm_find_threads(const struct shm_conn *conn, bool same_numbers, int *tasks
 	if (peer->visible)
 		return;
 	peer->visible =
-		same_numbers && shm_dev(conn)->has_proc && !find_thread(conn, conn->far_thread);
+		same_numbers && shm_dev(conn)->has_proc && !find_thread(conn, conn->remote_thread);
 	if (peer->visible || *tasks_fd < 0)
 		return;
 	peer->tasks_fd = *tasks_fd;
-	peer->visible = !find_thread(conn, conn->far_thread);
+	peer->visible = !find_thread(conn, conn->remote_thread);
 	if (peer->visible)
 		*tasks_fd = -1;
 	else

@@ -57,8 +57,8 @@ static const struct adapl_transport transport = {
 	.arm = shm_arm,
 	.sleep = shm_sleep,
 	.wake = shm_wake,
-	.send_at_once = shm_send_at_once,
-	.write_at_once = shm_write_at_once,
+	.inject_send = shm_inject_send,
+	.inject_write = shm_inject_write,
 	.query_traffic = shm_query_traffic,
 };
 

@@ -21,8 +21,8 @@ ADAPL_COLD void shm_identify_thread(pid_t process);
  */
 static inline void shm_push_begin(struct shm_conn *conn, uint32_t how)
 {
-	_Atomic uint64_t *pushers = &conn->peer->board->pushers[conn->far_index / 64];
-	uint64_t bit = UINT64_C(1) << conn->far_index % 64;
+	_Atomic uint64_t *pushers = &conn->peer->control->pushers[conn->remote_index / 64];
+	uint64_t bit = UINT64_C(1) << conn->remote_index % 64;
 
 	if (adapl_unlikely(shm_self.process != shm_dev(conn)->pid))
 		shm_identify_thread(shm_dev(conn)->pid);

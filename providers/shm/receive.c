@@ -10,8 +10,8 @@ enum {
 	/* How far ahead of a stream its slots are fetched. */
 	READ_AHEAD = 4,
 	/* What one connection gets before the others, and the consumer, have their turn. */
-	TURN_SLOTS = SHM_REQUEST_SLOTS / 8,
-	TURN_BYTES = 256 << 10,
+	BUDGET_SLOTS = SHM_REQUEST_SLOTS / 8,
+	BUDGET_BYTES = 256 << 10,
 };
 
 void shm_protocol_error(struct shm_conn *conn)
@@ -24,20 +24,20 @@ static void publish_credits(struct shm_conn *conn)
 	uint32_t queued = conn->soft.qp->rq.count;
 
 	atomic_store_explicit(&conn->own->credits, shm_credits(conn), memory_order_relaxed);
-	conn->soft.conn.mind_recvs_from = queued + MIN(queued, CREDIT_STEP);
+	conn->soft.conn.post_recv_threshold = queued + MIN(queued, CREDIT_STEP);
 }
 
-static void publish_taken(struct shm_conn *conn, enum shm_lane_id id)
+static void publish_taken(struct shm_conn *conn, enum shm_ring_id id)
 {
 	publish_credits(conn);
 	/* Pairs with the acquire in shm_refresh(). */
 	atomic_store_explicit(&conn->own->taken[id], conn->in[id].position, memory_order_release);
-	if (adapl_likely(!shm_far_armed(conn)))
+	if (adapl_likely(!shm_remote_armed(conn)))
 		return;
-	/* Pairs with the fence in shm_mind_stall(). */
+	/* Pairs with the fence in shm_update_stalled(). */
 	atomic_thread_fence(memory_order_seq_cst);
-	if (atomic_load_explicit(&conn->far->stalled, memory_order_relaxed))
-		shm_ring(conn);
+	if (atomic_load_explicit(&conn->remote->stalled, memory_order_relaxed))
+		shm_ring_doorbell(conn);
 }
 
 static inline struct shm_head read_head(const struct shm_slot *slot)
@@ -50,18 +50,18 @@ static inline struct shm_head read_head(const struct shm_slot *slot)
 }
 
 /* The counts that ride along in a slot. */
-static inline void take_news(struct shm_conn *conn, struct shm_head head)
+static inline void take_counts(struct shm_conn *conn, struct shm_head head)
 {
-	struct shm_writer *lane = &conn->out[SHM_REQUESTS];
-	uint16_t gain = head.taken - (uint16_t)lane->taken;
+	struct shm_writer *ring = &conn->out[SHM_REQUESTS];
+	uint16_t gain = head.taken - (uint16_t)ring->taken;
 
 	/* Counts wrap, so those of a slot that has lain for long could pass for recent ones. */
-	if (adapl_unlikely(lane->position - conn->position_when_empty > INT16_MAX))
+	if (adapl_unlikely(ring->position - conn->position_when_empty > INT16_MAX))
 		return;
-	if (gain <= lane->position - lane->taken)
-		lane->taken += gain;
-	if (shm_reached(head.credits, conn->far_credits))
-		conn->far_credits = head.credits;
+	if (gain <= ring->position - ring->taken)
+		ring->taken += gain;
+	if (shm_reached(head.credits, conn->remote_credits))
+		conn->remote_credits = head.credits;
 }
 
 static struct shm_detail read_detail(const struct shm_slot *slot)
@@ -76,18 +76,18 @@ static struct shm_detail read_detail(const struct shm_slot *slot)
 /* Sends what fits of a response, from where the last call stopped. */
 static enum shm_step respond(struct shm_conn *conn, const DAT_LMR_TRIPLET *source)
 {
-	struct shm_writer *lane = &conn->out[SHM_RESPONSES];
+	struct shm_writer *ring = &conn->out[SHM_RESPONSES];
 	enum shm_step step = SHM_BLOCKED;
 
 	for (unsigned int i = 0; i < SHM_RESPONSE_SLOTS; i++) {
 		struct soft_cursor at = { source, conn->response_offset };
 		struct shm_head head = { .op = SHM_OP_RESPONSE };
-		struct shm_slot *slot = shm_claim(conn, lane);
+		struct shm_slot *slot = shm_claim(conn, ring);
 
-		if (!slot ||
-		    !shm_load(conn, lane, slot, &head, at, source->segment_length - at.offset))
+		if (!slot || !shm_copy_payload(conn, ring, slot, &head, at,
+					       source->segment_length - at.offset))
 			break;
-		shm_publish(conn, lane, slot, head);
+		shm_publish(conn, ring, slot, head);
 		shm_notify(conn);
 		conn->response_offset += head.length;
 		step = SHM_MOVED;
@@ -203,8 +203,8 @@ ADAPL_INLINE bool take_quickly(struct shm_conn *conn, const struct shm_slot *slo
 {
 	const void *data = whole_send(conn, slot, head);
 
-	if (adapl_unlikely(!data || !soft_deliver_quickly(&conn->soft, data, head->length,
-							  head->flags & SHM_SOLICITED)))
+	if (adapl_unlikely(!data || !soft_deliver_fast(&conn->soft, data, head->length,
+						       head->flags & SHM_SOLICITED)))
 		return false;
 	conn->received++;
 	return true;
@@ -218,7 +218,7 @@ bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot)
 	/* An answer is likely, and its line takes longer to get here than it takes to write. */
 	shm_prefetch_for_write(&out->slots[out->position % SHM_REQUEST_SLOTS]);
 	head = read_head(slot);
-	take_news(conn, head);
+	take_counts(conn, head);
 	if (!take_quickly(conn, slot, &head)) {
 		enum shm_step step = take_slowly(conn, slot, &head);
 
@@ -235,9 +235,9 @@ bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot)
 /* A stream of small sends, with nothing in the loop that can wait until its end. */
 static ADAPL_NOINLINE void take_small_sends(struct shm_conn *conn)
 {
-	struct shm_reader *lane = &conn->in[SHM_REQUESTS];
-	const struct shm_slot *slots = lane->slots;
-	uint32_t at = lane->position, end = at + TURN_SLOTS - 1;
+	struct shm_reader *ring = &conn->in[SHM_REQUESTS];
+	const struct shm_slot *slots = ring->slots;
+	uint32_t at = ring->position, end = at + BUDGET_SLOTS - 1;
 
 	for (; at != end && shm_is_ready(&slots[at % SHM_REQUEST_SLOTS], at); at++) {
 		const struct shm_slot *slot = &slots[at % SHM_REQUEST_SLOTS];
@@ -247,40 +247,41 @@ static ADAPL_NOINLINE void take_small_sends(struct shm_conn *conn)
 		if (head.length >= SHM_PIECE / 4 || !take_quickly(conn, slot, &head))
 			break;
 	}
-	if (at != lane->position)
-		take_news(conn, read_head(&slots[(at - 1) % SHM_REQUEST_SLOTS]));
-	lane->position = at;
+	if (at != ring->position)
+		take_counts(conn, read_head(&slots[(at - 1) % SHM_REQUEST_SLOTS]));
+	ring->position = at;
 }
 
 bool shm_take_requests(struct shm_conn *conn)
 {
-	struct shm_reader *lane = &conn->in[SHM_REQUESTS];
+	struct shm_reader *ring = &conn->in[SHM_REQUESTS];
 	enum shm_step step = SHM_FINISHED;
-	uint32_t start = lane->position;
+	uint32_t start = ring->position;
 	const struct shm_slot *slot;
 	uint64_t bytes = 0;
 
 	conn->soft.starved = false;
 	take_small_sends(conn);
-	while (step == SHM_FINISHED && (slot = shm_peek(lane))) {
+	while (step == SHM_FINISHED && (slot = shm_peek(ring))) {
 		struct shm_head head = read_head(slot);
 
-		take_news(conn, head);
+		take_counts(conn, head);
 		if (!take_quickly(conn, slot, &head)) {
 			step = take_slowly(conn, slot, &head);
 			if (step != SHM_FINISHED)
 				break;
 		}
-		lane->position++;
+		ring->position++;
 		/* The writer can go on with the next piece, or complete the request, meanwhile. */
 		if (head.length >= SHM_PIECE / 4)
 			publish_taken(conn, SHM_REQUESTS);
 		bytes += head.length;
 		if (!conn->ending &&
-		    (lane->position - start == TURN_SLOTS || bytes >= TURN_BYTES) && shm_peek(lane))
+		    (ring->position - start == BUDGET_SLOTS || bytes >= BUDGET_BYTES) &&
+		    shm_peek(ring))
 			step = SHM_MOVED;
 		/* At the end all is taken, but not what a peer goes on adding. */
-		if (lane->position - start == SHM_REQUEST_SLOTS)
+		if (ring->position - start == SHM_REQUEST_SLOTS)
 			step = SHM_MOVED;
 	}
 	if (step == SHM_FINISHED)
@@ -289,11 +290,11 @@ bool shm_take_requests(struct shm_conn *conn)
 		shm_protocol_error(conn);
 	if (!conn->up)
 		return true;
-	if (lane->position != start)
+	if (ring->position != start)
 		publish_taken(conn, SHM_REQUESTS);
 	if (step == SHM_MOVED)
-		shm_again(conn);
-	return lane->position != start || step == SHM_MOVED;
+		shm_poll_again(conn);
+	return ring->position != start || step == SHM_MOVED;
 }
 
 void shm_post_recv(struct soft_conn *soft)
@@ -304,7 +305,7 @@ void shm_post_recv(struct soft_conn *soft)
 		return;
 	if (adapl_unlikely(soft->starved)) {
 		shm_take_requests(conn);
-		shm_mind_stall(conn);
+		shm_update_stalled(conn);
 	} else {
 		publish_credits(conn);
 	}
@@ -314,9 +315,9 @@ static bool take_response(struct shm_conn *conn, const struct shm_head *head, co
 {
 	struct adapl_wr *wr;
 
-	if (data && head->op == SHM_OP_FILL)
-		return conn->ending || shm_take_fill(conn, data, head->length);
-	wr = soft_asked(&conn->soft);
+	if (data && head->op == SHM_OP_FETCHED)
+		return conn->ending || shm_take_fetched(conn, data, head->length);
+	wr = soft_oldest_read(&conn->soft);
 	if (!wr && conn->soft.halted)
 		return false;
 	if (!wr || !data || head->op != SHM_OP_RESPONSE ||
@@ -324,29 +325,29 @@ static bool take_response(struct shm_conn *conn, const struct shm_head *head, co
 		shm_protocol_error(conn);
 		return false;
 	}
-	soft_answer(&conn->soft, wr, conn->answer_offset, data, head->length);
+	soft_place_response(&conn->soft, wr, conn->answer_offset, data, head->length);
 	conn->answer_offset = *soft_state(wr) == SOFT_DONE ? 0 : conn->answer_offset + head->length;
 	return true;
 }
 
 bool shm_take_responses(struct shm_conn *conn)
 {
-	struct shm_reader *lane = &conn->in[SHM_RESPONSES];
-	uint32_t start = lane->position;
+	struct shm_reader *ring = &conn->in[SHM_RESPONSES];
+	uint32_t start = ring->position;
 	const struct shm_slot *slot;
 
-	while (!conn->soft.broken && (slot = shm_peek(lane))) {
+	while (!conn->soft.broken && (slot = shm_peek(ring))) {
 		struct shm_head head = slot->head;
 		struct shm_detail detail = read_detail(slot);
 
-		if (!take_response(conn, &head, shm_payload(lane, &head, &detail)))
+		if (!take_response(conn, &head, shm_payload(ring, &head, &detail)))
 			break;
-		lane->position++;
+		ring->position++;
 		publish_taken(conn, SHM_RESPONSES);
-		if (lane->position - start == SHM_RESPONSE_SLOTS) {
-			shm_again(conn);
+		if (ring->position - start == SHM_RESPONSE_SLOTS) {
+			shm_poll_again(conn);
 			break;
 		}
 	}
-	return lane->position != start;
+	return ring->position != start;
 }

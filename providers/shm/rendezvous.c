@@ -18,8 +18,8 @@ static void offer(struct shm_conn *conn, struct shm_part part, enum shm_share_st
 {
 	conn->own->share = part;
 	conn->pull.shared = part.length;
-	conn->pull.phase = state == SHM_SHARE_FETCH ? SHM_AWAITING_FILL : SHM_AWAITING_PUSH;
-	/* Pairs with the claim in shm_help(). */
+	conn->pull.phase = state == SHM_SHARE_FETCH ? SHM_AWAITING_FETCH : SHM_AWAITING_PUSH;
+	/* Pairs with the claim in shm_serve_rendezvous(). */
 	atomic_store_explicit(&conn->own->share_state, state, memory_order_release);
 }
 
@@ -29,7 +29,7 @@ static bool settle_offer(struct shm_conn *conn)
 	struct shm_pull *pull = &conn->pull;
 	uint32_t state = SHM_SHARE_OFFERED;
 
-	/* Pairs with the claim and the result in shm_help(). */
+	/* Pairs with the claim and the result in shm_serve_rendezvous(). */
 	if (conn->own->share_state == SHM_SHARE_CLAIMED)
 		return false;
 	atomic_compare_exchange_strong(&conn->own->share_state, &state, SHM_SHARE_IDLE);
@@ -46,7 +46,7 @@ static bool settle_offer(struct shm_conn *conn)
 static void give_up(struct shm_conn *conn)
 {
 	/* A source that has closed may reuse its memory; its hang-up is on its way. */
-	if (!shm_far_closed(conn))
+	if (!shm_remote_closed(conn))
 		soft_break(&conn->soft, DAT_DTO_ERR_LOCAL_PROTECTION,
 			   "memory was freed while a transfer was using it");
 }
@@ -62,7 +62,7 @@ static enum shm_step pull_round(struct shm_conn *conn, struct shm_part part)
 		shm_notify(conn);
 		return SHM_MOVED;
 	}
-	if (part.length >= MIN_SHARED && !pull->alone && conn->far->bell == SHM_POLLED) {
+	if (part.length >= MIN_SHARED && !pull->alone && conn->remote->doorbell == SHM_POLLED) {
 		local.iov_len = roundup(part.to + part.length / 2, PAGE) - part.to;
 		offer(conn,
 		      (struct shm_part){ part.from + local.iov_len, part.to + local.iov_len,
@@ -119,11 +119,11 @@ enum shm_step shm_pull(struct shm_conn *conn, const struct soft_fragment *fragme
 	     !same_fragment(fragment, &pull->fragment)))
 		return SHM_DECLINED;
 	pull->fragment = *fragment;
-	if (pull->phase == SHM_AWAITING_FILL && shm_take_responses(conn)) {
+	if (pull->phase == SHM_AWAITING_FETCH && shm_take_responses(conn)) {
 		if (!conn->up)
 			return SHM_BLOCKED;
 		/* Responses to our own reads may have been among them. */
-		shm_again(conn);
+		shm_poll_again(conn);
 		step = SHM_MOVED;
 	}
 	if (pull->phase == SHM_PULLING && pull->done < fragment->length && conn->up)
@@ -134,8 +134,8 @@ enum shm_step shm_pull(struct shm_conn *conn, const struct soft_fragment *fragme
 		step = SHM_MOVED;
 	if (pull->phase != SHM_PULLING || pull->done < fragment->length)
 		return step;
-	if (shm_far_closed(conn) ||
-	    (conn->peer && !soft_key_live(conn->peer->board->keys, from_key))) {
+	if (shm_remote_closed(conn) ||
+	    (conn->peer && !soft_key_live(conn->peer->control->keys, from_key))) {
 		give_up(conn);
 		return SHM_BLOCKED;
 	}
@@ -143,12 +143,12 @@ enum shm_step shm_pull(struct shm_conn *conn, const struct soft_fragment *fragme
 	return SHM_FINISHED;
 }
 
-bool shm_take_fill(struct shm_conn *conn, const void *data, uint32_t length)
+bool shm_take_fetched(struct shm_conn *conn, const void *data, uint32_t length)
 {
 	struct shm_pull *pull = &conn->pull;
 	struct soft_sink sink;
 
-	if (pull->phase != SHM_AWAITING_FILL || length > pull->shared) {
+	if (pull->phase != SHM_AWAITING_FETCH || length > pull->shared) {
 		shm_protocol_error(conn);
 		return false;
 	}
@@ -160,7 +160,7 @@ bool shm_take_fill(struct shm_conn *conn, const void *data, uint32_t length)
 	pull->shared -= length;
 	if (!pull->shared) {
 		pull->phase = SHM_PULLING;
-		shm_again(conn);
+		shm_poll_again(conn);
 	}
 	return true;
 }
@@ -171,31 +171,31 @@ static bool is_ours(const struct shm_conn *conn, const struct shm_part *part)
 			       part->length, NULL);
 }
 
-static bool send_fill(struct shm_conn *conn)
+static bool send_fetched(struct shm_conn *conn)
 {
-	struct shm_writer *lane = &conn->out[SHM_RESPONSES];
-	struct shm_part *fill = &conn->fill;
-	uint32_t start = lane->position;
+	struct shm_writer *ring = &conn->out[SHM_RESPONSES];
+	struct shm_part *fetch = &conn->fetch;
+	uint32_t start = ring->position;
 
-	if (!is_ours(conn, fill)) {
+	if (!is_ours(conn, fetch)) {
 		soft_break(&conn->soft, DAT_DTO_SUCCESS,
 			   "memory was freed while a transfer was using it");
 		return true;
 	}
-	while (fill->length) {
-		DAT_LMR_TRIPLET source = { fill->from, fill->length, fill->from_key };
-		struct shm_head head = { .op = SHM_OP_FILL };
-		struct shm_slot *slot = shm_claim(conn, lane);
+	while (fetch->length) {
+		DAT_LMR_TRIPLET source = { fetch->from, fetch->length, fetch->from_key };
+		struct shm_head head = { .op = SHM_OP_FETCHED };
+		struct shm_slot *slot = shm_claim(conn, ring);
 
-		if (!slot || !shm_load(conn, lane, slot, &head, (struct soft_cursor){ &source, 0 },
-				       fill->length))
+		if (!slot || !shm_copy_payload(conn, ring, slot, &head,
+					       (struct soft_cursor){ &source, 0 }, fetch->length))
 			break;
-		shm_publish(conn, lane, slot, head);
+		shm_publish(conn, ring, slot, head);
 		shm_notify(conn);
-		fill->from += head.length;
-		fill->length -= head.length;
+		fetch->from += head.length;
+		fetch->length -= head.length;
 	}
-	return lane->position != start;
+	return ring->position != start;
 }
 
 static bool push_part(struct shm_conn *conn, const struct shm_part *part)
@@ -211,19 +211,19 @@ static void end_referring(struct shm_conn *conn)
 {
 	conn->referring = false;
 	if (!conn->fetched)
-		adapl_tally_add(&conn->single_copied, conn->referred);
-	conn->referred = (struct adapl_tally){ 0 };
+		adapl_counter_add(&conn->single_copied, conn->referred);
+	conn->referred = (struct adapl_counter){ 0 };
 }
 
 /* The source's side. */
-bool shm_help(struct shm_conn *conn)
+bool shm_serve_rendezvous(struct shm_conn *conn)
 {
-	_Atomic uint32_t *shared_state = &conn->far->share_state;
+	_Atomic uint32_t *shared_state = &conn->remote->share_state;
 	uint32_t state = atomic_load_explicit(shared_state, memory_order_relaxed);
 	struct shm_part part;
 
-	if (conn->fill.length)
-		return send_fill(conn);
+	if (conn->fetch.length)
+		return send_fetched(conn);
 	if (shm_reached(conn->out[SHM_REQUESTS].taken, conn->references_end))
 		end_referring(conn);
 	if (state != SHM_SHARE_FETCH && (state != SHM_SHARE_OFFERED || !conn->can_push))
@@ -231,12 +231,12 @@ bool shm_help(struct shm_conn *conn)
 	/* Pairs with the release in offer(). */
 	if (!atomic_compare_exchange_strong(shared_state, &state, SHM_SHARE_CLAIMED))
 		return false;
-	part = conn->far->share;
+	part = conn->remote->share;
 	atomic_signal_fence(memory_order_seq_cst);
 	if (state == SHM_SHARE_FETCH) {
-		conn->fill = part;
+		conn->fetch = part;
 		conn->fetched = true;
-		send_fill(conn);
+		send_fetched(conn);
 		return true;
 	}
 	/* Pairs with settle_offer(). */
@@ -255,7 +255,7 @@ void shm_query_traffic(struct adapl_conn *base, struct adapl_traffic *traffic)
 	traffic->link = "shm";
 	traffic->single_copy = conn->single_copied;
 	if (!conn->fetched)
-		adapl_tally_add(&traffic->single_copy, conn->referred);
+		adapl_counter_add(&traffic->single_copy, conn->referred);
 	traffic->other_path = conn->peer && conn->peer->rdma_views.count ?
 				      "the ring or mapped memory" :
 				      "the ring";

@@ -34,16 +34,16 @@ void shm_identify_thread(pid_t process)
 	shm_self = (struct shm_thread){ process, (pid_t)syscall(SYS_gettid) };
 }
 
-static void cancel(struct shm_side *far, uint64_t push)
+static void cancel(struct shm_side *remote, uint64_t push)
 {
 	/* While this is set the writer starts no other call, whose ranges we would spoil. */
-	atomic_store(&far->cancelling, true);
-	if (atomic_load(&far->push) == push) {
+	atomic_store(&remote->cancelling, true);
+	if (atomic_load(&remote->push) == push) {
 		/* The tail first, so that it never lands without its body. */
-		__atomic_store_n(&far->push_iov[1].iov_len, 0, __ATOMIC_SEQ_CST);
-		__atomic_store_n(&far->push_iov[0].iov_len, 0, __ATOMIC_SEQ_CST);
+		__atomic_store_n(&remote->push_iov[1].iov_len, 0, __ATOMIC_SEQ_CST);
+		__atomic_store_n(&remote->push_iov[0].iov_len, 0, __ATOMIC_SEQ_CST);
 	}
-	atomic_store(&far->cancelling, false);
+	atomic_store(&remote->cancelling, false);
 }
 
 /*
@@ -52,7 +52,7 @@ static void cancel(struct shm_side *far, uint64_t push)
  */
 static bool has_exited(const struct shm_conn *conn, pid_t thread, struct shm_thread_stat stat)
 {
-	bool adapter_lives = shm_thread_exists(conn, conn->far_thread);
+	bool adapter_lives = shm_thread_exists(conn, conn->remote_thread);
 
 	if (stat.state == 'Z' || stat.state == 'X')
 		return true;
@@ -99,7 +99,7 @@ static void wait_out(struct shm_conn *conn, uint64_t push)
 	uint64_t warning_due = adapl_now() + warning_delay;
 	unsigned int asleep = 0;
 
-	for (uint64_t checks = 0; atomic_load(&conn->far->push) == push; checks++) {
+	for (uint64_t checks = 0; atomic_load(&conn->remote->push) == push; checks++) {
 		struct shm_thread_stat stat = shm_thread_stat(conn, thread);
 
 		if (has_exited(conn, thread, stat) ||
@@ -113,7 +113,7 @@ static void wait_out(struct shm_conn *conn, uint64_t push)
 			warning_due = ADAPL_NEVER;
 		}
 		if (checks < QUICK_CHECKS)
-			adapl_nap();
+			adapl_short_sleep();
 		else
 			nanosleep(&slow_pause, NULL);
 	}
@@ -121,17 +121,17 @@ static void wait_out(struct shm_conn *conn, uint64_t push)
 
 void shm_stop_push(struct shm_conn *conn, uint32_t key)
 {
-	uint64_t push = conn->peer && conn->peer->visible ? atomic_load(&conn->far->push) : 0;
+	uint64_t push = conn->peer && conn->peer->visible ? atomic_load(&conn->remote->push) : 0;
 	int cancel_state;
 
-	if (!push || (key && conn->far->push_key != key))
+	if (!push || (key && conn->remote->push_key != key))
 		return;
 	for (int i = 0; i < SPINS; i++) {
-		if (atomic_load(&conn->far->push) != push)
+		if (atomic_load(&conn->remote->push) != push)
 			return;
 		adapl_cpu_relax();
 	}
-	cancel(conn->far, push);
+	cancel(conn->remote, push);
 	cancel_state = adapl_cancel_off();
 	wait_out(conn, push);
 	adapl_cancel_restore(cancel_state);
@@ -142,10 +142,10 @@ static bool stop_pusher(struct shm_device *dev, uint32_t index, uint32_t key)
 {
 	struct shm_conn *conn = dev->conns[index];
 
-	if (!conn || !conn->far)
+	if (!conn || !conn->remote)
 		return false;
 	shm_stop_push(conn, key);
-	return conn->far->push;
+	return conn->remote->push;
 }
 
 /* A writer that finds its bit cleared sets it before it checks, so quiet peers cost nothing. */
@@ -154,7 +154,7 @@ void shm_revoke(struct soft_device *soft, uint32_t key)
 	struct shm_device *dev = shm_device_of(&soft->dev);
 
 	for (uint32_t word = 0; word < dev->conns_size / 64; word++) {
-		_Atomic uint64_t *pushers = &dev->board->pushers[word];
+		_Atomic uint64_t *pushers = &dev->control->pushers[word];
 
 		for (uint64_t bits = *pushers ? atomic_exchange(pushers, 0) : 0; bits;
 		     bits &= bits - 1)

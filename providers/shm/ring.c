@@ -6,57 +6,57 @@
 #include "providers/shm/ring.h"
 
 /* Bulk space goes back to the system after one to two of these without use. */
-static const uint64_t sweep_period = 400 * ADAPL_MS;
+static const uint64_t trim_period = 400 * ADAPL_MS;
 
-void shm_refresh(struct shm_conn *conn, struct shm_writer *lane)
+void shm_refresh(struct shm_conn *conn, struct shm_writer *ring)
 {
 	/* Pairs with the release in publish_taken(): the peer has finished with those slots. */
-	uint32_t taken = atomic_load_explicit(lane->peer_taken, memory_order_acquire);
-	uint32_t credits = atomic_load_explicit(&conn->far->credits, memory_order_relaxed);
+	uint32_t taken = atomic_load_explicit(ring->peer_taken, memory_order_acquire);
+	uint32_t credits = atomic_load_explicit(&conn->remote->credits, memory_order_relaxed);
 
 	/* Slots may have brought later news, and a count that makes no sense is no news at all. */
-	if (taken - lane->taken <= lane->position - lane->taken)
-		lane->taken = taken;
-	if (shm_reached(credits, conn->far_credits))
-		conn->far_credits = credits;
+	if (taken - ring->taken <= ring->position - ring->taken)
+		ring->taken = taken;
+	if (shm_reached(credits, conn->remote_credits))
+		conn->remote_credits = credits;
 }
 
-static bool has_room(const struct shm_writer *lane, uint32_t end)
+static bool has_room(const struct shm_writer *ring, uint32_t end)
 {
-	return lane->taken == lane->position ||
-	       end - lane->bulk_before[lane->taken & (lane->size - 1)] <= SHM_BULK_SIZE;
+	return ring->taken == ring->position ||
+	       end - ring->bulk_before[ring->taken & (ring->size - 1)] <= SHM_BULK_SIZE;
 }
 
-static void note_bulky(struct shm_conn *conn)
+static void add_bulk_user(struct shm_conn *conn)
 {
 	struct shm_device *dev = shm_dev(conn);
 
-	if (adapl_list_empty(&dev->bulky))
-		adapl_timer_start(shm_ia(conn), &dev->sweep, sweep_period);
-	adapl_list_add(&dev->bulky, &conn->node);
+	if (adapl_list_empty(&dev->bulk_users))
+		adapl_timer_start(shm_ia(conn), &dev->trim, trim_period);
+	adapl_list_add(&dev->bulk_users, &conn->node);
 }
 
-char *shm_claim_bulk(struct shm_conn *conn, struct shm_writer *lane, uint32_t length)
+char *shm_claim_bulk(struct shm_conn *conn, struct shm_writer *ring, uint32_t length)
 {
 	/* Some processors copy very slowly between like offsets in a page, so ours keep changing.
 	 */
-	uint32_t start = lane->bulk_position, size = roundup(length + (length >= SHM_LONG), 64);
+	uint32_t start = ring->bulk_position, size = roundup(length + (length >= SHM_LONG), 64);
 
 	if (start % SHM_BULK_SIZE + size > SHM_BULK_SIZE)
 		start = roundup(start, SHM_BULK_SIZE);
-	if (!has_room(lane, start + size)) {
-		shm_refresh(conn, lane);
-		if (!has_room(lane, start + size))
+	if (!has_room(ring, start + size)) {
+		shm_refresh(conn, ring);
+		if (!has_room(ring, start + size))
 			return NULL;
 	}
-	lane->bulk_position = start + size;
+	ring->bulk_position = start + size;
 	if (!adapl_list_linked(&conn->node))
-		note_bulky(conn);
-	return lane->bulk + start % SHM_BULK_SIZE;
+		add_bulk_user(conn);
+	return ring->bulk + start % SHM_BULK_SIZE;
 }
 
-bool shm_load(struct shm_conn *conn, struct shm_writer *lane, struct shm_slot *slot,
-	      struct shm_head *head, struct soft_cursor from, uint32_t left)
+bool shm_copy_payload(struct shm_conn *conn, struct shm_writer *ring, struct shm_slot *slot,
+		      struct shm_head *head, struct soft_cursor from, uint32_t left)
 {
 	uint32_t length = left < SHM_PIECE + SOFT_TAIL ? left : SHM_PIECE;
 	DAT_LMR_TRIPLET run;
@@ -67,51 +67,51 @@ bool shm_load(struct shm_conn *conn, struct shm_writer *lane, struct shm_slot *s
 		soft_gather(slot->detail.bytes, from, length);
 		return true;
 	}
-	bulk = shm_claim_bulk(conn, lane, length);
+	bulk = shm_claim_bulk(conn, ring, length);
 	if (!bulk)
 		return false;
 	run = soft_span(&from);
 	if (run.segment_length >= length)
-		shm_load_run(lane, bulk, soft_pointer(run.virtual_address), length);
+		shm_copy_run(ring, bulk, soft_pointer(run.virtual_address), length);
 	else
 		soft_gather(bulk, from, length);
 	head->flags |= SHM_IN_BULK;
-	slot->detail.source = bulk - lane->bulk;
+	slot->detail.source = bulk - ring->bulk;
 	return true;
 }
 
-const void *shm_payload(const struct shm_reader *lane, const struct shm_head *head,
+const void *shm_payload(const struct shm_reader *ring, const struct shm_head *head,
 			const struct shm_detail *detail)
 {
 	if (!(head->flags & SHM_IN_BULK))
 		return head->length <= sizeof(detail->bytes) ? detail->bytes : NULL;
-	return shm_bulk_payload(lane, detail->source, head->length);
+	return shm_bulk_payload(ring, detail->source, head->length);
 }
 
-static bool is_idle(struct shm_conn *conn, struct shm_writer *lane)
+static bool is_idle(struct shm_conn *conn, struct shm_writer *ring)
 {
-	bool unused = lane->bulk_position == lane->bulk_swept;
+	bool unused = ring->bulk_position == ring->bulk_at_trim;
 
-	lane->bulk_swept = lane->bulk_position;
-	shm_refresh(conn, lane);
-	return unused && lane->taken == lane->position;
+	ring->bulk_at_trim = ring->bulk_position;
+	shm_refresh(conn, ring);
+	return unused && ring->taken == ring->position;
 }
 
-void shm_sweep(struct adapl_timer *timer)
+void shm_trim(struct adapl_timer *timer)
 {
-	struct shm_device *dev = adapl_container_of(timer, struct shm_device, sweep);
+	struct shm_device *dev = adapl_container_of(timer, struct shm_device, trim);
 
-	adapl_list_for_each(node, &dev->bulky) {
+	adapl_list_for_each(node, &dev->bulk_users) {
 		struct shm_conn *conn = adapl_container_of(node, struct shm_conn, node);
 		bool requests = is_idle(conn, &conn->out[SHM_REQUESTS]);
 		bool responses = is_idle(conn, &conn->out[SHM_RESPONSES]);
 
 		if (!requests || !responses)
 			continue;
-		madvise(conn->out[SHM_REQUESTS].bulk, (size_t)SHM_LANES * SHM_BULK_SIZE,
+		madvise(conn->out[SHM_REQUESTS].bulk, (size_t)SHM_RINGS * SHM_BULK_SIZE,
 			MADV_REMOVE);
 		adapl_list_del(node);
 	}
-	if (!adapl_list_empty(&dev->bulky))
-		adapl_timer_start(dev->soft.dev.ia, timer, sweep_period);
+	if (!adapl_list_empty(&dev->bulk_users))
+		adapl_timer_start(dev->soft.dev.ia, timer, trim_period);
 }

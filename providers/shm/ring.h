@@ -15,26 +15,26 @@ enum {
 };
 
 /* load.c */
-void shm_load_long(struct shm_loader *loader, char *to, const char *from, uint32_t length);
+void shm_copy_long(struct shm_copier *copier, char *to, const char *from, uint32_t length);
 
 /* ring.c */
 /* Reads how far the peer has got; that line is its own, so only when the last news will not do. */
-void shm_refresh(struct shm_conn *conn, struct shm_writer *lane);
+void shm_refresh(struct shm_conn *conn, struct shm_writer *ring);
 /* Room for a piece, after shm_next_slot(), or NULL. */
-char *shm_claim_bulk(struct shm_conn *conn, struct shm_writer *lane, uint32_t length);
+char *shm_claim_bulk(struct shm_conn *conn, struct shm_writer *ring, uint32_t length);
 /*
  * Copies the next piece of a message, of which `left` bytes remain, into the slot or the bulk
  * space, and notes that in `head`. A piece that ends a message holds all of its tail. Returns
  * false if there is no room.
  */
-bool shm_load(struct shm_conn *conn, struct shm_writer *lane, struct shm_slot *slot,
-	      struct shm_head *head, struct soft_cursor from, uint32_t left);
+bool shm_copy_payload(struct shm_conn *conn, struct shm_writer *ring, struct shm_slot *slot,
+		      struct shm_head *head, struct soft_cursor from, uint32_t left);
 /* The payload of a slot that was copied to `head` and `detail`, or NULL if it lies outside. */
-const void *shm_payload(const struct shm_reader *lane, const struct shm_head *head,
+const void *shm_payload(const struct shm_reader *ring, const struct shm_head *head,
 			const struct shm_detail *detail);
-void shm_sweep(struct adapl_timer *timer);
+void shm_trim(struct adapl_timer *timer);
 
-static inline void shm_load_run(struct shm_writer *lane, char *to, const char *from,
+static inline void shm_copy_run(struct shm_writer *ring, char *to, const char *from,
 				uint32_t length)
 {
 	if (length <= 64)
@@ -42,35 +42,35 @@ static inline void shm_load_run(struct shm_writer *lane, char *to, const char *f
 	else if (length < SHM_LONG)
 		memcpy(to, from, length);
 	else
-		shm_load_long(&lane->loader, to, from, length);
+		shm_copy_long(&ring->copier, to, from, length);
 }
 
-static inline const void *shm_bulk_payload(const struct shm_reader *lane, uint32_t offset,
+static inline const void *shm_bulk_payload(const struct shm_reader *ring, uint32_t offset,
 					   uint32_t length)
 {
-	return (uint64_t)offset + length <= SHM_BULK_SIZE ? lane->bulk + offset : NULL;
+	return (uint64_t)offset + length <= SHM_BULK_SIZE ? ring->bulk + offset : NULL;
 }
 
-static inline bool shm_is_full(const struct shm_writer *lane)
+static inline bool shm_is_full(const struct shm_writer *ring)
 {
-	return lane->position - lane->taken >= lane->size;
+	return ring->position - ring->taken >= ring->size;
 }
 
 /* The slot to fill next, in a lane that is not full. */
-static inline struct shm_slot *shm_next_slot(struct shm_writer *lane)
+static inline struct shm_slot *shm_next_slot(struct shm_writer *ring)
 {
-	uint32_t index = lane->position & (lane->size - 1);
+	uint32_t index = ring->position & (ring->size - 1);
 
-	lane->bulk_before[index] = lane->bulk_position;
-	return &lane->slots[index];
+	ring->bulk_before[index] = ring->bulk_position;
+	return &ring->slots[index];
 }
 
 /* The same in any lane, or NULL. */
-static inline struct shm_slot *shm_claim(struct shm_conn *conn, struct shm_writer *lane)
+static inline struct shm_slot *shm_claim(struct shm_conn *conn, struct shm_writer *ring)
 {
-	if (adapl_unlikely(shm_is_full(lane)))
-		shm_refresh(conn, lane);
-	return shm_is_full(lane) ? NULL : shm_next_slot(lane);
+	if (adapl_unlikely(shm_is_full(ring)))
+		shm_refresh(conn, ring);
+	return shm_is_full(ring) ? NULL : shm_next_slot(ring);
 }
 
 static inline void shm_prefetch_for_write(const void *line)
@@ -83,32 +83,32 @@ static inline void shm_prefetch_for_write(const void *line)
 #endif
 }
 
-static inline void shm_publish(struct shm_conn *conn, struct shm_writer *lane,
+static inline void shm_publish(struct shm_conn *conn, struct shm_writer *ring,
 			       struct shm_slot *slot, struct shm_head head)
 {
 	head.credits = shm_credits(conn);
 	head.taken = (uint16_t)conn->in[SHM_REQUESTS].position;
 	slot->head = head;
 	/* Pairs with the acquire in shm_is_ready(). */
-	atomic_store_explicit(&slot->mark, ++lane->position, memory_order_release);
+	atomic_store_explicit(&slot->mark, ++ring->position, memory_order_release);
 	/* The next lock would wait for this miss. Not the very next line: the reader spins on it.
 	 */
-	shm_prefetch_for_write(&lane->slots[(lane->position + SHM_PREFETCH) & (lane->size - 1)]);
+	shm_prefetch_for_write(&ring->slots[(ring->position + SHM_PREFETCH) & (ring->size - 1)]);
 }
 
 /*
  * Fetches the bulk space for another short piece like the last, and some lines more. It does so
  * each time, since the reader's own prefetching takes them back.
  */
-static inline void shm_prepare_bulk(const struct shm_writer *lane, uint32_t length)
+static inline void shm_prepare_bulk(const struct shm_writer *ring, uint32_t length)
 {
-	uint32_t start = lane->bulk_position % SHM_BULK_SIZE;
+	uint32_t start = ring->bulk_position % SHM_BULK_SIZE;
 	uint32_t end = MIN(start + length + 64 * SHM_PREFETCH, SHM_BULK_SIZE);
 
 	if (length >= SHM_LONG)
 		return;
 	for (uint32_t at = start; at < end; at += 64)
-		shm_prefetch_for_write(lane->bulk + at);
+		shm_prefetch_for_write(ring->bulk + at);
 }
 
 static inline bool shm_is_ready(const struct shm_slot *slot, uint32_t position)
@@ -118,28 +118,28 @@ static inline bool shm_is_ready(const struct shm_slot *slot, uint32_t position)
 }
 
 /* The slot to read next, if it is ready. */
-static inline const struct shm_slot *shm_peek(const struct shm_reader *lane)
+static inline const struct shm_slot *shm_peek(const struct shm_reader *ring)
 {
-	const struct shm_slot *slot = &lane->slots[lane->position & (lane->size - 1)];
+	const struct shm_slot *slot = &ring->slots[ring->position & (ring->size - 1)];
 
-	return shm_is_ready(slot, lane->position) ? slot : NULL;
+	return shm_is_ready(slot, ring->position) ? slot : NULL;
 }
 
 /* Whether the peer has to be told of what was just published. */
-static inline bool shm_far_armed(const struct shm_conn *conn)
+static inline bool shm_remote_armed(const struct shm_conn *conn)
 {
 	/* Pairs with shm_fence_senders(): it sees our stores, or we see its bell. */
 	if (adapl_unlikely(conn->must_fence))
 		atomic_thread_fence(memory_order_seq_cst);
 	else
 		atomic_signal_fence(memory_order_seq_cst);
-	return atomic_load_explicit(&conn->far->bell, memory_order_relaxed) != SHM_POLLED;
+	return atomic_load_explicit(&conn->remote->doorbell, memory_order_relaxed) != SHM_POLLED;
 }
 
 static inline void shm_notify(struct shm_conn *conn)
 {
-	if (adapl_unlikely(shm_far_armed(conn)))
-		shm_ring(conn);
+	if (adapl_unlikely(shm_remote_armed(conn)))
+		shm_ring_doorbell(conn);
 }
 
 #endif

@@ -58,11 +58,11 @@ static bool is_short_send(const struct adapl_wr *wr)
 static bool put_payload(struct shm_conn *conn, struct shm_slot *slot, struct shm_head *head,
 			const struct adapl_wr *wr)
 {
-	struct shm_writer *lane = &conn->out[SHM_REQUESTS];
+	struct shm_writer *ring = &conn->out[SHM_REQUESTS];
 	struct soft_cursor at = { wr->sge, conn->offset };
 	uint32_t left = wr->length - conn->offset;
 
-	if (left >= MIN_REFERENCE && conn->single_copy && !conn->far->cannot_pull) {
+	if (left >= MIN_REFERENCE && conn->single_copy && !conn->remote->cannot_pull) {
 		DAT_LMR_TRIPLET run = soft_span(&at);
 
 		if (run.segment_length >= MIN_REFERENCE) {
@@ -74,22 +74,22 @@ static bool put_payload(struct shm_conn *conn, struct shm_slot *slot, struct shm
 				shm_count(&conn->referred, wr->length);
 			conn->referenced = true;
 			conn->referring = true;
-			conn->references_end = lane->position + 1;
-			shm_heat(conn);
+			conn->references_end = ring->position + 1;
+			shm_poll_set_add(conn);
 			return true;
 		}
 	}
-	return shm_load(conn, lane, slot, head, at, left);
+	return shm_copy_payload(conn, ring, slot, head, at, left);
 }
 
 /* Returns false if the ring is full, or the peer has closed. */
 static bool put_fragment(struct shm_conn *conn, struct adapl_wr *wr)
 {
 	struct shm_head head = { .op = wr->op, .flags = slot_flags(wr) };
-	struct shm_writer *lane = &conn->out[SHM_REQUESTS];
-	struct shm_slot *slot = shm_claim(conn, lane);
+	struct shm_writer *ring = &conn->out[SHM_REQUESTS];
+	struct shm_slot *slot = shm_claim(conn, ring);
 
-	if (!slot || shm_far_closed(conn))
+	if (!slot || shm_remote_closed(conn))
 		return false;
 	if (is_short_send(wr)) {
 		soft_gather(slot->bytes, (struct soft_cursor){ wr->sge, 0 }, wr->length);
@@ -111,12 +111,12 @@ static bool put_fragment(struct shm_conn *conn, struct adapl_wr *wr)
 		wr->op >= ADAPL_OP_WRITE_IMMED && wr->op != ADAPL_OP_READ ? wr->value : 0;
 	slot->detail.total = wr->length;
 	slot->detail.offset = conn->offset;
-	shm_publish(conn, lane, slot, head);
+	shm_publish(conn, ring, slot, head);
 	if (head.flags & SHM_IN_BULK)
-		shm_prepare_bulk(lane, head.length);
+		shm_prepare_bulk(ring, head.length);
 	conn->offset += head.length;
 	if (soft_has_response(wr))
-		finish(conn, wr, SOFT_ASKED);
+		finish(conn, wr, SOFT_AWAITING_RESPONSE);
 	else if (conn->offset == wr->length)
 		finish(conn, wr, wr->op < ADAPL_OP_WRITE ? SOFT_COPIED : SOFT_SENT);
 	return true;
@@ -160,7 +160,7 @@ static bool is_finished(const struct shm_conn *conn, struct adapl_wr *wr)
 		return true;
 	/* A credit promises nothing once the peer has gone. */
 	return *soft_state(wr) == SOFT_COPIED && !conn->hung_up &&
-	       shm_reached(conn->far_credits, wr->scratch[CREDIT]) && !shm_far_closed(conn);
+	       shm_reached(conn->remote_credits, wr->scratch[CREDIT]) && !shm_remote_closed(conn);
 }
 
 /* Without `refresh` it leaves the peer's cache line alone, and goes by what it has been told. */
@@ -192,7 +192,7 @@ static uint64_t transmit_some(struct shm_conn *conn, uint64_t spent)
 {
 	struct adapl_wr *wr;
 
-	while (spent < SHM_TURN && conn->up && (wr = soft_next_request(&conn->soft))) {
+	while (spent < SHM_BUDGET && conn->up && (wr = soft_next_request(&conn->soft))) {
 		uint32_t start = conn->offset;
 
 		if (!transmit(conn, wr))
@@ -216,15 +216,15 @@ static bool advance(struct shm_conn *conn, bool refresh)
 	uint64_t spent = 0;
 
 	if (conn->up && conn->referring)
-		worked |= shm_help(conn);
+		worked |= shm_serve_rendezvous(conn);
 	/* A bind starts only when everything before it has completed. */
 	do {
 		spent = transmit_some(conn, spent);
 		retired = conn->up && retire(conn, refresh);
 		worked |= retired;
-	} while (retired && conn->soft.next && spent < SHM_TURN);
-	if (spent >= SHM_TURN && conn->soft.next)
-		shm_again(conn);
+	} while (retired && conn->soft.next && spent < SHM_BUDGET);
+	if (spent >= SHM_BUDGET && conn->soft.next)
+		shm_poll_again(conn);
 	if (worked || spent)
 		restart_timeout(conn);
 	return worked || spent;
@@ -238,7 +238,7 @@ bool shm_advance(struct shm_conn *conn)
 void shm_post(struct soft_conn *soft, struct adapl_wr *wr)
 {
 	struct shm_conn *conn = shm_conn_of(&soft->conn);
-	bool signaled = !(wr->flags & ADAPL_WR_QUIET);
+	bool signaled = !(wr->flags & ADAPL_WR_UNSIGNALED);
 
 	soft_enqueue(soft, wr);
 	/* A stream that has run out of credits is worth its own path. */
@@ -251,24 +251,24 @@ void shm_post(struct soft_conn *soft, struct adapl_wr *wr)
 		/* The peer cannot have taken a write that is only now being published. */
 		advance(conn, wr->op != ADAPL_OP_WRITE || soft->qp->sq.count % REFRESH_STEP == 0);
 	}
-	shm_mind_stall(conn);
+	shm_update_stalled(conn);
 	if (signaled && shm_dev(conn)->sleeper != ADAPL_WAKE_NOBODY)
 		shm_check_targets(shm_dev(conn));
 }
 
 static inline bool can_send_at_once(const struct shm_conn *conn)
 {
-	return shm_reached(conn->far_credits, conn->credits_used + 1) &&
+	return shm_reached(conn->remote_credits, conn->credits_used + 1) &&
 	       !shm_is_full(&conn->out[SHM_REQUESTS]);
 }
 
 /* Whether the peer took the last request before it closed, or closed for a fault in that one. */
 static ADAPL_COLD bool last_was_seen(struct shm_conn *conn)
 {
-	struct shm_writer *lane = &conn->out[SHM_REQUESTS];
+	struct shm_writer *ring = &conn->out[SHM_REQUESTS];
 
-	shm_refresh(conn, lane);
-	return lane->position - lane->taken <= (conn->far->blame != DAT_DTO_SUCCESS);
+	shm_refresh(conn, ring);
+	return ring->position - ring->taken <= (conn->remote->remote_status != DAT_DTO_SUCCESS);
 }
 
 /* If the peer has closed without it, the ordinary post sends nothing more, and is flushed. */
@@ -277,7 +277,7 @@ static inline bool sent_at_once(struct shm_conn *conn)
 	conn->credits_used++;
 	conn->retired_end = conn->out[SHM_REQUESTS].position;
 	shm_notify(conn);
-	return adapl_likely(!shm_far_closed(conn)) || last_was_seen(conn);
+	return adapl_likely(!shm_remote_closed(conn)) || last_was_seen(conn);
 }
 
 static inline bool send_short(struct shm_conn *conn, const DAT_LMR_TRIPLET *local)
@@ -292,7 +292,7 @@ static inline bool send_short(struct shm_conn *conn, const DAT_LMR_TRIPLET *loca
 
 static ADAPL_NOINLINE bool send_piece(struct shm_conn *conn, const DAT_LMR_TRIPLET *local)
 {
-	struct shm_writer *lane = &conn->out[SHM_REQUESTS];
+	struct shm_writer *ring = &conn->out[SHM_REQUESTS];
 	uint32_t length = local->segment_length;
 	struct shm_slot *slot;
 	char *bulk;
@@ -300,26 +300,26 @@ static ADAPL_NOINLINE bool send_piece(struct shm_conn *conn, const DAT_LMR_TRIPL
 	if (length > SHM_PIECE)
 		return false;
 	if (!can_send_at_once(conn))
-		shm_refresh(conn, lane);
+		shm_refresh(conn, ring);
 	if (!can_send_at_once(conn))
 		return false;
 	if (length <= SHM_SHORT)
 		return send_short(conn, local);
-	slot = shm_next_slot(lane);
-	bulk = shm_claim_bulk(conn, lane, length);
+	slot = shm_next_slot(ring);
+	bulk = shm_claim_bulk(conn, ring, length);
 	if (!bulk)
 		return false;
-	shm_load_run(lane, bulk, soft_pointer(local->virtual_address), length);
-	slot->detail = (struct shm_detail){ .total = length, .source = bulk - lane->bulk };
+	shm_copy_run(ring, bulk, soft_pointer(local->virtual_address), length);
+	slot->detail = (struct shm_detail){ .total = length, .source = bulk - ring->bulk };
 	shm_publish(
-		conn, lane, slot,
+		conn, ring, slot,
 		(struct shm_head){ .length = length, .op = ADAPL_OP_SEND, .flags = SHM_IN_BULK });
-	shm_prepare_bulk(lane, length);
+	shm_prepare_bulk(ring, length);
 	return sent_at_once(conn);
 }
 
 /* A send that has a credit, and fits one piece. */
-bool shm_send_at_once(struct adapl_conn *base, const DAT_LMR_TRIPLET *local)
+bool shm_inject_send(struct adapl_conn *base, const DAT_LMR_TRIPLET *local)
 {
 	struct shm_conn *conn = shm_conn_of(base);
 
@@ -344,7 +344,8 @@ static void take_blame(struct shm_conn *conn, DAT_DTO_COMPLETION_STATUS status)
 
 void shm_settle_requests(struct shm_conn *conn)
 {
-	uint32_t blame = shm_far_closed(conn) ? conn->far->blame : DAT_DTO_SUCCESS;
+	uint32_t remote_status =
+		shm_remote_closed(conn) ? conn->remote->remote_status : DAT_DTO_SUCCESS;
 
 	if (conn->soft.failed)
 		return;
@@ -352,8 +353,9 @@ void shm_settle_requests(struct shm_conn *conn)
 	if (!conn->up)
 		return;
 	shm_refresh(conn, &conn->out[SHM_REQUESTS]);
-	if (blame == DAT_DTO_ERR_REMOTE_ACCESS || blame == DAT_DTO_ERR_REMOTE_RESPONDER ||
-	    blame == DAT_DTO_ERR_LOCAL_PROTECTION)
-		take_blame(conn, blame);
+	if (remote_status == DAT_DTO_ERR_REMOTE_ACCESS ||
+	    remote_status == DAT_DTO_ERR_REMOTE_RESPONDER ||
+	    remote_status == DAT_DTO_ERR_LOCAL_PROTECTION)
+		take_blame(conn, remote_status);
 	retire(conn, true);
 }

@@ -12,9 +12,9 @@
 #include "providers/soft/target.h"
 
 enum {
-	SHM_MAX_HOT = 8,
+	SHM_POLL_SET_SIZE = 8,
 	/* About the most that an initiator copies before the adapter's lock is let go. */
-	SHM_TURN = 4 << 20,
+	SHM_BUDGET = 4 << 20,
 };
 
 enum shm_param {
@@ -28,34 +28,34 @@ enum shm_param {
 
 struct shm_device {
 	struct soft_device soft;
-	struct shm_board *board;
+	struct shm_control *control;
 	/* Polled directly. The rest ring, so that a quiet connection costs nothing. */
-	struct shm_conn *hot[SHM_MAX_HOT];
-	unsigned int num_hot;
-	unsigned int crowded; /* polls of connections that found no place among those */
-	unsigned int epoch;   /* how often it has been armed to wake somebody */
+	struct shm_conn *polled[SHM_POLL_SET_SIZE];
+	unsigned int num_polled;
+	unsigned int misses; /* polls of connections that found no place among those */
+	unsigned int epoch;  /* how often it has been armed to wake somebody */
 	uint32_t polls;
 	enum adapl_sleeper sleeper;
 
 	struct shm_conn **conns; /* by index */
 	uint32_t conns_size, lowest_free;
-	int board_fd; /* -1 if none could be made, and the other link serves everybody */
-	uint64_t board_size;
+	int control_fd; /* -1 if none could be made, and the other link serves everybody */
+	uint64_t control_size;
 	struct adapl_spans extents;
 	struct adapl_list peers;
 	struct adapl_list listeners;
 	unsigned int num_listeners;
-	struct adapl_list deferred; /* the first connection of each queue; see defer.c */
-	struct adapl_list waiting;  /* connections whose target may have stopped polling */
-	struct adapl_list bulky;    /* connections that have bulk space in use */
-	struct adapl_timer sweep;
+	struct adapl_list deferred;   /* the first connection of each queue; see defer.c */
+	struct adapl_list waiting;    /* connections whose target may have stopped polling */
+	struct adapl_list bulk_users; /* connections that have bulk space in use */
+	struct adapl_timer trim;
 
 	pid_t pid;
 	bool has_proc; /* /proc numbers processes as we do */
 	ino_t pid_namespace;
-	pid_t latest_neighbour; /* the last process found to be in that namespace */
-	int spare_fd;		/* closed to read /proc when no descriptor is free; or -1 */
-	bool barrier;		/* membarrier() works */
+	pid_t last_same_namespace; /* the last process found to be in that namespace */
+	int spare_fd;		   /* closed to read /proc when no descriptor is free; or -1 */
+	bool barrier;		   /* membarrier() works */
 	bool single_copy, any_user, wildcard;
 	bool has_fallback; /* another link serves those whom this one turns away */
 	bool warned_of_uid, warned_of_files;
@@ -80,7 +80,7 @@ struct shm_peer {
 	struct adapl_list node;
 	unsigned int refs;
 	ino_t inode;
-	struct shm_board *board;
+	struct shm_control *control;
 	bool visible;		     /* we can read the states of its threads */
 	int tasks_fd;		     /* its /proc/self/task, or -1 if our own /proc serves */
 	struct shm_views rdma_views; /* sorted by their starts */
@@ -89,7 +89,7 @@ struct shm_peer {
 };
 
 /* How long pieces are copied into bulk space; see load.c. */
-struct shm_loader {
+struct shm_copier {
 	uint32_t pieces;
 	uint32_t latest[2], cost[2]; /* cycles for each KiB, through the cache and past it */
 	bool bypasses;
@@ -99,11 +99,11 @@ struct shm_writer {
 	struct shm_slot *slots;
 	uint32_t size;
 	uint32_t position, taken;
-	uint32_t bulk_position, bulk_swept;
+	uint32_t bulk_position, bulk_at_trim;
 	char *bulk;
 	const _Atomic uint32_t *peer_taken;
 	uint32_t *bulk_before; /* for each slot, bulk_position before it was written */
-	struct shm_loader loader;
+	struct shm_copier copier;
 };
 
 struct shm_reader {
@@ -121,7 +121,7 @@ struct shm_pull {
 	enum {
 		SHM_PULLING,
 		SHM_AWAITING_PUSH,
-		SHM_AWAITING_FILL,
+		SHM_AWAITING_FETCH,
 	} phase;
 	bool alone; /* the source let an offer pass */
 };
@@ -138,10 +138,10 @@ struct shm_deferral {
 
 struct shm_conn {
 	struct soft_conn soft;
-	struct shm_side *own, *far;
-	struct shm_writer out[SHM_LANES];
-	struct shm_reader in[SHM_LANES];
-	bool up, hot, stalled;
+	struct shm_side *own, *remote;
+	struct shm_writer out[SHM_RINGS];
+	struct shm_reader in[SHM_RINGS];
+	bool up, polled, stalled;
 	bool was_empty; /* its last poll as a hot connection found no request */
 	bool must_fence;
 	bool can_push, can_pull; /* by cross-memory attach */
@@ -149,7 +149,7 @@ struct shm_conn {
 	bool single_copy;	 /* both ends agreed to try it */
 	bool ending, hung_up;
 	uint32_t received; /* receives ever filled here */
-	uint32_t far_credits, credits_used;
+	uint32_t remote_credits, credits_used;
 	uint32_t position_when_empty; /* of our requests, when the peer's last ran out */
 	uint32_t offset;	      /* into the request being transmitted */
 	bool referenced;	      /* that request has a fragment by reference */
@@ -160,26 +160,26 @@ struct shm_conn {
 	struct soft_fragment latest; /* the last that a stranger had placed */
 	uint32_t latest_received;    /* `received` before it */
 	struct shm_pull pull;
-	struct shm_part fill; /* what is left of a fetch */
-	unsigned int heat, heat_epoch;
+	struct shm_part fetch; /* what is left of a fetch */
+	unsigned int busy_polls, busy_epoch;
 	struct adapl_list waiting_node;
 	uint64_t waiting_since; /* 0 if its requests have made progress since the last check */
 
 	struct shm_peer *peer; /* NULL if it is not trusted */
 	uint64_t grant;	       /* the stamp of the peer's key that was last checked */
-	struct soft_identity far_identity;
-	uint32_t index, far_index, far_qpn;
+	struct soft_identity remote_identity;
+	uint32_t index, remote_index, remote_qpn;
 	uint32_t push_serial;
-	pid_t pid;	  /* as the kernel gives it; 0 outside our namespace */
-	pid_t far_thread; /* what we attach to: unlike the pid, it does not survive an exec */
+	pid_t pid;	     /* as the kernel gives it; 0 outside our namespace */
+	pid_t remote_thread; /* what we attach to: unlike the pid, it does not survive an exec */
 	bool trusted;
 	struct timespec seen_alive;
 
 	enum {
 		SHM_UNCONNECTED, /* it has no socket yet */
 		SHM_CONNECTING,
-		SHM_GREETING, /* accepted by the socket, with its request yet to come */
-		SHM_PRESENTED,
+		SHM_AWAITING_REQUEST, /* accepted by the socket, with its request yet to come */
+		SHM_REQUESTED,
 		SHM_ACCEPTING, /* its answer has yet to be sent */
 		SHM_CONNECTED,
 		SHM_CLOSED,
@@ -187,16 +187,16 @@ struct shm_conn {
 	bool datagram;
 	bool warned; /* of a lack of descriptors */
 	struct adapl_watch watch;
-	struct adapl_timer unrung; /* ends it, after a doorbell has failed */
-	struct adapl_timer reread; /* for a greeting that found no descriptor free */
+	struct adapl_timer doorbell_failure; /* ends it, after a doorbell has failed */
+	struct adapl_timer reread;	     /* for a greeting that found no descriptor free */
 	struct shm_segment *segment;
-	struct soft_client client; /* while SHM_GREETING */
+	struct soft_client client; /* while SHM_AWAITING_REQUEST */
 	struct adapl_list node;	   /* among the bulky */
 	uint32_t request_bulk[SHM_REQUEST_SLOTS], response_bulk[SHM_RESPONSE_SLOTS];
 	struct shm_deferral deferral;
 	/* Our requests that took single copy, and those by reference that the peer may yet fetch.
 	 */
-	struct adapl_tally single_copied, referred;
+	struct adapl_counter single_copied, referred;
 	bool fetched; /* the peer could not pull, and asked for bytes through the ring */
 };
 
@@ -232,31 +232,31 @@ static inline uint32_t shm_credits(const struct shm_conn *conn)
 	return conn->received + conn->soft.qp->rq.count;
 }
 
-static inline bool shm_far_closed(const struct shm_conn *conn)
+static inline bool shm_remote_closed(const struct shm_conn *conn)
 {
-	return atomic_load(&conn->far->closed) != SHM_OPEN;
+	return atomic_load(&conn->remote->closed) != SHM_OPEN;
 }
 
 static inline bool shm_target_polls(const struct shm_conn *conn)
 {
-	return atomic_load_explicit(&conn->peer->board->polled, memory_order_relaxed);
+	return atomic_load_explicit(&conn->peer->control->polled, memory_order_relaxed);
 }
 
 static inline bool shm_may_push(const struct shm_conn *conn)
 {
-	return atomic_load_explicit(&conn->far->allows_push, memory_order_relaxed);
+	return atomic_load_explicit(&conn->remote->allows_push, memory_order_relaxed);
 }
 
-static inline void shm_count(struct adapl_tally *tally, uint32_t length)
+static inline void shm_count(struct adapl_counter *tally, uint32_t length)
 {
-	adapl_tally_add(tally, (struct adapl_tally){ 1, length });
+	adapl_counter_add(tally, (struct adapl_counter){ 1, length });
 }
 
 /* A key is not enough, since it can come round again while this thread is stopped. */
 static inline bool shm_still_granted(const struct shm_conn *conn)
 {
-	return soft_key_stamp(conn->peer->board->keys, (uint32_t)conn->grant) == conn->grant &&
-	       !shm_far_closed(conn);
+	return soft_key_stamp(conn->peer->control->keys, (uint32_t)conn->grant) == conn->grant &&
+	       !shm_remote_closed(conn);
 }
 
 /* device.c */
@@ -271,7 +271,7 @@ bool shm_falls_back(struct shm_device *dev, int err);
 
 static inline bool shm_is_shared(const struct shm_device *dev)
 {
-	return dev->board_fd >= 0;
+	return dev->control_fd >= 0;
 }
 
 /* name.c */
@@ -316,20 +316,20 @@ char *shm_peer_pointer(struct shm_peer *peer, uint64_t place, uint64_t length);
 void shm_peer_unmap(struct shm_peer *peer);
 
 /* handshake.c */
-struct shm_letter {
-	struct shm_greeting greeting;
+struct shm_message {
+	struct shm_handshake handshake;
 	int fds[3]; /* one that has been kept becomes -1 */
 	unsigned int num_fds;
 };
 
 /* `segment_fd` is -1 except in a request. */
-int shm_greet(struct shm_conn *conn, enum shm_greeting_type type, int segment_fd,
-	      struct adapl_private_data data);
+int shm_send_handshake(struct shm_conn *conn, enum shm_handshake_type type, int segment_fd,
+		       struct adapl_private_data data);
 /* EAGAIN: none can be read yet. On success the caller must discard the letter. */
-int shm_read_greeting(struct shm_conn *conn, struct shm_letter *letter);
-void shm_letter_discard(const struct shm_conn *conn, struct shm_letter *letter);
+int shm_read_handshake(struct shm_conn *conn, struct shm_message *msg);
+void shm_message_release(const struct shm_conn *conn, struct shm_message *msg);
 /* Takes note of what the peer said of itself. False if its board cannot be mapped. */
-bool shm_meet(struct shm_conn *conn, struct shm_letter *letter);
+bool shm_apply_handshake(struct shm_conn *conn, struct shm_message *msg);
 
 /* socket.c */
 /*
@@ -379,17 +379,17 @@ int shm_open_port(struct adapl_qp *qp, uint32_t qpn, struct adapl_conn **conn);
 int shm_open_datagram(struct adapl_qp *qp, struct adapl_conn **conn);
 
 /* doorbell.c */
-void shm_ring(struct shm_conn *conn);
+void shm_ring_doorbell(struct shm_conn *conn);
 void shm_wake_thread(struct shm_conn *conn);
 /* Comes before each poll of a connection that is not hot. */
 void shm_rearm(struct shm_conn *conn);
 /* Has this connection polled again soon. */
-void shm_again(struct shm_conn *conn);
-/* Makes the fence that shm_far_armed() leaves out, on behalf of all who send to us. */
+void shm_poll_again(struct shm_conn *conn);
+/* Makes the fence that shm_remote_armed() leaves out, on behalf of all who send to us. */
 void shm_fence_senders(const struct shm_device *dev);
-void shm_heat(struct shm_conn *conn);
-void shm_forget_hot(struct shm_conn *conn);
-void shm_mind_stall(struct shm_conn *conn);
+void shm_poll_set_add(struct shm_conn *conn);
+void shm_poll_set_remove(struct shm_conn *conn);
+void shm_update_stalled(struct shm_conn *conn);
 bool shm_poll(struct adapl_device *base);
 void shm_arm(struct adapl_device *base, enum adapl_sleeper whom);
 int shm_sleep(struct adapl_device *base, const struct timespec *timeout);
@@ -405,7 +405,7 @@ void shm_take_timeout(struct shm_conn *conn);
 
 /* send.c */
 void shm_post(struct soft_conn *soft, struct adapl_wr *wr);
-bool shm_send_at_once(struct adapl_conn *base, const DAT_LMR_TRIPLET *local);
+bool shm_inject_send(struct adapl_conn *base, const DAT_LMR_TRIPLET *local);
 /* Transmits and completes what it can, and returns whether there was any. */
 bool shm_advance(struct shm_conn *conn);
 /* Completes the requests that finished before the connection ended. */
@@ -429,8 +429,8 @@ enum shm_step {
 
 /* direct.c */
 enum shm_step shm_try_direct(struct shm_conn *conn, struct adapl_wr *wr);
-bool shm_write_at_once(struct adapl_conn *base, const DAT_LMR_TRIPLET *local,
-		       const DAT_RMR_TRIPLET *remote);
+bool shm_inject_write(struct adapl_conn *base, const DAT_LMR_TRIPLET *local,
+		      const DAT_RMR_TRIPLET *remote);
 int shm_direct_pointer(struct adapl_conn *base, const DAT_RMR_TRIPLET *remote,
 		       DAT_MEM_PRIV_FLAGS access, void **pointer);
 
@@ -451,8 +451,8 @@ ssize_t shm_attach_write(struct shm_conn *conn, const struct iovec *local, unsig
 /* rendezvous.c */
 enum shm_step shm_pull(struct shm_conn *conn, const struct soft_fragment *fragment, uint64_t from,
 		       uint32_t from_key);
-bool shm_take_fill(struct shm_conn *conn, const void *data, uint32_t length);
-bool shm_help(struct shm_conn *conn);
+bool shm_take_fetched(struct shm_conn *conn, const void *data, uint32_t length);
+bool shm_serve_rendezvous(struct shm_conn *conn);
 void shm_query_traffic(struct adapl_conn *base, struct adapl_traffic *traffic);
 
 /* revoke.c */

@@ -8,8 +8,8 @@
 static inline struct shm_guard guard_of(const struct shm_conn *conn)
 {
 	return (struct shm_guard){
-		&soft_key_entry(conn->peer->board->keys, (uint32_t)conn->grant)->stamp,
-		&conn->far->closed, conn->grant
+		&soft_key_entry(conn->peer->control->keys, (uint32_t)conn->grant)->stamp,
+		&conn->remote->closed, conn->grant
 	};
 }
 

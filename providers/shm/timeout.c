@@ -15,14 +15,14 @@ enum {
 };
 
 /* The second of two polls began after we first looked, and so has seen our requests. */
-static bool has_stopped_polling(const struct shm_board *board)
+static bool has_stopped_polling(const struct shm_control *control)
 {
-	uint32_t first = atomic_load_explicit(&board->polls, memory_order_relaxed), last;
+	uint32_t first = atomic_load_explicit(&control->polls, memory_order_relaxed), last;
 	uint64_t deadline = adapl_now() + SAMPLE_TIME;
 
 	do {
 		adapl_cpu_relax();
-		last = atomic_load_explicit(&board->polls, memory_order_relaxed);
+		last = atomic_load_explicit(&control->polls, memory_order_relaxed);
 	} while (last - first < 2 * SHM_POLL_STEP && adapl_now() < deadline);
 	return last - first < 2 * SHM_POLL_STEP && last % SHM_POLL_STEP == 0;
 }
@@ -32,7 +32,7 @@ static bool check_target(struct shm_conn *conn)
 {
 	if (conn->peer && !shm_target_polls(conn))
 		return false;
-	if (conn->peer && !has_stopped_polling(conn->peer->board))
+	if (conn->peer && !has_stopped_polling(conn->peer->control))
 		return true;
 	/* The doorbell orders it before shm_take_timeout(). */
 	atomic_store_explicit(&conn->own->timed_out, true, memory_order_relaxed);
@@ -79,7 +79,7 @@ void shm_check_targets(struct shm_device *dev)
 /* A consumer that is polling after all has taken the requests by now. */
 void shm_take_timeout(struct shm_conn *conn)
 {
-	if (conn->far->timed_out && atomic_exchange(&conn->far->timed_out, false) &&
+	if (conn->remote->timed_out && atomic_exchange(&conn->remote->timed_out, false) &&
 	    shm_peek(&conn->in[SHM_REQUESTS]) && !conn->soft.starved)
 		adapl_poll_timed_out(shm_ia(conn));
 }

@@ -29,7 +29,7 @@ static char *duplicate(void *addr, size_t length)
  */
 static char *map_range(const struct shm_peer *peer, uint64_t start, size_t length)
 {
-	char *cursor = duplicate(peer->board, SHM_PAGE_ALIGN), *range = NULL;
+	char *cursor = duplicate(peer->control, SHM_PAGE_ALIGN), *range = NULL;
 	uint64_t left = start, step = start;
 
 	if (!cursor)
@@ -79,7 +79,7 @@ static void drop_page_tables(const struct shm_view *view)
 
 static void reclaim(struct shm_peer *peer)
 {
-	uint64_t freed = peer->board->freed, held = peer->board->allocated - freed;
+	uint64_t freed = peer->control->freed, held = peer->control->allocated - freed;
 
 	if (freed - peer->reclaimed < MAX(held, min_reclaimed))
 		return;
@@ -119,7 +119,7 @@ static char *insert(struct shm_peer *peer, struct shm_views *views, size_t index
 
 static bool is_allocated(uint64_t place)
 {
-	return place >= SHM_BOARD_SIZE && place <= SHM_MAX_FILE_SIZE;
+	return place >= SHM_CONTROL_SIZE && place <= SHM_MAX_FILE_SIZE;
 }
 
 /* How many of the views start at or before `place`. */

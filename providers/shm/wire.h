@@ -16,7 +16,7 @@ enum {
 	SHM_MAX_CONNS = 1 << 16,
 	SHM_PRIVATE_DATA = 256,
 	/* Processors fetch lines in pairs. */
-	SHM_APART = 128,
+	SHM_CACHE_ALIGN = 128,
 	SHM_SHORT = 48, /* the longest send that fits a slot */
 	SHM_REQUEST_SLOTS = 256,
 	SHM_RESPONSE_SLOTS = 32,
@@ -38,20 +38,20 @@ enum {
 };
 
 /* A trusted peer is sent the board and then, if it may need that, the sender's /proc/self/task. */
-enum shm_greeting_type {
+enum shm_handshake_type {
 	SHM_REQUEST, /* with the segment before those */
 	SHM_ACCEPT,
 	SHM_REJECT,
 	SHM_REFUSE,
 };
 
-enum shm_greeting_flags {
+enum shm_handshake_flags {
 	SHM_DATAGRAM = 1,
 	SHM_BARRIER = 2, /* it pays for the barrier when it stops polling a connection */
 	SHM_SINGLE_COPY = 4,
 };
 
-struct shm_greeting {
+struct shm_handshake {
 	/* These three keep their places in every version. */
 	uint32_t magic;
 	uint16_t version;
@@ -77,21 +77,22 @@ enum {
 	SHM_POLL_STEP = 2,
 };
 
-struct shm_board {
+struct shm_control {
 	/* Bit g: a word whose index is g modulo SHM_GROUPS has a bit set. A waiter sleeps on it. */
 	_Atomic uint32_t summary;
-	_Atomic uint32_t sleeper;		    /* enum adapl_sleeper */
-	_Alignas(SHM_APART) _Atomic uint8_t polled; /* a hint: the ring beats a system call */
-	_Alignas(SHM_APART) _Atomic uint32_t polls; /* goes up as each begins, and as it ends */
-	_Alignas(SHM_APART) _Atomic uint64_t rung[SHM_MAX_CONNS / 64];
+	_Atomic uint32_t sleeper;			  /* enum adapl_sleeper */
+	_Alignas(SHM_CACHE_ALIGN) _Atomic uint8_t polled; /* a hint: the ring beats a system call */
+	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t
+		polls; /* goes up as each begins, and as it ends */
+	_Alignas(SHM_CACHE_ALIGN) _Atomic uint64_t doorbells[SHM_MAX_CONNS / 64];
 	/* Connections that may have announced a write since a key was last withdrawn. */
-	_Alignas(SHM_APART) _Atomic uint64_t pushers[SHM_MAX_CONNS / 64];
+	_Alignas(SHM_CACHE_ALIGN) _Atomic uint64_t pushers[SHM_MAX_CONNS / 64];
 	/* A peer takes one to send SHM_ACCEPT. The end of each attempt to connect adds one. */
-	_Alignas(SHM_APART) _Atomic uint32_t accept_credits;
+	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t accept_credits;
 	/* Bytes of shareable memory, since the adapter was opened. */
-	_Alignas(SHM_APART) _Atomic uint64_t allocated;
+	_Alignas(SHM_CACHE_ALIGN) _Atomic uint64_t allocated;
 	_Atomic uint64_t freed;
-	_Alignas(SHM_APART) struct soft_key keys[SOFT_KEYS];
+	_Alignas(SHM_CACHE_ALIGN) struct soft_key keys[SOFT_KEYS];
 };
 
 /*
@@ -106,7 +107,7 @@ struct shm_board {
 enum shm_op {
 	SHM_OP_SHORT_SEND = 32, /* a whole message in `bytes` */
 	SHM_OP_RESPONSE,
-	SHM_OP_FILL, /* bytes that the peer asked for with SHM_SHARE_FETCH */
+	SHM_OP_FETCHED, /* bytes that the peer asked for with SHM_SHARE_FETCH */
 };
 
 enum shm_slot_flags {
@@ -148,14 +149,14 @@ struct shm_slot {
 
 _Static_assert(sizeof(struct shm_slot) == 64, "a slot is a cache line");
 
-enum shm_lane_id {
+enum shm_ring_id {
 	SHM_REQUESTS,
 	/* Apart, so that they pass a request that waits for a receive. */
 	SHM_RESPONSES,
-	SHM_LANES
+	SHM_RINGS
 };
 
-enum shm_bell_state {
+enum shm_doorbell_state {
 	SHM_POLLED, /* no need to ring */
 	SHM_ARMED,
 	SHM_RUNG, /* somebody has been woken */
@@ -191,23 +192,24 @@ enum {
 
 /* What one end publishes, grouped by how often it changes. */
 struct shm_side {
-	_Alignas(SHM_APART) _Atomic uint32_t bell;
+	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t doorbell;
 	_Atomic uint32_t stalled; /* ring it also when something of its own has been taken */
 	_Atomic uint32_t closed;
-	_Atomic uint32_t blame; /* the status of the first request that it did not take */
+	_Atomic uint32_t remote_status; /* the status of the first request that it did not take */
 	_Atomic uint32_t cannot_pull;
 	_Atomic uint32_t
 		timed_out; /* it finds that the peer has stopped polling; the peer clears it */
 	_Atomic uint32_t allows_push; /* it can see our threads, and so wait for their writes */
 
-	_Alignas(SHM_APART) _Atomic uint32_t taken[SHM_LANES];
+	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t taken[SHM_RINGS];
 	_Atomic uint32_t credits;
 
-	_Alignas(SHM_APART) _Atomic uint32_t share_state;
+	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t share_state;
 	struct shm_part share;
 
 	/* A write that it is making into the peer's memory; see revoke.c. */
-	_Alignas(SHM_APART) _Atomic uint64_t push; /* a serial number above its thread's id, or 0 */
+	_Alignas(SHM_CACHE_ALIGN) _Atomic uint64_t
+		push; /* a serial number above its thread's id, or 0 */
 	_Atomic uint32_t push_key;
 	_Atomic uint32_t cancelling; /* the peer's, like the zeroing of the lengths below */
 	struct iovec push_iov[2];
@@ -222,8 +224,8 @@ struct shm_segment {
 
 /* The bulk space of each lane follows, on pages of its own. */
 enum {
-	SHM_SEGMENT_SIZE = SHM_PAGE_ALIGN + 2 * SHM_LANES * SHM_BULK_SIZE,
-	SHM_BOARD_SIZE = (sizeof(struct shm_board) / SHM_PAGE_ALIGN + 1) * SHM_PAGE_ALIGN,
+	SHM_SEGMENT_SIZE = SHM_PAGE_ALIGN + 2 * SHM_RINGS * SHM_BULK_SIZE,
+	SHM_CONTROL_SIZE = (sizeof(struct shm_control) / SHM_PAGE_ALIGN + 1) * SHM_PAGE_ALIGN,
 };
 
 _Static_assert(sizeof(struct shm_segment) <= SHM_PAGE_ALIGN, "the rings precede the bulk space");

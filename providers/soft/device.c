@@ -88,12 +88,12 @@ void soft_conn_detach(struct soft_conn *conn)
 	adapl_list_del(&conn->starved_node);
 }
 
-void soft_break(struct soft_conn *conn, DAT_DTO_COMPLETION_STATUS blame, const char *cause)
+void soft_break(struct soft_conn *conn, DAT_DTO_COMPLETION_STATUS remote_status, const char *cause)
 {
 	if (conn->broken)
 		return;
 	conn->broken = true;
-	conn->blame = blame;
+	conn->remote_status = remote_status;
 	if (!adapl_conn_explain(&conn->conn, "%s", cause))
 		adapl_log(conn->dev->dev.ia, ADAPL_LOG_WARN, "the connection with %s is broken: %s",
 			  adapl_addr_text(&conn->conn.remote).text, cause);

@@ -104,7 +104,7 @@ static void admit(struct soft_listener *listener, int fd)
 	adapl_list_add(&listener->silent, &client->node);
 	listener->num_silent++;
 	listener->ops->hear(client);
-	if (listener->num_silent > SOFT_MAX_SILENT)
+	if (listener->num_silent > SOFT_MAX_PENDING)
 		make_room(listener, "there are too many");
 	if (listener->num_silent && !adapl_list_linked(&listener->expiry.node))
 		adapl_timer_start(listener->ia, &listener->expiry, listener->request_time);
@@ -146,7 +146,7 @@ static void ready(struct adapl_watch *watch, uint32_t events)
 	for (int i = 0; i < ACCEPT_BATCH; i++) {
 		int fd, err;
 
-		if (listener->num_silent >= SOFT_MAX_SILENT && !oldest_dispensable(listener)) {
+		if (listener->num_silent >= SOFT_MAX_PENDING && !oldest_dispensable(listener)) {
 			pause_accepting(listener);
 			return;
 		}

@@ -7,7 +7,7 @@
 
 enum {
 	/* The oldest makes way for one more. */
-	SOFT_MAX_SILENT = 256,
+	SOFT_MAX_PENDING = 256,
 	/* Seconds that a client has for its request. */
 	SOFT_REQUEST_TIME = 10,
 };

@@ -28,11 +28,11 @@ struct adapl_wr *soft_next_request(struct soft_conn *conn)
 	return NULL;
 }
 
-struct adapl_wr *soft_asked(struct soft_conn *conn)
+struct adapl_wr *soft_oldest_read(struct soft_conn *conn)
 {
 	struct adapl_wr *wr = conn->reads ? conn->qp->sq.head : NULL;
 
-	while (wr && *soft_state(wr) != SOFT_ASKED)
+	while (wr && *soft_state(wr) != SOFT_AWAITING_RESPONSE)
 		wr = *soft_state(wr) < SOFT_FAILED ? wr->next : NULL;
 	if (!wr || soft_segments_live(conn->dev, wr, conn->self.pd))
 		return wr;
@@ -40,8 +40,8 @@ struct adapl_wr *soft_asked(struct soft_conn *conn)
 	return NULL;
 }
 
-void soft_answer(struct soft_conn *conn, struct adapl_wr *wr, uint32_t offset, const void *data,
-		 uint32_t length)
+void soft_place_response(struct soft_conn *conn, struct adapl_wr *wr, uint32_t offset,
+			 const void *data, uint32_t length)
 {
 	bool last = offset + length == wr->length;
 

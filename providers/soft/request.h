@@ -8,9 +8,9 @@
 /* In scratch[0]; the other words are the link's. */
 enum soft_state {
 	SOFT_QUEUED,
-	SOFT_COPIED, /* a send that cannot be lost, but that may have no receive yet */
-	SOFT_SENT,   /* the peer has yet to acknowledge it */
-	SOFT_ASKED,  /* it awaits its response */
+	SOFT_COPIED,		/* a send that cannot be lost, but that may have no receive yet */
+	SOFT_SENT,		/* the peer has yet to acknowledge it */
+	SOFT_AWAITING_RESPONSE, /* it awaits its response */
 	SOFT_DONE,
 	SOFT_FAILED, /* plus its status */
 };
@@ -46,17 +46,17 @@ static inline void soft_fail(struct soft_conn *conn, struct adapl_wr *wr,
 static inline void soft_sent(struct soft_conn *conn, enum soft_state state)
 {
 	*soft_state(conn->next) = state;
-	conn->reads += state == SOFT_ASKED;
+	conn->reads += state == SOFT_AWAITING_RESPONSE;
 	conn->next = conn->next->next;
 }
 
 /* The request to transmit, or to go on with, if one may. Binds happen here. */
 struct adapl_wr *soft_next_request(struct soft_conn *conn);
 /* The oldest request that awaits a response, if any; NULL too if it has just failed. */
-struct adapl_wr *soft_asked(struct soft_conn *conn);
+struct adapl_wr *soft_oldest_read(struct soft_conn *conn);
 /* Places part of its response, which the link has checked to lie within it. */
-void soft_answer(struct soft_conn *conn, struct adapl_wr *wr, uint32_t offset, const void *data,
-		 uint32_t length);
+void soft_place_response(struct soft_conn *conn, struct adapl_wr *wr, uint32_t offset,
+			 const void *data, uint32_t length);
 /* Completes the oldest request, which has failed. */
 void soft_retire_failed(struct soft_conn *conn);
 

@@ -54,8 +54,8 @@ struct soft_conn {
 	bool halted;	       /* a request has failed, so no later one starts */
 	bool failed;	       /* and it has completed, so no later one does */
 	bool broken;
-	bool starved;			 /* a message waits for a receive */
-	DAT_DTO_COMPLETION_STATUS blame; /* what the peer's request should complete with */
+	bool starved;				 /* a message waits for a receive */
+	DAT_DTO_COMPLETION_STATUS remote_status; /* what the peer's request should complete with */
 	struct adapl_list starved_node;
 };
 
@@ -82,8 +82,8 @@ void soft_free_pd(struct adapl_pd *pd);
 void soft_conn_init(struct soft_conn *conn, struct soft_device *dev, const struct soft_link *link);
 void soft_conn_attach(struct soft_conn *conn, struct adapl_qp *qp);
 void soft_conn_detach(struct soft_conn *conn);
-/* Ends the connection as BROKEN, and leaves `blame` for the link to tell the peer. */
-void soft_break(struct soft_conn *conn, DAT_DTO_COMPLETION_STATUS blame, const char *cause);
+/* Ends the connection as BROKEN, and leaves `remote_status` for the link to tell the peer. */
+void soft_break(struct soft_conn *conn, DAT_DTO_COMPLETION_STATUS remote_status, const char *cause);
 void soft_post(struct adapl_conn *conn, struct adapl_wr *wr);
 void soft_post_recv(struct adapl_conn *conn, struct adapl_wr *wr);
 

@@ -12,7 +12,7 @@ static bool refuse_recv(struct soft_conn *conn, DAT_DTO_COMPLETION_STATUS status
 /* A transfer of nothing needs no key. */
 static bool allowed(struct soft_conn *conn, const struct soft_fragment *fragment, uint32_t access)
 {
-	conn->dev->dev.one_sided += fragment->op != ADAPL_OP_WRITE_IMMED;
+	conn->dev->dev.rdma_ops += fragment->op != ADAPL_OP_WRITE_IMMED;
 	if (!fragment->total || soft_key_allows(conn->dev->keys, fragment->key, conn->self, access,
 						fragment->addr, fragment->total, NULL))
 		return true;

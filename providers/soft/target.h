@@ -35,8 +35,8 @@ bool soft_may_read(struct soft_conn *conn, const struct soft_fragment *fragment)
 bool soft_do_atomic(struct soft_conn *conn, const struct soft_fragment *fragment, uint64_t *old);
 
 /* A whole plain send into a receive of one segment; false leaves it to soft_deliver(). */
-ADAPL_INLINE bool soft_deliver_quickly(struct soft_conn *conn, const void *data, uint32_t length,
-				       bool solicited)
+ADAPL_INLINE bool soft_deliver_fast(struct soft_conn *conn, const void *data, uint32_t length,
+				    bool solicited)
 {
 	const struct adapl_wr *recv = conn->qp->rq.head;
 

@@ -9,11 +9,11 @@
 static const struct adapl_private_data no_data;
 
 /* A Reply keeps the Request's revision and form. */
-static struct tcp_greeting reply_to(const struct tcp_conn *conn, bool reject)
+static struct mpa_params reply_to(const struct tcp_conn *conn, bool reject)
 {
-	const struct tcp_greeting *request = &conn->greeting;
+	const struct mpa_params *request = &conn->mpa;
 
-	return (struct tcp_greeting){
+	return (struct mpa_params){
 		.reply = true,
 		.datagram = request->datagram,
 		.crc = request->crc || conn->dev->crc,
@@ -23,32 +23,32 @@ static struct tcp_greeting reply_to(const struct tcp_conn *conn, bool reject)
 	};
 }
 
-static void turn_down(struct tcp_conn *conn, const struct adapl_private_data *data)
+static void send_rejection(struct tcp_conn *conn, const struct adapl_private_data *data)
 {
-	struct tcp_greeting reply = reply_to(conn, true);
+	struct mpa_params reply = reply_to(conn, true);
 
-	if (conn->phase != TCP_PRESENTED || conn->greeting.reply)
+	if (conn->phase != TCP_REQUESTED || conn->mpa.reply)
 		return;
-	conn->greeting = reply;
-	if (tcp_greet(conn, &reply, data))
+	conn->mpa = reply;
+	if (tcp_queue_mpa(conn, &reply, data))
 		tcp_drain(&conn->out, conn->watch.fd, 0);
 }
 
 void tcp_reject(struct adapl_conn *base, struct adapl_private_data data)
 {
-	turn_down(tcp_conn_of(base), &data);
+	send_rejection(tcp_conn_of(base), &data);
 }
 
 void tcp_refuse(struct tcp_conn *conn)
 {
-	turn_down(conn, NULL);
+	send_rejection(conn, NULL);
 }
 
 /*
  * An empty Write costs least, and is also the answer to an initiator that offers nothing. Taking an
  * empty Read as well tells it that it may ask for acknowledgements.
  */
-static unsigned int choose_starts(unsigned int offered)
+static unsigned int choose_rtr(unsigned int offered)
 {
 	unsigned int preferred = offered & (1 << RDMAP_WRITE | 1 << RDMAP_READ);
 
@@ -57,9 +57,9 @@ static unsigned int choose_starts(unsigned int offered)
 	return offered ? offered : 1 << RDMAP_WRITE;
 }
 
-static void negotiate(struct tcp_conn *conn, struct tcp_greeting *reply)
+static void negotiate(struct tcp_conn *conn, struct mpa_params *reply)
 {
-	const struct tcp_greeting *request = &conn->greeting;
+	const struct mpa_params *request = &conn->mpa;
 	const struct adapl_qp *qp = conn->soft.qp;
 	uint32_t most = conn->dev->soft->dev.caps.max_reads_in;
 
@@ -71,14 +71,14 @@ static void negotiate(struct tcp_conn *conn, struct tcp_greeting *reply)
 	reply->ord = request->ird == MPA_LIMIT ? MPA_LIMIT : conn->ord;
 	reply->peer_to_peer = request->peer_to_peer;
 	if (reply->peer_to_peer)
-		reply->starts = choose_starts(request->starts);
+		reply->rtr_types = choose_rtr(request->rtr_types);
 }
 
 int tcp_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_private_data data)
 {
 	struct tcp_conn *conn = tcp_conn_of(base);
-	struct tcp_greeting reply = reply_to(conn, false);
-	uint16_t far_port = conn->greeting.port;
+	struct mpa_params reply = reply_to(conn, false);
+	uint16_t far_port = conn->mpa.port;
 
 	if (conn->phase == TCP_CLOSED)
 		return ECONNRESET;
@@ -87,9 +87,9 @@ int tcp_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_privat
 		reply.port = soft_datagram_qpn(qp->datagram);
 	else
 		negotiate(conn, &reply);
-	if (!tcp_greet(conn, &reply, &data))
+	if (!tcp_queue_mpa(conn, &reply, &data))
 		return ENOMEM;
-	conn->greeting = reply;
+	conn->mpa = reply;
 	/* A socket that has sent nothing yet takes this much whole. */
 	if (tcp_drain(&conn->out, conn->watch.fd, 0) < 0 || tcp_buffered(&conn->out))
 		return ECONNRESET;
@@ -97,7 +97,7 @@ int tcp_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_privat
 		tcp_resolve(conn, far_port, no_data);
 		return 0;
 	}
-	conn->phase = TCP_STARTING;
+	conn->phase = TCP_AWAITING_RTR;
 	adapl_list_add(&conn->dev->starting, &conn->node);
 	if (reply.peer_to_peer) {
 		adapl_watch_modify(conn->dev->ia, &conn->watch, EPOLLIN);

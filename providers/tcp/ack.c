@@ -67,6 +67,6 @@ void tcp_uncork_late(struct tcp_device *dev, uint64_t now)
 		if (dev->soft->dev.polled && now < conn->acks.sent_at + ACK_DELAY)
 			break;
 		adapl_list_del(node);
-		tcp_push(conn->watch.fd);
+		tcp_uncork(conn->watch.fd);
 	}
 }

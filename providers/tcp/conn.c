@@ -16,7 +16,7 @@ static const uint64_t probe_period = 250 * ADAPL_MS;
 
 const struct soft_link tcp_link = { tcp_post, tcp_post_recv };
 
-void tcp_end(struct tcp_conn *conn, enum adapl_ending why)
+void tcp_end(struct tcp_conn *conn, enum adapl_end_reason why)
 {
 	adapl_conn_ended(&conn->soft.conn, why, (struct adapl_private_data){ 0 });
 }
@@ -26,15 +26,15 @@ static void ready(struct adapl_watch *watch, uint32_t events)
 {
 	struct tcp_conn *conn = adapl_container_of(watch, struct tcp_conn, watch);
 
-	if (conn->phase == TCP_DIALLING)
+	if (conn->phase == TCP_CONNECTING)
 		tcp_send_request(conn);
-	else if (conn->phase == TCP_ASKING)
+	else if (conn->phase == TCP_AWAITING_REPLY)
 		tcp_take_reply(conn);
-	else if (conn->phase == TCP_GREETING)
+	else if (conn->phase == TCP_AWAITING_REQUEST)
 		tcp_take_request(conn);
-	else if (conn->phase == TCP_STARTING)
+	else if (conn->phase == TCP_AWAITING_RTR)
 		tcp_receive(conn);
-	else if (conn->phase == TCP_PRESENTED)
+	else if (conn->phase == TCP_REQUESTED)
 		tcp_disconnect(&conn->soft.conn);
 	else if (events == EPOLLERR)
 		tcp_take_error(conn);
@@ -51,7 +51,7 @@ void tcp_expect_acknowledgement(struct tcp_conn *conn)
 
 static void give_up(struct tcp_conn *conn)
 {
-	conn->mute = true;
+	conn->send_closed = true;
 	soft_break(&conn->soft, DAT_DTO_SUCCESS, "the peer has stopped answering");
 }
 
@@ -70,10 +70,10 @@ static void expired(struct adapl_timer *timer)
 {
 	struct tcp_conn *conn = adapl_container_of(timer, struct tcp_conn, timer);
 
-	if (conn->phase == TCP_DIALLING) {
+	if (conn->phase == TCP_CONNECTING) {
 		adapl_conn_explain(&conn->soft.conn, "no answer in %u s", conn->dev->timeout);
 		tcp_end(conn, ADAPL_END_UNREACHABLE);
-	} else if (conn->phase == TCP_STARTING) {
+	} else if (conn->phase == TCP_AWAITING_RTR) {
 		give_up(conn);
 	} else {
 		check_acknowledgement(conn);
@@ -101,7 +101,7 @@ static void probe(struct adapl_timer *timer)
 	if (tcp_is_stalled(conn)) {
 		tcp_probe_later(conn);
 		/* Whatever else is on its way does as well. */
-		if (!conn->mute && !conn->request_offset && !conn->response_offset &&
+		if (!conn->send_closed && !conn->request_offset && !conn->response_offset &&
 		    !tcp_buffered(&conn->out)) {
 			frame_probe(conn);
 			tcp_send_batch(conn);
@@ -128,12 +128,12 @@ int tcp_conn_create(struct tcp_device *dev, int fd, uint32_t events, struct tcp_
 	}
 	soft_conn_init(&conn->soft, dev->soft, &tcp_link);
 	conn->dev = dev;
-	conn->appetite = TCP_FIRST_APPETITE;
+	conn->read_size = TCP_FIRST_READ_SIZE;
 	for (enum rdmap_queue queue = 0; queue < RDMAP_QUEUES; queue++)
 		conn->msn_in[queue] = conn->msn_out[queue] = 1;
 	adapl_list_init(&conn->node);
 	adapl_list_init(&conn->held_node);
-	adapl_list_init(&conn->bulky_node);
+	adapl_list_init(&conn->trim_node);
 	adapl_list_init(&conn->acks.corked_node);
 	tcp_delivery_init(conn);
 	adapl_timer_init(&conn->timer, expired);
@@ -175,7 +175,7 @@ static bool is_broken(const struct tcp_conn *conn)
 
 static void take_leave(struct tcp_conn *conn)
 {
-	if (conn->phase == TCP_PRESENTED)
+	if (conn->phase == TCP_REQUESTED)
 		tcp_refuse(conn);
 	if (conn->phase == TCP_UP && !is_broken(conn))
 		tcp_take_last_responses(conn);
@@ -192,7 +192,7 @@ static void take_leave(struct tcp_conn *conn)
 		tcp_frame_ack(conn);
 		tcp_send_batch(conn);
 	}
-	if (conn->phase >= TCP_STARTING && is_broken(conn))
+	if (conn->phase >= TCP_AWAITING_RTR && is_broken(conn))
 		tcp_send_terminate(conn);
 }
 
@@ -215,7 +215,7 @@ void tcp_disconnect(struct adapl_conn *base)
 	soft_conn_detach(&conn->soft);
 	adapl_list_del(&conn->node);
 	adapl_list_del(&conn->held_node);
-	adapl_list_del(&conn->bulky_node);
+	adapl_list_del(&conn->trim_node);
 	adapl_list_del(&conn->acks.corked_node);
 	conn->dev->parked -= tcp_buffered(&conn->parked);
 	adapl_timer_stop(&conn->delivery.timer);
@@ -223,7 +223,7 @@ void tcp_disconnect(struct adapl_conn *base)
 	adapl_timer_stop(&conn->probe);
 	adapl_watch_remove(conn->dev->ia, &conn->watch);
 	/* Nothing follows a Request unanswered, so a client that is turned away keeps no socket. */
-	if (conn->mute || conn->phase <= TCP_PRESENTED) {
+	if (conn->send_closed || conn->phase <= TCP_REQUESTED) {
 		/* A child that has not reached its exec yet holds the socket too. */
 		shutdown(fd, SHUT_RDWR);
 		close(fd);

@@ -17,12 +17,12 @@ static bool is_unreachable(int err)
 
 static void fail(struct tcp_conn *conn, int err)
 {
-	if (err == ECONNRESET && conn->phase == TCP_ASKING && conn->tls && !conn->has_input)
+	if (err == ECONNRESET && conn->phase == TCP_AWAITING_REPLY && conn->tls && !conn->has_input)
 		tcp_explain(
 			conn,
 			"the peer closed without answering TLS; an iWARP device needs security=none");
-	else if (err == ECONNRESET && conn->phase == TCP_ASKING && !conn->tls &&
-		 conn->greeting.enhanced)
+	else if (err == ECONNRESET && conn->phase == TCP_AWAITING_REPLY && !conn->tls &&
+		 conn->mpa.enhanced)
 		adapl_conn_explain(
 			&conn->soft.conn,
 			"the peer closed without a reply; if it knows only revision 1 of MPA, use mpa=1");
@@ -34,11 +34,11 @@ static void fail(struct tcp_conn *conn, int err)
 		tcp_end(conn, is_unreachable(err) ? ADAPL_END_UNREACHABLE : ADAPL_END_REFUSED);
 }
 
-static struct tcp_greeting compose_request(const struct tcp_device *dev, const struct adapl_qp *qp)
+static struct mpa_params compose_request(const struct tcp_device *dev, const struct adapl_qp *qp)
 {
 	bool enhanced = dev->enhanced || qp->datagram;
 
-	return (struct tcp_greeting){
+	return (struct mpa_params){
 		.datagram = qp->datagram,
 		.crc = dev->crc,
 		.enhanced = enhanced,
@@ -47,7 +47,7 @@ static struct tcp_greeting compose_request(const struct tcp_device *dev, const s
 		.ord = tcp_read_slots(dev, qp->reads_out),
 		.port = qp->datagram ? soft_datagram_qpn(qp->datagram) : 0,
 		.peer_to_peer = enhanced,
-		.starts = 1 << RDMAP_WRITE | 1 << RDMAP_READ | 1 << RDMAP_SEND,
+		.rtr_types = 1 << RDMAP_WRITE | 1 << RDMAP_READ | 1 << RDMAP_SEND,
 	};
 }
 
@@ -63,18 +63,18 @@ int tcp_connect(struct tcp_device *dev, struct adapl_qp *qp, const union adapl_a
 		adapl_connect_explain(qp, "the adapter's address is of the other IP version");
 		return EHOSTUNREACH;
 	}
-	fd = tcp_dial(dev, addr, tcp_port_of(dev, qual));
+	fd = tcp_connect_socket(dev, addr, tcp_port_of(dev, qual));
 	err = fd < 0 ? -fd : tcp_conn_create(dev, fd, EPOLLOUT, &conn);
 	if (fd < 0 || err) {
 		adapl_connect_explain(qp, "%s", strerror(err));
 		return is_unreachable(err) ? EHOSTUNREACH : err;
 	}
 	soft_conn_attach(&conn->soft, qp);
-	conn->phase = TCP_DIALLING;
+	conn->phase = TCP_CONNECTING;
 	conn->soft.conn.remote = *addr;
 	conn->soft.conn.remote_port = qual;
-	conn->greeting = compose_request(dev, qp);
-	if (!tcp_greet(conn, &conn->greeting, &data)) {
+	conn->mpa = compose_request(dev, qp);
+	if (!tcp_queue_mpa(conn, &conn->mpa, &data)) {
 		tcp_conn_destroy(conn);
 		return ENOMEM;
 	}
@@ -115,7 +115,7 @@ void tcp_send_request(struct tcp_conn *conn)
 	if (sent < 0) {
 		fail(conn, (int)-sent);
 	} else if (!tcp_buffered(&conn->out)) {
-		conn->phase = TCP_ASKING;
+		conn->phase = TCP_AWAITING_REPLY;
 		adapl_timer_stop(&conn->timer);
 		tcp_expect_acknowledgement(conn);
 		adapl_watch_modify(conn->dev->ia, &conn->watch, EPOLLIN);
@@ -123,32 +123,32 @@ void tcp_send_request(struct tcp_conn *conn)
 }
 
 /* An empty message lets the responder send. A Write costs it least. */
-static bool open_stream(struct tcp_conn *conn, unsigned int starts)
+static bool send_rtr(struct tcp_conn *conn, unsigned int rtr_types)
 {
-	if (starts & 1 << RDMAP_WRITE && conn->delivery.by_read) {
+	if (rtr_types & 1 << RDMAP_WRITE && conn->delivery.by_read) {
 		tcp_frame_ack(conn);
-	} else if (starts & 1 << RDMAP_WRITE) {
+	} else if (rtr_types & 1 << RDMAP_WRITE) {
 		tcp_frame_message(conn, RDMAP_WRITE, NULL, 0);
-	} else if (starts & 1 << RDMAP_READ && conn->delivery.by_read) {
+	} else if (rtr_types & 1 << RDMAP_READ && conn->delivery.by_read) {
 		conn->peer = TCP_PEER_FOREIGN;
 		tcp_frame_empty_read(conn);
-	} else if (starts & 1 << RDMAP_SEND) {
+	} else if (rtr_types & 1 << RDMAP_SEND) {
 		tcp_frame_message(conn, RDMAP_SEND, NULL, 0);
 	} else {
-		return tcp_fail(conn, TERMINATE_NO_START, NULL,
+		return tcp_fail(conn, TERMINATE_NO_RTR, NULL,
 				"the peer accepts no message as the first");
 	}
 	tcp_send_batch(conn);
 	return true;
 }
 
-static void agree(struct tcp_conn *conn, const struct tcp_greeting *reply,
+static void agree(struct tcp_conn *conn, const struct mpa_params *reply,
 		  struct adapl_private_data data)
 {
-	const struct tcp_greeting *request = &conn->greeting;
+	const struct mpa_params *request = &conn->mpa;
 	uint32_t most = conn->dev->soft->dev.caps.max_reads_in;
 
-	conn->phase = TCP_STARTING;
+	conn->phase = TCP_AWAITING_RTR;
 	conn->may_send = true;
 	conn->crc = request->crc || reply->crc;
 	conn->ord = MIN(request->ord, reply->ird);
@@ -159,7 +159,7 @@ static void agree(struct tcp_conn *conn, const struct tcp_greeting *reply,
 		return;
 	}
 	tcp_choose_acknowledgement(conn, reply);
-	if (request->peer_to_peer && reply->peer_to_peer && !open_stream(conn, reply->starts))
+	if (request->peer_to_peer && reply->peer_to_peer && !send_rtr(conn, reply->rtr_types))
 		return;
 	tcp_start(conn, data);
 	tcp_take_frames(conn);
@@ -168,8 +168,8 @@ static void agree(struct tcp_conn *conn, const struct tcp_greeting *reply,
 void tcp_take_reply(struct tcp_conn *conn)
 {
 	struct adapl_private_data data;
-	struct tcp_greeting reply;
-	int err = tcp_read_greeting(conn, true, &reply, &data);
+	struct mpa_params reply;
+	int err = tcp_read_mpa(conn, true, &reply, &data);
 
 	if (err == EAGAIN)
 		return;
@@ -177,7 +177,7 @@ void tcp_take_reply(struct tcp_conn *conn)
 		fail(conn, err);
 	else if (reply.reject && adapl_parse_rejection(&data))
 		adapl_conn_ended(&conn->soft.conn, ADAPL_END_REJECTED, data);
-	else if (reply.reject || reply.markers || reply.datagram != conn->greeting.datagram)
+	else if (reply.reject || reply.markers || reply.datagram != conn->mpa.datagram)
 		tcp_end(conn, ADAPL_END_REFUSED);
 	else if (reply.datagram)
 		tcp_resolve(conn, reply.port, data);

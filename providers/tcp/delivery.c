@@ -42,13 +42,13 @@ void tcp_delivery_init(struct tcp_conn *conn)
 }
 
 /* Soft-iWARP can answer an empty Read with stale data. Its handshake offers no such Read. */
-void tcp_choose_acknowledgement(struct tcp_conn *conn, const struct tcp_greeting *theirs)
+void tcp_choose_acknowledgement(struct tcp_conn *conn, const struct mpa_params *theirs)
 {
 	/* An IRD that the consumers have agreed on has no slot to spare. */
 	if (theirs->ird == MPA_LIMIT)
 		conn->ord = MAX(conn->soft.qp->reads_out, 1);
 	conn->delivery.by_read =
-		conn->ord && (!theirs->enhanced || theirs->starts & 1 << RDMAP_READ);
+		conn->ord && (!theirs->enhanced || theirs->rtr_types & 1 << RDMAP_READ);
 	if (!conn->delivery.by_read)
 		conn->peer = TCP_PEER_FOREIGN;
 }
@@ -207,7 +207,7 @@ void tcp_await_delivery(struct tcp_conn *conn, struct adapl_wr *wr)
 
 	wr->scratch[TCP_END] = delivery->framed;
 	/* Unsignaled requests must not fill the queue. */
-	if (!(wr->flags & ADAPL_WR_QUIET) || ++delivery->num_unasked >= depth / 2)
+	if (!(wr->flags & ADAPL_WR_UNSIGNALED) || ++delivery->num_unasked >= depth / 2)
 		tcp_want_ack(conn);
 	else
 		check_later(conn);

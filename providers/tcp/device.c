@@ -103,7 +103,7 @@ static int open_descriptors(struct tcp_device *dev)
 
 	if (err)
 		return err;
-	err = watch_idly(dev, &dev->bell, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+	err = watch_idly(dev, &dev->wakeup, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
 	if (err)
 		goto close_set;
 	err = watch_idly(dev, &dev->poll_timer,
@@ -113,7 +113,7 @@ static int open_descriptors(struct tcp_device *dev)
 		adapl_watch_modify(dev->ia, &dev->poll_timer, EPOLLIN);
 		return 0;
 	}
-	unwatch(dev, &dev->bell);
+	unwatch(dev, &dev->wakeup);
 close_set:
 	unwatch(dev, &dev->set);
 	return err;
@@ -139,7 +139,7 @@ int tcp_device_init(struct tcp_device *dev, struct soft_device *soft, bool wildc
 	adapl_list_init(&dev->held);
 	adapl_list_init(&dev->corked);
 	adapl_list_init(&dev->closing);
-	adapl_list_init(&dev->bulky);
+	adapl_list_init(&dev->trim_list);
 	adapl_timer_init(&dev->trim, tcp_trim);
 	err = configure(dev, value);
 	if (!err)
@@ -165,7 +165,7 @@ void tcp_device_destroy(struct tcp_device *dev)
 	tcp_finish_lingering(dev);
 	adapl_timer_stop(&dev->trim);
 	unwatch(dev, &dev->poll_timer);
-	unwatch(dev, &dev->bell);
+	unwatch(dev, &dev->wakeup);
 	unwatch(dev, &dev->set);
 	adapl_free(dev->batch);
 	tcp_security_destroy(dev);

@@ -83,13 +83,13 @@ static uint32_t refer(struct tcp_conn *conn, struct soft_cursor from, uint32_t l
 }
 
 void tcp_frame_segment(struct tcp_conn *conn, struct ddp_header header, struct soft_cursor from,
-		       uint32_t length, bool steady)
+		       uint32_t length, bool stable)
 {
 	struct tcp_batch *batch = conn->dev->batch;
 	uint32_t size = ddp_header_size(&header), padding = -length % 4, crc = UINT32_MAX;
 	/* The kernel has to send the very bytes that the CRC was taken of. */
 	bool copies =
-		length < (conn->tls ? MIN_TLS_REFERENCE : MIN_REFERENCE) || (conn->crc && !steady);
+		length < (conn->tls ? MIN_TLS_REFERENCE : MIN_REFERENCE) || (conn->crc && !stable);
 	char *next = extend(batch, size + (copies ? length : 0)), *unsummed = next;
 
 	header.length = htobe16(size - sizeof(header.length) + length);
@@ -146,7 +146,7 @@ void tcp_frame_message(struct tcp_conn *conn, enum rdmap_opcode opcode, const vo
 /* What the peer sent before may explain the failure, so the end is left to whoever reads. */
 static void stop_sending(struct tcp_conn *conn, int err)
 {
-	conn->mute = true;
+	conn->send_closed = true;
 	conn->error = err;
 	shutdown(conn->watch.fd, SHUT_RD);
 }
@@ -158,7 +158,8 @@ static int send_flags(const struct tcp_conn *conn)
 
 void tcp_send_queued(struct tcp_conn *conn)
 {
-	ssize_t sent = conn->mute ? 0 : tcp_drain(&conn->out, conn->watch.fd, send_flags(conn));
+	ssize_t sent =
+		conn->send_closed ? 0 : tcp_drain(&conn->out, conn->watch.fd, send_flags(conn));
 
 	if (sent < 0)
 		stop_sending(conn, (int)-sent);
@@ -183,7 +184,7 @@ static size_t send_pieces(struct tcp_conn *conn, struct tcp_batch *batch)
 /* The rest is copied, so that no memory is used once the lock has been released. */
 static void queue_pieces(struct tcp_conn *conn, const struct tcp_batch *batch, size_t sent)
 {
-	for (unsigned int i = 0; i < batch->count && !conn->mute; i++) {
+	for (unsigned int i = 0; i < batch->count && !conn->send_closed; i++) {
 		const struct iovec *piece = &batch->pieces[i];
 		size_t taken = MIN(sent, piece->iov_len);
 
@@ -197,7 +198,7 @@ static void queue_pieces(struct tcp_conn *conn, const struct tcp_batch *batch, s
 void tcp_send_batch(struct tcp_conn *conn)
 {
 	struct tcp_batch *batch = conn->dev->batch;
-	bool sends = batch->length && !conn->mute && !tcp_buffered(&conn->out);
+	bool sends = batch->length && !conn->send_closed && !tcp_buffered(&conn->out);
 	size_t sent;
 
 	if (batch->length >= TCP_LONG_CALL)

@@ -22,7 +22,7 @@ struct tcp_listener {
 void tcp_take_request(struct tcp_conn *conn)
 {
 	struct adapl_private_data data;
-	int err = tcp_read_greeting(conn, false, &conn->greeting, &data);
+	int err = tcp_read_mpa(conn, false, &conn->mpa, &data);
 
 	if (err == EAGAIN)
 		return;
@@ -31,11 +31,10 @@ void tcp_take_request(struct tcp_conn *conn)
 		tcp_conn_destroy(conn);
 		return;
 	}
-	conn->phase = TCP_PRESENTED;
+	conn->phase = TCP_REQUESTED;
 	adapl_watch_modify(conn->dev->ia, &conn->watch, EPOLLRDHUP);
-	if (conn->greeting.markers ||
-	    !adapl_conn_request(&conn->client.listener->base, &conn->soft.conn,
-				conn->greeting.datagram, data))
+	if (conn->mpa.markers || !adapl_conn_request(&conn->client.listener->base, &conn->soft.conn,
+						     conn->mpa.datagram, data))
 		tcp_conn_destroy(conn);
 }
 
@@ -50,7 +49,7 @@ static struct soft_client *admit(struct soft_listener *listener, int fd)
 	base = &conn->soft.conn;
 	base->local_port = tcp_local_name(fd, &base->local);
 	base->remote_port = tcp_remote_name(fd, &base->remote);
-	conn->phase = TCP_GREETING;
+	conn->phase = TCP_AWAITING_REQUEST;
 	return &conn->client;
 }
 
@@ -75,7 +74,7 @@ static int open_socket(struct tcp_listener *listener, const union adapl_addr *ad
 
 	if (fd < 0)
 		return -fd;
-	tcp_tune(listener->dev, fd);
+	tcp_set_options(listener->dev, fd);
 	setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){ DEFERRAL }, sizeof(int));
 	err = soft_listener_start(&listener->soft, listener->dev->ia, &listener_ops, fd, time);
 	if (err)

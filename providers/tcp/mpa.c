@@ -9,7 +9,7 @@
 #include "providers/tcp/tcp.h"
 
 enum {
-	MAX_GREETING = sizeof(struct mpa_header) + MPA_MAX_PRIVATE_DATA,
+	MAX_MPA_FRAME = sizeof(struct mpa_header) + MPA_MAX_PRIVATE_DATA,
 };
 
 /* By whether it is for datagrams, and whether it is the Reply. */
@@ -23,53 +23,53 @@ static unsigned int bit_if(bool condition, unsigned int bit)
 	return condition ? bit : 0;
 }
 
-static struct mpa_limits encode_limits(const struct tcp_greeting *greeting)
+static struct mpa_limits encode_limits(const struct mpa_params *mpa)
 {
-	unsigned int starts = greeting->starts;
+	unsigned int rtr_types = mpa->rtr_types;
 
-	if (greeting->datagram)
-		return (struct mpa_limits){ htobe16(greeting->port), 0 };
+	if (mpa->datagram)
+		return (struct mpa_limits){ htobe16(mpa->port), 0 };
 	return (struct mpa_limits){
-		htobe16(greeting->ird | bit_if(greeting->peer_to_peer, MPA_PEER_TO_PEER) |
-			bit_if(starts & 1 << RDMAP_SEND, MPA_START_SEND)),
-		htobe16(greeting->ord | bit_if(starts & 1 << RDMAP_WRITE, MPA_START_WRITE) |
-			bit_if(starts & 1 << RDMAP_READ, MPA_START_READ)),
+		htobe16(mpa->ird | bit_if(mpa->peer_to_peer, MPA_PEER_TO_PEER) |
+			bit_if(rtr_types & 1 << RDMAP_SEND, MPA_RTR_SEND)),
+		htobe16(mpa->ord | bit_if(rtr_types & 1 << RDMAP_WRITE, MPA_RTR_WRITE) |
+			bit_if(rtr_types & 1 << RDMAP_READ, MPA_RTR_READ)),
 	};
 }
 
-static void decode_limits(struct tcp_greeting *greeting, const struct mpa_limits *limits)
+static void decode_limits(struct mpa_params *mpa, const struct mpa_limits *limits)
 {
 	uint16_t ird = be16toh(limits->ird), ord = be16toh(limits->ord);
 
-	if (greeting->datagram) {
-		greeting->port = ird;
+	if (mpa->datagram) {
+		mpa->port = ird;
 		return;
 	}
-	greeting->ird = ird & MPA_LIMIT;
-	greeting->ord = ord & MPA_LIMIT;
-	greeting->peer_to_peer = ird & MPA_PEER_TO_PEER;
-	greeting->starts = bit_if(ird & MPA_START_SEND, 1 << RDMAP_SEND) |
-			   bit_if(ord & MPA_START_WRITE, 1 << RDMAP_WRITE) |
-			   bit_if(ord & MPA_START_READ, 1 << RDMAP_READ);
+	mpa->ird = ird & MPA_LIMIT;
+	mpa->ord = ord & MPA_LIMIT;
+	mpa->peer_to_peer = ird & MPA_PEER_TO_PEER;
+	mpa->rtr_types = bit_if(ird & MPA_RTR_SEND, 1 << RDMAP_SEND) |
+			 bit_if(ord & MPA_RTR_WRITE, 1 << RDMAP_WRITE) |
+			 bit_if(ord & MPA_RTR_READ, 1 << RDMAP_READ);
 }
 
-bool tcp_greet(struct tcp_conn *conn, const struct tcp_greeting *greeting,
-	       const struct adapl_private_data *data)
+bool tcp_queue_mpa(struct tcp_conn *conn, const struct mpa_params *mpa,
+		   const struct adapl_private_data *data)
 {
-	struct mpa_limits limits = encode_limits(greeting);
-	char bytes[MAX_GREETING], *end = bytes + sizeof(struct mpa_header);
+	struct mpa_limits limits = encode_limits(mpa);
+	char bytes[MAX_MPA_FRAME], *end = bytes + sizeof(struct mpa_header);
 	struct mpa_header *header = (struct mpa_header *)bytes;
 
-	if (greeting->enhanced)
+	if (mpa->enhanced)
 		end = mempcpy(end, &limits, sizeof(limits));
-	if (data && greeting->reject)
+	if (data && mpa->reject)
 		end = adapl_mark_rejection(end);
 	if (data && data->size)
 		end = mempcpy(end, data->bytes, data->size);
-	memcpy(header->key, keys[greeting->datagram][greeting->reply], sizeof(header->key));
-	header->flags = bit_if(greeting->crc, MPA_CRC) | bit_if(greeting->reject, MPA_REJECT) |
-			bit_if(greeting->enhanced, MPA_ENHANCED);
-	header->revision = greeting->revision;
+	memcpy(header->key, keys[mpa->datagram][mpa->reply], sizeof(header->key));
+	header->flags = bit_if(mpa->crc, MPA_CRC) | bit_if(mpa->reject, MPA_REJECT) |
+			bit_if(mpa->enhanced, MPA_ENHANCED);
+	header->revision = mpa->revision;
 	header->length = htobe16(end - bytes - sizeof(*header));
 	return tcp_queue(conn, bytes, end - bytes);
 }
@@ -85,9 +85,9 @@ static int malformed(struct tcp_conn *conn, const char *cause)
 }
 
 static int decode_header(struct tcp_conn *conn, const struct mpa_header *header, bool reply,
-			 struct tcp_greeting *greeting)
+			 struct mpa_params *mpa)
 {
-	*greeting = (struct tcp_greeting){
+	*mpa = (struct mpa_params){
 		.reply = reply,
 		.datagram = !memcmp(header->key, keys[true][reply], sizeof(header->key)),
 		.markers = header->flags & MPA_MARKERS,
@@ -98,22 +98,21 @@ static int decode_header(struct tcp_conn *conn, const struct mpa_header *header,
 		.ird = MPA_LIMIT,
 		.ord = MPA_LIMIT,
 	};
-	if (!greeting->datagram &&
-	    memcmp(header->key, keys[false][reply], sizeof(header->key)) != 0)
+	if (!mpa->datagram && memcmp(header->key, keys[false][reply], sizeof(header->key)) != 0)
 		return malformed(conn, "does not speak iWARP");
 	if (header->revision < 1 || header->revision > 2)
 		return malformed(conn, "speaks a revision of MPA other than 1 and 2");
 	if (be16toh(header->length) > MPA_MAX_PRIVATE_DATA ||
-	    be16toh(header->length) < bit_if(greeting->enhanced, sizeof(struct mpa_limits)) ||
-	    (greeting->datagram && !greeting->enhanced))
+	    be16toh(header->length) < bit_if(mpa->enhanced, sizeof(struct mpa_limits)) ||
+	    (mpa->datagram && !mpa->enhanced))
 		return malformed(conn, "sent private data of an impossible length");
 	return 0;
 }
 
-int tcp_read_greeting(struct tcp_conn *conn, bool reply, struct tcp_greeting *greeting,
-		      struct adapl_private_data *data)
+int tcp_read_mpa(struct tcp_conn *conn, bool reply, struct mpa_params *mpa,
+		 struct adapl_private_data *data)
 {
-	ssize_t got = tcp_read(conn, conn->dev->security ? TCP_FIRST_APPETITE : MAX_GREETING);
+	ssize_t got = tcp_read(conn, conn->dev->security ? TCP_FIRST_READ_SIZE : MAX_MPA_FRAME);
 	const struct mpa_header *header = (const struct mpa_header *)conn->in.bytes;
 	const struct mpa_limits *limits;
 	uint32_t length;
@@ -123,7 +122,7 @@ int tcp_read_greeting(struct tcp_conn *conn, bool reply, struct tcp_greeting *gr
 		return got ? (int)-got : ECONNRESET;
 	if (tcp_buffered(&conn->in) < sizeof(*header))
 		return EAGAIN;
-	err = decode_header(conn, header, reply, greeting);
+	err = decode_header(conn, header, reply, mpa);
 	if (err)
 		return err;
 	length = be16toh(header->length);
@@ -131,12 +130,12 @@ int tcp_read_greeting(struct tcp_conn *conn, bool reply, struct tcp_greeting *gr
 		return EAGAIN;
 	limits = (const struct mpa_limits *)(header + 1);
 	*data = (struct adapl_private_data){ limits, length };
-	if (greeting->enhanced) {
-		decode_limits(greeting, limits);
+	if (mpa->enhanced) {
+		decode_limits(mpa, limits);
 		*data = (struct adapl_private_data){ limits + 1, length - sizeof(*limits) };
 	}
 	tcp_consume(&conn->in, sizeof(*header) + length);
-	if (greeting->markers && !greeting->reject &&
+	if (mpa->markers && !mpa->reject &&
 	    !adapl_conn_explain(&conn->soft.conn,
 				"the peer asks for MPA markers; this provider sends none"))
 		adapl_log_limited(

@@ -20,7 +20,7 @@ static bool is_last(const struct tcp_frame *frame)
 }
 
 /* What was kept goes before the payload, over the frame's own header. */
-static struct run next_run(const struct tcp_inflow *flow, const struct tcp_frame *frame)
+static struct run next_run(const struct tcp_rx_message *flow, const struct tcp_frame *frame)
 {
 	uint32_t length = flow->kept + frame->length;
 	uint32_t kept = is_last(frame) ? 0 : MIN(length, SOFT_TAIL);
@@ -31,7 +31,8 @@ static struct run next_run(const struct tcp_inflow *flow, const struct tcp_frame
 			     kept };
 }
 
-static void advance(struct tcp_inflow *flow, const struct tcp_frame *frame, const struct run *run)
+static void advance(struct tcp_rx_message *flow, const struct tcp_frame *frame,
+		    const struct run *run)
 {
 	flow->open = !is_last(frame);
 	flow->opcode = ddp_opcode(&frame->header);
@@ -44,7 +45,7 @@ static void advance(struct tcp_inflow *flow, const struct tcp_frame *frame, cons
 /* The STag and the offset of an empty segment mean nothing. */
 static bool check_write(struct tcp_conn *conn, const struct tcp_frame *frame)
 {
-	struct tcp_inflow *flow = &conn->request;
+	struct tcp_rx_message *flow = &conn->request;
 	uint32_t stag = be32toh(frame->header.stag);
 	uint64_t to = be64toh(frame->header.to);
 
@@ -65,7 +66,7 @@ static bool check_write(struct tcp_conn *conn, const struct tcp_frame *frame)
 
 static bool take_write(struct tcp_conn *conn, const struct tcp_frame *frame)
 {
-	struct tcp_inflow *flow = &conn->request;
+	struct tcp_rx_message *flow = &conn->request;
 	DAT_RMR_TRIPLET range;
 	struct run run;
 
@@ -79,7 +80,7 @@ static bool take_write(struct tcp_conn *conn, const struct tcp_frame *frame)
 		(struct soft_cursor){ &(DAT_LMR_TRIPLET){ range.virtual_address, run.length, 0 },
 				      0 },
 		run.bytes, run.length, is_last(frame));
-	conn->soft.dev->dev.one_sided += frame->length != 0;
+	conn->soft.dev->dev.rdma_ops += frame->length != 0;
 	conn->written = run.offset + run.length;
 	advance(flow, frame, &run);
 	return true;
@@ -110,8 +111,8 @@ static bool take_send(struct tcp_conn *conn, const struct tcp_frame *frame)
 	if (!tcp_in_sequence(conn, frame, conn->request.length))
 		return false;
 	if (adapl_likely(is_last(frame) && !conn->request.open && !invalidates) &&
-	    soft_deliver_quickly(&conn->soft, frame->payload, frame->length,
-				 opcode == RDMAP_SEND_SOLICITED))
+	    soft_deliver_fast(&conn->soft, frame->payload, frame->length,
+			      opcode == RDMAP_SEND_SOLICITED))
 		return true;
 	recv = soft_find_recv(&conn->soft);
 	if (!recv)
@@ -209,7 +210,7 @@ static void take_read_response(struct tcp_conn *conn, struct adapl_wr *wr,
 		return;
 	run = next_run(&conn->response, frame);
 	if (run.length || is_last(frame))
-		soft_answer(&conn->soft, wr, run.offset, run.bytes, run.length);
+		soft_place_response(&conn->soft, wr, run.offset, run.bytes, run.length);
 	advance(&conn->response, frame, &run);
 }
 
@@ -227,7 +228,7 @@ static void take_atomic_response(struct tcp_conn *conn, struct adapl_wr *wr,
 		return;
 	}
 	conn->msn_in[RDMAP_ATOMIC_RESPONSES]++;
-	soft_answer(&conn->soft, wr, 0, &value, sizeof(value));
+	soft_place_response(&conn->soft, wr, 0, &value, sizeof(value));
 }
 
 void tcp_take_response_frame(struct tcp_conn *conn, const struct tcp_frame *frame)
@@ -240,7 +241,7 @@ void tcp_take_response_frame(struct tcp_conn *conn, const struct tcp_frame *fram
 			tcp_take_empty_response(conn);
 		return;
 	}
-	wr = tcp_awaits_empty_response(conn) ? NULL : soft_asked(&conn->soft);
+	wr = tcp_awaits_empty_response(conn) ? NULL : soft_oldest_read(&conn->soft);
 	conn->delivery.next_response += is_last(frame) && tcp_reads_out(conn);
 	/* A request has failed, and ends the connection in its turn. */
 	if (!wr && conn->soft.halted)

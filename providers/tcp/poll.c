@@ -15,9 +15,9 @@ enum {
 	EVENT_BATCH = 32
 };
 
-void tcp_mind(struct tcp_conn *conn)
+void tcp_update_events(struct tcp_conn *conn)
 {
-	bool sending = !conn->mute && (conn->unfinished || tcp_buffered(&conn->out));
+	bool sending = !conn->send_closed && (conn->unfinished || tcp_buffered(&conn->out));
 	uint32_t events = (tcp_is_stalled(conn) ? 0 : EPOLLIN) | (sending ? EPOLLOUT : 0);
 
 	if (conn->phase != TCP_UP)
@@ -82,7 +82,7 @@ bool tcp_poll(struct tcp_device *dev)
 
 	dev->polls++;
 	/* Found by the thread, these show a consumer that posts and then spins on memory. */
-	dev->soft->dev.one_sided += !adapl_list_empty(&dev->held);
+	dev->soft->dev.rdma_ops += !adapl_list_empty(&dev->held);
 	while (!adapl_list_empty(&dev->held))
 		worked |= tcp_transmit(
 			adapl_container_of(dev->held.next, struct tcp_conn, held_node));
@@ -97,9 +97,9 @@ bool tcp_poll(struct tcp_device *dev)
 
 void tcp_arm(struct tcp_device *dev, enum adapl_sleeper whom)
 {
-	if (whom == ADAPL_WAKE_WAITER && dev->rung) {
-		dev->rung = false;
-		adapl_eventfd_clear(dev->bell.fd);
+	if (whom == ADAPL_WAKE_WAITER && dev->woken) {
+		dev->woken = false;
+		adapl_eventfd_clear(dev->wakeup.fd);
 	}
 	adapl_watch_modify(dev->ia, &dev->set, whom == ADAPL_WAKE_THREAD ? EPOLLIN : 0);
 	if (!adapl_list_empty(&dev->conns))
@@ -108,14 +108,14 @@ void tcp_arm(struct tcp_device *dev, enum adapl_sleeper whom)
 
 int tcp_sleep(struct tcp_device *dev, const struct timespec *timeout)
 {
-	struct pollfd fds[] = { { dev->set.fd, POLLIN, 0 }, { dev->bell.fd, POLLIN, 0 } };
+	struct pollfd fds[] = { { dev->set.fd, POLLIN, 0 }, { dev->wakeup.fd, POLLIN, 0 } };
 
 	return ppoll(fds, 2, timeout, NULL) < 0 && errno == EINTR ? EINTR : 0;
 }
 
 void tcp_wake(struct tcp_device *dev)
 {
-	if (!dev->rung)
-		adapl_eventfd_raise(dev->bell.fd);
-	dev->rung = true;
+	if (!dev->woken)
+		adapl_eventfd_raise(dev->wakeup.fd);
+	dev->woken = true;
 }

@@ -51,7 +51,7 @@ static bool take_first_frame(struct tcp_conn *conn, const struct tcp_frame *fram
 	tcp_start(conn, (struct adapl_private_data){ 0 });
 	if (conn->phase != TCP_UP)
 		return true;
-	if (conn->greeting.starts != 1 << RDMAP_SEND || ddp_opcode(&frame->header) != RDMAP_SEND ||
+	if (conn->mpa.rtr_types != 1 << RDMAP_SEND || ddp_opcode(&frame->header) != RDMAP_SEND ||
 	    frame->length || !(frame->header.ddp & DDP_LAST))
 		return false;
 	conn->msn_in[RDMAP_SENDS] += tcp_in_sequence(conn, frame, 0);
@@ -120,7 +120,7 @@ static void follow_input(struct tcp_conn *conn)
 		tcp_send_empty_responses(conn);
 	else if (conn->soft.qp->sq.head || conn->acks.urgent)
 		tcp_transmit(conn);
-	tcp_mind(conn);
+	tcp_update_events(conn);
 }
 
 /* With no room left to park it, the rest of a Send that has no receive stays in the socket. */
@@ -158,9 +158,9 @@ static void end_of_stream(struct tcp_conn *conn, int err)
 	/* EPIPE: the peer had closed in good order before it reset the stream. */
 	if (!err || err == EPIPE)
 		err = conn->error == EPIPE ? 0 : conn->error;
-	conn->mute = true;
-	if (conn->phase == TCP_STARTING || (!err && !tcp_buffered(&conn->in))) {
-		conn->mute = err;
+	conn->send_closed = true;
+	if (conn->phase == TCP_AWAITING_RTR || (!err && !tcp_buffered(&conn->in))) {
+		conn->send_closed = err;
 		tcp_end(conn, ADAPL_END_DISCONNECTED);
 	} else if (err && err != ECONNRESET) {
 		soft_break(&conn->soft, DAT_DTO_SUCCESS, cause_of(err));
@@ -179,7 +179,7 @@ static void establish_others(struct tcp_device *dev)
 {
 	adapl_list_for_each(node, &dev->starting) {
 		struct tcp_conn *conn = adapl_container_of(node, struct tcp_conn, node);
-		ssize_t length = tcp_read(conn, conn->appetite);
+		ssize_t length = tcp_read(conn, conn->read_size);
 
 		if (length > 0)
 			tcp_take_frames(conn);
@@ -189,12 +189,12 @@ static void establish_others(struct tcp_device *dev)
 }
 
 /* What may have to be parked is taken in small reads, when there is no room for it. */
-static uint32_t read_size(const struct tcp_conn *conn)
+static uint32_t next_read_size(const struct tcp_conn *conn)
 {
 	if (adapl_unlikely(tcp_is_over_budget(conn->dev)) && !conn->soft.qp->rq.head &&
 	    !conn->request.open)
-		return TCP_FIRST_APPETITE;
-	return conn->appetite;
+		return TCP_FIRST_READ_SIZE;
+	return conn->read_size;
 }
 
 /* Returns the bytes read, or an errno value negated. */
@@ -204,12 +204,12 @@ static ssize_t read_socket(struct tcp_conn *conn)
 
 	if (conn->long_reads)
 		tcp_stop_timeout(conn->dev);
-	length = tcp_read(conn, read_size(conn));
+	length = tcp_read(conn, next_read_size(conn));
 	conn->long_reads = length >= TCP_LONG_CALL;
 	if (conn->long_reads)
 		tcp_stop_timeout(conn->dev);
-	if (length == (ssize_t)conn->appetite && conn->appetite < TCP_BATCH_BYTES)
-		conn->appetite *= 4;
+	if (length == (ssize_t)conn->read_size && conn->read_size < TCP_BATCH_BYTES)
+		conn->read_size *= 4;
 	return length;
 }
 

@@ -27,7 +27,7 @@ static bool owe(struct tcp_conn *conn, const struct tcp_debt *debt)
 	conn->debts[(conn->first_debt + conn->num_debts++) % conn->ird] = *debt;
 	if (ddp_opcode(&debt->header) == RDMAP_READ && !debt->read.length)
 		return true;
-	conn->soft.dev->dev.one_sided++;
+	conn->soft.dev->dev.rdma_ops++;
 	if (!tcp_buffered(&conn->out))
 		tcp_transmit(conn);
 	return conn->phase == TCP_UP;

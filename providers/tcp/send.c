@@ -6,7 +6,7 @@
 
 enum {
 	/* What one connection gets before the others, and the consumer, have their turn. */
-	TURN_BATCHES = 4,
+	MAX_BATCHES = 4,
 	/* More posts than this on one connection, without a poll, are a stream. */
 	BURST = 8,
 	/* It goes on after as many polls as this. */
@@ -141,7 +141,7 @@ static bool frame_request(struct tcp_conn *conn)
 		frame_read(conn, wr);
 	else
 		frame_atomic(conn, wr);
-	soft_sent(&conn->soft, SOFT_ASKED);
+	soft_sent(&conn->soft, SOFT_AWAITING_RESPONSE);
 	return true;
 }
 
@@ -220,7 +220,7 @@ bool tcp_retire(struct tcp_conn *conn)
 static bool transmit_batch(struct tcp_conn *conn)
 {
 	uint32_t framed = conn->framed;
-	bool allowed = conn->mute || tcp_buffered(&conn->out) || fill_batch(conn), retired;
+	bool allowed = conn->send_closed || tcp_buffered(&conn->out) || fill_batch(conn), retired;
 
 	if (conn->dev->batch->length)
 		tcp_send_batch(conn);
@@ -239,7 +239,7 @@ bool tcp_transmit(struct tcp_conn *conn)
 	adapl_list_del(&conn->held_node);
 	tcp_send_queued(conn);
 	/* A bind starts only when everything before it has completed. */
-	for (int i = 0; more && i < TURN_BATCHES; i++) {
+	for (int i = 0; more && i < MAX_BATCHES; i++) {
 		more = transmit_batch(conn);
 		if (conn->phase != TCP_UP)
 			return true;
@@ -252,7 +252,7 @@ bool tcp_transmit(struct tcp_conn *conn)
 		if (!conn->acks.corking && !conn->long_reads)
 			tcp_restart_timeout_early(conn->dev);
 	}
-	tcp_mind(conn);
+	tcp_update_events(conn);
 	return worked || conn->sent != sent;
 }
 
@@ -280,7 +280,7 @@ void tcp_post(struct soft_conn *soft, struct adapl_wr *wr)
 		tcp_take_answer(conn);
 	/* The socket is full, and will say when it has room. */
 	if (tcp_buffered(&conn->out)) {
-		tcp_mind(conn);
+		tcp_update_events(conn);
 	} else if (!is_in_stream(conn) || wr->length > MAX_HELD_LENGTH ||
 		   conn->num_held == MAX_HELD) {
 		tcp_transmit(conn);

@@ -78,7 +78,7 @@ int tcp_bound_socket(int type, const union adapl_addr *addr, uint16_t port)
 }
 
 /* The probes of an idle connection end early, because the kernel's long timers run late. */
-void tcp_tune(const struct tcp_device *dev, int fd)
+void tcp_set_options(const struct tcp_device *dev, int fd)
 {
 	unsigned int idle = MAX(dev->timeout / 3, 1), interval = MAX(dev->timeout / 6, 1);
 
@@ -90,7 +90,7 @@ void tcp_tune(const struct tcp_device *dev, int fd)
 	set_option(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, MIN(interval, MAX_RTO) * 1000);
 }
 
-int tcp_dial(const struct tcp_device *dev, const union adapl_addr *addr, uint16_t port)
+int tcp_connect_socket(const struct tcp_device *dev, const union adapl_addr *addr, uint16_t port)
 {
 	const union adapl_addr *own = &dev->soft->dev.addr;
 	union adapl_addr to = *addr;
@@ -100,7 +100,7 @@ int tcp_dial(const struct tcp_device *dev, const union adapl_addr *addr, uint16_
 
 	if (fd < 0)
 		return fd;
-	tcp_tune(dev, fd);
+	tcp_set_options(dev, fd);
 	adapl_addr_set_port(&to, port);
 	if (connect(fd, &to.sa, adapl_addr_size(&to)) && errno != EINPROGRESS)
 		return close_failed(fd);
@@ -176,7 +176,7 @@ bool tcp_clear_ack_reports(int fd)
 	return count;
 }
 
-void tcp_push(int fd)
+void tcp_uncork(int fd)
 {
 	set_option(fd, IPPROTO_TCP, TCP_NODELAY, true);
 }

@@ -32,7 +32,7 @@ int tcp_check_first_byte(struct tcp_conn *conn, char byte)
 {
 	static const struct mpa_header rejection = { "MPA ID Rep Frame", MPA_REJECT, 1, 0 };
 	bool is_tls = byte == SSL3_RT_HANDSHAKE || byte == SSL3_RT_ALERT;
-	bool listens = conn->phase == TCP_GREETING;
+	bool listens = conn->phase == TCP_AWAITING_REQUEST;
 
 	conn->has_input = true;
 	if (is_tls == !!conn->dev->security)

@@ -31,7 +31,7 @@ enum {
 	TCP_BATCH_PIECES = 256,
 	TCP_SHORT = 64, /* fits the smallest frame */
 	/* What a connection's first read asks for. */
-	TCP_FIRST_APPETITE = 4096,
+	TCP_FIRST_READ_SIZE = 4096,
 	/* The buffer space that an idle connection may keep. */
 	TCP_IDLE_SPACE = 16 << 10,
 	/* Stands for the segments of the oldest read. It opens nothing else. */
@@ -73,12 +73,12 @@ struct tcp_device {
 	unsigned int polls;
 	size_t parked; /* bytes, on all connections */
 	struct adapl_watch poll_timer;
-	uint64_t poll_timer_set; /* when; 0 if it is not running */
-	struct adapl_watch set;	 /* an epoll set of `conns` */
-	struct adapl_watch bell; /* an eventfd, for the waiter */
-	bool rung;
+	uint64_t poll_timer_set;   /* when; 0 if it is not running */
+	struct adapl_watch set;	   /* an epoll set of `conns` */
+	struct adapl_watch wakeup; /* an eventfd, for the waiter */
+	bool woken;
 	struct adapl_list closing;
-	struct adapl_list bulky; /* connections with more than TCP_IDLE_SPACE */
+	struct adapl_list trim_list; /* connections with more than TCP_IDLE_SPACE */
 	struct adapl_timer trim;
 	struct tcp_batch *batch;
 	struct tcp_security *security; /* NULL with security=none */
@@ -89,14 +89,14 @@ struct tcp_device {
 };
 
 /* What a Request or a Reply says. */
-struct tcp_greeting {
+struct mpa_params {
 	bool reply, datagram;
 	bool markers, crc, reject, enhanced;
 	uint8_t revision;
 	uint16_t ird, ord;
 	uint16_t port; /* a datagram endpoint's, in place of those */
 	bool peer_to_peer;
-	unsigned int starts; /* a bit for each opcode that may open the stream */
+	unsigned int rtr_types; /* a bit for each opcode that may open the stream */
 };
 
 /* A frame that has arrived whole, with a good CRC and a header that suits its opcode. */
@@ -107,7 +107,7 @@ struct tcp_frame {
 };
 
 /* A message that is arriving. Any segment may turn out to hold its tail, so that is kept back. */
-struct tcp_inflow {
+struct tcp_rx_message {
 	bool open;
 	uint8_t opcode;
 	uint8_t kept;
@@ -129,7 +129,7 @@ struct TCP_WIRE tcp_debt {
 /* What the Terminate will say, should the connection break. */
 struct tcp_verdict {
 	enum rdmap_error error;
-	const struct ddp_header *culprit; /* or NULL; a Read's request follows it */
+	const struct ddp_header *bad_header; /* or NULL; a Read's request follows it */
 };
 
 /* An acknowledgement that has been asked for. */
@@ -172,11 +172,11 @@ struct tcp_conn {
 	struct soft_conn soft;
 	struct tcp_device *dev;
 	enum {
-		TCP_DIALLING,
-		TCP_ASKING,   /* the Request is out */
-		TCP_GREETING, /* accepted by the socket, with its Request yet to come */
-		TCP_PRESENTED,
-		TCP_STARTING, /* the Reply is out, and the initiator's first frame is awaited */
+		TCP_CONNECTING,
+		TCP_AWAITING_REPLY,   /* the Request is out */
+		TCP_AWAITING_REQUEST, /* accepted by the socket, with its Request yet to come */
+		TCP_REQUESTED,
+		TCP_AWAITING_RTR, /* the Reply is out, and the initiator's first frame is awaited */
 		TCP_UP,
 		TCP_CLOSED,
 	} phase;
@@ -191,9 +191,9 @@ struct tcp_conn {
 	uint32_t events; /* what the device's set watches it for */
 
 	struct tcp_buffer in, parked;
-	uint32_t appetite; /* how much the next read asks for */
+	uint32_t read_size; /* how much the next read asks for */
 	uint32_t msn_in[RDMAP_QUEUES];
-	struct tcp_inflow request, response;
+	struct tcp_rx_message request, response;
 	uint32_t written;	  /* the length of the last message, if that was a write */
 	bool blocked;		  /* a request waits for a receive */
 	bool hung_up, terminated; /* by the peer */
@@ -211,7 +211,7 @@ struct tcp_conn {
 	bool may_send;	    /* a responder must first have heard from the initiator */
 	bool unfinished;    /* there is more to transmit as soon as the socket has room */
 	bool response_next; /* requests and responses take turns */
-	bool mute;	    /* nothing more can be sent, not even a Terminate */
+	bool send_closed;   /* nothing more can be sent, not even a Terminate */
 	int error;	    /* from sending */
 	unsigned int burst, burst_poll; /* its posts since that poll of the device */
 	unsigned int retire_poll;	/* the poll in which a request last completed */
@@ -220,17 +220,17 @@ struct tcp_conn {
 	struct adapl_list held_node;
 
 	bool bulk_used; /* since the last trim */
-	struct adapl_list bulky_node;
+	struct adapl_list trim_node;
 
 	struct tcp_debt *debts; /* a ring of `ird` */
 	uint32_t ird, first_debt, num_debts;
 
 	struct tcp_verdict verdict;
-	struct tcp_greeting greeting; /* the Request, and then the Reply if we gave it */
+	struct mpa_params mpa; /* the Request, and then the Reply if we gave it */
 	struct adapl_watch watch;
 	struct adapl_timer timer;
 	struct adapl_timer probe;  /* while it is stalled */
-	struct soft_client client; /* while TCP_GREETING */
+	struct soft_client client; /* while TCP_AWAITING_REQUEST */
 	struct adapl_list node;	   /* on one of the device's lists */
 };
 
@@ -357,8 +357,8 @@ void tcp_device_destroy(struct tcp_device *dev);
 uint16_t tcp_port_of(const struct tcp_device *dev, DAT_CONN_QUAL qual);
 /* `addr` is NULL for every address of this host. */
 int tcp_bound_socket(int type, const union adapl_addr *addr, uint16_t port);
-int tcp_dial(const struct tcp_device *dev, const union adapl_addr *addr, uint16_t port);
-void tcp_tune(const struct tcp_device *dev, int fd);
+int tcp_connect_socket(const struct tcp_device *dev, const union adapl_addr *addr, uint16_t port);
+void tcp_set_options(const struct tcp_device *dev, int fd);
 /* Both return the port, and leave it out of the address. */
 uint16_t tcp_local_name(int fd, union adapl_addr *addr);
 uint16_t tcp_remote_name(int fd, union adapl_addr *addr);
@@ -371,17 +371,17 @@ void tcp_report_acks(int fd);
 /* Returns whether there was one. */
 bool tcp_clear_ack_reports(int fd);
 /* Sends what is corked. */
-void tcp_push(int fd);
+void tcp_uncork(int fd);
 /* Whether it has left something unanswered, and sent nothing for that long. */
 bool tcp_is_silent(int fd, uint64_t time);
 
 /* mpa.c */
 /* Queues it. A rejection with `data` is the consumer's; without, the provider's. */
-bool tcp_greet(struct tcp_conn *conn, const struct tcp_greeting *greeting,
-	       const struct adapl_private_data *data);
+bool tcp_queue_mpa(struct tcp_conn *conn, const struct mpa_params *mpa,
+		   const struct adapl_private_data *data);
 /* EAGAIN: it is not all there yet. `data` lasts until the socket is next read. */
-int tcp_read_greeting(struct tcp_conn *conn, bool reply, struct tcp_greeting *greeting,
-		      struct adapl_private_data *data);
+int tcp_read_mpa(struct tcp_conn *conn, bool reply, struct mpa_params *mpa,
+		 struct adapl_private_data *data);
 
 /* conn.c */
 extern const struct soft_link tcp_link;
@@ -394,7 +394,7 @@ void tcp_start(struct tcp_conn *conn, struct adapl_private_data data);
 void tcp_expect_acknowledgement(struct tcp_conn *conn);
 /* Has the peer probed for as long as the connection is stalled. */
 void tcp_probe_later(struct tcp_conn *conn);
-void tcp_end(struct tcp_conn *conn, enum adapl_ending why);
+void tcp_end(struct tcp_conn *conn, enum adapl_end_reason why);
 void tcp_disconnect(struct adapl_conn *base);
 void tcp_free_conn(struct adapl_conn *base);
 
@@ -427,7 +427,7 @@ void tcp_trim(struct adapl_timer *timer);
 
 /* poll.c */
 /* Ends each turn: brings the device's set in line with what the connection waits for. */
-void tcp_mind(struct tcp_conn *conn);
+void tcp_update_events(struct tcp_conn *conn);
 bool tcp_poll(struct tcp_device *dev);
 void tcp_arm(struct tcp_device *dev, enum adapl_sleeper whom);
 int tcp_sleep(struct tcp_device *dev, const struct timespec *timeout);
@@ -443,7 +443,7 @@ void tcp_take_timeout(struct adapl_watch *watch, uint32_t events);
 /* delivery.c */
 void tcp_delivery_init(struct tcp_conn *conn);
 /* Once the ORD is agreed. */
-void tcp_choose_acknowledgement(struct tcp_conn *conn, const struct tcp_greeting *theirs);
+void tcp_choose_acknowledgement(struct tcp_conn *conn, const struct mpa_params *theirs);
 /* Whether `wr` may start. If not, a credit is asked for. */
 bool tcp_take_credit(struct tcp_conn *conn, const struct adapl_wr *wr);
 /* Follows the last frame of a send or a write. */
@@ -472,9 +472,9 @@ void tcp_uncork_late(struct tcp_device *dev, uint64_t now);
 /* frame.c */
 /* The header of a message's only segment. An untagged one takes the next number of its queue. */
 struct ddp_header tcp_header(const struct tcp_conn *conn, enum rdmap_opcode opcode);
-/* Adds a frame to the batch. Unless it is `steady`, the payload may change at any moment. */
+/* Adds a frame to the batch. Unless it is `stable`, the payload may change at any moment. */
 void tcp_frame_segment(struct tcp_conn *conn, struct ddp_header header, struct soft_cursor from,
-		       uint32_t length, bool steady);
+		       uint32_t length, bool stable);
 void tcp_frame_message(struct tcp_conn *conn, enum rdmap_opcode opcode, const void *payload,
 		       uint32_t length);
 /* A plain Send of at most TCP_SHORT bytes. */
@@ -520,12 +520,12 @@ void tcp_refuse_read(struct tcp_conn *conn, const struct tcp_debt *debt);
 
 /* terminate.c */
 /* Breaks the connection, and returns false. */
-bool tcp_fail(struct tcp_conn *conn, enum rdmap_error error, const struct ddp_header *culprit,
+bool tcp_fail(struct tcp_conn *conn, enum rdmap_error error, const struct ddp_header *bad_header,
 	      const char *cause);
 bool tcp_allows(const struct tcp_conn *conn, uint32_t access, DAT_RMR_TRIPLET range);
 /* The same as tcp_fail(), for a range that tcp_allows() has turned down. */
 bool tcp_deny(struct tcp_conn *conn, uint32_t access, DAT_RMR_TRIPLET range,
-	      const struct ddp_header *culprit);
+	      const struct ddp_header *bad_header);
 void tcp_send_terminate(struct tcp_conn *conn);
 void tcp_take_terminate(struct tcp_conn *conn, const struct tcp_frame *frame);
 

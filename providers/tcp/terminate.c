@@ -29,10 +29,10 @@ static const struct denial
 	bad_bounds = { TERMINATE_BOUNDS, TERMINATE_TAGGED_BOUNDS,
 		       "the peer named a range outside the region of its key" };
 
-bool tcp_fail(struct tcp_conn *conn, enum rdmap_error error, const struct ddp_header *culprit,
+bool tcp_fail(struct tcp_conn *conn, enum rdmap_error error, const struct ddp_header *bad_header,
 	      const char *cause)
 {
-	conn->verdict = (struct tcp_verdict){ error, culprit };
+	conn->verdict = (struct tcp_verdict){ error, bad_header };
 	soft_break(&conn->soft, DAT_DTO_SUCCESS, cause);
 	conn->verdict = (struct tcp_verdict){ 0 };
 	return false;
@@ -63,12 +63,12 @@ static const struct denial *explain(const struct soft_conn *conn, uint32_t acces
 }
 
 bool tcp_deny(struct tcp_conn *conn, uint32_t access, DAT_RMR_TRIPLET range,
-	      const struct ddp_header *culprit)
+	      const struct ddp_header *bad_header)
 {
 	const struct denial *denial = explain(&conn->soft, access, range);
 
-	return tcp_fail(conn, culprit->ddp & DDP_TAGGED ? denial->tagged_error : denial->error,
-			culprit, denial->cause);
+	return tcp_fail(conn, bad_header->ddp & DDP_TAGGED ? denial->tagged_error : denial->error,
+			bad_header, denial->cause);
 }
 
 void tcp_send_terminate(struct tcp_conn *conn)
@@ -82,15 +82,15 @@ void tcp_send_terminate(struct tcp_conn *conn)
 
 	if (conn->terminated)
 		return;
-	if (verdict->culprit) {
+	if (verdict->bad_header) {
 		flags = TERMINATE_HAS_LENGTH | TERMINATE_HAS_HEADER;
-		quoted = ddp_header_size(verdict->culprit);
+		quoted = ddp_header_size(verdict->bad_header);
 		if (verdict->error >> 8 == PROTECTION &&
-		    ddp_opcode(verdict->culprit) == RDMAP_READ) {
+		    ddp_opcode(verdict->bad_header) == RDMAP_READ) {
 			flags |= TERMINATE_HAS_READ;
 			quoted += sizeof(struct rdmap_read);
 		}
-		memcpy(&message.quotation, verdict->culprit, quoted);
+		memcpy(&message.quotation, verdict->bad_header, quoted);
 	}
 	message.terminate.flags = htobe16(flags);
 	tcp_frame_message(conn, RDMAP_TERMINATE, &message, sizeof(message.terminate) + quoted);

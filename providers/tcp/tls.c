@@ -109,7 +109,7 @@ static int establish(struct tcp_conn *conn)
 	if (SSL_is_server(tls->ssl))
 		return 0;
 	/* The peer's first datagram can overtake its Reply. */
-	if (conn->greeting.datagram && !tcp_associate(conn))
+	if (conn->mpa.datagram && !tcp_associate(conn))
 		return ENOMEM;
 	if (!tcp_tls_write(conn, tls->request.bytes, size))
 		return ENOMEM;
@@ -130,7 +130,7 @@ static bool is_new_hello(struct tcp_security *security, const SSL *ssl)
 	return true;
 }
 
-static int shake_hands(struct tcp_conn *conn)
+static int do_handshake(struct tcp_conn *conn)
 {
 	struct tcp_tls *tls = conn->tls;
 	int err;
@@ -157,7 +157,7 @@ static int start_client(struct tcp_conn *conn)
 	conn->tls->request = conn->out;
 	conn->out = (struct tcp_buffer){ 0 };
 	SSL_set_connect_state(conn->tls->ssl);
-	return shake_hands(conn);
+	return do_handshake(conn);
 }
 
 int tcp_tls_connect(struct tcp_conn *conn)
@@ -238,7 +238,7 @@ static int take_records(struct tcp_conn *conn, const char *bytes, size_t size)
 	conn->tls->input = bytes;
 	conn->tls->input_size = size;
 	if (adapl_unlikely(!conn->tls->established))
-		err = shake_hands(conn);
+		err = do_handshake(conn);
 	return err || !conn->tls->established ? err : decrypt(conn);
 }
 

@@ -21,13 +21,13 @@ void tcp_trim_later(struct tcp_conn *conn)
 	struct tcp_device *dev = conn->dev;
 
 	conn->bulk_used = true;
-	if (!adapl_list_linked(&conn->bulky_node))
-		adapl_list_add(&dev->bulky, &conn->bulky_node);
+	if (!adapl_list_linked(&conn->trim_node))
+		adapl_list_add(&dev->trim_list, &conn->trim_node);
 	if (!adapl_list_linked(&dev->trim.node))
 		adapl_timer_start(dev->ia, &dev->trim, trim_period);
 }
 
-static void give_back(struct tcp_buffer *buffer)
+static void free_pages(struct tcp_buffer *buffer)
 {
 	if (tcp_buffered(buffer))
 		return;
@@ -36,14 +36,14 @@ static void give_back(struct tcp_buffer *buffer)
 }
 
 /* The buffers that OpenSSL has freed keep their pages. Asking for as many again finds them. */
-static void give_back_freed(size_t count)
+static void free_openssl_pages(size_t count)
 {
 	struct tcp_buffer *buffers = count ? calloc(count, sizeof(*buffers)) : NULL;
 
 	for (size_t i = 0; buffers && i < count; i++)
 		tcp_reserve(&buffers[i], TLS_BUFFER_SIZE);
 	for (size_t i = 0; buffers && i < count; i++)
-		give_back(&buffers[i]);
+		free_pages(&buffers[i]);
 	adapl_free(buffers);
 }
 
@@ -52,22 +52,22 @@ void tcp_trim(struct adapl_timer *timer)
 	struct tcp_device *dev = adapl_container_of(timer, struct tcp_device, trim);
 	size_t freed = 0;
 
-	adapl_list_for_each(node, &dev->bulky) {
-		struct tcp_conn *conn = adapl_container_of(node, struct tcp_conn, bulky_node);
+	adapl_list_for_each(node, &dev->trim_list) {
+		struct tcp_conn *conn = adapl_container_of(node, struct tcp_conn, trim_node);
 
 		if (conn->bulk_used) {
 			conn->bulk_used = false;
 			continue;
 		}
-		give_back(&conn->in);
-		give_back(&conn->parked);
-		give_back(&conn->out);
-		conn->appetite = TCP_FIRST_APPETITE;
+		free_pages(&conn->in);
+		free_pages(&conn->parked);
+		free_pages(&conn->out);
+		conn->read_size = TCP_FIRST_READ_SIZE;
 		freed += conn->tls ? TLS_BUFFERS : 0;
 		adapl_list_del(node);
 	}
-	give_back_freed(MIN(freed, MAX_TLS_BUFFERS));
-	if (!adapl_list_empty(&dev->bulky))
+	free_openssl_pages(MIN(freed, MAX_TLS_BUFFERS));
+	if (!adapl_list_empty(&dev->trim_list))
 		adapl_timer_start(dev->ia, timer, trim_period);
 	else if (!dev->batch->length)
 		tcp_drop_pages(dev->batch->copies, sizeof(dev->batch->copies));

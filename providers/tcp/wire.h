@@ -35,9 +35,9 @@ enum {
 	MPA_MAX_PRIVATE_DATA = 512,
 
 	MPA_PEER_TO_PEER = 0x8000, /* these two beside the IRD */
-	MPA_START_SEND = 0x4000,
-	MPA_START_WRITE = 0x8000, /* these two beside the ORD */
-	MPA_START_READ = 0x4000,
+	MPA_RTR_SEND = 0x4000,
+	MPA_RTR_WRITE = 0x8000, /* these two beside the ORD */
+	MPA_RTR_READ = 0x4000,
 	MPA_LIMIT = 0x3fff, /* the mask; as a value, it leaves the limit to the consumers */
 
 	MPA_MIN_ULPDU = 128,
@@ -169,7 +169,7 @@ enum rdmap_error {
 	TERMINATE_UNTAGGED_VERSION = 0x1206,
 	TERMINATE_CRC = 0x2002,
 	TERMINATE_IRD = 0x2006,
-	TERMINATE_NO_START = 0x2007,
+	TERMINATE_NO_RTR = 0x2007,
 };
 
 _Static_assert(sizeof(struct ddp_header) == DDP_UNTAGGED_SIZE, "DDP header");

@@ -113,7 +113,7 @@ static void complete_any(struct vrb_conn *conn, const struct ibv_wc *wc)
 	if (wc->wr_id <= VRB_ID_DRAIN) {
 		marker_done(conn, wc);
 	} else if (wc->status == IBV_WC_WR_FLUSH_ERR) {
-		if (conn->qp.max_quiet)
+		if (conn->qp.max_unsignaled)
 			complete_before(conn, wr);
 	} else {
 		if (wr->op == ADAPL_OP_BIND)
@@ -272,8 +272,8 @@ bool vrb_poll(struct adapl_device *base)
 	struct vrb_device *dev = vrb_device(base);
 	bool worked = adapl_likely(dev->only_cq) ? poll_batch(dev, dev->only_cq) : poll_all(dev);
 
-	if (adapl_unlikely(dev->unsettled)) {
-		vrb_settle(dev);
+	if (adapl_unlikely(dev->faults_pending)) {
+		vrb_report_faults(dev);
 		return true;
 	}
 	return worked;

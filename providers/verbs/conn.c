@@ -43,11 +43,11 @@ void vrb_established(struct vrb_conn *conn, struct adapl_private_data data)
 	conn->state = VRB_ESTABLISHED;
 	adapl_conn_established(&conn->base, data);
 	vrb_replay_early(conn);
-	vrb_start_patrol(conn->dev);
+	vrb_start_watchdog(conn->dev);
 }
 
 /* For an attempt that failed with `err`. */
-enum adapl_ending vrb_ending_of(const struct vrb_conn *conn, int err)
+enum adapl_end_reason vrb_ending_of(const struct vrb_conn *conn, int err)
 {
 	switch (err) {
 	case ECONNREFUSED:
@@ -64,7 +64,7 @@ enum adapl_ending vrb_ending_of(const struct vrb_conn *conn, int err)
 	}
 }
 
-void vrb_end(struct vrb_conn *conn, enum adapl_ending why)
+void vrb_end(struct vrb_conn *conn, enum adapl_end_reason why)
 {
 	adapl_conn_ended(&conn->base, why, no_data);
 }
@@ -168,7 +168,7 @@ static void follow_peer(struct adapl_timer *timer)
 		vrb_failed(dev, "post a work request", conn->qp.refusal);
 	if (broken || !conn->peer_left || adapl_list_linked(&conn->node))
 		vrb_end(conn, ADAPL_END_BROKEN);
-	else if (dev->iwarp || conn->queues->sq.count <= conn->qp.quiet || conn->tries-- <= 0)
+	else if (dev->iwarp || conn->queues->sq.count <= conn->qp.unsignaled || conn->tries-- <= 0)
 		vrb_end(conn, ADAPL_END_DISCONNECTED);
 	else
 		adapl_timer_start(dev->base.ia, timer, GRACE_STEP_MS * ADAPL_MS);

@@ -65,11 +65,11 @@ int vrb_open(struct adapl_ia *ia, const struct adapl_config *config, struct adap
 		return ENOMEM;
 	dev->base.ia = ia;
 	dev->wake_fd = -1;
-	adapl_list_init(&dev->troubled);
+	adapl_list_init(&dev->failed_conns);
 	adapl_list_init(&dev->rdmacm.lingering);
 	adapl_list_init(&dev->rdmacm.listeners);
 	adapl_list_init(&dev->failed_srqs);
-	adapl_timer_init(&dev->patrol, vrb_patrol);
+	adapl_timer_init(&dev->watchdog, vrb_watchdog);
 
 	err = adapl_need_descriptors(ia);
 	if (!err)
@@ -98,7 +98,7 @@ void vrb_close(struct adapl_device *base)
 
 	if (dev->cm && dev->cm->close)
 		dev->cm->close(dev);
-	adapl_timer_stop(&dev->patrol);
+	adapl_timer_stop(&dev->watchdog);
 	vrb_unwatch(dev, &dev->async_watch);
 	vrb_close_channel(dev);
 	if (dev->context)

@@ -8,14 +8,14 @@
 #include "providers/verbs/verbs.h"
 
 enum {
-	PATROL_MS = 500,
+	WATCHDOG_MS = 500,
 	/* How long the report of a peer's close may follow a post that was refused for it. */
 	CLOSE_LIMIT_MS = 500,
 };
 
-static void unsettle(struct vrb_device *dev)
+static void schedule_report(struct vrb_device *dev)
 {
-	dev->unsettled = true;
+	dev->faults_pending = true;
 	adapl_poll_again(dev->base.ia);
 }
 
@@ -23,8 +23,8 @@ void vrb_break(struct vrb_conn *conn)
 {
 	if (conn->state == VRB_CLOSED || adapl_list_linked(&conn->node))
 		return;
-	adapl_list_add(&conn->dev->troubled, &conn->node);
-	unsettle(conn->dev);
+	adapl_list_add(&conn->dev->failed_conns, &conn->node);
+	schedule_report(conn->dev);
 }
 
 /* An iWARP driver may refuse posts as soon as the peer closes, and report the close only later. */
@@ -62,17 +62,17 @@ void vrb_fault(struct vrb_device *dev, enum adapl_fault fault)
 		vrb_unwatch(dev, &dev->async_watch);
 		vrb_unwatch(dev, &dev->channel_watch);
 		break_all(dev);
-		vrb_start_patrol(dev);
+		vrb_start_watchdog(dev);
 	}
 	dev->faults |= 1U << fault;
-	unsettle(dev);
+	schedule_report(dev);
 }
 
 void vrb_fail_srq(struct vrb_device *dev, struct vrb_srq *srq)
 {
 	if (!adapl_list_linked(&srq->node))
 		adapl_list_add(&dev->failed_srqs, &srq->node);
-	unsettle(dev);
+	schedule_report(dev);
 }
 
 static void note_event(struct vrb_device *dev, const struct ibv_async_event *event)
@@ -144,7 +144,7 @@ void vrb_async_ready(struct adapl_watch *watch, uint32_t events)
 
 	(void)events;
 	vrb_read_async(dev);
-	vrb_settle(dev);
+	vrb_report_faults(dev);
 }
 
 /*
@@ -152,25 +152,25 @@ void vrb_async_ready(struct adapl_watch *watch, uint32_t events)
  * the initiator's disconnect, so the initiator must find the failure even if nobody polls there.
  * And a device that is gone completes nothing, though its datagram endpoints still take posts.
  */
-void vrb_start_patrol(struct vrb_device *dev)
+void vrb_start_watchdog(struct vrb_device *dev)
 {
-	if ((dev->driver->silent_target || dev->gone) && !adapl_list_linked(&dev->patrol.node))
-		adapl_timer_start(dev->base.ia, &dev->patrol, PATROL_MS * ADAPL_MS);
+	if ((dev->driver->silent_target || dev->gone) && !adapl_list_linked(&dev->watchdog.node))
+		adapl_timer_start(dev->base.ia, &dev->watchdog, WATCHDOG_MS * ADAPL_MS);
 }
 
-void vrb_patrol(struct adapl_timer *timer)
+void vrb_watchdog(struct adapl_timer *timer)
 {
-	struct vrb_device *dev = adapl_container_of(timer, struct vrb_device, patrol);
+	struct vrb_device *dev = adapl_container_of(timer, struct vrb_device, watchdog);
 
 	if (dev->gone)
 		break_all(dev);
 	vrb_poll(&dev->base);
 	for (const struct vrb_cq *cq = dev->cqs; cq; cq = cq->next)
 		if (cq->reserved)
-			vrb_start_patrol(dev);
+			vrb_start_watchdog(dev);
 }
 
-static void settle_conn(struct vrb_conn *conn)
+static void report_conn(struct vrb_conn *conn)
 {
 	if (conn->datagram) {
 		/* It stays listed meanwhile, so that its own flushes do not list it again. */
@@ -182,13 +182,13 @@ static void settle_conn(struct vrb_conn *conn)
 	}
 }
 
-void vrb_settle(struct vrb_device *dev)
+void vrb_report_faults(struct vrb_device *dev)
 {
 	int cancel = adapl_cancel_off();
 
-	dev->unsettled = false;
-	while (!adapl_list_empty(&dev->troubled))
-		settle_conn(adapl_container_of(dev->troubled.next, struct vrb_conn, node));
+	dev->faults_pending = false;
+	while (!adapl_list_empty(&dev->failed_conns))
+		report_conn(adapl_container_of(dev->failed_conns.next, struct vrb_conn, node));
 	while (!adapl_list_empty(&dev->failed_srqs)) {
 		struct vrb_srq *srq =
 			adapl_container_of(dev->failed_srqs.next, struct vrb_srq, node);

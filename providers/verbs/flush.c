@@ -61,7 +61,7 @@ static void await_flush(struct vrb_conn *conn)
 {
 	struct vrb_qp *qp = &conn->qp;
 
-	if (qp->quiet && !qp->sq_stopped && vrb_post_nothing(conn, VRB_ID_DRAIN, 0))
+	if (qp->unsignaled && !qp->sq_stopped && vrb_post_empty_write(conn, VRB_ID_DRAIN, 0))
 		qp->sq_stopped = true;
 	if (!conn->dev->driver->always_flushes)
 		reap_until(conn, is_flushed, BRIEF_FLUSH_LIMIT_MS);

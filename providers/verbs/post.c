@@ -40,7 +40,7 @@ static inline int post_send(struct vrb_conn *conn, struct ibv_send_wr *send)
 }
 
 /* An empty write: it needs no key, the peer sees nothing of it, and it completes in its turn. */
-int vrb_post_nothing(struct vrb_conn *conn, uint64_t wr_id, unsigned int flags)
+int vrb_post_empty_write(struct vrb_conn *conn, uint64_t wr_id, unsigned int flags)
 {
 	struct ibv_send_wr send = {
 		.wr_id = wr_id,
@@ -71,11 +71,11 @@ static inline void describe(struct vrb_qp *qp, const struct adapl_wr *wr, struct
 
 	if (wr->op < ADAPL_OP_READ && wr->length <= qp->max_inline)
 		flags |= IBV_SEND_INLINE;
-	if ((wr->flags & ADAPL_WR_QUIET) && qp->quiet < qp->max_quiet) {
-		qp->quiet++;
+	if ((wr->flags & ADAPL_WR_UNSIGNALED) && qp->unsignaled < qp->max_unsignaled) {
+		qp->unsignaled++;
 		flags &= ~IBV_SEND_SIGNALED;
 	} else {
-		qp->quiet = 0;
+		qp->unsignaled = 0;
 	}
 	send->wr_id = (uintptr_t)wr;
 	send->next = NULL;
@@ -185,7 +185,7 @@ static int post_request(struct vrb_conn *conn, struct adapl_wr *wr, bool late)
 		return post_transfer(conn, wr, late);
 	cancel = adapl_cancel_off();
 	err = vrb_post_bind(conn, wr);
-	conn->qp.quiet = 0;
+	conn->qp.unsignaled = 0;
 	adapl_cancel_restore(cancel);
 	return err;
 }
@@ -211,7 +211,7 @@ void vrb_post_backlog(struct vrb_conn *conn)
 
 		/* The last is signaled, in place of any marker that vrb_signal() could not post. */
 		if (!wr->next)
-			qp->quiet = qp->max_quiet;
+			qp->unsignaled = qp->max_unsignaled;
 		err = post_request(conn, wr, true);
 		if (err)
 			vrb_post_refused(conn, err);
@@ -290,14 +290,14 @@ void vrb_signal(struct adapl_conn *base)
 	struct vrb_qp *qp = &conn->qp;
 	int err;
 
-	qp->mark_again = qp->quiet && qp->marked;
-	if (!qp->quiet || qp->marked || qp->requests.head || qp->sq_stopped)
+	qp->mark_again = qp->unsignaled && qp->marked;
+	if (!qp->unsignaled || qp->marked || qp->requests.head || qp->sq_stopped)
 		return;
-	err = vrb_post_nothing(conn, VRB_ID_SIGNAL, 0);
+	err = vrb_post_empty_write(conn, VRB_ID_SIGNAL, 0);
 	if (err) {
 		vrb_post_refused(conn, err);
 		return;
 	}
 	qp->marked = adapl_container_of(conn->queues->sq.tail, struct adapl_wr, next);
-	qp->quiet = 0;
+	qp->unsignaled = 0;
 }

@@ -7,7 +7,7 @@
 
 enum {
 	/* The most requests in a row that go without a completion. */
-	MAX_QUIET = 64,
+	MAX_UNSIGNALED = 64,
 	/* Programs ask for 50,000 and use few, and the device's queues take locked memory. */
 	USEFUL_DEPTH = 4095,
 };
@@ -142,7 +142,8 @@ int vrb_qp_create(struct vrb_conn *conn, enum ibv_qp_type type)
 
 	/* Only a marker can tell how quiet requests ended, and a datagram cannot be one. */
 	if (type == IBV_QPT_RC && conn->dev->driver->exact_errors)
-		qp->max_quiet = vrb_min((qp->send_reserved - VRB_SPARE_SLOTS) / 2, MAX_QUIET);
+		qp->max_unsignaled =
+			vrb_min((qp->send_reserved - VRB_SPARE_SLOTS) / 2, MAX_UNSIGNALED);
 	conn->qpn = qp->ibv->qp_num;
 	bucket = &conn->dev->by_qpn[conn->qpn % VRB_QP_BUCKETS];
 	conn->next_by_qpn = *bucket;

@@ -34,7 +34,7 @@ static void send_empty_write(struct adapl_timer *timer)
 	if (!conn->qp.peer_heard && !conn->peer_left) {
 		/* It fails with -1 if only the doorbell did. */
 		if (!conn->siw.write_posted)
-			conn->siw.write_posted = vrb_post_nothing(conn, VRB_ID_SIGNAL, 0) <= 0;
+			conn->siw.write_posted = vrb_post_empty_write(conn, VRB_ID_SIGNAL, 0) <= 0;
 		if (++conn->siw.empty_writes < EMPTY_WRITES)
 			start_interval(conn);
 	}

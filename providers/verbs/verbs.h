@@ -75,7 +75,7 @@ struct vrb_rdmacm_device {
 	struct adapl_watch watch;
 	/* Bound to the address and otherwise idle: some drivers tell only identifiers of removal.
 	 */
-	struct rdma_cm_id *lookout;
+	struct rdma_cm_id *removal_id;
 	struct adapl_list lingering, listeners;
 };
 
@@ -83,7 +83,7 @@ struct vrb_device {
 	struct adapl_device base;
 	struct vrb_cq *cqs;
 	struct vrb_cq *only_cq; /* NULL unless exactly one is in use */
-	bool unsettled;		/* vrb_settle() has work */
+	bool faults_pending;	/* vrb_report_faults() has work */
 	bool iwarp, roce;
 	bool grh_required; /* every address handle needs a global route */
 	atomic_bool gone;  /* `sleep` reads it without the lock */
@@ -104,9 +104,9 @@ struct vrb_device {
 	const struct vrb_cm *cm;
 	struct vrb_rdmacm_device rdmacm;
 	struct adapl_watch async_watch;
-	struct adapl_list troubled; /* of struct vrb_conn */
+	struct adapl_list failed_conns; /* of struct vrb_conn */
 	struct adapl_list failed_srqs;
-	struct adapl_timer patrol;
+	struct adapl_timer watchdog;
 	unsigned int faults; /* a bit for each enum adapl_fault that is yet to be reported */
 
 	DAT_NAMED_ATTR attrs[VRB_NUM_ATTRS];
@@ -171,9 +171,9 @@ struct vrb_qp {
 	struct vrb_backlog requests, recvs;
 	int refusal; /* the error of a post, after which there is no room */
 	uint32_t max_inline;
-	unsigned int plain_ops;	   /* a bit for each enum adapl_op that may take the short way */
-	uint32_t quiet, max_quiet; /* requests since the last signalled one */
-	struct adapl_wr *marked;   /* the request before VRB_ID_SIGNAL, while that is posted */
+	unsigned int plain_ops; /* a bit for each enum adapl_op that may take the short way */
+	uint32_t unsignaled, max_unsignaled; /* requests since the last signalled one */
+	struct adapl_wr *marked; /* the request before VRB_ID_SIGNAL, while that is posted */
 	bool mark_again, fenced;
 	uint32_t reads, max_reads;   /* in the device; counted only with `read_blocks_queue` */
 	bool peer_heard;	     /* a receive or one of those reads has succeeded */
@@ -235,7 +235,7 @@ struct vrb_conn {
 	bool freed; /* by the core, while it lingers */
 	int tries;  /* left for resolving the address or the route, or for `grace` */
 	struct adapl_timer grace;
-	struct adapl_list node; /* in `troubled` or `lingering` */
+	struct adapl_list node; /* in `failed_conns` or `lingering` */
 	/* What is to be sent once the route is known, or what a datagram request brought. */
 	uint8_t data_size;
 	uint8_t data[UINT8_MAX];
@@ -363,15 +363,15 @@ int vrb_probe(struct vrb_device *dev);
 
 /* fault.c */
 void vrb_async_ready(struct adapl_watch *watch, uint32_t events);
-void vrb_patrol(struct adapl_timer *timer);
-void vrb_start_patrol(struct vrb_device *dev);
+void vrb_watchdog(struct adapl_timer *timer);
+void vrb_start_watchdog(struct vrb_device *dev);
 void vrb_read_async(struct vrb_device *dev);
-/* These only take note, so they are safe anywhere. vrb_settle() tells the core. */
+/* These only take note, so they are safe anywhere. vrb_report_faults() tells the core. */
 void vrb_break(struct vrb_conn *conn);
 void vrb_post_refused(struct vrb_conn *conn, int err);
 void vrb_fail_srq(struct vrb_device *dev, struct vrb_srq *srq);
 void vrb_fault(struct vrb_device *dev, enum adapl_fault fault);
-void vrb_settle(struct vrb_device *dev);
+void vrb_report_faults(struct vrb_device *dev);
 
 /* memory.c */
 int vrb_alloc_pd(struct adapl_device *base, struct adapl_pd **out);
@@ -414,7 +414,7 @@ void vrb_replay_early(struct vrb_conn *conn);
 void vrb_post(struct adapl_conn *base, struct adapl_wr *wr);
 void vrb_post_backlog(struct vrb_conn *conn);
 int vrb_empty_list(const struct vrb_device *dev, struct ibv_sge **list);
-int vrb_post_nothing(struct vrb_conn *conn, uint64_t wr_id, unsigned int flags);
+int vrb_post_empty_write(struct vrb_conn *conn, uint64_t wr_id, unsigned int flags);
 void vrb_signal(struct adapl_conn *base);
 
 /* receive.c */
@@ -440,8 +440,8 @@ int vrb_connect(struct adapl_qp *queues, const union adapl_addr *addr, DAT_CONN_
 int vrb_accept(struct adapl_conn *base, struct adapl_qp *queues, struct adapl_private_data data);
 void vrb_established(struct vrb_conn *conn, struct adapl_private_data data);
 void vrb_peer_disconnected(struct vrb_conn *conn);
-enum adapl_ending vrb_ending_of(const struct vrb_conn *conn, int err);
-void vrb_end(struct vrb_conn *conn, enum adapl_ending why);
+enum adapl_end_reason vrb_ending_of(const struct vrb_conn *conn, int err);
+void vrb_end(struct vrb_conn *conn, enum adapl_end_reason why);
 void vrb_stop(struct vrb_conn *conn);
 void vrb_disconnect(struct adapl_conn *base);
 void vrb_free_conn(struct adapl_conn *base);

@@ -202,7 +202,7 @@ int vrb_post_bind(struct vrb_conn *conn, struct adapl_wr *wr)
 
 	/* An unbind, or a bind whose RMR was freed while it was in the backlog. */
 	if (!window || !window->ibv)
-		return vrb_post_nothing(conn, (uintptr_t)wr, flags);
+		return vrb_post_empty_write(conn, (uintptr_t)wr, flags);
 	return bind_window(conn, wr, window, flags | IBV_SEND_SIGNALED);
 }
 

@@ -23,7 +23,7 @@ static void end_thread(struct adapl_ia *ia)
 		sched_yield();
 	ia->loop.stopping = true;
 	adapl_unlock(ia);
-	REQUIRE(!eventfd_write(ia->loop.bell.fd, 1));
+	REQUIRE(!eventfd_write(ia->loop.wakeup.fd, 1));
 	REQUIRE(!pthread_join(ia->loop.thread, NULL));
 }
 

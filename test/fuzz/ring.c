@@ -11,7 +11,7 @@
 #include "providers/shm/shm.h"
 #include "test/fuzz/pair.h"
 
-static bool strangers, attach_refused;
+static bool untrusted, attach_refused;
 
 const char link_library[] = "libdaplshm.so.2";
 const char *const link_parameters[VARIANTS] = { "127.0.0.1 users=any", "127.0.0.1 users=any",
@@ -20,7 +20,7 @@ const char *const link_parameters[VARIANTS] = { "127.0.0.1 users=any", "127.0.0.
 /* This is how an end learns that its peer is another user's. */
 VISIBLE uid_t geteuid(void)
 {
-	return syscall(SYS_geteuid) + strangers;
+	return syscall(SYS_geteuid) + untrusted;
 }
 
 VISIBLE ssize_t process_vm_readv(pid_t pid, const struct iovec *lvec, unsigned long liovcnt,
@@ -35,7 +35,7 @@ VISIBLE ssize_t process_vm_readv(pid_t pid, const struct iovec *lvec, unsigned l
 
 DAT_CONN_QUAL link_open(const unsigned int variant[2], DAT_CONN_QUAL qual)
 {
-	strangers = variant[0] == 0;
+	untrusted = variant[0] == 0;
 	attach_refused = variant[1] == 0;
 	return qual;
 }
@@ -45,18 +45,18 @@ bool link_carry(void)
 	return false;
 }
 
-static struct shm_slot *slot_at(const struct shm_writer *lane, uint32_t position)
+static struct shm_slot *slot_at(const struct shm_writer *ring, uint32_t position)
 {
-	return &lane->slots[position % lane->size];
+	return &ring->slots[position % ring->size];
 }
 
 /* Publishes a copy of an earlier slot, as its writer would. */
-static void repeat_slot(struct shm_conn *conn, struct shm_writer *lane, uint32_t age)
+static void repeat_slot(struct shm_conn *conn, struct shm_writer *ring, uint32_t age)
 {
-	struct shm_slot *slot = slot_at(lane, lane->position);
+	struct shm_slot *slot = slot_at(ring, ring->position);
 
-	memmove(slot, slot_at(lane, lane->position - 1 - age), sizeof(*slot));
-	slot->mark = ++lane->position;
+	memmove(slot, slot_at(ring, ring->position - 1 - age), sizeof(*slot));
+	slot->mark = ++ring->position;
 	if (conn->watch.fd >= 0)
 		send(conn->watch.fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
@@ -66,19 +66,19 @@ void link_tamper(unsigned int sender)
 	struct adapl_conn *base = ((struct adapl_ep *)ends[sender].ep)->cm.conn;
 	uint8_t choice = take(), how = choice % 8, age = choice / 16;
 	struct shm_conn *conn = base ? shm_conn_of(base) : NULL;
-	struct shm_writer *lane;
+	struct shm_writer *ring;
 
 	if (!conn || !conn->segment)
 		return;
-	lane = &conn->out[choice / 8 % SHM_LANES];
+	ring = &conn->out[choice / 8 % SHM_RINGS];
 	if (how < 4)
-		alter((uint8_t *)slot_at(lane, lane->position - 1 - age), sizeof(struct shm_slot),
+		alter((uint8_t *)slot_at(ring, ring->position - 1 - age), sizeof(struct shm_slot),
 		      false);
 	else if (how == 4)
-		repeat_slot(conn, lane, age);
+		repeat_slot(conn, ring, age);
 	else if (how < 7)
 		alter((uint8_t *)conn->own,
-		      strangers ? sizeof(*conn->own) : offsetof(struct shm_side, share_state),
+		      untrusted ? sizeof(*conn->own) : offsetof(struct shm_side, share_state),
 		      false);
 	else if (age)
 		attach_refused = true;

@@ -29,7 +29,7 @@ inline mark() {
 	summary = true
 }
 
-/* shm_ring(), whose first atomic operation is a fence. */
+/* shm_ring_doorbell(), whose first atomic operation is a fence. */
 inline ring() {
 	fence();
 	mark();
@@ -78,7 +78,7 @@ active proctype sender() {
 	sender_done = true
 }
 
-/* shm_mind_stall() */
+/* shm_update_stalled() */
 inline mind_stall() {
 #ifdef STALL
 	if

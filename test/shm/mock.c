@@ -18,17 +18,17 @@ union control {
 	char space[CMSG_SPACE(sizeof(int))];
 };
 
-struct shm_greeting mock_greeting(enum shm_greeting_type type)
+struct shm_handshake mock_greeting(enum shm_handshake_type type)
 {
 	const union adapl_addr loopback = { .in = { .sin_family = AF_INET,
 						    .sin_addr = { htonl(INADDR_LOOPBACK) } } };
 
-	return (struct shm_greeting){ .magic = SHM_MAGIC,
-				      .version = SHM_VERSION,
-				      .word_size = sizeof(void *),
-				      .type = type,
-				      .from = loopback,
-				      .to = loopback };
+	return (struct shm_handshake){ .magic = SHM_MAGIC,
+				       .version = SHM_VERSION,
+				       .word_size = sizeof(void *),
+				       .type = type,
+				       .from = loopback,
+				       .to = loopback };
 }
 
 static socklen_t name_of(DAT_CONN_QUAL qual, struct sockaddr_un *name)
@@ -85,10 +85,10 @@ void mock_send(int socket, const void *bytes, size_t size, int file)
 	EQ(sendmsg(socket, &message, MSG_NOSIGNAL), size);
 }
 
-int mock_receive(int socket, struct shm_greeting *greeting)
+int mock_receive(int socket, struct shm_handshake *handshake)
 {
 	struct pollfd ready = { .fd = socket, .events = POLLIN };
-	struct iovec iov = { greeting, sizeof(*greeting) };
+	struct iovec iov = { handshake, sizeof(*handshake) };
 	union control control;
 	struct msghdr message = { .msg_iov = &iov,
 				  .msg_iovlen = 1,
@@ -97,7 +97,7 @@ int mock_receive(int socket, struct shm_greeting *greeting)
 	int file = -1;
 
 	EQ(poll(&ready, 1, patience / 1000), 1);
-	EQ(recvmsg(socket, &message, 0), sizeof(*greeting));
+	EQ(recvmsg(socket, &message, 0), sizeof(*handshake));
 	if (CMSG_FIRSTHDR(&message))
 		memcpy(&file, CMSG_DATA(&control.header), sizeof(file));
 	return file;
@@ -125,7 +125,7 @@ static void *map_and_close(int file, size_t size)
 
 struct mock mock_connect(struct side *to, uid_t user)
 {
-	const struct shm_greeting request = mock_greeting(SHM_REQUEST);
+	const struct shm_handshake request = mock_greeting(SHM_REQUEST);
 	struct mock mock = { .socket = mock_dial(to, user) };
 	int file = mock_file(SHM_SEGMENT_SIZE, 0, F_SEAL_SHRINK);
 
@@ -136,7 +136,7 @@ struct mock mock_connect(struct side *to, uid_t user)
 	file = mock_receive(mock.socket, &mock.answer);
 	EQ(mock.answer.type, SHM_ACCEPT);
 	if (file >= 0)
-		mock.board = map_and_close(file, SHM_BOARD_SIZE);
+		mock.control = map_and_close(file, SHM_CONTROL_SIZE);
 	return mock;
 }
 
@@ -144,6 +144,6 @@ void mock_close(struct mock mock)
 {
 	close(mock.socket);
 	munmap(mock.segment, SHM_SEGMENT_SIZE);
-	if (mock.board)
-		munmap(mock.board, SHM_BOARD_SIZE);
+	if (mock.control)
+		munmap(mock.control, SHM_CONTROL_SIZE);
 }

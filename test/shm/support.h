@@ -81,18 +81,18 @@ void watch_calls(void (*body)(struct side *s), struct side *s,
 struct mock {
 	int socket;
 	struct shm_segment *segment;
-	struct shm_board *board; /* the provider's, if it gave it */
-	struct shm_greeting answer;
+	struct shm_control *control; /* the provider's, if it gave it */
+	struct shm_handshake answer;
 };
 
 /* A valid request or answer. */
-struct shm_greeting mock_greeting(enum shm_greeting_type type);
+struct shm_handshake mock_greeting(enum shm_handshake_type type);
 int mock_listen(DAT_CONN_QUAL qual);
 int mock_dial(struct side *to, uid_t user);
 /* `file` may be -1. */
 void mock_send(int socket, const void *bytes, size_t size, int file);
 /* Returns the descriptor that came first with it, or -1. */
-int mock_receive(int socket, struct shm_greeting *greeting);
+int mock_receive(int socket, struct shm_handshake *handshake);
 int mock_file(size_t size, unsigned int flags, int seals);
 /* Connects to `to->ep`. */
 struct mock mock_connect(struct side *to, uid_t user);

@@ -46,7 +46,7 @@ static void connect_receiver(struct side *s, int receives)
 		OK(post_recv(peer->ep, whole(into), 0));
 }
 
-static void send_at_once(DAT_EP_HANDLE ep, struct buf from)
+static void inject_send(DAT_EP_HANDLE ep, struct buf from)
 {
 	sends = 0;
 	OK(post_send(ep, whole(from), 0));
@@ -71,7 +71,7 @@ CASE(one_send_to_each_of_many_peers)
 	for (int round = 0; round < ROUNDS; round++) {
 		keep_polling(s);
 		for (int i = 0; i < MANY; i++)
-			send_at_once(eps[i], from);
+			inject_send(eps[i], from);
 		reap(s, MANY);
 	}
 }
@@ -86,6 +86,6 @@ CASE(pair_of_sends_long_after_a_stream)
 		OK(post_send(s->ep, whole(from), 0));
 	reap(s, MANY);
 	keep_polling(s);
-	send_at_once(s->ep, from);
-	send_at_once(s->ep, from);
+	inject_send(s->ep, from);
+	inject_send(s->ep, from);
 }

@@ -28,7 +28,7 @@ struct adapl_ia;
 ADAPL_API uint64_t adapl_now(void);
 
 /* Sleeps for some microseconds. It is no cancellation point. */
-ADAPL_API void adapl_nap(void);
+ADAPL_API void adapl_short_sleep(void);
 
 /* The body of a spinning loop. */
 static inline void adapl_cpu_relax(void)

@@ -97,7 +97,7 @@ struct adapl_device {
 	const DAT_NAMED_ATTR *attrs; /* more provider-specific attributes */
 	unsigned int num_attrs;
 	bool polled; /* set by the core before `arm`: a consumer is believed to be polling */
-	unsigned int one_sided; /* counts what `poll` has done that a peer's RDMA asked for */
+	unsigned int rdma_ops; /* counts what `poll` has done that a peer's RDMA asked for */
 	uint64_t reserved[8];
 };
 
@@ -138,7 +138,7 @@ enum adapl_op {
 /* The first three are DAT's own bits, and DAT's others may be set beside them. */
 enum adapl_wr_flags {
 	/* The core needs no prompt word of success; a later completion will imply it. */
-	ADAPL_WR_QUIET = DAT_COMPLETION_SUPPRESS_FLAG,
+	ADAPL_WR_UNSIGNALED = DAT_COMPLETION_SUPPRESS_FLAG,
 	ADAPL_WR_SOLICITED = DAT_COMPLETION_SOLICITED_WAIT_FLAG,
 	ADAPL_WR_FENCE = DAT_COMPLETION_BARRIER_FENCE_FLAG,
 	/* A send of at most 8 bytes from memory that has no key. */
@@ -202,7 +202,7 @@ struct adapl_conn {
 	struct adapl_cm *cm; /* set by the core */
 	bool faulted;	     /* set by the core before `disconnect`: it is ending as BROKEN */
 	/* `post_recv` may be left out while fewer receives than this are queued. */
-	uint32_t mind_recvs_from;
+	uint32_t post_recv_threshold;
 	union adapl_addr local, remote;
 	DAT_PORT_QUAL local_port, remote_port;
 	uint64_t reserved[2];
@@ -213,11 +213,11 @@ struct adapl_private_data {
 	uint32_t size;
 };
 
-struct adapl_tally {
+struct adapl_counter {
 	uint64_t count, bytes;
 };
 
-static inline void adapl_tally_add(struct adapl_tally *sum, struct adapl_tally more)
+static inline void adapl_counter_add(struct adapl_counter *sum, struct adapl_counter more)
 {
 	sum->count += more.count;
 	sum->bytes += more.bytes;
@@ -227,7 +227,7 @@ static inline void adapl_tally_add(struct adapl_tally *sum, struct adapl_tally m
 struct adapl_traffic {
 	const char *link; /* the transport's name at first */
 	/* If there are two ways: the requests that took single copy, and what the rest took. */
-	struct adapl_tally single_copy;
+	struct adapl_counter single_copy;
 	const char *other_path;
 };
 
@@ -332,9 +332,9 @@ struct adapl_transport {
 	 * Optional shortcuts, for a request of one segment and no flag with none outstanding before
 	 * it. True: it has succeeded, and the core completes it. False: `post` gets it next.
 	 */
-	bool (*send_at_once)(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local);
-	bool (*write_at_once)(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local,
-			      const DAT_RMR_TRIPLET *remote);
+	bool (*inject_send)(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local);
+	bool (*inject_write)(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local,
+			     const DAT_RMR_TRIPLET *remote);
 
 	/*
 	 * Optional, and the only call in a forked child. Closes the descriptors that would keep the
@@ -384,7 +384,7 @@ ADAPL_API struct adapl_wr *adapl_srq_take(struct adapl_qp *qp, struct adapl_wr *
 
 /* Connections. */
 
-enum adapl_ending {
+enum adapl_end_reason {
 	ADAPL_END_DISCONNECTED,
 	ADAPL_END_BROKEN,
 	ADAPL_END_REJECTED,    /* by the peer's consumer */
@@ -406,7 +406,7 @@ ADAPL_API void adapl_conn_established(struct adapl_conn *conn, struct adapl_priv
 /* These two call `disconnect`. Once that has been called, adapl_conn_ended() does nothing. */
 ADAPL_API void adapl_conn_resolved(struct adapl_conn *conn, struct adapl_ah *ah,
 				   struct adapl_private_data data);
-ADAPL_API void adapl_conn_ended(struct adapl_conn *conn, enum adapl_ending why,
+ADAPL_API void adapl_conn_ended(struct adapl_conn *conn, enum adapl_end_reason why,
 				struct adapl_private_data data);
 /*
  * The core prints one line for a connect that fails, with the peer, the port and the cause. This

@@ -63,8 +63,8 @@ static void data_arrived(struct vrb_conn *conn)
 static int open_cm(struct vrb_device *dev)
 {
 	/* In a port space that DAT does not use, so that it takes up no qualifier. */
-	if (rdma_create_id(dev->rdmacm.channel, &dev->rdmacm.lookout, NULL, RDMA_PS_IB) ||
-	    rdma_bind_addr(dev->rdmacm.lookout, &dev->base.addr.sa))
+	if (rdma_create_id(dev->rdmacm.channel, &dev->rdmacm.removal_id, NULL, RDMA_PS_IB) ||
+	    rdma_bind_addr(dev->rdmacm.removal_id, &dev->base.addr.sa))
 		return vrb_failed(dev, "bind the adapter's address", errno);
 	return vrb_watch(dev, &dev->rdmacm.watch, dev->rdmacm.channel->fd, vrb_rdmacm_ready);
 }
@@ -88,8 +88,8 @@ static void close_cm(struct vrb_device *dev)
 {
 	end_lingering(dev);
 	vrb_unwatch(dev, &dev->rdmacm.watch);
-	if (dev->rdmacm.lookout)
-		rdma_destroy_id(dev->rdmacm.lookout);
+	if (dev->rdmacm.removal_id)
+		rdma_destroy_id(dev->rdmacm.removal_id);
 	rdma_destroy_event_channel(dev->rdmacm.channel);
 }
 

@@ -72,9 +72,9 @@ static void device_removed(struct vrb_device *dev, struct rdma_cm_id *id)
 
 	if (vrb_owns(dev, id))
 		vrb_fault(dev, ADAPL_FAULT_FATAL);
-	if (id == dev->rdmacm.lookout) {
+	if (id == dev->rdmacm.removal_id) {
 		rdma_destroy_id(id);
-		dev->rdmacm.lookout = NULL;
+		dev->rdmacm.removal_id = NULL;
 		return;
 	}
 	if (vrb_rdmacm_drop_listening_id(dev, id))
@@ -99,7 +99,7 @@ static void handle_event(struct vrb_device *dev, const struct rdma_cm_event *eve
 		device_removed(dev, event->id);
 		break;
 	case RDMA_CM_EVENT_ADDR_CHANGE:
-		if (event->id != dev->rdmacm.lookout)
+		if (event->id != dev->rdmacm.removal_id)
 			break;
 		vrb_log(dev, WARN, "%s has moved to another port",
 			adapl_addr_text(&dev->base.addr).text);
@@ -137,5 +137,5 @@ void vrb_rdmacm_ready(struct adapl_watch *watch, uint32_t events)
 	(void)events;
 	for (int i = 0; i < EVENT_BATCH && vrb_rdmacm_next_event(dev); i++)
 		continue;
-	vrb_settle(dev);
+	vrb_report_faults(dev);
 }

@@ -4,7 +4,7 @@
 
 #include "providers/verbs/scm/scm.h"
 
-static void fail(struct vrb_conn *conn, enum adapl_ending why, const char *cause)
+static void fail(struct vrb_conn *conn, enum adapl_end_reason why, const char *cause)
 {
 	adapl_conn_explain(&conn->base, "%s", cause);
 	vrb_end(conn, why);

@@ -62,7 +62,7 @@ static struct side listener_of(struct side *s)
 
 static void send_request(struct side *s)
 {
-	const struct shm_greeting request = mock_greeting(SHM_REQUEST);
+	const struct shm_handshake request = mock_greeting(SHM_REQUEST);
 	struct side listener = listener_of(s);
 	pid_t other = exchange_pid(s);
 
@@ -97,10 +97,10 @@ PROCESS_PAIR(in_an_admitted_request)
 /* A stopped listener queues few clients, so most connect before it stops and speak afterwards. */
 static void send_too_many_requests(struct side *s)
 {
-	const struct shm_greeting request = mock_greeting(SHM_REQUEST);
+	const struct shm_handshake request = mock_greeting(SHM_REQUEST);
 	struct side listener = listener_of(s);
 	pid_t other = exchange_pid(s);
-	struct shm_greeting answer;
+	struct shm_handshake answer;
 	int early[MAX_STUCK], last;
 
 	if (!s->active)
@@ -144,8 +144,8 @@ PROCESS_PAIR(too_many_hold_up_only_new_requests)
 
 static void ring_with_a_descriptor(struct side *s)
 {
-	const struct shm_greeting request = mock_greeting(SHM_REQUEST);
-	struct shm_greeting answer;
+	const struct shm_handshake request = mock_greeting(SHM_REQUEST);
+	struct shm_handshake answer;
 	struct side listener = listener_of(s);
 	pid_t other = exchange_pid(s);
 

@@ -14,10 +14,10 @@ static void expect_version_named(void)
 }
 
 /* The refusal carries our version, for the other end's message. */
-static void expect_refused(struct side *s, struct shm_greeting request, size_t size, int file)
+static void expect_refused(struct side *s, struct shm_handshake request, size_t size, int file)
 {
 	int socket = mock_dial(s, geteuid());
-	struct shm_greeting answer;
+	struct shm_handshake answer;
 
 	mock_send(socket, &request, size, file);
 	EQ(mock_receive(socket, &answer), -1);
@@ -37,18 +37,18 @@ static void expect_still_listening(struct side *s)
 
 CASE(listener_names_another_version)
 {
-	struct shm_greeting request = mock_greeting(SHM_REQUEST);
+	struct shm_handshake request = mock_greeting(SHM_REQUEST);
 
 	/* Only what precedes the type is the same in every version. */
 	request.version++;
-	expect_refused(s, request, offsetof(struct shm_greeting, type), -1);
+	expect_refused(s, request, offsetof(struct shm_handshake, type), -1);
 	expect_version_named();
 	expect_still_listening(s);
 }
 
 CASE(initiator_names_another_version)
 {
-	struct shm_greeting request, answer = mock_greeting(SHM_REFUSE);
+	struct shm_handshake request, answer = mock_greeting(SHM_REFUSE);
 	DAT_CONN_QUAL qual = (DAT_CONN_QUAL)getpid() << 32;
 	int listener = mock_listen(qual), socket;
 
@@ -85,7 +85,7 @@ CASE(busy_listener_is_tried_for_the_whole_timeout)
 CASE(bad_greetings_are_refused)
 {
 	int file = mock_file(SHM_SEGMENT_SIZE, 0, F_SEAL_SHRINK);
-	struct shm_greeting bad[6];
+	struct shm_handshake bad[6];
 
 	for (size_t i = 0; i < COUNT(bad); i++)
 		bad[i] = mock_greeting(SHM_REQUEST);
@@ -106,7 +106,7 @@ CASE(bad_greetings_are_refused)
 /* Touching any of these could raise SIGBUS. */
 CASE(unsafe_segments_are_refused)
 {
-	const struct shm_greeting request = mock_greeting(SHM_REQUEST);
+	const struct shm_handshake request = mock_greeting(SHM_REQUEST);
 
 	expect_refused(s, request, sizeof(request), -1);
 	expect_refused(s, request, sizeof(request), mock_file(SHM_SEGMENT_SIZE, 0, 0));

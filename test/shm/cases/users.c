@@ -107,7 +107,7 @@ CASE(board_is_not_shown_to_another)
 {
 	struct mock mock = mock_connect(open_named(s, "public"), STRANGER);
 
-	EQ(mock.board, NULL);
+	EQ(mock.control, NULL);
 	mock_close(mock);
 }
 

@@ -177,9 +177,9 @@ CASE(peer_dies_halfway_through_ringing)
 	struct side *peer = open_side();
 	uint32_t index = mock.answer.index;
 
-	CHECK(mock.board);
+	CHECK(mock.control);
 	pause_a_moment();
-	mock.board->rung[index / 64] |= UINT64_C(1) << index % 64;
+	mock.control->doorbells[index / 64] |= UINT64_C(1) << index % 64;
 	mock_close(mock);
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_BROKEN, s->ep);
 	OK(dat_ep_reset(s->ep));
@@ -194,12 +194,12 @@ CASE(former_peer_rings_late)
 	struct side *peer = open_side();
 	uint32_t index = mock.answer.index;
 
-	CHECK(mock.board);
+	CHECK(mock.control);
 	renew_ep(s);
 	connect_sides(peer, s);
 	pause_a_moment();
-	mock.board->rung[index / 64] |= UINT64_C(1) << index % 64;
-	mock.board->summary |= 1U << index / 64 % SHM_GROUPS;
+	mock.control->doorbells[index / 64] |= UINT64_C(1) << index % 64;
+	mock.control->summary |= 1U << index / 64 % SHM_GROUPS;
 	mock_close(mock);
 	expect_unattended_delivery(peer, s);
 }

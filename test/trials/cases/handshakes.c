@@ -68,7 +68,7 @@ static void on_each_link(struct side *s, void (*check)(struct side *s, const str
 
 static void overfill(struct side *s, const struct link *link)
 {
-	const int extra = 100, count = SOFT_MAX_SILENT + extra;
+	const int extra = 100, count = SOFT_MAX_PENDING + extra;
 	int *clients = new_memory(count * sizeof(*clients));
 	struct side *honest = open_named(s, link->adapter);
 	long before = usage().descriptors;
@@ -84,7 +84,7 @@ static void overfill(struct side *s, const struct link *link)
 	for (int i = extra + 1; i < count; i++)
 		CHECK(!is_dropped(clients[i], 0));
 	/* Both ends are in this process. */
-	BETWEEN(usage().descriptors - before, 0, count + SOFT_MAX_SILENT + 2);
+	BETWEEN(usage().descriptors - before, 0, count + SOFT_MAX_PENDING + 2);
 	for (int i = 0; i < count; i++)
 		close(clients[i]);
 	close_side(honest);
@@ -187,7 +187,7 @@ static pid_t spawn_listener(struct side *shared, int *clients, int count)
 
 static void send_request(int client)
 {
-	const struct shm_greeting request = mock_greeting(SHM_REQUEST);
+	const struct shm_handshake request = mock_greeting(SHM_REQUEST);
 
 	mock_send(client, &request, sizeof(request), mock_file(SHM_SEGMENT_SIZE, 0, F_SEAL_SHRINK));
 }
@@ -202,7 +202,7 @@ static void expect_accepted(pid_t listener)
 CASE(oldest_is_heard_before_it_makes_way)
 {
 	struct side *shared = shared_memory(sizeof(*shared));
-	int clients[SOFT_MAX_SILENT - 1];
+	int clients[SOFT_MAX_PENDING - 1];
 	pid_t listener;
 
 	if (!has_link(s, &links[0]))

@@ -191,7 +191,7 @@ static void scribble(uint32_t *words, uint32_t *seen, uint64_t odds)
 static void *connect_strangers(struct side *a, struct side *b, int relay[2])
 {
 	DAT_CONN_QUAL qual = unused_qual(a);
-	struct shm_greeting greeting;
+	struct shm_handshake greeting;
 	uid_t self = geteuid();
 	int listener, file;
 	void *segment;
