@@ -106,7 +106,7 @@ enum datr_presence datr_try_entry(const DAT_EXT_ENTRY *entry)
  * Only an open adapter can answer, so this opens one for the question. An adapter that exists but
  * will not open, perhaps the failed half of a pair, has no opinion.
  */
-static DAT_RETURN ask_related(DAT_NAME_PTR name, DAT_NAME_PTR other, DAT_HA_RELATIONSHIP *opinion)
+static DAT_RETURN ask_related(DAT_NAME_PTR name, DAT_NAME_PTR other, DAT_HA_RELATIONSHIP *answer)
 {
 	DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
 	DAT_IA_HANDLE ia, object;
@@ -115,7 +115,7 @@ static DAT_RETURN ask_related(DAT_NAME_PTR name, DAT_NAME_PTR other, DAT_HA_RELA
 	DAT_BOOLEAN related;
 	DAT_RETURN ret;
 
-	*opinion = DAT_HA_UNKNOWN;
+	*answer = DAT_HA_UNKNOWN;
 	datr_make_request(&request, name, DAT_VERSION_MAJOR, DAT_VERSION_MINOR, DAT_FALSE);
 	ret = datr_open_exactly(&opening.opener, &request);
 	if (ret)
@@ -123,7 +123,7 @@ static DAT_RETURN ask_related(DAT_NAME_PTR name, DAT_NAME_PTR other, DAT_HA_RELA
 	object = datr_ia(ia);
 	if (object && DAT_HANDLE_TO_PROVIDER(object)->ia_ha_related_func &&
 	    DAT_IA_HA_RELATED(object, other, &related) == DAT_SUCCESS)
-		*opinion = related ? DAT_HA_TRUE : DAT_HA_FALSE;
+		*answer = related ? DAT_HA_TRUE : DAT_HA_FALSE;
 	return dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG);
 }
 

@@ -66,7 +66,7 @@ static DAT_RETURN study(DAT_RMA *rma, const DAT_IA_ATTR *attr, const DAT_PROVIDE
 }
 
 /* All peers share one EVD, so that waiting for any of them keeps every queue moving. */
-static DAT_RETURN furnish(DAT_RMA *rma, DAT_COUNT max_events)
+static DAT_RETURN create_resources(DAT_RMA *rma, DAT_COUNT max_events)
 {
 	DAT_COUNT events = MIN(max_events, RMA_MAX_EVENTS);
 	DAT_RETURN ret = dat_pz_create(rma->ia, &rma->pz);
@@ -94,7 +94,7 @@ static DAT_RETURN set_up(DAT_RMA *rma)
 	if (ret)
 		return rma_check(ret, "query the adapter");
 	ret = study(rma, &attr, &provider);
-	return ret ? ret : furnish(rma, attr.max_evd_qlen);
+	return ret ? ret : create_resources(rma, attr.max_evd_qlen);
 }
 
 DAT_RETURN dat_rma_open(const char *adapter, DAT_RMA **rma)

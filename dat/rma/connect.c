@@ -34,7 +34,7 @@ static unsigned int read_hello(struct rma_hello *hello, const void *data, DAT_CO
 	return be16toh(hello->version);
 }
 
-static void meet(DAT_RMA_PEER *peer, const struct rma_hello *hello)
+static void apply_hello(DAT_RMA_PEER *peer, const struct rma_hello *hello)
 {
 	peer->directory = (struct rma_range){ be64toh(hello->directory), sizeof(peer->entries),
 					      be32toh(hello->key) };
@@ -43,7 +43,7 @@ static void meet(DAT_RMA_PEER *peer, const struct rma_hello *hello)
 	peer->delivery_complete =
 		peer->rma->delivery_complete && be16toh(hello->flags) & RMA_DELIVERY_COMPLETE;
 	peer->credits = peer->passive ? RMA_CREDITS - RMA_CREDIT_BATCH : RMA_CREDITS;
-	peer->owed = peer->passive ? 0 : RMA_CREDIT_BATCH;
+	peer->credits_to_return = peer->passive ? 0 : RMA_CREDIT_BATCH;
 	rma_post_receives(peer);
 }
 
@@ -58,7 +58,7 @@ static bool admit(DAT_RMA *rma, DAT_CR_HANDLE cr)
 	    rma_peer_create(rma, &peer))
 		return false;
 	peer->passive = true;
-	meet(peer, &theirs);
+	apply_hello(peer, &theirs);
 	peer->connecting = !peer->failure && !dat_cr_accept(cr, peer->ep, sizeof(ours), &ours);
 	if (peer->connecting)
 		return true;
@@ -84,7 +84,7 @@ static void answered(DAT_RMA_PEER *peer, const DAT_CONNECTION_EVENT_DATA *data, 
 			      "the listener does not use this library");
 	} else if (!version) {
 		/* OFA's providers report this where nobody listens. */
-		peer->unheard = true;
+		peer->no_listener = true;
 		rma_peer_fail(peer, DAT_TIMEOUT_EXPIRED, "refused");
 	} else if (version != RMA_VERSION) {
 		rma_peer_fail(peer, DAT_MODEL_NOT_SUPPORTED,
@@ -95,7 +95,7 @@ static void answered(DAT_RMA_PEER *peer, const DAT_CONNECTION_EVENT_DATA *data, 
 			      "the listener can take no more peers");
 	} else if (!peer->failure) {
 		peer->ready = true;
-		meet(peer, &hello);
+		apply_hello(peer, &hello);
 	}
 }
 
@@ -110,7 +110,7 @@ static void changed(DAT_RMA_PEER *peer, const DAT_EVENT *event)
 		if (!peer->passive)
 			answered(peer, data, true);
 		peer->depth = peer->failure ? 0 : RMA_DEPTH;
-		rma_pump(peer);
+		rma_post_queued(peer);
 		break;
 	case DAT_CONNECTION_EVENT_PEER_REJECTED:
 	case DAT_CONNECTION_EVENT_NON_PEER_REJECTED:
@@ -268,7 +268,7 @@ DAT_RETURN dat_rma_connect(DAT_RMA *rma, const char *host, DAT_CONN_QUAL qualifi
 		ret = rma_error(made->failure,
 				"cannot connect to %.256s, qualifier %" PRIu64 ": %s",
 				host ? host : "this host", qualifier, made->cause);
-		again = made->unheard;
+		again = made->no_listener;
 		rma_peer_release(made);
 		if (again)
 			rma_pause(rma, RETRY_PAUSE, &deadline);

@@ -39,7 +39,7 @@ static void keep(DAT_RMA_PEER *peer, DAT_UINT32 value)
 	}
 	notification->value = value;
 	STAILQ_INSERT_TAIL(&peer->notifications, notification, link);
-	peer->owed += ++peer->num_notifications <= RMA_MAX_KEPT;
+	peer->credits_to_return += ++peer->num_notifications <= RMA_MAX_KEPT;
 }
 
 /* OFA's providers do not name the operation, which dat_ext_immed_data() needs of a message. */
@@ -73,8 +73,8 @@ static bool take(DAT_RMA_PEER *peer, DAT_UINT32 *value)
 	*value = notification->value;
 	free(notification);
 	if (peer->num_notifications-- > RMA_MAX_KEPT) {
-		peer->owed++;
-		rma_pump(peer);
+		peer->credits_to_return++;
+		rma_post_queued(peer);
 	}
 	return true;
 }
@@ -97,7 +97,7 @@ DAT_RETURN dat_rma_wait_notify(DAT_RMA_PEER *peer, DAT_TIMEOUT timeout, DAT_UINT
 	return ret;
 }
 
-static DAT_RMA_PEER *peer_with_news(const DAT_RMA *rma)
+static DAT_RMA_PEER *peer_with_notification(const DAT_RMA *rma)
 {
 	DAT_RMA_PEER *peer;
 
@@ -118,7 +118,7 @@ DAT_RETURN dat_rma_wait_notify_any(DAT_RMA *rma, DAT_TIMEOUT timeout, DAT_RMA_PE
 		return rma_null_argument(1);
 	if (!peer || !value)
 		return rma_null_argument(peer ? 4 : 3);
-	while (!(*peer = peer_with_news(rma))) {
+	while (!(*peer = peer_with_notification(rma))) {
 		ret = rma_advance(rma, &deadline, "a notification");
 		if (ret)
 			return ret;

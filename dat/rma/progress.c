@@ -66,8 +66,8 @@ static inline void transfer_event(const DAT_EVENT *event)
 				peer->done[i] += slot->ends[i];
 	}
 	if (!STAILQ_EMPTY(&peer->queue) || !STAILQ_EMPTY(&peer->late) ||
-	    peer->owed >= RMA_CREDIT_BATCH)
-		rma_pump(peer);
+	    peer->credits_to_return >= RMA_CREDIT_BATCH)
+		rma_post_queued(peer);
 }
 
 static bool poll_transfers(DAT_RMA *rma)

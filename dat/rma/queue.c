@@ -276,15 +276,15 @@ static void send_notification(DAT_RMA_PEER *peer)
 static void send_credits(DAT_RMA_PEER *peer)
 {
 	new_slot(peer);
-	peer->owed -= RMA_CREDIT_BATCH;
+	peer->credits_to_return -= RMA_CREDIT_BATCH;
 	count_post(peer, dat_ep_post_send(peer->ep, 0, NULL, rma_cookie(peer, 0),
 					  DAT_COMPLETION_DEFAULT_FLAG));
 }
 
-void rma_pump(DAT_RMA_PEER *peer)
+void rma_post_queued(DAT_RMA_PEER *peer)
 {
 	while (rma_has_room(peer)) {
-		if (peer->owed >= RMA_CREDIT_BATCH)
+		if (peer->credits_to_return >= RMA_CREDIT_BATCH)
 			send_credits(peer);
 		else if (peer->credits && !STAILQ_EMPTY(&peer->late))
 			send_notification(peer);

@@ -102,7 +102,7 @@ struct dat_rma_peer {
 	uint64_t started[RMA_NUM_SEQUENCES], done[RMA_NUM_SEQUENCES];
 	/* Transfers not yet wholly posted, and posted ones whose notification lacks a credit. */
 	struct rma_transfers queue, late;
-	unsigned int credits, owed;
+	unsigned int credits, credits_to_return;
 	/* The buffer that was last addressed, and all that the last find saw. */
 	struct rma_range recent, known[DAT_RMA_MAX_EXPOSED];
 	size_t num_known;
@@ -116,7 +116,7 @@ struct dat_rma_peer {
 
 	struct rma_range directory;
 	struct rma_entry entries[DAT_RMA_MAX_EXPOSED];
-	uint64_t scrap;
+	uint64_t flush_sink;
 	bool takes_immediate;
 	/* A write that has completed is in its memory. */
 	bool delivery_complete;
@@ -126,7 +126,7 @@ struct dat_rma_peer {
 	/* How far the connection has come. A `claimed` one is known to the program. */
 	bool connecting, established, ready, claimed, ended;
 	/* Refused in a way that a listener which is yet to start would explain. */
-	bool unheard;
+	bool no_listener;
 	bool loss_reported;
 	DAT_RETURN failure;
 	char cause[128];
@@ -207,7 +207,7 @@ void rma_connection_event(DAT_RMA *rma, const DAT_EVENT *event);
 /* queue.c */
 
 /* Posts all that there is room for. */
-void rma_pump(DAT_RMA_PEER *peer);
+void rma_post_queued(DAT_RMA_PEER *peer);
 /* What a slot needs when it has more than an exposed buffer. */
 void rma_finish_slot(DAT_RMA_PEER *peer, unsigned int index, bool succeeded);
 /* Whether an unfinished transfer has yet to touch this exposed buffer. */

@@ -33,7 +33,7 @@ static DAT_RETURN submit(DAT_RMA_PEER *peer, struct rma_transfer *transfer,
 		STAILQ_INSERT_TAIL(&peer->queue, transfer, link);
 	else
 		free(transfer);
-	rma_pump(peer);
+	rma_post_queued(peer);
 	/* A program that never waits still makes room, and still collects its credits. */
 	if (!STAILQ_EMPTY(&peer->queue) || !STAILQ_EMPTY(&peer->late))
 		rma_poll(peer->rma);
@@ -249,5 +249,5 @@ DAT_RETURN dat_rma_fence(DAT_RMA_PEER *peer, DAT_RMA_REQUEST *request)
 	if (peer->delivery_complete)
 		return dat_rma_put(peer, NULL, 0, 0, request);
 	/* A write's completion says only that its source is free, but a read follows the write. */
-	return read_directory(peer, &peer->scrap, sizeof(peer->scrap), request);
+	return read_directory(peer, &peer->flush_sink, sizeof(peer->flush_sink), request);
 }

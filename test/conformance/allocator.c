@@ -50,7 +50,7 @@ static void transfer(struct side *s, size_t size)
 
 	/* The send comes before its receive. */
 	OK(post_send(s->ep, whole(out), 1));
-	meet(s);
+	barrier(s);
 	OK(post_recv(s->ep, whole(in), 2));
 	expect_done(s->recv_evd, 2, size);
 	expect_done(s->request_evd, 1, size);
@@ -58,7 +58,7 @@ static void transfer(struct side *s, size_t size)
 	expect_done(s->request_evd, 3, size);
 	expect_filled(in.bytes, size, 1);
 	expect_filled(sink.bytes, size, 1);
-	meet(s);
+	barrier(s);
 	OK(dat_lmr_free(out.lmr));
 }
 
@@ -69,7 +69,7 @@ PROCESS_PAIR(free_may_call_dat)
 		join_both_ways(s);
 		for (size_t size = 1; size <= 4 * MIB; size *= 8)
 			transfer(s, size);
-		meet(s);
+		barrier(s);
 		if (s->active)
 			OK(dat_ep_disconnect(s->ep, DAT_CLOSE_GRACEFUL_FLAG));
 		expect_ending(s->conn_evd, s->ep);

@@ -17,7 +17,7 @@ static struct place *here(void)
 
 void take_place(bool active, const char *role)
 {
-	shared_place = &board->place[active];
+	shared_place = &progress->place[active];
 	shared_place->role = role;
 }
 
@@ -58,13 +58,13 @@ void fail(const char *format, ...)
 
 void skip(const char *format, ...)
 {
-	char reason[sizeof(*board->skip_reason)] = "";
+	char reason[sizeof(*progress->skip_reason)] = "";
 	va_list args;
 
 	va_start(args, format);
 	vsnprintf(reason, sizeof(reason), format, args);
 	va_end(args);
-	memcpy(board->skip_reason[here() == &board->place[true]], reason, sizeof(reason));
+	memcpy(progress->skip_reason[here() == &progress->place[true]], reason, sizeof(reason));
 	_exit(SKIPPED);
 }
 

@@ -63,7 +63,7 @@ DAT_IB_ADDR_HANDLE resolve_pair(struct side *s)
 	else
 		OK(dat_cr_accept(expect_datagram_request(s), s->ep, 0, NULL));
 	event = expect_resolved(s, s->active ? DAT_IB_UD_REMOTE_AH : DAT_IB_UD_PASSIVE_REMOTE_AH);
-	meet(s);
+	barrier(s);
 	return extension_data(event).remote_ah;
 }
 

@@ -67,9 +67,9 @@ static DAT_EVENT wait_for(DAT_EVD_HANDLE evd, const char *expected)
 
 	/* A field that the provider leaves unset must not look right by luck. */
 	memset(&event, BLANK, sizeof(event));
-	result = dat_evd_wait(evd, patience, 1, &event, &more);
+	result = dat_evd_wait(evd, max_wait, 1, &event, &more);
 	if (DAT_GET_TYPE(result) == DAT_TIMEOUT_EXPIRED)
-		fail("expected %s, seen no event in %u s", expected, patience / 1000000);
+		fail("expected %s, seen no event in %u s", expected, max_wait / 1000000);
 	check_return("dat_evd_wait", result, DAT_SUCCESS, ANY_SUBTYPE);
 	return event;
 }
@@ -81,7 +81,7 @@ DAT_EVENT next_event(DAT_EVD_HANDLE evd)
 
 DAT_EVENT poll_event(DAT_EVD_HANDLE evd)
 {
-	uint64_t deadline = now() + patience;
+	uint64_t deadline = now() + max_wait;
 	DAT_RETURN result;
 	DAT_EVENT event;
 
@@ -92,7 +92,7 @@ DAT_EVENT poll_event(DAT_EVD_HANDLE evd)
 		if (spins % 64)
 			continue;
 		if (now() > deadline)
-			fail("expected an event, seen none in %u s of polling", patience / 1000000);
+			fail("expected an event, seen none in %u s of polling", max_wait / 1000000);
 		sched_yield();
 	}
 	check_return("dat_evd_dequeue", result, DAT_SUCCESS, ANY_SUBTYPE);
@@ -156,7 +156,7 @@ void expect_flushed(DAT_EVD_HANDLE evd, uint64_t id)
 	check_named("status", DTO(event).status, DAT_DTO_ERR_FLUSHED, status_name);
 }
 
-void expect_settled(DAT_EVD_HANDLE evd, uint64_t first, uint64_t last)
+void expect_all_completed(DAT_EVD_HANDLE evd, uint64_t first, uint64_t last)
 {
 	bool failed = false;
 
@@ -204,7 +204,7 @@ void expect_empty(DAT_EVD_HANDLE evd)
 	check_return("dat_evd_dequeue", result, DAT_QUEUE_EMPTY, ANY_SUBTYPE);
 }
 
-void expect_quiet(DAT_EVD_HANDLE evd)
+void expect_stays_empty(DAT_EVD_HANDLE evd)
 {
 	expect_empty(evd);
 	pause_a_moment();

@@ -165,13 +165,13 @@ DAT_EVENT expect_done(DAT_EVD_HANDLE evd, uint64_t id, size_t length);
 void expect_software(DAT_EVD_HANDLE evd, const void *pointer);
 /* There is no event now; there is none after a pause either. */
 void expect_empty(DAT_EVD_HANDLE evd);
-void expect_quiet(DAT_EVD_HANDLE evd);
+void expect_stays_empty(DAT_EVD_HANDLE evd);
 void expect_state(DAT_EP_HANDLE ep, DAT_EP_STATE state);
 
 /* The completion is already there. */
 void expect_flushed(DAT_EVD_HANDLE evd, uint64_t id);
 /* Completions `first` to `last` come in order, and none succeeds after one has failed. */
-void expect_settled(DAT_EVD_HANDLE evd, uint64_t first, uint64_t last);
+void expect_all_completed(DAT_EVD_HANDLE evd, uint64_t first, uint64_t last);
 
 /* Every kind of request, for cases that treat them alike: request.c */
 
@@ -210,7 +210,7 @@ void expect_working(const struct side *a, const struct side *b);
 /* Gives the other end `size` bytes and takes as many from it. */
 void exchange(const struct side *s, const void *mine, void *theirs, size_t size);
 /* Returns once both ends have come here. It makes no DAT call. */
-void meet(const struct side *s);
+void barrier(const struct side *s);
 /* The other end's buffer, good for remote(). */
 struct buf exchange_buf(const struct side *s, struct buf mine);
 /* Where the other end listens. */
@@ -227,7 +227,7 @@ void join(struct side *s);
 /* As join(), and the passive end may then send at once on any transport. Post receives after it. */
 void join_both_ways(struct side *s);
 /* The active end sends a message, so that on return the passive one sees all that came before. */
-void settle(const struct side *s);
+void sync_by_send(const struct side *s);
 
 /* Time, threads and children: threads.c */
 

@@ -63,7 +63,7 @@ void add_test(struct test test);
 
 extern char *adapter_name;
 /* How long to wait for something that must happen, in microseconds. */
-extern DAT_TIMEOUT patience;
+extern DAT_TIMEOUT max_wait;
 /* Optional. Each process of a case calls it first. */
 extern void (*prepare_process)(bool active);
 

@@ -17,7 +17,7 @@ enum {
 	WATCHDOG_FACTOR = 6
 };
 
-struct board *board;
+struct progress *progress;
 void (*prepare_process)(bool active);
 
 struct run {
@@ -90,9 +90,9 @@ static void start_process(struct run *run, bool active)
 	exit(PASSED);
 }
 
-static enum verdict judge(const struct run *run, bool active, int status)
+static enum case_result check_result(const struct run *run, bool active, int status)
 {
-	const struct place *place = &board->place[active];
+	const struct place *place = &progress->place[active];
 	char message[128];
 
 	if (WIFEXITED(status)) {
@@ -108,7 +108,7 @@ static enum verdict judge(const struct run *run, bool active, int status)
 	}
 	print_place(run->log, place, message);
 	if (run->test->layout == TWO_THREADS)
-		print_place(run->log, &board->place[false], message);
+		print_place(run->log, &progress->place[false], message);
 	return FAILED;
 }
 
@@ -134,36 +134,36 @@ static int reap(struct run *run, uint64_t deadline, int *status)
 
 void still_going(void)
 {
-	board->watched_since = now();
+	progress->watched_since = now();
 }
 
 static uint64_t watchdog_due(void)
 {
-	return board->watched_since + (uint64_t)WATCHDOG_FACTOR * patience;
+	return progress->watched_since + (uint64_t)WATCHDOG_FACTOR * max_wait;
 }
 
-static enum verdict watch(struct run *run)
+static enum case_result watch(struct run *run)
 {
-	enum verdict verdict = PASSED;
+	enum case_result case_result = PASSED;
 	int status;
 
 	still_going();
-	while (verdict == PASSED && (run->pid[0] || run->pid[1])) {
+	while (case_result == PASSED && (run->pid[0] || run->pid[1])) {
 		int which = reap(run, watchdog_due(), &status);
 
 		if (which < 0 && now() < watchdog_due())
 			continue;
 		if (which < 0) {
 			for (int i = 0; i < 2; i++)
-				if (board->place[i].file)
-					print_place(run->log, &board->place[i], "out of time");
+				if (progress->place[i].file)
+					print_place(run->log, &progress->place[i], "out of time");
 			return FAILED;
 		}
-		verdict = judge(run, which, status);
-		if (verdict == PASSED)
+		case_result = check_result(run, which, status);
+		if (case_result == PASSED)
 			shutdown(run->link[which], SHUT_WR);
 	}
-	return verdict;
+	return case_result;
 }
 
 /* A process that is stuck in a driver cannot die; it is left behind. */
@@ -174,26 +174,26 @@ static void kill_the_rest(struct run *run)
 	for (int i = 0; i < 2; i++)
 		if (run->pid[i])
 			kill(run->pid[i], SIGKILL);
-	while ((run->pid[0] || run->pid[1]) && reap(run, now() + patience, &status) >= 0)
+	while ((run->pid[0] || run->pid[1]) && reap(run, now() + max_wait, &status) >= 0)
 		continue;
 }
 
 const char *skip_reason(void)
 {
-	return board->skip_reason[*board->skip_reason[true] != '\0'];
+	return progress->skip_reason[*progress->skip_reason[true] != '\0'];
 }
 
-enum verdict run_isolated(const struct test *test, int log)
+enum case_result run_isolated(const struct test *test, int log)
 {
 	struct run run = { .test = test, .log = log };
-	enum verdict verdict;
+	enum case_result case_result;
 	sigset_t child;
 
-	if (board)
-		munmap(board, sizeof(*board));
-	board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
-		     0);
-	if (board == MAP_FAILED || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, run.link))
+	if (progress)
+		munmap(progress, sizeof(*progress));
+	progress = mmap(NULL, sizeof(*progress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+			-1, 0);
+	if (progress == MAP_FAILED || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, run.link))
 		err(2, "cannot prepare a case");
 	signal(SIGCHLD, SIG_DFL);
 	sigemptyset(&child);
@@ -206,9 +206,9 @@ enum verdict run_isolated(const struct test *test, int log)
 		start_process(&run, false);
 	/* The link stays open here, so that one end's skip or failure is not echoed by the other.
 	 */
-	verdict = watch(&run);
+	case_result = watch(&run);
 	kill_the_rest(&run);
 	close(run.link[0]);
 	close(run.link[1]);
-	return verdict;
+	return case_result;
 }

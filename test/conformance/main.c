@@ -10,12 +10,12 @@
 #include "test/conformance/runner.h"
 
 enum {
-	EXIT_TROUBLE = 2,
-	MAX_PATIENCE = 3600,
+	EXIT_ERROR = 2,
+	MAX_TIMEOUT_S = 3600,
 };
 
 char *adapter_name;
-DAT_TIMEOUT patience = 10 * 1000000;
+DAT_TIMEOUT max_wait = 10 * 1000000;
 
 static struct test *tests;
 static size_t num_tests;
@@ -35,7 +35,7 @@ void add_test(struct test test)
 	tests = reallocarray(tests, num_tests + 1, sizeof(*tests));
 	if (!tests || asprintf(&test.name, "%.*s.%s%s", (int)strcspn(topic, "."), topic,
 			       test.function, suffix[test.layout]) < 0)
-		err(EXIT_TROUBLE, "cannot list the cases");
+		err(EXIT_ERROR, "cannot list the cases");
 	tests[num_tests++] = test;
 }
 
@@ -84,15 +84,15 @@ static void add_known_fault(char *line, const char *path, int number)
 		return;
 	reason = strtok_r(rest + strspn(rest, " \t"), "\r\n", &rest);
 	if (!matches_a_case(pattern))
-		errx(EXIT_TROUBLE, "%s:%d: no case matches '%s'", path, number, pattern);
+		errx(EXIT_ERROR, "%s:%d: no case matches '%s'", path, number, pattern);
 	if (!reason)
-		errx(EXIT_TROUBLE, "%s:%d: '%s' needs a reason", path, number, pattern);
+		errx(EXIT_ERROR, "%s:%d: '%s' needs a reason", path, number, pattern);
 	for (size_t i = 0; i < num_tests; i++) {
 		if (tests[i].known_fault || !matches(pattern, &tests[i]))
 			continue;
 		tests[i].known_fault = strdup(reason);
 		if (!tests[i].known_fault)
-			err(EXIT_TROUBLE, "%s", path);
+			err(EXIT_ERROR, "%s", path);
 	}
 }
 
@@ -104,22 +104,22 @@ static void read_known_faults(const char *path)
 	size_t size = 0;
 
 	if (!file)
-		err(EXIT_TROUBLE, "%s", path);
+		err(EXIT_ERROR, "%s", path);
 	for (int number = 1; getline(&line, &size, file) >= 0; number++)
 		add_known_fault(strncmp(line, byte_order_mark, 3) ? line : line + 3, path, number);
 	if (ferror(file))
-		err(EXIT_TROUBLE, "%s", path);
+		err(EXIT_ERROR, "%s", path);
 	free(line);
 	fclose(file);
 }
 
-static DAT_TIMEOUT parse_patience(const char *text)
+static DAT_TIMEOUT parse_timeout(const char *text)
 {
 	char *end;
 	long seconds = strtol(text, &end, 10);
 
-	if (*end || seconds < 1 || seconds > MAX_PATIENCE)
-		errx(EXIT_TROUBLE, "-t takes 1 to %d seconds, not '%s'", MAX_PATIENCE, text);
+	if (*end || seconds < 1 || seconds > MAX_TIMEOUT_S)
+		errx(EXIT_ERROR, "-t takes 1 to %d seconds, not '%s'", MAX_TIMEOUT_S, text);
 	return (DAT_TIMEOUT)seconds * 1000000;
 }
 
@@ -129,7 +129,7 @@ static FILE *open_log(void)
 	FILE *log = fd < 0 || fcntl(fd, F_SETFL, O_APPEND) ? NULL : fdopen(fd, "r");
 
 	if (!log)
-		err(EXIT_TROUBLE, "cannot make a log");
+		err(EXIT_ERROR, "cannot make a log");
 	return log;
 }
 
@@ -172,13 +172,13 @@ struct totals {
 static void run_and_report(const struct test *test, struct totals *totals)
 {
 	FILE *log = open_log();
-	enum verdict verdict = run_isolated(test, fileno(log));
+	enum case_result case_result = run_isolated(test, fileno(log));
 
-	printf("%sok %zu - %s", verdict == FAILED ? "not " : "", ++totals->run, test->name);
-	if (verdict == SKIPPED) {
+	printf("%sok %zu - %s", case_result == FAILED ? "not " : "", ++totals->run, test->name);
+	if (case_result == SKIPPED) {
 		printf(" # SKIP %s", skip_reason());
 		totals->skipped++;
-	} else if (verdict == PASSED) {
+	} else if (case_result == PASSED) {
 		/* No TODO here: a device's fault may come and go, and a pass must not fail a run.
 		 */
 		if (test->known_fault)
@@ -200,7 +200,7 @@ static int run_chosen(char *const *patterns)
 	size_t planned = 0;
 
 	if (!adapter_works())
-		return EXIT_TROUBLE;
+		return EXIT_ERROR;
 	for (size_t i = 0; i < num_tests; i++)
 		planned += is_chosen(&tests[i], patterns);
 	printf("1..%zu\n", planned);
@@ -232,24 +232,24 @@ int main(int argc, char **argv)
 		} else if (option == 'l') {
 			list = true;
 		} else if (option == 't') {
-			patience = parse_patience(optarg);
+			max_wait = parse_timeout(optarg);
 		} else {
 			fputs(usage, option == 'h' ? stdout : stderr);
-			return option == 'h' ? EXIT_SUCCESS : EXIT_TROUBLE;
+			return option == 'h' ? EXIT_SUCCESS : EXIT_ERROR;
 		}
 	}
 	if (optind < argc) {
 		adapter_name = argv[optind++];
 	} else if (!list) {
 		fputs(usage, stderr);
-		return EXIT_TROUBLE;
+		return EXIT_ERROR;
 	}
 	for (int i = optind; i < argc; i++)
 		if (!matches_a_case(argv[i]))
-			errx(EXIT_TROUBLE, "no case matches '%s'; -l lists them", argv[i]);
+			errx(EXIT_ERROR, "no case matches '%s'; -l lists them", argv[i]);
 
 	status = list ? list_chosen(argv + optind) : run_chosen(argv + optind);
 	if (fflush(stdout) || ferror(stdout))
-		errx(EXIT_TROUBLE, "cannot write the results");
+		errx(EXIT_ERROR, "cannot write the results");
 	return status;
 }

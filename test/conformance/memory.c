@@ -157,7 +157,7 @@ void expect_same(const void *seen, const void *expected, size_t size)
 
 void await_byte(const uint8_t *byte, uint8_t value)
 {
-	uint64_t deadline = now() + patience;
+	uint64_t deadline = now() + max_wait;
 
 	/* Pairs with the provider's ordering of the tail after the body. */
 	for (unsigned int spins = 1; __atomic_load_n(byte, __ATOMIC_ACQUIRE) != value; spins++) {
@@ -173,7 +173,7 @@ void await_byte(const uint8_t *byte, uint8_t value)
 void await_same(const void *seen, const void *expected, size_t size)
 {
 	const uint8_t *bytes = seen, *wanted = expected;
-	uint64_t deadline = now() + patience;
+	uint64_t deadline = now() + max_wait;
 
 	for (size_t at = 0; at < size;) {
 		if (__atomic_load_n(bytes + at, __ATOMIC_RELAXED) == wanted[at])

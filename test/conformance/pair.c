@@ -12,7 +12,7 @@ void exchange(const struct side *s, const void *mine, void *theirs, size_t size)
 		fail("the other side finished without meeting this one");
 }
 
-void meet(const struct side *s)
+void barrier(const struct side *s)
 {
 	char byte = 0;
 
@@ -40,7 +40,7 @@ struct contact exchange_contact(const struct side *s, DAT_CONN_QUAL mine)
 
 DAT_RETURN connect_to(DAT_EP_HANDLE ep, struct contact to, DAT_COUNT size, void *private_data)
 {
-	return dat_ep_connect(ep, (DAT_IA_ADDRESS_PTR)&to.address, to.qual, patience, size,
+	return dat_ep_connect(ep, (DAT_IA_ADDRESS_PTR)&to.address, to.qual, max_wait, size,
 			      private_data, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG);
 }
 
@@ -53,7 +53,7 @@ void join_ep(struct side *s, DAT_EP_HANDLE ep)
 	else
 		OK(dat_cr_accept(expect_request(s->cr_evd), ep, 0, NULL));
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED, ep);
-	meet(s);
+	barrier(s);
 }
 
 void join(struct side *s)
@@ -65,18 +65,18 @@ void join_both_ways(struct side *s)
 {
 	join(s);
 	if (!has(s, DAT_ATTR_PASSIVE_SENDS_FIRST))
-		settle(s);
+		sync_by_send(s);
 }
 
-void settle(const struct side *s)
+void sync_by_send(const struct side *s)
 {
 	const uint64_t id = UINT32_MAX;
 
 	if (!s->active)
 		OK(dat_ep_post_recv(s->ep, 0, NULL, cookie(id), DAT_COMPLETION_DEFAULT_FLAG));
-	meet(s);
+	barrier(s);
 	if (s->active)
 		OK(dat_ep_post_send(s->ep, 0, NULL, cookie(id), DAT_COMPLETION_DEFAULT_FLAG));
 	expect_done(s->active ? s->request_evd : s->recv_evd, id, 0);
-	meet(s);
+	barrier(s);
 }

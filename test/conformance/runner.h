@@ -7,7 +7,7 @@
 
 #include "test/conformance/harness.h"
 
-enum verdict {
+enum case_result {
 	PASSED = 0,
 	FAILED = 1,
 	SKIPPED = 77,
@@ -23,16 +23,16 @@ struct place {
 };
 
 /* Shared between the runner and the processes of a case, and indexed by `active`. */
-struct board {
+struct progress {
 	struct place place[2];
 	char skip_reason[2][128];
 	_Atomic uint64_t watched_since;
 };
 
-extern struct board *board;
+extern struct progress *progress;
 
 /* Runs `test` under a watchdog. All that it prints, and why it died, goes to `log`. */
-enum verdict run_isolated(const struct test *test, int log);
+enum case_result run_isolated(const struct test *test, int log);
 const char *skip_reason(void);
 
 /* Gives this thread its place on the board. */

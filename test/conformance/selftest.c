@@ -27,7 +27,7 @@ PROCESS_PAIR(passive_crashes)
 {
 	if (!s->active)
 		raise(SIGABRT);
-	meet(s);
+	barrier(s);
 }
 
 CASE(hangs)
@@ -39,7 +39,7 @@ PAIR(skips)
 {
 	if (!s->active)
 		need(s, "NO_SUCH_FEATURE");
-	meet(s);
+	barrier(s);
 }
 
 CASE(passes)

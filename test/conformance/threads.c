@@ -58,7 +58,7 @@ static bool is_asleep(int tid)
 /* A thread that is only starting holds locks of AddressSanitizer's, which a child would inherit. */
 static void let_adapter_threads_start(void)
 {
-	uint64_t deadline = now() + patience;
+	uint64_t deadline = now() + max_wait;
 	DIR *threads = opendir("/proc/self/task");
 
 	if (!threads)
@@ -109,7 +109,7 @@ static void *run_waiter(void *argument)
 /* A thread sleeps on a contended lock too, but not several times in a row. */
 static struct waiter *start_waiter(struct waiter *waiter)
 {
-	uint64_t deadline = now() + patience;
+	uint64_t deadline = now() + max_wait;
 
 	waiter->thread = start_thread(run_waiter, waiter);
 	for (int asleep = 0; asleep < 5; usleep(1000)) {
@@ -153,7 +153,7 @@ DAT_RETURN wait_result(struct waiter *waiter)
 	struct timespec deadline;
 
 	clock_gettime(CLOCK_REALTIME, &deadline);
-	deadline.tv_sec += patience / 1000000;
+	deadline.tv_sec += max_wait / 1000000;
 	if (pthread_timedjoin_np(waiter->thread, NULL, &deadline))
 		fail("the waiting thread did not wake");
 	return waiter->result;

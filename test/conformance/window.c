@@ -76,7 +76,7 @@ DAT_RMR_PARAM query_rmr(DAT_RMR_HANDLE rmr)
 
 void expect_denied(const struct side *s, enum kind kind, DAT_RMR_TRIPLET target)
 {
-	meet(s);
+	barrier(s);
 	if (s->active) {
 		struct buf buf = filled_buf(s, target.segment_length, UINT32_MAX);
 		DAT_DTO_COMPLETION_STATUS status;
@@ -92,6 +92,6 @@ void expect_denied(const struct side *s, enum kind kind, DAT_RMR_TRIPLET target)
 	} else {
 		expect_ending(s->conn_evd, s->ep);
 	}
-	meet(s);
+	barrier(s);
 	OK(dat_ep_reset(s->ep));
 }

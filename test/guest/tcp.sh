@@ -21,7 +21,7 @@ part_tcp() {
 	have_reference "tcp with Soft-iWARP" &&
 		have "tcp with Soft-iWARP" "${top_builddir:?}/.libs/libdapltcp.so.2" "ISA-L and OpenSSL" &&
 		have "tcp with Soft-iWARP" /usr/bin/python3 python3 || return
-	nested "tcp with Soft-iWARP" env PATIENCE=30 \
+	nested "tcp with Soft-iWARP" env MAX_WAIT=30 \
 		python3 -B "${top_srcdir:?}/test/tcp/siw.py"
 
 	# Soft-iWARP reports completion while TCP still refers to the pages of an unsignalled write.

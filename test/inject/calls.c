@@ -69,19 +69,19 @@ static void count_call(const void *address, const char *function, bool polls)
 	pthread_mutex_unlock(&mutex);
 }
 
-static bool strikes(const void *address, const char *function, int error, bool polls)
+static bool should_fail(const void *address, const char *function, int error, bool polls)
 {
-	if (plan->surveying)
+	if (plan->counting)
 		count_call(address, function, polls);
-	if (address != plan->victim || plan->calls_to_spare-- != 0)
+	if (address != plan->target_site || plan->calls_to_skip-- != 0)
 		return false;
-	plan->struck = true;
+	plan->injected = true;
 	errno = error;
 	return true;
 }
 
 #define CALLER __builtin_return_address(0)
-#define STRIKES(function, error) strikes(CALLER, function, error, false)
+#define SHOULD_FAIL(function, error) should_fail(CALLER, function, error, false)
 
 static void *note_block(void *block, const void *site)
 {
@@ -113,7 +113,7 @@ void expect_all_returned(void)
 	for (size_t i = 0; i < num_blocks; i++) {
 		struct site *site = find_site(blocks[i].site);
 
-		if (site && plan->surveying)
+		if (site && plan->counting)
 			site->keeps = true;
 		else if (!site || !site->keeps)
 			FAIL("memory from %s() was not freed", site ? site->function : "a call");
@@ -122,37 +122,38 @@ void expect_all_returned(void)
 
 static void *our_malloc(size_t size)
 {
-	return STRIKES("malloc", ENOMEM) ? NULL : note_block(malloc(size), CALLER);
+	return SHOULD_FAIL("malloc", ENOMEM) ? NULL : note_block(malloc(size), CALLER);
 }
 
 static void *our_calloc(size_t count, size_t size)
 {
-	return STRIKES("calloc", ENOMEM) ? NULL : note_block(calloc(count, size), CALLER);
+	return SHOULD_FAIL("calloc", ENOMEM) ? NULL : note_block(calloc(count, size), CALLER);
 }
 
 static void *our_realloc(void *old, size_t size)
 {
-	return STRIKES("realloc", ENOMEM) ? NULL :
-					    note_block(realloc(forget_block(old), size), CALLER);
+	return SHOULD_FAIL("realloc", ENOMEM) ?
+		       NULL :
+		       note_block(realloc(forget_block(old), size), CALLER);
 }
 
 static void *our_reallocarray(void *old, size_t count, size_t size)
 {
-	if (STRIKES("reallocarray", ENOMEM))
+	if (SHOULD_FAIL("reallocarray", ENOMEM))
 		return NULL;
 	return note_block(reallocarray(forget_block(old), count, size), CALLER);
 }
 
 static void *our_aligned_alloc(size_t alignment, size_t size)
 {
-	return STRIKES("aligned_alloc", ENOMEM) ?
+	return SHOULD_FAIL("aligned_alloc", ENOMEM) ?
 		       NULL :
 		       note_block(aligned_alloc(alignment, size), CALLER);
 }
 
 static char *our_strdup(const char *text)
 {
-	return STRIKES("strdup", ENOMEM) ? NULL : note_block(strdup(text), CALLER);
+	return SHOULD_FAIL("strdup", ENOMEM) ? NULL : note_block(strdup(text), CALLER);
 }
 
 static void our_free(void *block)
@@ -168,7 +169,7 @@ static void *note_mapping(void *address, size_t growth)
 
 static void *our_mmap(void *hint, size_t size, int protection, int flags, int fd, off_t offset)
 {
-	if (STRIKES("mmap", ENOMEM))
+	if (SHOULD_FAIL("mmap", ENOMEM))
 		return MAP_FAILED;
 	return note_mapping(mmap(hint, size, protection, flags, fd, offset),
 			    flags & MAP_FIXED ? 0 : size);
@@ -176,7 +177,7 @@ static void *our_mmap(void *hint, size_t size, int protection, int flags, int fd
 
 static void *our_mremap(void *old, size_t old_size, size_t size, int flags)
 {
-	if (STRIKES("mremap", ENOMEM))
+	if (SHOULD_FAIL("mremap", ENOMEM))
 		return MAP_FAILED;
 	return note_mapping(mremap(old, old_size, size, flags), size - old_size);
 }
@@ -189,14 +190,15 @@ static int our_munmap(void *address, size_t size)
 
 static int our_epoll_ctl(int set, int op, int fd, struct epoll_event *event)
 {
-	return op == EPOLL_CTL_ADD && STRIKES("epoll_ctl", ENOMEM) ? -1 :
-								     epoll_ctl(set, op, fd, event);
+	return op == EPOLL_CTL_ADD && SHOULD_FAIL("epoll_ctl", ENOMEM) ?
+		       -1 :
+		       epoll_ctl(set, op, fd, event);
 }
 
 /* Its buffer is small, so that long messages also have to be queued. */
 static int our_socket(int family, int type, int protocol)
 {
-	int fd = STRIKES("socket", ENFILE) ? -1 : socket(family, type, protocol);
+	int fd = SHOULD_FAIL("socket", ENFILE) ? -1 : socket(family, type, protocol);
 
 	if (fd >= 0 && family != AF_UNIX)
 		setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ SEND_BUFFER }, sizeof(int));
@@ -206,13 +208,13 @@ static int our_socket(int family, int type, int protocol)
 /* The libraries create no file this way, and so pass no mode. */
 static int our_open(const char *path, int flags)
 {
-	return STRIKES("open", ENFILE) ? -1 : open(path, flags);
+	return SHOULD_FAIL("open", ENFILE) ? -1 : open(path, flags);
 }
 
 /* A real failure leaves something for dlerror() to say. */
 static void *our_dlopen(const char *path, int flags)
 {
-	return dlopen(STRIKES("dlopen", ENOMEM) ? "/dev/null" : path, flags);
+	return dlopen(SHOULD_FAIL("dlopen", ENOMEM) ? "/dev/null" : path, flags);
 }
 
 /* No name is looked up, whatever has failed before. */
@@ -222,8 +224,8 @@ static int our_getaddrinfo(const char *name, const char *service, const struct a
 	struct addrinfo numeric = *hints;
 
 	numeric.ai_flags |= AI_NUMERICHOST;
-	return STRIKES("getaddrinfo", ENOMEM) ? EAI_MEMORY :
-						getaddrinfo(name, service, &numeric, list);
+	return SHOULD_FAIL("getaddrinfo", ENOMEM) ? EAI_MEMORY :
+						    getaddrinfo(name, service, &numeric, list);
 }
 
 static long our_syscall(long number, long a, long b, long c, long d, long e, long f)
@@ -247,7 +249,7 @@ static long our_syscall(long number, long a, long b, long c, long d, long e, lon
 
 	for (size_t i = 0; i < COUNT(raw); i++)
 		if (raw[i].number == number &&
-		    strikes(CALLER, raw[i].name, raw[i].error, raw[i].polls))
+		    should_fail(CALLER, raw[i].name, raw[i].error, raw[i].polls))
 			return -1;
 	return syscall(number, a, b, c, d, e, f);
 }
@@ -316,7 +318,7 @@ static long our_syscall(long number, long a, long b, long c, long d, long e, lon
 	{                                                                                      \
 		void (*volatile real)(void) = (void (*)(void))(function);                      \
                                                                                                \
-		if (strikes(CALLER, #function, error, polls))                                  \
+		if (should_fail(CALLER, #function, error, polls))                              \
 			return failure;                                                        \
 		return ((long (*)(long, long, long, long, long, long))real)(a, b, c, d, e, f); \
 	}
@@ -333,7 +335,7 @@ static void *in_openssl(const char *name)
 	{                                                                                 \
 		long (*real)(long, long, long, long, long, long) = in_openssl(#function); \
                                                                                           \
-		return STRIKES(#function, ENOMEM) ? 0 : real(a, b, c, d, e, f);           \
+		return SHOULD_FAIL(#function, ENOMEM) ? 0 : real(a, b, c, d, e, f);       \
 	}
 OPENSSL_CALLS(DEFINE_OPENSSL)
 
@@ -344,7 +346,7 @@ OPENSSL_CALLS(DEFINE_OPENSSL)
 #define PLAIN_ENTRY(function, ...) ENTRY(function),
 #define OPENSSL_ENTRY(function) ENTRY(function),
 
-void (*stand_in_for(const char *name))(void)
+void (*wrapper_for(const char *name))(void)
 {
 	static const struct {
 		const char *name;

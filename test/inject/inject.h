@@ -22,19 +22,19 @@ struct site {
 
 /* Shared with the process of each trial. */
 struct plan {
-	bool surveying; /* count the calls, and fail none */
+	bool counting; /* count the calls, and fail none */
 	struct site sites[MAX_SITES];
 	unsigned int num_sites;
-	const void *victim;
-	atomic_int calls_to_spare;
-	atomic_bool struck;
+	const void *target_site;
+	atomic_int calls_to_skip;
+	atomic_bool injected;
 };
 
 extern struct plan *plan;
 
 /* calls.c */
 /* What takes the place of that function of the C library, or NULL. */
-void (*stand_in_for(const char *name))(void);
+void (*wrapper_for(const char *name))(void);
 /* After the last close: the libraries hold no mapping, and only the memory that they keep. */
 void expect_all_returned(void);
 
@@ -44,13 +44,13 @@ void rebind_libraries(void);
 
 /* main.c */
 /* Something has failed. That is allowed once, if the trial caused it, and the cause then ends. */
-void excuse(const char *what);
-bool has_excuse(void);
+void expect_injected(const char *what);
+bool failure_was_injected(void);
 /* For a connect: a listener that has no descriptor leaves its clients waiting. */
 DAT_TIMEOUT connect_timeout(void);
 
-/* life.c */
+/* lifecycle.c */
 /* Uses two adapters from open to close. Whatever fails is tried again, and must then work. */
-void live(char *active, char *passive);
+void run_life_cycle(char *active, char *passive);
 
 #endif

@@ -24,33 +24,33 @@ enum {
 	SHORT_CONNECT = 50000,
 };
 
-struct board *board;
+struct progress *progress;
 struct plan *plan;
-DAT_TIMEOUT patience = 10 * 1000000;
+DAT_TIMEOUT max_wait = 10 * 1000000;
 
 static char **adapters;
 static struct rlimit usual_limit;
-static bool limited, scarce, excused;
+static bool limited, out_of_fds, reported;
 
-bool has_excuse(void)
+bool failure_was_injected(void)
 {
-	return !excused && (plan->struck || limited);
+	return !reported && (plan->injected || limited);
 }
 
-void excuse(const char *what)
+void expect_injected(const char *what)
 {
-	if (!has_excuse())
+	if (!failure_was_injected())
 		fail("%s %s", what,
-		     excused ? "failed after the cause had gone" : "failed by itself");
-	excused = true;
-	plan->struck = true;
+		     reported ? "failed after the cause had gone" : "failed by itself");
+	reported = true;
+	plan->injected = true;
 	limited = false;
 	setrlimit(RLIMIT_NOFILE, &usual_limit);
 }
 
 DAT_TIMEOUT connect_timeout(void)
 {
-	return limited && scarce ? SHORT_CONNECT : DAT_TIMEOUT_INFINITE;
+	return limited && out_of_fds ? SHORT_CONNECT : DAT_TIMEOUT_INFINITE;
 }
 
 static size_t count_entries(const char *path)
@@ -79,10 +79,10 @@ static void run_trial(rlim_t descriptors)
 	alarm(WATCHDOG_SECONDS);
 	limited = descriptors;
 	/* The last limit has to be enough, so a slow handshake must not pass for a shortage. */
-	scarce = descriptors < MAX_DESCRIPTORS;
+	out_of_fds = descriptors < MAX_DESCRIPTORS;
 	if (limited)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ descriptors, usual_limit.rlim_max });
-	live(adapters[0], adapters[1]);
+	run_life_cycle(adapters[0], adapters[1]);
 	setrlimit(RLIMIT_NOFILE, &usual_limit);
 	expect_all_returned();
 	/*
@@ -102,7 +102,7 @@ static bool passes(const char *name, rlim_t descriptors)
 	pid_t child;
 
 	fflush(stdout);
-	plan->struck = false;
+	plan->injected = false;
 	child = log ? fork() : -1;
 	if (!child) {
 		dup2(fileno(log), STDERR_FILENO);
@@ -130,14 +130,14 @@ static bool fail_call(const struct site *site, unsigned int call)
 	dladdr(site->address, &where);
 	snprintf(name, sizeof(name), "%s(), call %u from %s+%#tx", site->function, call + 1,
 		 basename(where.dli_fname), (char *)site->address - 1 - (char *)where.dli_fbase);
-	plan->victim = site->address;
-	plan->calls_to_spare = (int)call;
+	plan->target_site = site->address;
+	plan->calls_to_skip = (int)call;
 	return passes(name, 0);
 }
 
 static bool fail_calls(bool all)
 {
-	unsigned int seed = 1, struck = 0, failures = 0;
+	unsigned int seed = 1, injected = 0, failures = 0;
 
 	for (const struct site *site = plan->sites; site < plan->sites + plan->num_sites; site++) {
 		unsigned int calls = site->polls ? MIN(site->calls, POLLS) : site->calls;
@@ -146,33 +146,33 @@ static bool fail_calls(bool all)
 			if (!all && call && rand_r(&seed) % SAMPLE)
 				continue;
 			failures += !fail_call(site, call);
-			struck += plan->struck;
+			injected += plan->injected;
 		}
 	}
-	printf("%u calls failed at %u sites, %u with a bad outcome\n", struck, plan->num_sites,
+	printf("%u calls failed at %u sites, %u with a bad outcome\n", injected, plan->num_sites,
 	       failures);
-	return struck && !failures;
+	return injected && !failures;
 }
 
 /* From no descriptor at all, up to as many as the whole life takes. */
 static bool exhaust_descriptors(void)
 {
-	unsigned int failures = 0, struck = 0;
+	unsigned int failures = 0, injected = 0;
 
 	for (rlim_t limit = STDERR_FILENO + 1; limit <= MAX_DESCRIPTORS; limit++) {
 		char name[64];
 
-		if (limit > MIN_DESCRIPTORS && !plan->struck)
+		if (limit > MIN_DESCRIPTORS && !plan->injected)
 			break;
 		snprintf(name, sizeof(name), "a limit of %ju descriptors", (uintmax_t)limit);
 		failures += !passes(name, limit);
-		struck += plan->struck;
+		injected += plan->injected;
 	}
-	printf("%u limits on descriptors made something fail, %u with a bad outcome\n", struck,
+	printf("%u limits on descriptors made something fail, %u with a bad outcome\n", injected,
 	       failures);
-	if (plan->struck)
+	if (plan->injected)
 		printf("the last limit was still too low\n");
-	return struck && !failures && !plan->struck;
+	return injected && !failures && !plan->injected;
 }
 
 int main(int argc, char **argv)
@@ -191,10 +191,10 @@ int main(int argc, char **argv)
 		dlopen(providers[i], RTLD_NOW);
 	rebind_libraries();
 
-	plan->surveying = true;
+	plan->counting = true;
 	if (!passes("with nothing failing", 0))
 		return EXIT_FAILURE;
-	plan->surveying = false;
+	plan->counting = false;
 	if (!strcmp(argv[1], "descriptors"))
 		return !exhaust_descriptors();
 	return !fail_calls(!strcmp(argv[1], "all"));

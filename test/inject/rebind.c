@@ -27,7 +27,7 @@ static void rebind(const struct link_map *library, int table_tag, int size_tag)
 
 	for (size_t i = 0; table && symbols && i < count; i++) {
 		const Elf64_Sym *symbol = &symbols[ELF64_R_SYM(table[i].r_info)];
-		void (*stand_in)(void) = stand_in_for(names + symbol->st_name);
+		void (*stand_in)(void) = wrapper_for(names + symbol->st_name);
 		uintptr_t slot = library->l_addr + table[i].r_offset;
 
 		if (!stand_in)

@@ -11,7 +11,7 @@
 mtype = { POLLED, ARMED, RUNG, NOBODY, WAITER, THREAD };
 
 byte buffered, published, taken;
-mtype bell = ARMED, sleeper = NOBODY, asleep = NOBODY;
+mtype db_state = ARMED, sleeper = NOBODY, asleep = NOBODY;
 bool rung, summary, stalled, futex_woken, doorbell, sender_done;
 
 inline fence() {
@@ -36,7 +36,7 @@ inline ring() {
 	if
 	:: sleeper == NOBODY
 	:: else ->
-		d_step { first = (bell == ARMED); bell = (first -> RUNG : bell) };
+		d_step { first = (db_state == ARMED); db_state = (first -> RUNG : db_state) };
 		if
 		:: first ->
 #ifndef NO_SECOND_MARK
@@ -59,7 +59,7 @@ active proctype sender() {
 	for (i : 1 .. MESSAGES) {
 		buffered++;
 		if
-		:: bell == POLLED
+		:: db_state == POLLED
 		:: else ->
 #ifdef STALL
 #ifndef NO_STALL_FENCE
@@ -82,7 +82,7 @@ active proctype sender() {
 inline mind_stall() {
 #ifdef STALL
 	if
-	:: !hot && !stalled -> stalled = true; taken = published
+	:: !in_poll_set && !stalled -> stalled = true; taken = published
 	:: else
 	fi
 #else
@@ -93,7 +93,7 @@ inline mind_stall() {
 /* shm_poll() */
 inline poll() {
 	if
-	:: hot -> taken = published
+	:: in_poll_set -> taken = published
 	:: else
 	fi;
 	d_step { seen = summary; summary = false };
@@ -102,7 +102,7 @@ inline poll() {
 	:: seen ->
 #ifndef NO_REARM
 		if
-		:: !hot -> bell = ARMED
+		:: !in_poll_set -> db_state = ARMED
 		:: else
 		fi;
 #endif
@@ -115,12 +115,12 @@ inline poll() {
 /* shm_arm(), and the poll that the core follows it with. */
 inline arm(whom) {
 	if
-	:: hot ->
-		bell = ARMED;
+	:: in_poll_set ->
+		db_state = ARMED;
 #ifndef NO_BARRIER
 		fence();
 #endif
-		hot = false;
+		in_poll_set = false;
 		mark()
 	:: else
 	fi;
@@ -130,14 +130,14 @@ inline arm(whom) {
 
 /* A sleep may also end for reasons of the receiver's own, so its end is never held up here. */
 active proctype receiver() {
-	bool hot, seen;
+	bool in_poll_set, seen;
 
 	mind_stall();
 	do
 	:: true -> poll()
 	:: sleeper = NOBODY
-	:: sleeper == NOBODY -> hot = true; bell = POLLED
-	:: !hot && stalled -> stalled = false; mind_stall()
+	:: sleeper == NOBODY -> in_poll_set = true; db_state = POLLED
+	:: !in_poll_set && stalled -> stalled = false; mind_stall()
 	:: true -> arm(WAITER);
 	   asleep = (summary -> NOBODY : WAITER);
 	   d_step { asleep = NOBODY; futex_woken = false }

@@ -71,8 +71,8 @@ static void note(const struct mock *mock, enum fab_note type)
 static void dial(struct mock *mock, struct contact to)
 {
 	static char mailbox[4096];
-	const struct fab_greeting greeting = { FAB_MARK, FAB_VERSION, FAB_WILLING, 0 };
-	uint8_t request[sizeof(greeting) + sizeof(struct fab_address)] = { 0 };
+	const struct fab_greeting handshake = { FAB_MARK, FAB_VERSION, FAB_WILLING, 0 };
+	uint8_t request[sizeof(handshake) + sizeof(struct fab_address)] = { 0 };
 	struct fi_eq_cm_entry *answer = new_memory(KIB);
 	struct fi_info *hints = fi_allocinfo(), *info;
 	struct fid_fabric *fabric;
@@ -96,11 +96,11 @@ static void dial(struct mock *mock, struct contact to)
 	EQ(fi_ep_bind(mock->ep, &eq->fid, 0), 0);
 	EQ(fi_ep_bind(mock->ep, &mock->cq->fid, FI_TRANSMIT | FI_RECV), 0);
 	EQ(fi_enable(mock->ep), 0);
-	memcpy(request, &greeting, sizeof(greeting));
+	memcpy(request, &handshake, sizeof(handshake));
 	to.address.sin6_port = htons(to.qual);
 	EQ(fi_connect(mock->ep, &to.address, request, sizeof(request)), 0);
-	AT_LEAST(fi_eq_sread(eq, &type, answer, KIB, (int)(patience / 1000), 0), 1);
-	memcpy(&mock->target, answer->data + sizeof(greeting), sizeof(mock->target));
+	AT_LEAST(fi_eq_sread(eq, &type, answer, KIB, (int)(max_wait / 1000), 0), 1);
+	memcpy(&mock->target, answer->data + sizeof(handshake), sizeof(mock->target));
 	mock->target.id = le32toh(mock->target.id);
 	mock->target.key = le32toh(mock->target.key);
 	fi_freeinfo(hints);
@@ -136,15 +136,15 @@ PROCESS_PAIR(mailbox_takes_no_bytes)
 		   0);
 		let_run(&second);
 	}
-	meet(s);
+	barrier(s);
 	OK(dat_ep_free(brief));
-	meet(s);
+	barrier(s);
 	held = -1;
 	if (s->active)
 		let_run(&second);
 	else
 		expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_BROKEN, s->ep);
-	meet(s);
+	barrier(s);
 }
 
 PROCESS_PAIR(peer_holds_one_shared_receive)
@@ -165,10 +165,10 @@ PROCESS_PAIR(peer_holds_one_shared_receive)
 	mock = join_mock(s, ep);
 	for (int i = 0; s->active && i < 4; i++)
 		note(&mock, FAB_NOTE_WANT);
-	meet(s);
+	barrier(s);
 	OK(dat_srq_query(srq, DAT_SRQ_FIELD_ALL, &param));
 	AT_LEAST(param.available_dto_count, 3);
-	meet(s);
+	barrier(s);
 }
 
 /* The fabric's connections share a pool of requests, which a read that is freed twice spoils. */
@@ -179,18 +179,18 @@ PROCESS_PAIR(disconnect_amid_a_read_spares_other_connections)
 
 	join(s);
 	hold_next = frozen = !s->active;
-	meet(s);
+	barrier(s);
 	if (s->active)
 		OK(post_one(s->ep, READ, whole(buf), whole_remote(theirs), 1));
 	while (frozen && held < 0)
 		pause_a_moment();
-	meet(s);
+	barrier(s);
 	if (s->active) {
 		OK(dat_ep_disconnect(s->ep, DAT_CLOSE_ABRUPT_FLAG));
 		EQ_NAMED(DTO(expect_completion(s->request_evd, 1)).status, DAT_DTO_ERR_FLUSHED,
 			 status_name);
 	}
-	meet(s);
+	barrier(s);
 	held = -1;
 	frozen = false;
 	expect_ending(s->conn_evd, s->ep);
@@ -203,7 +203,7 @@ PROCESS_PAIR(disconnect_amid_a_read_spares_other_connections)
 		for (uint64_t i = 0; i < count; i++)
 			expect_done(s->active ? s->recv_evd : s->request_evd, i, 1);
 	}
-	meet(s);
+	barrier(s);
 }
 
 /* It has the address of a connection whose service point is gone, and no peer. */

@@ -12,7 +12,7 @@
 
 enum {
 	MAX_CONTEXTS = 4096,
-	EXIT_TROUBLE = 2,
+	EXIT_ERROR = 2,
 };
 
 struct profile_control profile_control;
@@ -32,7 +32,7 @@ static void *real_symbol(const char *name, const char *version)
 	void *symbol = library ? dlvsym(library, name, version) : NULL;
 
 	if (!symbol)
-		errx(EXIT_TROUBLE, "%s", dlerror());
+		errx(EXIT_ERROR, "%s", dlerror());
 	return symbol;
 }
 
@@ -41,13 +41,13 @@ __attribute__((constructor)) static void choose_profile(void)
 	const char *name = getenv("VERBS_PROFILE"), *suffix;
 
 	if (!name)
-		errx(EXIT_TROUBLE, "VERBS_PROFILE is not set");
+		errx(EXIT_ERROR, "VERBS_PROFILE is not set");
 	suffix = strstr(name, "-no-ip");
 	profile_control.no_ip = suffix && !strcmp(suffix, "-no-ip");
 	profile =
 		profile_named(name, profile_control.no_ip ? (size_t)(suffix - name) : strlen(name));
 	if (!profile || (profile_control.no_ip && profile->iwarp))
-		errx(EXIT_TROUBLE, "VERBS_PROFILE: there is no profile \"%s\"", name);
+		errx(EXIT_ERROR, "VERBS_PROFILE: there is no profile \"%s\"", name);
 	profile_control.profile = profile;
 #define RESOLVE(name, version) *(void **)&profile_real.name = real_symbol(#name, version);
 	PROFILE_CALLS(RESOLVE)

@@ -48,32 +48,33 @@ mellanox_and_rdmavt() {
 		limits.too_large_a_window_breaks_nothing
 	brief mlx4 limits.rmrs_are_reported_if_they_work
 	brief hfi1 limits.small_messages_arrive backlog.a_request_whose_lmr_was_freed_fails \
-		endings.a_receive_after_an_error_does_not_delay_a_disconnect
+		disconnect.a_receive_after_an_error_does_not_delay_a_disconnect
 	brief hfi1-no-ip limits.a_port_with_no_address_connects_by_socket \
 		limits.datagrams_are_reported_if_they_work
 	brief hns limits.small_messages_arrive
 	brief qedr limits.datagrams_are_reported_if_they_work \
-		endings.a_shared_queue_does_not_delay_a_disconnect
-	brief ionic endings.messages_that_arrived_survive_a_disconnect \
+		disconnect.a_shared_queue_does_not_delay_a_disconnect
+	brief ionic disconnect.messages_that_arrived_survive_a_disconnect \
 		limits.endpoints_outgrow_the_largest_completion_queue
-	brief mana limits.small_messages_arrive endings.a_disconnect_is_orderly \
-		endings.posted_receives_do_not_delay_a_disconnect
+	brief mana limits.small_messages_arrive disconnect.a_disconnect_is_orderly \
+		disconnect.posted_receives_do_not_delay_a_disconnect
 	brief erdma posts.an_empty_transfer_moves_nothing \
-		endings.suppressed_work_that_finished_is_not_flushed
+		disconnect.suppressed_work_that_finished_is_not_flushed
 }
 
 the_others() {
 	brief irdma netpipe posts.an_empty_receive_takes_nothing \
 		posts.an_error_names_the_request_that_failed backlog.binds_keep_their_contexts
 	brief irdma-iwarp netpipe.trials limits.endpoints_outgrow_the_largest_completion_queue \
-		endings.a_disconnect_is_orderly backlog.a_fence_holds \
+		disconnect.a_disconnect_is_orderly backlog.a_fence_holds \
 		backlog.a_graceful_disconnect_delivers_all \
-		backlog.an_abrupt_disconnect_settles_all_and_leaves_nothing
+		backlog.an_abrupt_disconnect_completes_all_and_leaves_nothing
 	brief bnxt_re limits.small_messages_arrive limits.a_whole_queue_is_flushed_at_once \
 		limits.a_connection_outlives_the_growth_of_completion_queues \
 		limits.rmrs_are_reported_if_they_work \
-		endings.suppressed_work_that_finished_is_not_flushed
-	brief cxgb4 endings.a_disconnect_is_orderly endings.posts_may_cross_the_peers_disconnect \
+		disconnect.suppressed_work_that_finished_is_not_flushed
+	brief cxgb4 disconnect.a_disconnect_is_orderly \
+		disconnect.posts_may_cross_the_peers_disconnect \
 		posts.an_empty_write_needs_no_key posts.a_fenced_write_waits_for_a_read \
 		posts.a_solicited_send_arrives
 }

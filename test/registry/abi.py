@@ -31,7 +31,7 @@ void constant(const char *name, const char *value) { printf("string %s: %s\n", n
 """
 
 # Faults in libdapl-dev's macros, and the words that ours have instead.
-MENDED = {
+CORRECTED = {
     "DAT_IA_FIELD_IA_MAX_DTO_PER_OP":
         {"DAT_IA_FIELD_IA_MAX_DTO_PER_EP_IN": "0x000000200UL"},
     "dat_ib_start_counter": {"DAT_COUNTER_TYPE": "DAT_IA_COUNTER_TYPE"},
@@ -83,7 +83,7 @@ def describe_macros(reference: Headers, subject: Headers, enumerators: set[str])
             yield f'constant("{name}", {name});'
         else:
             # The casts and arguments, in order. Casting an operation to its own type adds nothing.
-            words = [MENDED.get(name, {}).get(word, word) if subject is reference else word
+            words = [CORRECTED.get(name, {}).get(word, word) if subject is reference else word
                      for word in re.findall(r"\w+|(?<=\w )\*+", text)
                      if word not in ("const", "DAT_IB_OP")]
             yield 'puts("macro %s: %s");' % (name, " ".join(words))

@@ -19,12 +19,12 @@ struct end pair_up(const struct side *s, size_t size)
 		RMA(dat_rma_listen(end.rma, &mine));
 	exchange(s, &mine, &theirs, sizeof(mine));
 	if (s->active)
-		RMA(dat_rma_connect(end.rma, NULL, theirs, patience, &end.peer));
+		RMA(dat_rma_connect(end.rma, NULL, theirs, max_wait, &end.peer));
 	else
-		RMA(dat_rma_accept(end.rma, patience, &end.peer));
-	RMA(dat_rma_find(end.peer, TAG, patience, &end.theirs, &length));
+		RMA(dat_rma_accept(end.rma, max_wait, &end.peer));
+	RMA(dat_rma_find(end.peer, TAG, max_wait, &end.theirs, &length));
 	EQ(length, size);
-	meet(s);
+	barrier(s);
 	return end;
 }
 
@@ -33,14 +33,14 @@ void flush(const struct end *end)
 	DAT_RMA_REQUEST request;
 
 	RMA(dat_rma_fence(end->peer, &request));
-	RMA(dat_rma_wait(&request, patience));
+	RMA(dat_rma_wait(&request, max_wait));
 }
 
 void expect_notification(DAT_RMA_PEER *peer, uint32_t value)
 {
 	DAT_UINT32 seen;
 
-	RMA(dat_rma_wait_notify(peer, patience, &seen));
+	RMA(dat_rma_wait_notify(peer, max_wait, &seen));
 	EQ(seen, value);
 }
 
@@ -52,7 +52,7 @@ void expect_cause(const char *text)
 
 void part(const struct side *s, const struct end *end)
 {
-	meet(s);
+	barrier(s);
 	RMA(dat_rma_close(end->rma));
 }
 

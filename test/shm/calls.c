@@ -60,7 +60,7 @@ void need_attach(const struct side *s)
 	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
 	if (syscall(SYS_process_vm_readv, exchange_pid(s), &iov, 1UL, &iov, 1UL, 0UL) < 0)
 		skip("no cross-memory attach: %s", strerror(errno));
-	meet(s);
+	barrier(s);
 }
 
 static int install(struct sock_filter *filter, unsigned short length, unsigned int flags)

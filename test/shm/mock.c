@@ -18,7 +18,7 @@ union control {
 	char space[CMSG_SPACE(sizeof(int))];
 };
 
-struct shm_handshake mock_greeting(enum shm_handshake_type type)
+struct shm_handshake mock_handshake(enum shm_handshake_type type)
 {
 	const union adapl_addr loopback = { .in = { .sin_family = AF_INET,
 						    .sin_addr = { htonl(INADDR_LOOPBACK) } } };
@@ -56,7 +56,7 @@ static void become(uid_t user)
 		skip("cannot become user %u: %s", user, strerror(errno));
 }
 
-int mock_dial(struct side *to, uid_t user)
+int mock_connect_socket(struct side *to, uid_t user)
 {
 	int fd = socket(AF_UNIX, SOCK_SEQPACKET, 0);
 	struct sockaddr_un name;
@@ -96,7 +96,7 @@ int mock_receive(int socket, struct shm_handshake *handshake)
 				  .msg_controllen = CMSG_LEN(sizeof(int)) };
 	int file = -1;
 
-	EQ(poll(&ready, 1, patience / 1000), 1);
+	EQ(poll(&ready, 1, max_wait / 1000), 1);
 	EQ(recvmsg(socket, &message, 0), sizeof(*handshake));
 	if (CMSG_FIRSTHDR(&message))
 		memcpy(&file, CMSG_DATA(&control.header), sizeof(file));
@@ -125,8 +125,8 @@ static void *map_and_close(int file, size_t size)
 
 struct mock mock_connect(struct side *to, uid_t user)
 {
-	const struct shm_handshake request = mock_greeting(SHM_REQUEST);
-	struct mock mock = { .socket = mock_dial(to, user) };
+	const struct shm_handshake request = mock_handshake(SHM_REQUEST);
+	struct mock mock = { .socket = mock_connect_socket(to, user) };
 	int file = mock_file(SHM_SEGMENT_SIZE, 0, F_SEAL_SHRINK);
 
 	mock_send(mock.socket, &request, sizeof(request), file);

@@ -43,7 +43,7 @@ DAT_RETURN try_open(const char *name)
 /* The runner gives a case a file for its standard error, which can be read back. */
 void expect_logged(const char *format, ...)
 {
-	uint64_t deadline = now() + patience;
+	uint64_t deadline = now() + max_wait;
 	char text[512], log[16384];
 	va_list args;
 
@@ -98,7 +98,7 @@ static bool is_stopped(const char *stat_path)
 
 void await_stop(pid_t pid)
 {
-	uint64_t deadline = now() + patience;
+	uint64_t deadline = now() + max_wait;
 	char pattern[64];
 	glob_t threads;
 
@@ -129,7 +129,7 @@ void drop_capabilities(void)
 		skip("cannot drop capabilities: %s", strerror(errno));
 }
 
-struct rlimit ration_descriptors(int count)
+struct rlimit limit_free_descriptors(int count)
 {
 	int lowest_free = dup(STDERR_FILENO);
 	struct rlimit usual;
@@ -141,7 +141,7 @@ struct rlimit ration_descriptors(int count)
 }
 
 /* Any verdict but success becomes this process's own. */
-static void await_verdict(pid_t child)
+static void await_result(pid_t child)
 {
 	int status;
 
@@ -156,7 +156,7 @@ void in_pid_namespace(const struct side *s, void (*body)(struct side *s))
 	pid_t child = fork_child();
 
 	if (child) {
-		await_verdict(child);
+		await_result(child);
 		return;
 	}
 	if (unshare(CLONE_NEWNS | CLONE_NEWPID) ||
@@ -164,7 +164,7 @@ void in_pid_namespace(const struct side *s, void (*body)(struct side *s))
 		skip("no PID namespace: %s", strerror(errno));
 	child = fork_child();
 	if (child)
-		await_verdict(child);
+		await_result(child);
 	else if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL))
 		skip("cannot mount /proc: %s", strerror(errno));
 	else
@@ -232,12 +232,12 @@ void transfer_all(const struct side *s)
 	for (size_t i = 0; i < COUNT(sizes); i++)
 		for (unsigned int number = 0; number < TRANSFERS; number++)
 			transfer(s, s->ep, mine, number, sizes[i]);
-	meet(s);
+	barrier(s);
 }
 
 void keep_writing(const struct side *s, struct buf from, struct buf to)
 {
-	uint64_t deadline = now() + patience;
+	uint64_t deadline = now() + max_wait;
 
 	do {
 		CHECK(now() < deadline);

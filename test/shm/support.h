@@ -10,7 +10,7 @@
 #include "test/conformance/fixture.h"
 
 enum {
-	STRANGER = 54321 /* a user id that is not ours */
+	OTHER_UID = 54321 /* a user id that is not ours */
 };
 
 /* support.c */
@@ -34,7 +34,7 @@ void stop_process(pid_t pid);
 /* For this thread, and those that it starts. */
 void drop_capabilities(void);
 /* Leaves this process so many descriptors, and returns the limit that it had. */
-struct rlimit ration_descriptors(int count);
+struct rlimit limit_free_descriptors(int count);
 /*
  * Runs `body` as the same end of a PAIR, on a new adapter in a PID namespace of its own, or
  * skips.
@@ -86,9 +86,9 @@ struct mock {
 };
 
 /* A valid request or answer. */
-struct shm_handshake mock_greeting(enum shm_handshake_type type);
+struct shm_handshake mock_handshake(enum shm_handshake_type type);
 int mock_listen(DAT_CONN_QUAL qual);
-int mock_dial(struct side *to, uid_t user);
+int mock_connect_socket(struct side *to, uid_t user);
 /* `file` may be -1. */
 void mock_send(int socket, const void *bytes, size_t size, int file);
 /* Returns the descriptor that came first with it, or -1. */

@@ -24,12 +24,12 @@ static void transfer(struct side *s, enum kind kind, size_t size)
 	trying("a %s of %zu bytes", kind_name(kind), size);
 	if (receives && kind == SEND)
 		OK(post_recv(s->ep, whole(mine), 1));
-	meet(s);
+	barrier(s);
 	if (s->active)
 		OK(post_one(s->ep, kind, whole(mine), whole_remote(theirs), 1));
 	if (s->active || kind == SEND)
 		expect_done(s->active ? s->request_evd : s->recv_evd, 1, size);
-	meet(s);
+	barrier(s);
 	if (!receives)
 		return;
 	expect_filled(mine.bytes, size, size);

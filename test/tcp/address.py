@@ -7,10 +7,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from agent import LOOPBACK, Agent, Endpoint, join
 from cases import Skip, add, case, cleanup, holds, main, need_tools, same
 from hosts import FAR, NEAR, Host, two_hosts
-from jobs import BUILD, await_link, link, meet, rank, run, serve
-from puppet import LOOPBACK, Endpoint, Puppet, join
+from jobs import BUILD, await_link, connect_ranks, link, rank, run, serve
 
 NEAR6, FAR6 = "2001:db8::1", "2001:db8::2"
 NEAR_IB, FAR_IB = "198.51.100.1", "198.51.100.2"
@@ -19,7 +19,7 @@ NEAR_IB, FAR_IB = "198.51.100.1", "198.51.100.2"
 def reached_at(address: str, provider: str, near: Host, far: Host) -> None:
     server = rank(near, provider)
     same(server.address, address)
-    meet(rank(far, provider), server)
+    connect_ranks(rank(far, provider), server)
     same(server.log(), "")
 
 
@@ -41,7 +41,7 @@ def same_qualifier(provider: str) -> None:
     server, decoy = rank(near, provider), rank(far, provider)
     decoy.listen(5000)
     join(Endpoint(rank(far, provider)), Endpoint(server), server.listen(5000))
-    decoy.quiet(decoy.requests)
+    decoy.expect_nothing(decoy.requests)
 
 
 def ipv6_only(provider: str, has_route: bool) -> None:
@@ -117,7 +117,7 @@ def host_name(provider: str) -> None:
     wrapper = ["unshare", "-m", "sh", "-c", 'mount --bind "$0" /etc/hosts && exec "$@"', hosts.name]
     server = rank(near, provider, "node1", wrapper, RESOLV_MULTI="on")
     same(server.address, NEAR)
-    meet(rank(far, provider), server)
+    connect_ranks(rank(far, provider), server)
 
 
 def steered(provider: str) -> None:
@@ -128,7 +128,7 @@ def steered(provider: str) -> None:
             ({"ANYDAPL_INTERFACE": NEAR, "DAPL_SCM_NETDEV": "ib0"}, NEAR)):
         same(rank(near, provider, "lo", **variables).address, address)
     near.drop_input()
-    meet(*(rank(host, provider, ANYDAPL_INTERFACE="ib0") for host in (far, near)))
+    connect_ranks(*(rank(host, provider, ANYDAPL_INTERFACE="ib0") for host in (far, near)))
 
 
 for name in "tcp", "auto", "ofi":
@@ -162,7 +162,7 @@ def fallback() -> None:
     for parameters in "ib0 0", f"{NEAR_IB} 0":
         server = rank(near, "verbs", parameters, DAT_FALLBACK="auto")
         same(server.address, NEAR_IB)
-        meet(rank(far, "verbs", "ib0 0", DAT_FALLBACK="auto"), server)
+        connect_ranks(rank(far, "verbs", "ib0 0", DAT_FALLBACK="auto"), server)
 
 
 @case("DAT_FALLBACK keeps no interface that is missing or down, or that the job overrides")
@@ -201,12 +201,12 @@ def every_parameter() -> None:
 @case("a setgid program ignores the variables")
 def setgid() -> None:
     near, _ = two_hosts()
-    program = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "puppet")
-    shutil.copy(BUILD / "test/tcp/puppet-rpath", program)
+    program = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "agent")
+    shutil.copy(BUILD / "test/tcp/agent-rpath", program)
 
-    def start() -> Puppet:
+    def start() -> Agent:
         env = ["env", "ANYDAPL_INTERFACE=wire0", "ANYDAPL_PORTS=2000-2000"]
-        return Puppet(command=[*near.enter, *env, "sh", "-c", 'exec "$0" shm', str(program)])
+        return Agent(command=[*near.enter, *env, "sh", "-c", 'exec "$0" shm', str(program)])
 
     plain = start()
     same((plain.address, plain.listen()), (NEAR, 2000))

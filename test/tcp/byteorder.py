@@ -1,17 +1,17 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""A native puppet and a big-endian one, which the command in BIG_ENDIAN_PUPPET starts."""
+"""A native agent and a big-endian one, which the command in BIG_ENDIAN_AGENT starts."""
 
 import os
 import shlex
 
 import exchange
+from agent import LOOPBACK, Agent, Endpoint, join
 from cases import add, main, same
-from puppet import LOOPBACK, Endpoint, Puppet, join
 
 
 def talk(parameters: str, native_serves: bool) -> None:
-    native = Puppet(parameters)
-    foreign = Puppet(parameters, command=shlex.split(os.environ["BIG_ENDIAN_PUPPET"]))
+    native = Agent(parameters)
+    foreign = Agent(parameters, command=shlex.split(os.environ["BIG_ENDIAN_AGENT"]))
     same((native.byte_order, foreign.byte_order), ("little", "big"))
     client, server = map(Endpoint, (foreign, native) if native_serves else (native, foreign))
     join(client, server)

@@ -4,13 +4,13 @@
 import re
 
 import exchange
+from agent import SOLICITED, Agent, Endpoint, Kind, Op, Remote, join
 from cases import case, holds, main, same
 from iwarp import Opcode
-from puppet import SOLICITED, Endpoint, Kind, Op, Puppet, Remote, join
 from sniffer import Sniffer
 
 
-def every_operation(client: Puppet, server: Puppet) -> None:
+def every_operation(client: Agent, server: Agent) -> None:
     """On two connections, after one that is rejected. The last ends in a Terminate."""
     qualifier = server.listen()
     near = Endpoint(client)
@@ -38,7 +38,7 @@ def every_operation(client: Puppet, server: Puppet) -> None:
 @case("tshark decodes every operation, with good CRCs and nothing malformed")
 def decodes() -> None:
     sniffer = Sniffer()
-    every_operation(Puppet(), Puppet())
+    every_operation(Agent(), Agent())
     sniffer.stop()
 
     text = sniffer.tshark("-V", "-O", "iwarp_mpa,iwarp_ddp_rdmap", "-Y", "tcp.len > 0")

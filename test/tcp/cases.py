@@ -12,7 +12,7 @@ from functools import partial
 from typing import Callable, NoReturn, TypeVar
 
 # Seconds for something that must happen, and for something that must not.
-PATIENCE = float(os.environ.get("PATIENCE", 15))
+MAX_WAIT = float(os.environ.get("MAX_WAIT", 15))
 MOMENT = 0.05
 
 Body = TypeVar("Body", bound=Callable[..., None])
@@ -63,12 +63,12 @@ def need_namespace() -> None:
 
 
 def _overdue(*_: object) -> NoReturn:
-    signal.alarm(int(PATIENCE))  # bounds the clean-up too
+    signal.alarm(int(MAX_WAIT))  # bounds the clean-up too
     raise TimeoutError("the case took too long")
 
 
 def _passes(title: str, body: Callable[[], None]) -> bool:
-    signal.alarm(int(6 * PATIENCE))
+    signal.alarm(int(6 * MAX_WAIT))
     try:
         with cleanup:
             body()

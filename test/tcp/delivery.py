@@ -8,14 +8,14 @@ import struct
 from dataclasses import replace
 from typing import Iterable
 
+from agent import DEPTH, LOOPBACK, SUPPRESS, Agent, Endpoint, Kind, Op, Remote, Status
 from cases import MOMENT, add, case, holds, main, same
-from iwarp import (ACK_MAGIC, ATOMIC_REQUEST, ATOMIC_RESPONSE, READ_REQUEST, Flag, Greeting, Opcode,
+from iwarp import (ACK_MAGIC, ATOMIC_REQUEST, ATOMIC_RESPONSE, READ_REQUEST, Flag, MpaFrame, Opcode,
                    Ready, Segment, ack, tagged)
 from peer import (CREDIT_READ, EMPTY_READ, EMPTY_WRITE, SINK, SOURCE, WITH_READS, Peer, called,
                   established, request)
-from puppet import DEPTH, LOOPBACK, SUPPRESS, Endpoint, Kind, Op, Puppet, Remote, Status
 
-REVISION_1 = Greeting(Flag.CRC, 1, Ready.NONE)
+REVISION_1 = MpaFrame(Flag.CRC, 1, Ready.NONE)
 RESPONSE = tagged(Opcode.READ_RESPONSE, 1, 0)
 LONG = 9000  # a signaled request is asked about before a message as long as this
 UNCREDITED = 128 << 10
@@ -56,7 +56,7 @@ def completes(ep: Endpoint, cookies: Iterable[int], status: Status = Status.SUCC
 
 
 def nothing_completes(ep: Endpoint) -> None:
-    ep.owner.quiet(ep.owner.transfers)
+    ep.owner.expect_nothing(ep.owner.transfers)
 
 
 def write(peer: Peer, ep: Endpoint, cookie: int) -> Segment:
@@ -68,7 +68,7 @@ def write(peer: Peer, ep: Endpoint, cookie: int) -> Segment:
 
 
 def awaits_response(op: Op, *opcodes: Opcode) -> None:
-    dat = Puppet()
+    dat = Agent()
     peer, ep = established(dat)
     for size in 0, 8, 200_001:
         ep.post(op, dat.memory(size), SOURCE, cookie=size)
@@ -90,7 +90,7 @@ add("a write with immediate data completes on the empty Read's response", awaits
 
 @case("four empty Reads are outstanding at most, and each completes only what came before it")
 def four_reads() -> None:
-    peer, ep = established(Puppet())
+    peer, ep = established(Agent())
     for cookie in range(7):
         write(peer, ep, cookie)
         if cookie < 4:
@@ -107,7 +107,7 @@ def four_reads() -> None:
 
 @case("a request that is never acknowledged is flushed")
 def never_acknowledged() -> None:
-    dat = Puppet()
+    dat = Agent()
     for peer_closes in True, False:
         peer, ep = established(dat)
         for cookie in range(2):
@@ -123,7 +123,7 @@ def never_acknowledged() -> None:
         completes(ep, [1], Status.FLUSHED)
 
 
-def batch(dat: Puppet, size: int, flags: list[int]) -> tuple[Peer, Endpoint, str]:
+def batch(dat: Agent, size: int, flags: list[int]) -> tuple[Peer, Endpoint, str]:
     """
     Writes that start together, with no timer between them: under revision 1 they wait for the
     peer's first frame. Returns what precedes the second of two responses: W, or R for a Read.
@@ -142,7 +142,7 @@ def batch(dat: Puppet, size: int, flags: list[int]) -> tuple[Peer, Endpoint, str
 
 @case("one empty Read covers a batch")
 def one_read() -> None:
-    peer, ep, frames = batch(Puppet(), 100, [0] * 20)
+    peer, ep, frames = batch(Agent(), 100, [0] * 20)
     same(frames, "W" * 20 + "R")
     nothing_completes(ep)
     peer.send(RESPONSE)
@@ -152,7 +152,7 @@ def one_read() -> None:
 
 @case("a signaled request is asked about before a long message, and an unsignaled one is not")
 def before_long() -> None:
-    peer, ep, frames = batch(Puppet(), LONG, [SUPPRESS, 0, SUPPRESS, SUPPRESS, 0])
+    peer, ep, frames = batch(Agent(), LONG, [SUPPRESS, 0, SUPPRESS, SUPPRESS, 0])
     same(frames, "WWRWWWR")
     for cookie in 1, 4:
         nothing_completes(ep)
@@ -162,7 +162,7 @@ def before_long() -> None:
 
 @case("unsignaled requests draw no Read at first, but one later")
 def unsignaled() -> None:
-    peer, ep, frames = batch(Puppet(), 100, [SUPPRESS] * 10)
+    peer, ep, frames = batch(Agent(), 100, [SUPPRESS] * 10)
     same(frames, "W" * 10)
     peer.confirm()
     same(pending(peer), [])
@@ -172,11 +172,11 @@ def unsignaled() -> None:
 
 
 def before_full(parameters: str) -> None:
-    dat, count = Puppet(f"{LOOPBACK} {parameters}"), DEPTH - 1
+    dat, count = Agent(f"{LOOPBACK} {parameters}"), DEPTH - 1
     peer, ep, frames = batch(dat, 100, [SUPPRESS] * count)
     same(frames, "W" * count + "R")
     peer.send(RESPONSE)
-    peer.settle()
+    peer.sync()
     local = dat.memory(8)
     for _ in range(DEPTH):
         ep.post(Op.WRITE, local, SOURCE, flags=SUPPRESS)
@@ -195,11 +195,11 @@ def response_to(peer: Peer, message: Segment) -> Segment:
     return tagged(Opcode.READ_RESPONSE, key, offset, bytes(size))
 
 
-def within_ord(greeting: Greeting, reads: int, most: int) -> None:
+def within_ord(mpa: MpaFrame, reads: int, most: int) -> None:
     """The peer answers one request at a time, once the adapter has sent all that it will."""
-    dat = Puppet()
-    peer, ep = established(dat, greeting, reads=reads)
-    peer.settle()
+    dat = Agent()
+    peer, ep = established(dat, mpa, reads=reads)
+    peer.sync()
     local = dat.memory(8)
     operations = [Op.WRITE, Op.SEND, Op.READ, Op.WRITE, Op.FETCH_ADD, Op.WRITE, Op.READ] * 5
     operations.append(Op.WRITE)
@@ -228,17 +228,17 @@ add("a foreign peer that leaves its IRD to the consumers gets no more reads than
     within_ord, replace(WITH_READS, ird=0x3FFF), 2, 2)
 
 
-def without_reads(greeting: Greeting, we_connect: bool) -> tuple[Peer, Endpoint]:
-    dat = Puppet()
+def without_reads(mpa: MpaFrame, we_connect: bool) -> tuple[Peer, Endpoint]:
+    dat = Agent()
     if not we_connect:
-        peer, ep = established(dat, greeting)
+        peer, ep = established(dat, mpa)
     else:
         peer, ep, _ = called(dat)
-        peer.reply(greeting)
-        if greeting.ready:
+        peer.reply(mpa)
+        if mpa.ready:
             peer.expect_ready(Ready.WRITE)
         ep.expect(Kind.ESTABLISHED)
-    peer.settle()
+    peer.sync()
     return peer, ep
 
 
@@ -261,27 +261,27 @@ def take_without_reads(peer: Peer, ep: Endpoint, payloads: list[bytes]) -> None:
     same([message for message in pending(peer) if message != EMPTY_WRITE], [])
 
 
-def shut_window(greeting: Greeting, we_connect: bool) -> None:
-    peer, ep = without_reads(greeting, we_connect)
+def shut_window(mpa: MpaFrame, we_connect: bool) -> None:
+    peer, ep = without_reads(mpa, we_connect)
     peer.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 64 << 10)
     payloads = post_mixed(ep, 512 << 10)
-    ep.owner.quiet(ep.owner.transfers, 2 * MOMENT)
+    ep.owner.expect_nothing(ep.owner.transfers, 2 * MOMENT)
     take_without_reads(peer, ep, payloads)
 
 
-def dropped_packets(greeting: Greeting, we_connect: bool) -> None:
-    peer, ep = without_reads(greeting, we_connect)
+def dropped_packets(mpa: MpaFrame, we_connect: bool) -> None:
+    peer, ep = without_reads(mpa, we_connect)
     drop_all = ctypes.create_string_buffer(struct.pack("HBBI", 0x06, 0, 0, 0))  # BPF: return 0
     peer.sock.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER,
                          struct.pack("HP", 1, ctypes.addressof(drop_all)))
     payloads = post_mixed(ep, 100)
-    ep.owner.quiet(ep.owner.transfers, 2 * MOMENT)
+    ep.owner.expect_nothing(ep.owner.transfers, 2 * MOMENT)
     peer.sock.setsockopt(socket.SOL_SOCKET, SO_DETACH_FILTER, 0)
     take_without_reads(peer, ep, payloads)
 
 
-for title, *recipe in (("a client like Soft-iWARP", Greeting(ready=Ready.NONE), False),
-                       ("a server like Soft-iWARP", Greeting(), True),
+for title, *recipe in (("a client like Soft-iWARP", MpaFrame(ready=Ready.NONE), False),
+                       ("a server like Soft-iWARP", MpaFrame(), True),
                        ("a client with IRD 0", replace(WITH_READS, ird=0), False),
                        ("a server with IRD 0", replace(WITH_READS, ird=0), True)):
     add(f"{title}: no empty Read, and no completion while its window is shut", shut_window, *recipe)
@@ -301,7 +301,7 @@ def no_slot() -> None:
     peer.expect_terminate("0/0/00")
 
 
-def as_provider(dat: Puppet, credit: int = 1, **options: int) -> tuple[Peer, Endpoint]:
+def as_provider(dat: Agent, credit: int = 1, **options: int) -> tuple[Peer, Endpoint]:
     """A raw peer that passes for this provider. Each end has had the other's first frame."""
     peer, ep = established(dat, WITH_READS, ack(credit, 0), **options)
     same(pending(peer), [ack(1, 0)])
@@ -319,7 +319,7 @@ def unanswered_writes(peer: Peer, ep: Endpoint, count: int) -> list[int]:
 
 @case("in: an acknowledgement completes the requests that it covers whole")
 def takes_ack() -> None:
-    peer, ep = as_provider(Puppet())
+    peer, ep = as_provider(Agent())
     ends = unanswered_writes(peer, ep, 4)
     peer.send(ack(1, ends[2] - 4))
     completes(ep, [0, 1])
@@ -333,7 +333,7 @@ def takes_ack() -> None:
 
 @case("in: an acknowledgement passes a parked Send, and comes before the receive behind it")
 def ack_order() -> None:
-    dat = Puppet()
+    dat = Agent()
     peer, ep = as_provider(dat)
     ends, inbox = unanswered_writes(peer, ep, 2), dat.memory(8)
     ep.post(Op.RECV, inbox, cookie=100)
@@ -343,8 +343,8 @@ def ack_order() -> None:
 
 
 @case("in: an acknowledgement beyond what was sent, behind the last or of another version is void")
-def nonsense() -> None:
-    peer, ep = as_provider(Puppet())
+def invalid_acks() -> None:
+    peer, ep = as_provider(Agent())
     ends = unanswered_writes(peer, ep, 3)
     peer.send(ack(1, ends[0]))
     completes(ep, [0])
@@ -362,7 +362,7 @@ def nonsense() -> None:
 
 def foreign(first: Segment) -> None:
     """It is sent no acknowledgement, is not held to credits, and completes nothing by one."""
-    dat = Puppet()
+    dat = Agent()
     peer, ep = established(dat, first=first)
     peer.send(ack(1, unanswered_writes(peer, ep, 1)[0]))
     local = dat.memory(2 * UNCREDITED)
@@ -381,7 +381,7 @@ add("a peer that starts with another version is foreign", foreign, ack(1, 0, ACK
 
 @case("out: an acknowledgement goes ahead of a response or a request, if it has news")
 def sends_ack() -> None:
-    dat = Puppet()
+    dat = Agent()
     peer, ep = as_provider(dat)
     target = dat.memory(16)
     for _ in range(3):
@@ -391,7 +391,7 @@ def sends_ack() -> None:
               peer.untagged(Opcode.IMMEDIATE, bytes(8)), peer.untagged(Opcode.SEND, b"hello")]
     peer.send(*placed)
     completes(ep, [0, 0])
-    peer.quiet()
+    peer.expect_nothing()
     ep.post(Op.SEND, target)
     peer.expect_ack(4, size_of(*placed))
     peer.message(Opcode.SEND)
@@ -400,8 +400,8 @@ def sends_ack() -> None:
 
 
 @case("out: with the Read parked, what has been placed is acknowledged unasked")
-def volunteers() -> None:
-    dat = Puppet()
+def unsolicited_acks() -> None:
+    dat = Agent()
     peer, ep = as_provider(dat)
     inbox = dat.memory(8)
     ep.post(Op.RECV, inbox)
@@ -411,14 +411,14 @@ def volunteers() -> None:
         peer.expect_ack(1 + count, size_of(*sends[:count]))
         ep.receives(inbox, sends[count - 1].payload)
         if count < 3:
-            peer.quiet()
+            peer.expect_nothing()
             ep.post(Op.RECV, inbox)
     same(peer.segment(), tagged(Opcode.READ_RESPONSE, SINK.key, SINK.address))
 
 
 @case("out: a long send waits for a credit, which it asks for; a long write needs none")
 def asks_for_credit() -> None:
-    dat = Puppet()
+    dat = Agent()
     peer, ep = as_provider(dat, credit=2)
     local = dat.memory(UNCREDITED + 1)
     for cookie, (op, opcode) in enumerate(((Op.SEND, Opcode.SEND), (Op.WRITE, Opcode.WRITE))):
@@ -438,7 +438,7 @@ def asks_for_credit() -> None:
 
 def ahead_of_credit(op: Op, opcode: Opcode) -> None:
     """The first send has no credit. It and three more requests fit in 128 KiB, but not a fifth."""
-    dat = Puppet()
+    dat = Agent()
     peer, ep = as_provider(dat)
     local = dat.memory(30_000)
     for cookie in range(6):
@@ -462,7 +462,7 @@ add("out: writes behind a send count too", ahead_of_credit, Op.WRITE, Opcode.WRI
 
 
 def gives_credit(shared: bool) -> None:
-    dat = Puppet()
+    dat = Agent()
     srq = dat.create("srq", dat.pz) if shared else 0
     peer, ep = as_provider(dat, srq=srq)
     inbox, placed = dat.memory(8), 0
@@ -470,7 +470,7 @@ def gives_credit(shared: bool) -> None:
         peer.send(peer.untagged(Opcode.READ_REQUEST, CREDIT_READ))
         if placed:
             peer.expect_ack(msn, placed)
-        peer.quiet()
+        peer.expect_nothing()
         if shared:
             dat.post_shared(srq, inbox)
         else:
@@ -489,13 +489,13 @@ add("in: a credit Read is answered once there is a shared receive", gives_credit
 
 @case("in: the same Read from a foreign peer is answered at once")
 def foreign_credit_read() -> None:
-    peer, _ = established(Puppet())
+    peer, _ = established(Agent())
     peer.send(peer.untagged(Opcode.READ_REQUEST, CREDIT_READ))
     same(peer.segment(), tagged(Opcode.READ_RESPONSE, 1, ACK_MAGIC << 32))
 
 
 def last_ack(ending: str) -> None:
-    dat = Puppet()
+    dat = Agent()
     peer, ep = as_provider(dat)
     inbox, message = dat.memory(8), peer.untagged(Opcode.SEND, b"placed")
     ep.post(Op.RECV, inbox)
@@ -522,7 +522,7 @@ for title in "a graceful disconnect", "an abrupt disconnect", "the adapter's clo
 
 @case("in: the last acknowledgement divides what completes from what is flushed")
 def takes_last_ack() -> None:
-    peer, ep = as_provider(Puppet())
+    peer, ep = as_provider(Agent())
     peer.send(ack(1, unanswered_writes(peer, ep, 4)[1]))
     peer.sock.close()
     ep.expect(Kind.DISCONNECTED)
@@ -530,13 +530,13 @@ def takes_last_ack() -> None:
     completes(ep, [2, 3], Status.FLUSHED)
 
 
-def terminate(peer: Peer, error: int, culprit: Segment) -> Segment:
-    start = struct.pack(">HHH", error, 0xC000, len(culprit.encode()))
-    return peer.untagged(Opcode.TERMINATE, start + culprit.header())
+def terminate(peer: Peer, error: int, offending: Segment) -> Segment:
+    start = struct.pack(">HHH", error, 0xC000, len(offending.encode()))
+    return peer.untagged(Opcode.TERMINATE, start + offending.header())
 
 
 def names_later(op: Op, opcode: Opcode, error: int, status: Status) -> None:
-    dat = Puppet()
+    dat = Agent()
     peer, ep = established(dat)
     ep.post(Op.SEND, dat.memory(8), cookie=0)
     peer.message(Opcode.SEND)
@@ -544,11 +544,11 @@ def names_later(op: Op, opcode: Opcode, error: int, status: Status) -> None:
     write(peer, ep, 1)
     peer.expect_read()
     ep.post(op, dat.memory(8), SOURCE, cookie=2)
-    culprit = peer.message(opcode)
+    offending = peer.message(opcode)
     if op in (Op.SEND, Op.WRITE):
         peer.expect_read()
     write(peer, ep, 3)
-    peer.send(terminate(peer, error, culprit))
+    peer.send(terminate(peer, error, offending))
     completes(ep, [0, 1])
     completes(ep, [2], status)
     completes(ep, [3], Status.FLUSHED)
@@ -564,7 +564,7 @@ for title, *recipe in (("write", Op.WRITE, Opcode.WRITE, 0x1100, Status.REMOTE_A
 
 @case("a Terminate that names no request completes none")
 def names_none() -> None:
-    peer, ep = established(Puppet())
+    peer, ep = established(Agent())
     unanswered_writes(peer, ep, 2)
     peer.send(terminate(peer, 0x1100, tagged(Opcode.WRITE, SOURCE.key, 4096, b"data")))
     completes(ep, [0, 1], Status.FLUSHED)
@@ -573,7 +573,7 @@ def names_none() -> None:
 @case("a parked send does not succeed when the target refuses a later frame")
 def parked_then_refused() -> None:
     """Two raw peers relay between two adapters, and damage the second Send."""
-    (near, sender), (far, target) = as_provider(Puppet()), as_provider(Puppet())
+    (near, sender), (far, target) = as_provider(Agent()), as_provider(Agent())
     for cookie in range(2):
         sender.post(Op.SEND, sender.owner.memory(8), cookie=cookie)
         far.send(replace(near.message(Opcode.SEND), rdmap_version=1 + cookie))
@@ -587,7 +587,7 @@ def parked_then_refused() -> None:
 @case("a read that fails while a long write is half sent still ends the connection")
 def fails_behind_long_write() -> None:
     """With four empty Reads out, only the response to the read covers the fifth write."""
-    dat = Puppet(f"{LOOPBACK} crc=off")
+    dat = Agent(f"{LOOPBACK} crc=off")
     peer, ep = established(dat, replace(WITH_READS, flags=Flag.ENHANCED))
     peer.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 64 << 10)
     unanswered_writes(peer, ep, 4)
@@ -613,7 +613,7 @@ def fails_behind_long_write() -> None:
 @case("4 GiB that are not acknowledged complete nothing")
 def wraps() -> None:
     """The adapter may send them all, or wait for a response at some point."""
-    dat, count = Puppet(f"{LOOPBACK} crc=off"), 600
+    dat, count = Agent(f"{LOOPBACK} crc=off"), 600
     peer, ep = established(dat, replace(WITH_READS, flags=Flag.ENHANCED), depth=count)
     local, space = dat.memory(bytes(7 << 20)), bytearray(1 << 20)
     for cookie in range(count):

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""Checked traffic from one puppet's endpoint to another's. Each receive is posted beforehand."""
+"""Checked traffic from one agent's endpoint to another's. Each receive is posted beforehand."""
 
+from agent import Endpoint, Kind, Op, pattern
 from cases import same
-from puppet import Endpoint, Kind, Op, pattern
 
 SIZES = (1, 2, 3, 4, 5, 1000, 4097, 70_001, 300_000)
 

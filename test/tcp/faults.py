@@ -4,25 +4,25 @@
 from dataclasses import replace
 from typing import Callable
 
+from agent import Agent, Kind, Memory, Op, Remote, Right, Status, pattern
 from cases import add, case, holds, main, same
 from iwarp import ATOMIC_REQUEST, ATOMIC_RESPONSE, ONES, READ_REQUEST, Opcode, Segment, fpdu, tagged
-from peer import SOURCE, accepted, converse
-from puppet import Kind, Memory, Op, Puppet, Remote, Right, Status, pattern
+from peer import SOURCE, accepted, send_both_ways
 
 LONG = 40_000  # enough to be placed straight from the socket
 
 
-class Scene:
+class Setup:
     """One adapter with two connections. The first has a receive posted, and will misbehave."""
 
     def __init__(self) -> None:
-        self.dat = Puppet()
+        self.dat = Agent()
         self.bystander = accepted(self.dat)
         self.peer, self.ep = accepted(self.dat)
         self.inbox = self.dat.memory(64)
         self.ep.post(Op.RECV, self.inbox)
         self.posted = 1
-        self.spoilable: list[Memory] = []  # where the frame has the right to write
+        self.corruptible: list[Memory] = []  # where the frame has the right to write
 
     def memory(self, size: int = 64, without: Right = Right(0)) -> Memory:
         return self.dat.memory(size, Right.ALL & ~without)
@@ -32,7 +32,7 @@ class Scene:
 
     def begun_send(self, size: int) -> Segment:
         """Its fault may show only once some of it is in the receive."""
-        self.spoil(self.inbox)
+        self.corrupt(self.inbox)
         return self.send(size)
 
     def write(self, target: Memory | Remote, size: int = 8) -> Segment:
@@ -60,13 +60,13 @@ class Scene:
         self.ep.post(Op.RECV, self.inbox)
         return window
 
-    def spoil(self, memory: Memory) -> Memory:
-        self.spoilable.append(memory)
+    def corrupt(self, memory: Memory) -> Memory:
+        self.corruptible.append(memory)
         return memory
 
     def read_response(self, size: int, key_change: int = 0, shift: int = 0) -> Segment:
         """To a read of 16 bytes."""
-        self.ep.post(Op.READ, self.spoil(self.memory().part(16, 16)), SOURCE)
+        self.ep.post(Op.READ, self.corrupt(self.memory().part(16, 16)), SOURCE)
         self.posted += 1
         key, offset, *_ = READ_REQUEST.unpack(self.peer.message(Opcode.READ_REQUEST).payload)
         return tagged(Opcode.READ_RESPONSE, key ^ key_change, offset + shift, pattern(size))
@@ -88,7 +88,7 @@ class Scene:
         self.ep.expect(Kind.BROKEN)
         for _ in range(self.posted):
             holds(self.dat.wait(self.dat.transfers).status != Status.SUCCESS, "it succeeded")
-        self.dat.quiet(self.dat.transfers, 0)
+        self.dat.expect_nothing(self.dat.transfers, 0)
 
 
 def flipped(segment: Segment, index: int) -> bytes:
@@ -101,15 +101,15 @@ def resized(segment: Segment, change: int) -> Segment:
     return replace(segment, payload=(segment.payload + bytes(8))[:len(segment.payload) + change])
 
 
-def sequel(scene: Scene, offset: int, size: int) -> Segment:
-    first = scene.begun_send(32)
-    return scene.after(first, replace(first, offset=offset, payload=pattern(size)))
+def next_segment(setup: Setup, offset: int, size: int) -> Segment:
+    first = setup.begun_send(32)
+    return setup.after(first, replace(first, offset=offset, payload=pattern(size)))
 
 
-def overrun(scene: Scene) -> Segment:
-    target = scene.memory()
-    return scene.after(scene.write(scene.spoil(target.part(0, 32)), 32),
-                       scene.write(target.part(32, 0), 33))
+def overrun(setup: Setup) -> Segment:
+    target = setup.memory()
+    return setup.after(setup.write(setup.corrupt(target.part(0, 32)), 32),
+                       setup.write(target.part(32, 0), 33))
 
 
 def check_attachment(rest: bytes, segment: Segment) -> None:
@@ -120,23 +120,23 @@ def check_attachment(rest: bytes, segment: Segment) -> None:
     same(rest, flags.to_bytes(2, "big") + len(segment.encode()).to_bytes(2, "big") + header)
 
 
-def refused(make: Callable[[Scene], Segment | bytes], causes: str) -> None:
-    scene = Scene()
-    dat, peer = scene.dat, scene.peer
-    bad = make(scene)
-    too_late = peer.frame(scene.write(scene.memory()))
+def refused(make: Callable[[Setup], Segment | bytes], causes: str) -> None:
+    setup = Setup()
+    dat, peer = setup.dat, setup.peer
+    bad = make(setup)
+    too_late = peer.frame(setup.write(setup.memory()))
     before = bytearray(dat.all_memory())
 
     peer.write((bad if isinstance(bad, bytes) else peer.frame(bad)) + too_late)
     rest = peer.expect_terminate(*causes.split())
-    scene.expect_broken()
+    setup.expect_broken()
 
-    for memory in scene.spoilable:
+    for memory in setup.corruptible:
         start = memory.address - dat.arena
         before[start:start + memory.size] = memory.read()
     same(dat.all_memory(), bytes(before))
-    converse(*scene.bystander)
-    dat.quiet(dat.connections, 0)
+    send_both_ways(*setup.bystander)
+    dat.expect_nothing(dat.connections, 0)
     if isinstance(bad, Segment):
         check_attachment(rest, bad)
         holds(rest[0] & 0x20 or bad.opcode != Opcode.READ_REQUEST or causes[:3] != "0/1",
@@ -150,9 +150,9 @@ def fault(name: str, causes: str, make: Callable[..., object]) -> None:
 
 fault("a bad CRC on a Send", "2/0/02", lambda s: flipped(s.begun_send(8), -1))
 fault("a flipped bit in a Write's data", "2/0/02",
-      lambda s: flipped(s.write(s.spoil(s.memory(8))), 17))
+      lambda s: flipped(s.write(s.corrupt(s.memory(8))), 17))
 fault("a flipped bit in a long Write's data", "2/0/02",
-      lambda s: flipped(s.write(s.spoil(s.memory(LONG)), LONG), LONG // 2))
+      lambda s: flipped(s.write(s.corrupt(s.memory(LONG)), LONG), LONG // 2))
 fault("a flipped bit in the padding", "2/0/02", lambda s: flipped(s.begun_send(5), -5))
 fault("a bad CRC on a Read Request", "2/0/02",
       lambda s: flipped(s.peer.read_request(s.memory(), 8), -1))
@@ -182,30 +182,30 @@ fault("an MSN far ahead", "1/2/03", lambda s: replace(s.send(), msn=1 << 20))
 fault("a Read Request's MSN far ahead", "1/2/03",
       lambda s: replace(s.peer.read_request(s.memory(), 8), msn=1 << 20))
 fault("a Send that starts beyond its receive", "1/2/04", lambda s: replace(s.send(), offset=64))
-fault("a message offset that wraps", "1/2/04", lambda s: sequel(s, 0xFFFFFFFC, 8))
+fault("a message offset that wraps", "1/2/04", lambda s: next_segment(s, 0xFFFFFFFC, 8))
 fault("a Send one byte too long", "1/2/05", lambda s: s.begun_send(65))
 fault("a Send far too long", "1/2/05", lambda s: s.begun_send(LONG))
-fault("a Send whose second frame is too long", "1/2/05", lambda s: sequel(s, 32, 33))
+fault("a Send whose second frame is too long", "1/2/05", lambda s: next_segment(s, 32, 33))
 
-MISSHAPEN = "0/2/ 1/2/"
+MALFORMED = "0/2/ 1/2/"
 for change in -1, 4:
-    fault(f"a Read Request of {28 + change} bytes", MISSHAPEN,
+    fault(f"a Read Request of {28 + change} bytes", MALFORMED,
           lambda s, n=change: fpdu(resized(s.peer.read_request(s.memory(), 8), n).encode()))
-    fault(f"an Atomic Request of {52 + change} bytes", MISSHAPEN,
+    fault(f"an Atomic Request of {52 + change} bytes", MALFORMED,
           lambda s, n=change: resized(s.peer.atomic_request(s.memory()), n))
-    fault(f"an Atomic Response of {12 + change} bytes", MISSHAPEN,
+    fault(f"an Atomic Response of {12 + change} bytes", MALFORMED,
           lambda s, n=change: s.atomic_response(size=12 + n))
-    fault(f"Immediate Data of {8 + change} bytes", MISSHAPEN,
+    fault(f"Immediate Data of {8 + change} bytes", MALFORMED,
           lambda s, n=change: s.peer.untagged(Opcode.IMMEDIATE, bytes(8 + n)))
 
 # A way to come by a target of 8 bytes, and its code in a Write's Terminate and in a Read's.
-TARGETS: dict[str, tuple[Callable[[Scene], Memory], str, str]] = {
-    "a wrong key": (Scene.wrong_key, "00", "00"),
+TARGETS: dict[str, tuple[Callable[[Setup], Memory], str, str]] = {
+    "a wrong key": (Setup.wrong_key, "00", "00"),
     "key 0": (lambda s: replace(s.memory(), key=0), "00", "00"),
-    "a freed key": (Scene.freed, "00", "00"),
-    "an invalidated key": (Scene.invalidated, "00", "00"),
-    "another zone's key": (Scene.other_zone, "02", "03"),
-    "another endpoint's window": (Scene.others_window, "02", "03"),
+    "a freed key": (Setup.freed, "00", "00"),
+    "an invalidated key": (Setup.invalidated, "00", "00"),
+    "another zone's key": (Setup.other_zone, "02", "03"),
+    "another endpoint's window": (Setup.others_window, "02", "03"),
     "a range before the grant": (lambda s: s.memory().part(-8, 8), "01", "01"),
     "a range across the grant's end": (lambda s: s.memory(63).part(56, 8), "01", "01"),
     "a range beyond a window": (lambda s: s.ep.window(s.memory().part(0, 32)).part(32, 8),
@@ -246,19 +246,19 @@ fault("a Read Response with a wrong key", "1/1/00", lambda s: s.read_response(16
 fault("a Read Response out of place", "1/1/01", lambda s: s.read_response(16, shift=8))
 fault("a Read Response too long", "1/1/01", lambda s: s.read_response(17))
 fault("a Read Response too short", "1/1/01 0/2/", lambda s: s.read_response(15))
-fault("an Atomic Response unasked", MISSHAPEN,
+fault("an Atomic Response unasked", MALFORMED,
       lambda s: s.peer.untagged(Opcode.ATOMIC_RESPONSE, bytes(12)))
-fault("an Atomic Response to another request", MISSHAPEN, lambda s: s.atomic_response(1))
+fault("an Atomic Response to another request", MALFORMED, lambda s: s.atomic_response(1))
 
 
 def terminated(body: bytes) -> None:
     """Any Terminate ends the connection, and is not answered."""
-    scene = Scene()
-    scene.read_response(16)
-    scene.peer.send(scene.peer.untagged(Opcode.TERMINATE, body))
-    scene.expect_broken()
-    scene.peer.expect_end()
-    converse(*scene.bystander)
+    setup = Setup()
+    setup.read_response(16)
+    setup.peer.send(setup.peer.untagged(Opcode.TERMINATE, body))
+    setup.expect_broken()
+    setup.peer.expect_end()
+    send_both_ways(*setup.bystander)
 
 
 add("a Terminate from the peer", terminated, bytes.fromhex("01000000"))
@@ -268,7 +268,7 @@ add("a Terminate whose attachments are missing", terminated, bytes.fromhex("0100
 
 @case("keys cannot be told from their neighbours")
 def random_keys() -> None:
-    first, second = ([dat.memory(8).key for _ in range(32)] for dat in (Puppet(), Puppet()))
+    first, second = ([dat.memory(8).key for _ in range(32)] for dat in (Agent(), Agent()))
     holds(len(set(first) & set(second)) < 2, "two processes make the same keys")
     holds(len({b - a for a, b in zip(first, first[1:])}) > 28, "the keys come in even steps")
 

@@ -3,10 +3,10 @@
 
 import subprocess
 
+from agent import LOOPBACK, Agent, Endpoint, Kind, Refused
 from cases import add, case, holds, main, need_tools, same
 from hosts import FAR, NEAR, Host, two_hosts
-from jobs import meet, rank, run, serve
-from puppet import LOOPBACK, Endpoint, Kind, Puppet, Refused
+from jobs import connect_ranks, rank, run, serve
 
 PREFIX = "anydapl: test: "
 
@@ -23,7 +23,7 @@ def sysctl(host: Host, name: str, value: str) -> None:
                    stdout=subprocess.DEVNULL, check=True)
 
 
-def all_generated(dat: Puppet) -> list[int]:
+def all_generated(dat: Agent) -> list[int]:
     qualifiers = []
     for _ in range(20):
         try:
@@ -38,7 +38,7 @@ def kernel_range(provider: str) -> None:
     near, far = two_hosts()
     firewall(near, "tcp dport != 20100-20200 drop")
     sysctl(near, "ip_local_port_range", "20100 20200")
-    meet(rank(far, provider), rank(near, provider))
+    connect_ranks(rank(far, provider), rank(near, provider))
 
 
 def reserved_ports(provider: str) -> None:
@@ -83,13 +83,13 @@ def dapltest() -> None:
         run(far, f"dapltest -T T -D tcp -s {NEAR} -i 2 -w 6 {option} client SR 64 server SR 64")
 
 
-def fails(dat: Puppet, address: str, qualifier: int, kind: Kind, **options: int) -> None:
+def fails(dat: Agent, address: str, qualifier: int, kind: Kind, **options: int) -> None:
     ep = Endpoint(dat)
     ep.connect(address, qualifier, **options)
     ep.expect(kind)
 
 
-def says(dat: Puppet, line: str) -> None:
+def says(dat: Agent, line: str) -> None:
     same(dat.log(), f"{PREFIX}cannot connect to {line}\n")
 
 

@@ -7,10 +7,10 @@ from collections import Counter
 from dataclasses import replace
 
 import exchange
-from cases import MOMENT, PATIENCE, add, case, holds, main, same
+from agent import LOOPBACK, Agent, Endpoint, Event, Op, Status, join, pattern
+from cases import MAX_WAIT, MOMENT, add, case, holds, main, same
 from iwarp import Flag, Opcode
 from peer import EMPTY_WRITE, WITH_READS, established
-from puppet import LOOPBACK, Endpoint, Event, Op, Puppet, Status, join, pattern
 
 KIB, MIB = 1 << 10, 1 << 20
 BUDGET = 8 * MIB
@@ -28,7 +28,7 @@ class Receiver:
     """An adapter that posts one receive at a time, and whose heap is measured at each step."""
 
     def __init__(self, size: int, shared: bool = False) -> None:
-        self.dat = Puppet(f"{LOOPBACK} crc=off")
+        self.dat = Agent(f"{LOOPBACK} crc=off")
         self.port, self.inbox = self.dat.listen(), self.dat.memory(size)
         self.srq = self.dat.create("srq", self.dat.pz) if shared else 0
         self.counts: Counter[int] = Counter()
@@ -104,17 +104,17 @@ def push(senders: list[RawSender], seconds: float = 0) -> None:
 
 def fill(senders: list[RawSender]) -> None:
     """Until the budget is spent: the adapter probes a peer that it has stopped reading."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + MAX_WAIT
     while not (probed := select.select(senders, [], [], MOMENT)[0]):
         holds(time.monotonic() < deadline, "the adapter never stops reading")
         push(senders)
-    probed[0].peer.sock.settimeout(PATIENCE)
+    probed[0].peer.sock.settimeout(MAX_WAIT)
     same(probed[0].peer.segment(), EMPTY_WRITE)
     probed[0].peer.sock.setblocking(False)
 
 
 def receive(receiver: Receiver, senders: list[RawSender], ep: Endpoint) -> None:
-    dat, deadline = receiver.dat, time.monotonic() + PATIENCE
+    dat, deadline = receiver.dat, time.monotonic() + MAX_WAIT
     receiver.post(ep)
     while not (event := dat.poll(dat.transfers, 0.001)):
         holds(time.monotonic() < deadline, "no message came")
@@ -144,13 +144,13 @@ def raw_flood(peers: int, count: int, size: int, shared: bool) -> None:
     receiver.check_peak(limit(peers))
 
 
-def raw_crowd(peers: int, size: int, shared: bool) -> None:
+def raw_peers(peers: int, size: int, shared: bool) -> None:
     receiver = Receiver(size, shared)
     spend_budget(receiver)
     senders = [RawSender(receiver, 2, receiver.srq) for _ in range(peers)]
     receiver.measure_from_here()
     push(senders, MOMENT)
-    receiver.dat.quiet(receiver.dat.transfers)
+    receiver.dat.expect_nothing(receiver.dat.transfers)
     receiver.check_peak(peers * STALLED)
     receive_all(receiver, senders, 2)
 
@@ -160,7 +160,7 @@ class OwnSenders:
 
     def __init__(self, receiver: Receiver, connections: int, count: int) -> None:
         self.receiver, self.count = receiver, count
-        self.dat = Puppet(f"{LOOPBACK} crc=off")
+        self.dat = Agent(f"{LOOPBACK} crc=off")
         self.source = self.dat.memory(receiver.inbox.size + 8 * count)
         self.targets = [Endpoint(receiver.dat, receiver.srq) for _ in range(connections)]
         self.senders = {target.handle: Endpoint(self.dat) for target in self.targets}
@@ -172,7 +172,7 @@ class OwnSenders:
             for number in range(self.count):
                 sender.post(Op.SEND, self.source.part(8 * number, self.receiver.inbox.size),
                             cookie=number)
-        self.dat.quiet(self.dat.transfers, 2 * MOMENT)
+        self.dat.expect_nothing(self.dat.transfers, 2 * MOMENT)
 
     def receive_all(self) -> None:
         receiver, data = self.receiver, self.source.read()
@@ -193,7 +193,7 @@ def own_flood(connections: int, count: int, size: int, shared: bool) -> None:
     receiver.check_peak(connections * BUSY)
 
 
-def own_crowd(connections: int, size: int, shared: bool) -> None:
+def own_peers(connections: int, size: int, shared: bool) -> None:
     receiver = Receiver(size, shared)
     spend_budget(receiver)
     senders = OwnSenders(receiver, connections, 2)
@@ -211,8 +211,8 @@ for srq in False, True:
     add(f"8 queues of our own flood {where} with 1 MiB", own_flood, 8, 8, MIB, srq)
     for number, length in (100, 64 * KIB), (16, MIB):
         title = f"wait at little cost to send {length // KIB} KiB to {where}"
-        add(f"with the budget spent, {number} raw peers {title}", raw_crowd, number, length, srq)
-        add(f"with the budget spent, {number} of our own {title}", own_crowd, number, length, srq)
+        add(f"with the budget spent, {number} raw peers {title}", raw_peers, number, length, srq)
+        add(f"with the budget spent, {number} of our own {title}", own_peers, number, length, srq)
 
 
 @case("a queue that has nearly drained does not keep the memory that it had")
@@ -221,8 +221,8 @@ def nearly_drained() -> None:
     receiver, peers, count = Receiver(64 * KIB), 6, 100
     for _ in range(peers):
         sender = RawSender(receiver, count)
-        push([sender], PATIENCE)
-        receiver.dat.quiet(receiver.dat.transfers)
+        push([sender], MAX_WAIT)
+        receiver.dat.expect_nothing(receiver.dat.transfers)
         for _ in range(count - 1):
             receive(receiver, [sender], sender.ep)
     receiver.check_peak(limit(peers))
@@ -233,12 +233,12 @@ def with_budget_spent(size: int, shared: bool) -> None:
     dat = receiver.dat
     spend_budget(receiver)
     srq = dat.create("srq", dat.pz) if shared else 0
-    near, far = Endpoint(dat, srq), Endpoint(Puppet())
+    near, far = Endpoint(dat, srq), Endpoint(Agent())
     join(far, near, receiver.port)
     message, inbox, count = far.owner.memory(size), dat.memory(size), 8
     for cookie in range(count):
         far.post(Op.SEND, message, cookie=cookie)
-    far.owner.quiet(far.owner.transfers)
+    far.owner.expect_nothing(far.owner.transfers)
 
     exchange.transfers(near, far, (1, 70_001, 300_000))
     exchange.atomics(near, far)

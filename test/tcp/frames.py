@@ -4,11 +4,12 @@
 from dataclasses import dataclass, replace
 from typing import Callable
 
+from agent import LOOPBACK, SOLICITED, Agent, Endpoint, Kind, Op, Remote, Status, pattern
 from cases import add, case, holds, main, same
 from iwarp import (ADD, ATOMIC_REQUEST, ATOMIC_RESPONSE, ONES, READ_REQUEST, REPLY_KEY, REQUEST_KEY,
-                   SWAP, Greeting, Opcode, Ready, Segment, crc32c, fpdu, tagged)
-from peer import SINK, SOURCE, WITH_READS, Peer, accepted, called, converse, established, request
-from puppet import LOOPBACK, SOLICITED, Endpoint, Kind, Op, Puppet, Remote, Status, pattern
+                   SWAP, MpaFrame, Opcode, Ready, Segment, crc32c, fpdu, tagged)
+from peer import (SINK, SOURCE, WITH_READS, Peer, accepted, called, established, request,
+                  send_both_ways)
 
 # Wireshark finds each of these CRCs good.
 READY = bytes.fromhex("000ec140 00000001 00000000 00000000 ebd34c5f")
@@ -34,9 +35,9 @@ def own_vectors() -> None:
 
 @case("vectors: the adapter sends them")
 def sent_vectors() -> None:
-    dat = Puppet()
+    dat = Agent()
     peer, ep, _ = called(dat)
-    peer.write(Greeting().encode(REPLY_KEY))
+    peer.write(MpaFrame().encode(REPLY_KEY))
     same(peer.read(len(READY)), READY)
     ep.expect(Kind.ESTABLISHED)
     ep.do(Op.SEND, dat.memory(b"hello"))
@@ -53,7 +54,7 @@ def sent_vectors() -> None:
 
 @case("vectors: the adapter takes them")
 def received_vectors() -> None:
-    dat = Puppet()
+    dat = Agent()
     peer, ep, _ = request(dat)
     inbox = dat.memory(16)
     ep.post(Op.RECV, inbox)
@@ -105,7 +106,7 @@ def a_write(peer: Peer, ep: Endpoint, size: int = 14, *cuts: int) -> Delivery:
     target, data = ep.owner.memory(size), pattern(size)
 
     def check() -> None:
-        peer.settle()
+        peer.sync()
         same(target.read(), data)
     return Delivery(split(tagged(Opcode.WRITE, target.key, target.address, data), *cuts), check)
 
@@ -161,14 +162,14 @@ Maker = Callable[..., Delivery]
 
 
 def connection(crc: bool) -> tuple[Peer, Endpoint]:
-    return accepted(Puppet(LOOPBACK if crc else f"{LOOPBACK} crc=off"), crc)
+    return accepted(Agent(LOOPBACK if crc else f"{LOOPBACK} crc=off"), crc)
 
 
-def write_in_pieces(peer: Peer, dat: Puppet, stream: bytes, *cuts: int) -> None:
+def write_in_pieces(peer: Peer, dat: Agent, stream: bytes, *cuts: int) -> None:
     """A waiting thread reads the socket, so the adapter sees each piece alone."""
     for start, end in zip([0, *cuts], cuts):
         peer.write(stream[start:end])
-        dat.quiet(dat.transfers, 0.001)
+        dat.expect_nothing(dat.transfers, 0.001)
     peer.write(stream[cuts[-1]:])
 
 
@@ -195,7 +196,7 @@ def cut_everywhere(crc: bool, make: Maker, *arguments: int) -> None:
 
     for index in range(deliver(lambda offsets: offsets)):
         deliver(lambda offsets: [offsets[index]])
-    converse(peer, ep)
+    send_both_ways(peer, ep)
 
 
 for title, maker in ("a Send", a_send), ("a Write", a_write), ("a Read Response", a_read_response):
@@ -227,33 +228,33 @@ for checked in True, False:
 
 @case("cut everywhere: a Request, and the ready message")
 def cut_request() -> None:
-    dat = Puppet()
-    port, greeting = dat.listen(), Greeting(data=b"knock").encode(REQUEST_KEY)
-    for cut in range(1, len(greeting)):
-        peer, ep = Peer.dial(port), Endpoint(dat)
-        write_in_pieces(peer, dat, greeting, cut)
+    dat = Agent()
+    port, mpa = dat.listen(), MpaFrame(data=b"knock").encode(REQUEST_KEY)
+    for cut in range(1, len(mpa)):
+        peer, ep = Peer.connect(port), Endpoint(dat)
+        write_in_pieces(peer, dat, mpa, cut)
         event = dat.request()
         same(event.data, b"knock")
         ep.accept(event)
-        peer.greeting(REPLY_KEY)
+        peer.read_mpa(REPLY_KEY)
         write_in_pieces(peer, dat, READY, 1 + cut % (len(READY) - 1))
         ep.expect(Kind.ESTABLISHED)
-        converse(peer, ep)
+        send_both_ways(peer, ep)
 
 
 @case("cut everywhere: a Reply")
 def cut_reply() -> None:
-    dat, greeting = Puppet(), Greeting(data=b"welcome").encode(REPLY_KEY)
-    for cut in range(1, len(greeting)):
+    dat, mpa = Agent(), MpaFrame(data=b"welcome").encode(REPLY_KEY)
+    for cut in range(1, len(mpa)):
         peer, ep, _ = called(dat)
-        write_in_pieces(peer, dat, greeting, cut)
+        write_in_pieces(peer, dat, mpa, cut)
         peer.expect_ready(Ready.WRITE)
         same(ep.expect(Kind.ESTABLISHED).data, b"welcome")
 
 
 @case("cut everywhere: a Terminate")
 def cut_terminate() -> None:
-    dat = Puppet()
+    dat = Agent()
     for cut in range(1, len(BAD_CRC)):
         peer, ep = accepted(dat)
         write_in_pieces(peer, dat, BAD_CRC, cut)
@@ -262,7 +263,7 @@ def cut_terminate() -> None:
 
 @case("a stream that ends anywhere in a frame delivers nothing of it")
 def ended_everywhere() -> None:
-    dat = Puppet()
+    dat = Agent()
     for cut in range(len(HELLO)):
         peer, ep = accepted(dat)
         ep.post(Op.RECV, dat.memory(8))
@@ -297,7 +298,7 @@ def empty_unchecked() -> None:
     peer, ep = connection(True)
     peer.send(tagged(Opcode.WRITE, 0xDEAD, ONES), peer.read_request(Remote(0xDEAD, ONES), 0))
     same(peer.message(Opcode.READ_RESPONSE).payload, b"")
-    converse(peer, ep)
+    send_both_ways(peer, ep)
 
 
 @case("in: a Send waits for its receive, and a Read Response passes it")
@@ -311,8 +312,8 @@ def late_receive() -> None:
     ep.receives(inbox, b"early")
 
 
-def outgoing(greeting: Greeting) -> None:
-    peer, ep = established(Puppet(), greeting)
+def outgoing(mpa: MpaFrame) -> None:
+    peer, ep = established(Agent(), mpa)
     for size in *range(9), 1500, 64750, 64751, 65536, 200_001:
         local = ep.owner.memory(size)
         ep.post(Op.SEND, local)
@@ -328,8 +329,8 @@ def outgoing(greeting: Greeting) -> None:
         ep.completion()
 
 
-def variants(greeting: Greeting) -> None:
-    peer, ep = established(Puppet(), greeting)
+def variants(mpa: MpaFrame) -> None:
+    peer, ep = established(Agent(), mpa)
     local = ep.owner.memory(5)
     for op, flags, opcode, key in ((Op.SEND, SOLICITED, Opcode.SEND_SE, 0),
                                    (Op.SEND_INVALIDATE, 0, Opcode.SEND_INVALIDATE, SOURCE.key),
@@ -346,18 +347,18 @@ def variants(greeting: Greeting) -> None:
     ep.completion()
 
 
-def emulated(greeting: Greeting) -> None:
-    peer, ep = established(Puppet(f"{LOOPBACK} immed=emulated"), greeting)
+def emulated(mpa: MpaFrame) -> None:
+    peer, ep = established(Agent(f"{LOOPBACK} immed=emulated"), mpa)
     ep.post(Op.WRITE_IMMED, ep.owner.memory(b"data"), SOURCE, 0x01020304)
     same(peer.message(Opcode.WRITE).payload, b"data")
     same(peer.message(Opcode.SEND).payload, b"\1\2\3\4")
     peer.confirm()
     ep.completion()
-    ep.owner.quiet(ep.owner.transfers)
+    ep.owner.expect_nothing(ep.owner.transfers)
 
 
-def disconnect(greeting: Greeting) -> None:
-    peer, ep = established(Puppet(), greeting)
+def disconnect(mpa: MpaFrame) -> None:
+    peer, ep = established(Agent(), mpa)
     local = ep.owner.memory(100_000)
     peer.send(peer.untagged(Opcode.SEND, b"never received"))
     ep.post(Op.SEND, local)
@@ -369,7 +370,7 @@ def disconnect(greeting: Greeting) -> None:
     ep.completion()
 
 
-for title, offer in ("out", WITH_READS), ("out, with no empty Reads", Greeting()):
+for title, offer in ("out", WITH_READS), ("out, with no empty Reads", MpaFrame()):
     add(f"{title}: sends and writes of many sizes", outgoing, offer)
     add(f"{title}: the solicited and invalidating opcodes", variants, offer)
     add(f"{title}: immed=emulated is a Write and a Send of four bytes", emulated, offer)

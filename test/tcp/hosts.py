@@ -4,8 +4,8 @@
 import subprocess
 import time
 
-from cases import PATIENCE, Skip, cleanup, holds, need_namespace, need_tools
-from puppet import Puppet, puppet_command
+from agent import Agent, agent_command
+from cases import MAX_WAIT, Skip, cleanup, holds, need_namespace, need_tools
 
 NEAR, FAR = "192.0.2.1", "192.0.2.2"
 
@@ -35,8 +35,8 @@ class Host:
         except subprocess.CalledProcessError:
             raise Skip(lack) from None
 
-    def puppet(self, parameters: str, provider: str = "tcp") -> Puppet:
-        return Puppet(parameters, provider, [*self.enter, *puppet_command()], clear=False)
+    def agent(self, parameters: str, provider: str = "tcp") -> Agent:
+        return Agent(parameters, provider, [*self.enter, *agent_command()], clear=False)
 
     def connections(self) -> list[list[str]]:
         """The local and the remote address of each TCP connection."""
@@ -59,7 +59,7 @@ def connect(one: Host, its_address: str, other: Host, other_address: str,
     for host, address in (one, its_address), (other, other_address):
         host.run(f"ip address add {address}/24 dev {link}")
         host.run(f"ip link set {link} up")
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + MAX_WAIT
     while not all("state UP" in host.run(f"ip link show {link}") for host in (one, other)):
         holds(time.monotonic() < deadline, f"{link} does not come up")
         time.sleep(0.02)

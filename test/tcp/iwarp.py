@@ -59,7 +59,7 @@ def fpdu(ulpdu: bytes, crc: bool = True) -> bytes:
 
 
 @dataclass(frozen=True)
-class Greeting:
+class MpaFrame:
     """An MPA Request or Reply."""
 
     flags: Flag = Flag.CRC | Flag.ENHANCED
@@ -80,11 +80,11 @@ class Greeting:
         return struct.pack(">16sBBH", key, self.flags, self.revision, len(rest)) + rest
 
     @staticmethod
-    def decode(flags: int, revision: int, rest: bytes) -> "Greeting":
+    def decode(flags: int, revision: int, rest: bytes) -> "MpaFrame":
         word = 0
         if flags & Flag.ENHANCED:
             word, rest = struct.unpack(">I", rest[:4])[0], rest[4:]
-        return Greeting(Flag(flags), revision, Ready(word & 0xC000C000), word >> 16 & 0x3FFF,
+        return MpaFrame(Flag(flags), revision, Ready(word & 0xC000C000), word >> 16 & 0x3FFF,
                         word & 0x3FFF, rest)
 
 

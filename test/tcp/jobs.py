@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 from typing import Sequence
 
-from cases import PATIENCE, Skip, cleanup, holds
+from agent import Agent, Endpoint, agent_command, join
+from cases import MAX_WAIT, Skip, cleanup, holds
 from hosts import Host
-from puppet import Endpoint, Puppet, join, puppet_command
 
 BUILD = Path(os.environ["top_builddir"])
 
@@ -29,18 +29,18 @@ def _env(variables: dict[str, str]) -> list[str]:
 
 
 def rank(host: Host, provider: str, parameters: str = "", wrapper: Sequence[str] = (),
-         **variables: str) -> Puppet:
+         **variables: str) -> Agent:
     if provider == "ofi":
         if not (BUILD / ".libs/libdaplofi.so.2").exists():
             raise Skip("the ofi provider is not built")
         parameters += " provider=tcp"
     elif provider in ("tcp", "auto"):
         parameters += " security=tls"
-    return Puppet(parameters, provider,
-                  [*host.enter, *wrapper, *_env(variables), *puppet_command()])
+    return Agent(parameters, provider,
+                  [*host.enter, *wrapper, *_env(variables), *agent_command()])
 
 
-def meet(client: Puppet, server: Puppet) -> None:
+def connect_ranks(client: Agent, server: Agent) -> None:
     """As MPI ranks do: the client dials the address and the qualifier that the server publishes."""
     join(Endpoint(client), Endpoint(server))
 
@@ -56,7 +56,7 @@ def run(host: Host, command: str, status: int = 0, **variables: str) -> str:
     """Returns all that a tool prints, or only its JSON."""
     errors = subprocess.DEVNULL if "--json" in command else subprocess.STDOUT
     done = subprocess.run(_tool(host, command, variables), stdout=subprocess.PIPE, text=True,
-                          stderr=errors, timeout=2 * PATIENCE, check=False)
+                          stderr=errors, timeout=2 * MAX_WAIT, check=False)
     holds(done.returncode == status, f"{command}: status {done.returncode}:\n{done.stdout}")
     return done.stdout
 
@@ -66,7 +66,7 @@ def serve(host: Host, command: str, **variables: str) -> None:
     server = cleanup.enter_context(subprocess.Popen(_tool(host, command, variables),
                                                     stdout=subprocess.PIPE))
     cleanup.callback(server.kill)
-    holds(select.select([server.stdout], [], [], PATIENCE)[0], f"{command} does not start")
+    holds(select.select([server.stdout], [], [], MAX_WAIT)[0], f"{command} does not start")
 
 
 def link(one: Host, its_addresses: str, other: Host, other_addresses: str = "",
@@ -86,7 +86,7 @@ def link(one: Host, its_addresses: str, other: Host, other_addresses: str = "",
 
 
 def await_link(host: Host, name: str) -> None:
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + MAX_WAIT
     while "state UP" not in host.run(f"ip link show {name}"):
         holds(time.monotonic() < deadline, f"{name} does not come up")
         time.sleep(0.02)

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any, Callable
 
 import exchange
-from cases import PATIENCE, Skip, add, case, cleanup, holds, main, same
-from puppet import LOOPBACK, Endpoint, Kind, join
-from users import FINGERPRINT, KEY, STRANGER, Port, User, converse, resolve, says_once, write_key
+from agent import LOOPBACK, Endpoint, Kind, join
+from cases import MAX_WAIT, Skip, add, case, cleanup, holds, main, same
+from users import (FINGERPRINT, KEY, OTHER_UID, Port, User, resolve, says_once, send_both_ways,
+                   write_key)
 
 
 def datinfo(user: User, provider: str = "tcp", parameters: str = "", *options: str) -> str:
@@ -25,7 +26,7 @@ def datinfo(user: User, provider: str = "tcp", parameters: str = "", *options: s
     return subprocess.run(
         user.command(f"DAT_OVERRIDE={conf}", f"{os.environ['top_builddir']}/.libs/datinfo",
                      *options, "test"),
-        capture_output=True, text=True, timeout=PATIENCE, check=False).stdout
+        capture_output=True, text=True, timeout=MAX_WAIT, check=False).stdout
 
 
 def entry(user: User, provider: str = "tcp", parameters: str = "") -> Any:
@@ -44,7 +45,7 @@ def is_sound(key: Path) -> None:
 
 def is_made(user: User, key: Path, parameters: str = "") -> None:
     cleanup.callback(os.umask, os.umask(0))
-    client, server = (Endpoint(user.puppet("tcp", f"security=tls {parameters}")) for _ in range(2))
+    client, server = (Endpoint(user.agent("tcp", f"security=tls {parameters}")) for _ in range(2))
     port = server.owner.listen()
     Port(server.owner)
     with socket.socket() as nobody:
@@ -94,15 +95,15 @@ def relative() -> None:
 @case("many processes that make the key at once all use one, and leave no draft")
 def race() -> None:
     user = User()
-    server = user.puppet()
+    server = user.agent()
     port = server.listen()
-    clients = [Endpoint(user.puppet()) for _ in range(16)]
+    clients = [Endpoint(user.agent()) for _ in range(16)]
     # No reply is awaited until all have been told.
     data = LOOPBACK.encode() + b"\0"
     for ep in clients:
         assert ep.owner.process.stdin
         os.write(ep.owner.process.stdin.fileno(),
-                 f"connect {len(data)} {ep.handle} {port} {int(PATIENCE * 1e6)}\n".encode() + data)
+                 f"connect {len(data)} {ep.handle} {port} {int(MAX_WAIT * 1e6)}\n".encode() + data)
     for _ in clients:
         Endpoint(server).accept(server.request())
     for ep in clients:
@@ -117,13 +118,13 @@ def race() -> None:
 def random() -> None:
     users = User(), User()
     for user in users:
-        join(Endpoint(user.puppet()), Endpoint(user.puppet()))
+        join(Endpoint(user.agent()), Endpoint(user.agent()))
     holds(users[0].key.read_text() != users[1].key.read_text(), "two users have one key")
 
 
 def give_away(key: Path) -> None:
     try:
-        os.chown(key, STRANGER, STRANGER)
+        os.chown(key, OTHER_UID, OTHER_UID)
     except OSError:
         raise Skip("only root can give a file away") from None
 
@@ -136,10 +137,10 @@ def holding(content: str) -> Callable[[Path], object]:
     return lambda key: key.write_text(content)
 
 
-def refused(spoil: Callable[[Path], object], *phrases: str) -> None:
+def refused(corrupt: Callable[[Path], object], *phrases: str) -> None:
     """tcp does not open. auto does, and refuses at the first need. Neither touches the file."""
     user, other = User(KEY), User(KEY)
-    spoil(user.key)
+    corrupt(user.key)
     before = user.key.stat()
     phrases = (str(user.key), *phrases)
     for provider in "tcp", "auto":
@@ -147,13 +148,13 @@ def refused(spoil: Callable[[Path], object], *phrases: str) -> None:
         holds(all(phrase in text for phrase in phrases) and "fingerprint" not in text, text)
     holds(not entry(user).get("adapter"), "tcp opens")
 
-    spoilt, sound = user.puppet("auto"), other.puppet()
-    for client, server in (spoilt, sound), (sound, spoilt):
+    corrupted, sound = user.agent("auto"), other.agent()
+    for client, server in (corrupted, sound), (sound, corrupted):
         ep = Endpoint(client)
         ep.connect(LOOPBACK, server.listen())
         ep.expect(Kind.NON_PEER_REJECTED)
-        server.quiet(server.requests, 0)
-    same([all(phrase in line for phrase in phrases) for line in spoilt.log().splitlines()],
+        server.expect_nothing(server.requests, 0)
+    same([all(phrase in line for phrase in phrases) for line in corrupted.log().splitlines()],
          [True, True])
     says_once(sound, "the peer cannot use its key", "datinfo")
     after = user.key.stat()
@@ -166,7 +167,7 @@ for name, how, says in (
         ("its group can read", lambda key: key.chmod(0o640), ("chmod 600",)),
         ("others can read", lambda key: key.chmod(0o604), ("chmod 600",)),
         ("others can write", lambda key: key.chmod(0o602), ("chmod 600",)),
-        ("is another user's", give_away, (f"user {STRANGER}", "a copy of your own")),
+        ("is another user's", give_away, (f"user {OTHER_UID}", "a copy of your own")),
         ("is empty", holding(""), DAMAGED),
         ("lacks a digit", holding(KEY[1:] + "\n"), DAMAGED),
         ("has a digit too many", holding(KEY + "0\n"), DAMAGED),
@@ -186,7 +187,7 @@ def edited() -> None:
         write_key(user.key, text.encode())
         same(security(user)["fingerprint"], FINGERPRINT)
     user.key.chmod(0o400)
-    join(Endpoint(user.puppet()), Endpoint(User(KEY).puppet()))
+    join(Endpoint(user.agent()), Endpoint(User(KEY).agent()))
 
 
 def shown(provider: str) -> None:
@@ -213,12 +214,12 @@ def one_host(home: str = "", key: str = "") -> None:
     if home:
         user.variables["HOME"] = home.format(user.home)
     before = list(user.home.rglob("*"))
-    client, server = user.puppet("auto"), user.puppet("auto")
+    client, server = user.agent("auto"), user.agent("auto")
     ends = Endpoint(client), Endpoint(server)
     join(*ends)
     exchange.transfers(*ends, (1000,))
     ports = Port(client), Port(server)
-    converse(*ports, resolve(*ports))
+    send_both_ways(*ports, resolve(*ports))
     same((list(user.home.rglob("*")), client.log(), server.log()), (before, "", ""))
 
 
@@ -229,10 +230,10 @@ add("auto: a job on one host ignores a damaged key", one_host, "", "damaged")
 
 
 @case("tcp: with no home to make the key in, a connect fails with the remedy")
-def homeless() -> None:
-    user, server = User(), User(KEY).puppet()
+def no_home() -> None:
+    user, server = User(), User(KEY).agent()
     user.variables["HOME"] = f"{user.home}/missing"
-    client = Endpoint(user.puppet())
+    client = Endpoint(user.agent())
     client.connect(LOOPBACK, server.listen())
     client.expect(Kind.NON_PEER_REJECTED)
     says_once(client.owner, f"cannot make the key {user.home}/missing/", "key=FILE")
@@ -242,21 +243,21 @@ def homeless() -> None:
 @case("the datagram endpoints of auto and shm reach each other")
 def beside_shm() -> None:
     user = User()
-    ports = Port(user.puppet("auto")), Port(user.puppet("shm", ""))
+    ports = Port(user.agent("auto")), Port(user.agent("shm", ""))
     for client, server in ports, ports[::-1]:
-        converse(client, server, resolve(client, server))
+        send_both_ways(client, server, resolve(client, server))
     same(user.files(), [])
 
 
 @case("one datagram endpoint of auto serves a peer on shm and one on UDP at once")
 def both_paths() -> None:
     user = User(KEY)
-    hub = Port(user.puppet("auto"))
-    spokes = Port(User().puppet("shm", "")), Port(user.puppet("tcp"))
+    hub = Port(user.agent("auto"))
+    spokes = Port(User().agent("shm", "")), Port(user.agent("tcp"))
     links = [(spoke, hub, resolve(spoke, hub)) for spoke in spokes]
     links += [(hub, spoke, resolve(hub, spoke)) for spoke in spokes]
     for link in links * 2:
-        converse(*link)
+        send_both_ways(*link)
 
 
 main()

@@ -7,9 +7,9 @@ import resource
 import subprocess
 
 import exchange
-from cases import PATIENCE, add, case, holds, main, need_tools, same
-from puppet import LOOPBACK, Endpoint, Kind, Puppet, join
-from users import KEY, Port, User, converse, resolve, says_once
+from agent import LOOPBACK, Agent, Endpoint, Kind, join
+from cases import MAX_WAIT, add, case, holds, main, need_tools, same
+from users import KEY, Port, User, resolve, says_once, send_both_ways
 
 SMALL = 4096
 WARNING = "using tcp in place of shared memory", "ulimit -f"
@@ -22,21 +22,21 @@ def limited(size: int) -> User:
     return user
 
 
-def limit(dat: Puppet, size: int) -> None:
+def limit(dat: Agent, size: int) -> None:
     resource.prlimit(dat.process.pid, resource.RLIMIT_FSIZE, (size, size))
 
 
-def works(client: Puppet, server: Puppet) -> None:
+def works(client: Agent, server: Agent) -> None:
     for _ in range(2):
         ends = Endpoint(client), Endpoint(server)
         join(*ends)
         exchange.transfers(*ends, (1000,))
     ports = Port(client), Port(server)
-    converse(*ports, resolve(*ports))
+    send_both_ways(*ports, resolve(*ports))
 
 
 def by_tcp(client_is_limited: bool, server_is_limited: bool) -> None:
-    ends = [((limited(SMALL) if is_limited else User(KEY)).puppet("auto"), is_limited)
+    ends = [((limited(SMALL) if is_limited else User(KEY)).agent("auto"), is_limited)
             for is_limited in (client_is_limited, server_is_limited)]
     works(ends[0][0], ends[1][0])
     for dat, is_limited in ends:
@@ -54,7 +54,7 @@ add("auto opens and goes by tcp, with a limit at the server", by_tcp, False, Tru
 @case("auto goes on to tcp under a limit that was set after it opened")
 def late() -> None:
     user = User(KEY)
-    client, server = user.puppet("auto"), user.puppet("auto")
+    client, server = user.agent("auto"), user.agent("auto")
     limit(client, SMALL)
     works(client, server)
     says_once(client, *WARNING)
@@ -64,9 +64,9 @@ def late() -> None:
 def no_room_for_the_key() -> None:
     user = User()
     user.variables["DAPL_DBG_TYPE"] = "0"
-    client = Endpoint(user.puppet())
+    client = Endpoint(user.agent())
     limit(client.owner, 0)
-    client.connect(LOOPBACK, User(KEY).puppet().listen())
+    client.connect(LOOPBACK, User(KEY).agent().listen())
     client.expect(Kind.NON_PEER_REJECTED)
     same(user.files(), [])
 
@@ -77,7 +77,7 @@ def shown() -> None:
         return subprocess.run(
             limited(0).command("DAT_OVERRIDE=/dev/null",
                                f"{os.environ['top_builddir']}/.libs/datinfo", "--json", name),
-            capture_output=True, text=True, timeout=PATIENCE, check=False).stdout
+            capture_output=True, text=True, timeout=MAX_WAIT, check=False).stdout
 
     for name, opens in ("auto", True), ("shm", False):
         text = entry(name)

@@ -5,9 +5,9 @@ import time
 from pathlib import Path
 
 import exchange
+from agent import LOOPBACK, Endpoint, Kind, Op, Status, join, pattern
 from cases import Skip, add, case, holds, main, same
 from hosts import FAR, NEAR, Host, connect, two_hosts
-from puppet import LOOPBACK, Endpoint, Kind, Op, Status, join, pattern
 
 TIMEOUT = 3  # seconds
 SLACK = 3  # for the kernel's timers and a loaded machine; the default of 30 s is far beyond it
@@ -17,8 +17,8 @@ ELSEWHERE = "198.51.100.1"
 def both_paths(hub_listens: bool) -> None:
     """The hub has one EVD, one SRQ and one key for a process beside it and one on another host."""
     near, far = two_hosts()
-    hub = near.puppet(NEAR, "auto")
-    spokes = [Endpoint(near.puppet(NEAR, "auto")), Endpoint(far.puppet(FAR, "auto"))]
+    hub = near.agent(NEAR, "auto")
+    spokes = [Endpoint(near.agent(NEAR, "auto")), Endpoint(far.agent(FAR, "auto"))]
     srq, qualifier = hub.create("srq", hub.pz), hub.listen()
     ends = [Endpoint(hub, srq) for _ in spokes]
     for spoke, end, over_tcp in zip(spokes, ends, ([], [[NEAR, FAR]])):
@@ -29,7 +29,7 @@ def both_paths(hub_listens: bool) -> None:
         same(near.connections(), over_tcp)
 
     rounds, size = 20, 20_000
-    board, counter = hub.memory(2 * size), hub.memory(bytes(8))
+    region, counter = hub.memory(2 * size), hub.memory(bytes(8))
     inboxes = [hub.memory(8) for _ in range(2 * rounds)]
     for cookie, inbox in enumerate(inboxes):
         hub.post_shared(srq, inbox, cookie)
@@ -37,7 +37,7 @@ def both_paths(hub_listens: bool) -> None:
         for side, spoke in enumerate(spokes):
             dat = spoke.owner
             spoke.post(Op.WRITE, dat.memory(pattern(size, 2 * number + side)),
-                       board.part(side * size, size))
+                       region.part(side * size, size))
             spoke.post(Op.FETCH_ADD, dat.memory(8), counter, 1 << 32 * side)
             spoke.post(Op.SEND, dat.memory(bytes([side, number])))
 
@@ -54,7 +54,7 @@ def both_paths(hub_listens: bool) -> None:
         for _ in range(3 * rounds):
             spoke.completion()
         copy = spoke.owner.memory(2 * size)
-        spoke.do(Op.READ, copy, board)
+        spoke.do(Op.READ, copy, region)
         same(copy.read(), pattern(size, 2 * rounds - 2) + pattern(size, 2 * rounds - 1))
         exchange.transfers(end, spoke, (1, 70_001))
         exchange.part(spoke, end)
@@ -67,7 +67,7 @@ add("auto: connects over shm and tcp at once, with one EVD, SRQ and key", both_p
 @case("auto and tcp exchange every operation across a link")
 def across() -> None:
     near, far = two_hosts()
-    client, server = Endpoint(near.puppet(NEAR, "auto")), Endpoint(far.puppet(FAR))
+    client, server = Endpoint(near.agent(NEAR, "auto")), Endpoint(far.agent(FAR))
     join(client, server)
     exchange.everything(client, server)
     exchange.part(client, server)
@@ -90,7 +90,7 @@ def breaks_in_time(start: float, *ends: Endpoint) -> None:
 def completes_once(ep: Endpoint, receives: range, requests: range) -> None:
     """In posting order, and with no success after a failure."""
     events = [ep.owner.wait(ep.owner.transfers) for _ in (*receives, *requests)]
-    ep.owner.quiet(ep.owner.transfers)
+    ep.owner.expect_nothing(ep.owner.transfers)
     for queue in receives, requests:
         same([event.cookie for event in events if event.cookie in queue], list(queue))
         failed = [event.status != Status.SUCCESS for event in events if event.cookie in queue]
@@ -101,8 +101,8 @@ def completes_once(ep: Endpoint, receives: range, requests: range) -> None:
 def dropped_link(provider: str, operations: list[tuple[Op, int]]) -> None:
     """One end posts into the dead link. The other only has receives posted."""
     near, far = two_hosts()
-    busy = Endpoint(near.puppet(f"{NEAR} timeout={TIMEOUT}", provider))
-    idle = Endpoint(far.puppet(f"{FAR} timeout={TIMEOUT}", provider))
+    busy = Endpoint(near.agent(f"{NEAR} timeout={TIMEOUT}", provider))
+    idle = Endpoint(far.agent(f"{FAR} timeout={TIMEOUT}", provider))
     join(busy, idle)
     exchange.transfers(busy, idle, (1000,))
     local, remote = busy.owner.memory(1 << 20), idle.owner.memory(1 << 20)
@@ -117,7 +117,7 @@ def dropped_link(provider: str, operations: list[tuple[Op, int]]) -> None:
     breaks_in_time(start, busy, idle)
     completes_once(busy, receives, requests)
     completes_once(idle, receives, range(0))
-    busy.owner.quiet(busy.owner.connections, 0)
+    busy.owner.expect_nothing(busy.owner.connections, 0)
 
 
 MIXED = [(Op.SEND, 8), (Op.WRITE, 1 << 20), (Op.READ, 4096), (Op.FETCH_ADD, 8),
@@ -128,17 +128,17 @@ add("auto: a dropped link breaks a connection with one read in time", dropped_li
 
 
 @case("tcp: a peer that is idle, or has no receive, is not taken for dead")
-def patient() -> None:
+def long_timeout() -> None:
     near, far = two_hosts()
-    client, server = near.puppet(f"{NEAR} timeout=2"), far.puppet(f"{FAR} timeout=2")
+    client, server = near.agent(f"{NEAR} timeout=2"), far.agent(f"{FAR} timeout=2")
     idle, (sender, receiver) = pairs = [(Endpoint(client), Endpoint(server)) for _ in range(2)]
     for pair in pairs:
         join(*pair)
     message, inbox, count = client.memory(1 << 20), server.memory(1 << 20), 64
     for _ in range(count):
         sender.post(Op.SEND, message)
-    client.quiet(client.connections, 6)
-    server.quiet(server.connections, 0)
+    client.expect_nothing(client.connections, 6)
+    server.expect_nothing(server.connections, 0)
     for _ in range(count):
         receiver.post(Op.RECV, inbox)
         same(receiver.completion().length, message.size)
@@ -150,7 +150,7 @@ def patient() -> None:
 @case("tcp: a connect with no time limit ends when the listener's host falls silent")
 def listener_lost() -> None:
     near, far = two_hosts()
-    ep, server = Endpoint(near.puppet(f"{NEAR} timeout=2")), far.puppet(FAR)
+    ep, server = Endpoint(near.agent(f"{NEAR} timeout=2")), far.agent(FAR)
     ep.connect(FAR, server.listen())
     server.request()
     far.drop_input()
@@ -162,13 +162,13 @@ def stalled() -> None:
     if not Path("/proc/sys/net/ipv4/tcp_rto_max_ms").exists():
         raise Skip("before Linux 6.15, the probes of a shut window back off unchecked")
     near, far = two_hosts()
-    sender = Endpoint(near.puppet(f"{NEAR} timeout={TIMEOUT}"))
-    receiver = Endpoint(far.puppet(f"{FAR} timeout={TIMEOUT}"))
+    sender = Endpoint(near.agent(f"{NEAR} timeout={TIMEOUT}"))
+    receiver = Endpoint(far.agent(f"{FAR} timeout={TIMEOUT}"))
     join(sender, receiver)
     message, requests = sender.owner.memory(1 << 20), range(64)
     for cookie in requests:
         sender.post(Op.SEND, message, cookie=cookie)
-    sender.owner.quiet(sender.owner.connections, 2 * TIMEOUT)
+    sender.owner.expect_nothing(sender.owner.connections, 2 * TIMEOUT)
     breaks_in_time(cut(near, far), sender, receiver)
     completes_once(sender, range(0), requests)
 
@@ -179,7 +179,7 @@ def unreachable(provider: str, address: str, route: str = "") -> None:
         near.run(f"ip route add {route}")
     if address == FAR:
         far.drop_input()
-    ep = Endpoint(near.puppet(f"{NEAR} timeout=2", provider))
+    ep = Endpoint(near.agent(f"{NEAR} timeout=2", provider))
     ep.post(Op.RECV, ep.owner.memory(8))
     ep.connect(address, 5000)
     ep.expect(Kind.UNREACHABLE)
@@ -190,24 +190,24 @@ def default_address(provider: str) -> None:
     """That of the default route, else the first. Such an adapter listens on every address."""
     near, far = two_hosts()
     connect(near, ELSEWHERE, far, "198.51.100.2", "wire1")
-    same(near.puppet("", provider).address, NEAR)
+    same(near.agent("", provider).address, NEAR)
     near.run(f"ip route add default via {FAR} metric 20")
-    same(near.puppet("", provider).address, NEAR)
+    same(near.agent("", provider).address, NEAR)
     near.run("ip route add default via 198.51.100.2 metric 10")
-    server = near.puppet("", provider)
+    server = near.agent("", provider)
     same(server.address, ELSEWHERE)
 
-    qualifier, client = server.listen(), far.puppet("wire0", provider)
+    qualifier, client = server.listen(), far.agent("wire0", provider)
     same(client.address, FAR)
-    for caller, address in (client, NEAR), (client, ELSEWHERE), (near.puppet(LOOPBACK), LOOPBACK):
+    for caller, address in (client, NEAR), (client, ELSEWHERE), (near.agent(LOOPBACK), LOOPBACK):
         join(Endpoint(caller), Endpoint(server), qualifier, address)
 
 
 def given_address(provider: str) -> None:
     near, far = two_hosts()
-    qualifier = near.puppet(LOOPBACK, provider).listen()
+    qualifier = near.agent(LOOPBACK, provider).listen()
     for host, address in (far, FAR), (near, NEAR):
-        ep = Endpoint(host.puppet(address, provider))
+        ep = Endpoint(host.agent(address, provider))
         ep.connect(NEAR, qualifier)
         ep.expect(Kind.NON_PEER_REJECTED)
 

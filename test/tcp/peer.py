@@ -6,16 +6,16 @@ import socket
 import struct
 from dataclasses import replace
 
-from cases import MOMENT, PATIENCE, cleanup, holds, same
+from agent import DEPTH, LOOPBACK, Agent, Endpoint, Kind, Memory, Op, Remote
+from cases import MAX_WAIT, MOMENT, cleanup, holds, same
 from iwarp import (ACK_MAGIC, ADD, ATOMIC_REQUEST, ONES, QUEUES, READ_REQUEST, REPLY_KEY,
-                   REQUEST_KEY, TAGGED, Flag, Greeting, Opcode, Ready, Segment, ack, fpdu, tagged)
-from puppet import DEPTH, LOOPBACK, Endpoint, Kind, Memory, Op, Puppet, Remote
+                   REQUEST_KEY, TAGGED, Flag, MpaFrame, Opcode, Ready, Segment, ack, fpdu, tagged)
 
 SINK = Remote(0x100, 0x1000)
 SOURCE = Remote(0x200, 0x2000)
 
 # Greeting() offers no Read as the ready message, as Soft-iWARP's does not.
-WITH_READS = Greeting(ready=Ready.PEER_TO_PEER | Ready.WRITE | Ready.READ)
+WITH_READS = MpaFrame(ready=Ready.PEER_TO_PEER | Ready.WRITE | Ready.READ)
 
 EMPTY_WRITE = tagged(Opcode.WRITE, 1, 0)
 EMPTY_READ = READ_REQUEST.pack(1, 0, 0, 1, 0)
@@ -25,7 +25,7 @@ CREDIT_READ = READ_REQUEST.pack(1, ACK_MAGIC << 32, 0, 1, 0)
 class Peer:
     def __init__(self, sock: socket.socket) -> None:
         self.sock = cleanup.enter_context(sock)
-        sock.settimeout(PATIENCE)
+        sock.settimeout(MAX_WAIT)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.crc = True
         self.takes_empty_reads = False
@@ -33,8 +33,8 @@ class Peer:
         self.received = [0] * 4
 
     @staticmethod
-    def dial(port: int, address: str = LOOPBACK) -> "Peer":
-        sock = socket.create_connection((address, port), PATIENCE)
+    def connect(port: int, address: str = LOOPBACK) -> "Peer":
+        sock = socket.create_connection((address, port), MAX_WAIT)
         # Or its port, in TIME-WAIT, could be a later case's qualifier.
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         return Peer(sock)
@@ -50,7 +50,7 @@ class Peer:
             data += piece
         return data
 
-    def quiet(self) -> None:
+    def expect_nothing(self) -> None:
         holds(not select.select([self.sock], [], [], MOMENT)[0], "something came too early")
 
     def expect_end(self, reset_will_do: bool = False) -> None:
@@ -60,15 +60,15 @@ class Peer:
             holds(reset_will_do, "the connection was reset, not closed")
         self.sock.close()
 
-    def greeting(self, key: bytes) -> Greeting:
+    def read_mpa(self, key: bytes) -> MpaFrame:
         seen, flags, revision, size = struct.unpack(">16sBBH", self.read(20))
         same((seen, flags & 0x0F), (key, 0))
         holds(size <= 512, f"{size} bytes of private data")
-        return Greeting.decode(flags, revision, self.read(size))
+        return MpaFrame.decode(flags, revision, self.read(size))
 
-    def reply(self, greeting: Greeting) -> None:
-        self.takes_empty_reads = greeting.takes_empty_reads()
-        self.write(greeting.encode(REPLY_KEY))
+    def reply(self, mpa: MpaFrame) -> None:
+        self.takes_empty_reads = mpa.takes_empty_reads()
+        self.write(mpa.encode(REPLY_KEY))
 
     def untagged(self, opcode: Opcode, payload: bytes = b"", key: int = 0) -> Segment:
         """Takes the next MSN."""
@@ -158,7 +158,7 @@ class Peer:
         else:
             same(self.message(Opcode.SEND).payload, b"")
 
-    def settle(self) -> None:
+    def sync(self) -> None:
         """Returns once all that was sent has taken effect: an empty Read is served in order."""
         self.send_ready(Ready.READ)
 
@@ -167,54 +167,54 @@ class Listener:
     def __init__(self, port: int = 0, address: str = LOOPBACK) -> None:
         family = socket.AF_INET6 if ":" in address else socket.AF_INET
         self.sock = cleanup.enter_context(socket.create_server((address, port), family=family))
-        self.sock.settimeout(PATIENCE)
+        self.sock.settimeout(MAX_WAIT)
         self.address, self.port = self.sock.getsockname()[:2]
 
-    def accept(self) -> tuple[Peer, Greeting]:
+    def accept(self) -> tuple[Peer, MpaFrame]:
         peer = Peer(self.sock.accept()[0])
-        return peer, peer.greeting(REQUEST_KEY)
+        return peer, peer.read_mpa(REQUEST_KEY)
 
 
-def request(dat: Puppet, greeting: Greeting = Greeting(), port: int = 0, reads: int = 8,
-            srq: int = 0, depth: int = DEPTH) -> tuple[Peer, Endpoint, Greeting]:
-    """The puppet accepts a raw peer's Request. Also returns the Reply."""
-    peer, ep = Peer.dial(port or dat.listen(), dat.address), Endpoint(dat, srq, reads, depth)
-    peer.takes_empty_reads = greeting.takes_empty_reads()
-    peer.write(greeting.encode(REQUEST_KEY))
+def request(dat: Agent, mpa: MpaFrame = MpaFrame(), port: int = 0, reads: int = 8,
+            srq: int = 0, depth: int = DEPTH) -> tuple[Peer, Endpoint, MpaFrame]:
+    """The agent accepts a raw peer's Request. Also returns the Reply."""
+    peer, ep = Peer.connect(port or dat.listen(), dat.address), Endpoint(dat, srq, reads, depth)
+    peer.takes_empty_reads = mpa.takes_empty_reads()
+    peer.write(mpa.encode(REQUEST_KEY))
     event = dat.request()
-    same(event.data, greeting.data)
+    same(event.data, mpa.data)
     ep.accept(event, b"welcome")
-    reply = peer.greeting(REPLY_KEY)
+    reply = peer.read_mpa(REPLY_KEY)
     same((reply.data, reply.flags & (Flag.REJECT | Flag.MARKERS)), (b"welcome", 0))
-    peer.crc = bool((greeting.flags | reply.flags) & Flag.CRC)
+    peer.crc = bool((mpa.flags | reply.flags) & Flag.CRC)
     return peer, ep, reply
 
 
-def accepted(dat: Puppet, crc: bool = True, port: int = 0, reads: int = 8) -> tuple[Peer, Endpoint]:
+def accepted(dat: Agent, crc: bool = True, port: int = 0, reads: int = 8) -> tuple[Peer, Endpoint]:
     """A connection from a raw peer, ready for use."""
-    peer, ep, _ = request(dat, Greeting() if crc else Greeting(Flag.ENHANCED), port, reads)
+    peer, ep, _ = request(dat, MpaFrame() if crc else MpaFrame(Flag.ENHANCED), port, reads)
     peer.send_ready(Ready.WRITE)
     ep.expect(Kind.ESTABLISHED)
     return peer, ep
 
 
-def established(dat: Puppet, greeting: Greeting = WITH_READS, first: Segment = EMPTY_WRITE,
+def established(dat: Agent, mpa: MpaFrame = WITH_READS, first: Segment = EMPTY_WRITE,
                 **options: int) -> tuple[Peer, Endpoint]:
     """The same with any Request and ready message. The options are those of request()."""
-    peer, ep, _ = request(dat, greeting, **options)
+    peer, ep, _ = request(dat, mpa, **options)
     peer.send(first)
     ep.expect(Kind.ESTABLISHED)
     return peer, ep
 
 
-def called(dat: Puppet, reads: int = 8) -> tuple[Peer, Endpoint, Greeting]:
-    """The puppet connects to a raw peer, which has yet to reply. Also returns the Request."""
+def called(dat: Agent, reads: int = 8) -> tuple[Peer, Endpoint, MpaFrame]:
+    """The agent connects to a raw peer, which has yet to reply. Also returns the Request."""
     listener, ep = Listener(address=dat.address), Endpoint(dat, reads=reads)
     ep.connect(listener.address, listener.port, b"knock")
-    peer, greeting = listener.accept()
+    peer, mpa = listener.accept()
     listener.sock.close()
-    same(greeting.data, b"knock")
-    return peer, ep, greeting
+    same(mpa.data, b"knock")
+    return peer, ep, mpa
 
 
 def peer_sends(peer: Peer, ep: Endpoint) -> None:
@@ -224,13 +224,13 @@ def peer_sends(peer: Peer, ep: Endpoint) -> None:
     ep.receives(inbox, b"ping")
 
 
-def puppet_sends(peer: Peer, ep: Endpoint) -> None:
+def agent_sends(peer: Peer, ep: Endpoint) -> None:
     ep.post(Op.SEND, ep.owner.memory(b"pong"))
     same(peer.message(Opcode.SEND).payload, b"pong")
     peer.confirm()
     ep.completion()
 
 
-def converse(peer: Peer, ep: Endpoint) -> None:
+def send_both_ways(peer: Peer, ep: Endpoint) -> None:
     peer_sends(peer, ep)
-    puppet_sends(peer, ep)
+    agent_sends(peer, ep)

@@ -6,8 +6,8 @@ import threading
 from contextlib import suppress
 from typing import Callable, Iterator
 
-from cases import PATIENCE, cleanup
-from puppet import LOOPBACK
+from agent import LOOPBACK
+from cases import MAX_WAIT, cleanup
 
 MIDDLE = "127.0.0.2"
 CLIENT, SERVER = 0, 1
@@ -75,7 +75,7 @@ class Relay:
         for end in self._sockets:
             with suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
-        self._thread.join(PATIENCE)
+        self._thread.join(MAX_WAIT)
         for end in self._sockets:
             end.close()
 
@@ -86,7 +86,7 @@ class Tap:
     def __init__(self, port: int) -> None:
         self._port = port
         self._socket = cleanup.enter_context(socket.socket(type=socket.SOCK_DGRAM))
-        self._socket.settimeout(PATIENCE)
+        self._socket.settimeout(MAX_WAIT)
         self._socket.bind((MIDDLE, port))
 
     def take(self) -> bytes:

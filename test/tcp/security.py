@@ -12,31 +12,31 @@ from functools import partial
 from typing import IO, Callable
 
 import exchange
-from cases import PATIENCE, Skip, add, case, cleanup, holds, main, need_tools, same
-from iwarp import REPLY_KEY, REQUEST_KEY, Flag, Greeting
-from puppet import LOOPBACK, Endpoint, Kind, Op, Puppet, Status, join, pattern
+from agent import LOOPBACK, Agent, Endpoint, Kind, Op, Status, join, pattern
+from cases import MAX_WAIT, Skip, add, case, cleanup, holds, main, need_tools, same
+from iwarp import REPLY_KEY, REQUEST_KEY, Flag, MpaFrame
 from relay import CLIENT, HEADER, MIDDLE, SERVER, Cut, Relay, Tap, flipped
 from users import FINGERPRINT, KEY, OTHER_KEY, Port, User, descriptors, resolve, says_once, until
 
 TLS, CLEAR = "security=tls", "security=none"
 SECRET = b"private data for the listener"
-MAX_SILENT = 256  # clients without a request that a listener keeps
+MAX_PENDING = 256  # clients without a request that a listener keeps
 WINDOW = 64  # datagrams
 
 
-def pair(parameters: str = TLS) -> tuple[Puppet, Puppet]:
+def pair(parameters: str = TLS) -> tuple[Agent, Agent]:
     user = User(KEY)
-    return user.puppet("tcp", parameters), user.puppet("tcp", parameters)
+    return user.agent("tcp", parameters), user.agent("tcp", parameters)
 
 
-def is_refused(client: Puppet, port: int, address: str = LOOPBACK) -> None:
+def is_refused(client: Agent, port: int, address: str = LOOPBACK) -> None:
     ep = Endpoint(client)
     ep.connect(address, port, SECRET)
     same(ep.expect(Kind.NON_PEER_REJECTED).data, b"")
 
 
-def dial(port: int, source: str = LOOPBACK) -> socket.socket:
-    return cleanup.enter_context(socket.create_connection((LOOPBACK, port), PATIENCE, (source, 0)))
+def connect(port: int, source: str = LOOPBACK) -> socket.socket:
+    return cleanup.enter_context(socket.create_connection((LOOPBACK, port), MAX_WAIT, (source, 0)))
 
 
 def rest_of(stream: socket.socket) -> bytes:
@@ -47,7 +47,7 @@ def rest_of(stream: socket.socket) -> bytes:
     return data
 
 
-def relayed(client: Puppet, server: Puppet, port: int = 0,
+def relayed(client: Agent, server: Agent, port: int = 0,
             **options: bool) -> tuple[Relay, Endpoint, Endpoint]:
     relay = Relay(port or server.listen(), **options)
     near, far = Endpoint(client), Endpoint(server)
@@ -60,37 +60,37 @@ def relayed(client: Puppet, server: Puppet, port: int = 0,
     return relay, near, far
 
 
-def keyless(provider: str, stranger: bool) -> None:
+def keyless(provider: str, other_user: bool) -> None:
     """On one host, auto asks a key only of another user, or of a peer that has no shm."""
-    owner, other = User(KEY), User("" if stranger else OTHER_KEY, stranger)
-    server, client = owner.puppet(provider), other.puppet(provider if stranger else "tcp")
+    owner, other = User(KEY), User("" if other_user else OTHER_KEY, other_user)
+    server, client = owner.agent(provider), other.agent(provider if other_user else "tcp")
     port = server.listen()
     for _ in range(3):
         is_refused(client, port)
     datagrams = Port(client)
     datagrams.connect(LOOPBACK, port, SECRET)
     datagrams.expect(Kind.DATAGRAM_REJECTED, Kind.DATAGRAM_ERROR)
-    server.quiet(server.requests)
+    server.expect_nothing(server.requests)
     says_once(server, "another key", FINGERPRINT, f"copy {owner.key}", "scp -p")
     says_once(client, "another key", f"copy {other.key}", "scp -p")
-    join(Endpoint(owner.puppet()), Endpoint(server), port)
+    join(Endpoint(owner.agent()), Endpoint(server), port)
 
 
 def mismatch(provider: str, listens: str, connects: str) -> None:
     user = User(KEY)
-    server, client = user.puppet(provider, listens), user.puppet("tcp", connects)
+    server, client = user.agent(provider, listens), user.agent("tcp", connects)
     port = server.listen()
     for _ in range(3):
         is_refused(client, port)
-    server.quiet(server.requests)
+    server.expect_nothing(server.requests)
     for dat, own in (server, listens), (client, connects):
         says_once(dat, "speaks clear text" if own == TLS else "speaks TLS", f"has {own}",
                   "the same setting")
 
 
 def open_to_all(provider: str) -> None:
-    users = User(stranger=True), User()
-    client, server = (Endpoint(user.puppet(provider, CLEAR)) for user in users)
+    users = User(other_user=True), User()
+    client, server = (Endpoint(user.agent(provider, CLEAR)) for user in users)
     join(client, server)
     exchange.transfers(client, server, (1000,))
     same([user.files() for user in users], [[], []])
@@ -105,16 +105,16 @@ for name in "tcp", "auto":
 
 
 def no_fallback(answer: bytes) -> None:
-    client = Endpoint(User(KEY).puppet())
+    client = Endpoint(User(KEY).agent())
     listener = cleanup.enter_context(socket.create_server((LOOPBACK, 0)))
     client.connect(LOOPBACK, listener.getsockname()[1], SECRET)
     with listener.accept()[0] as stream:
-        heard = stream.recv(4096)
+        received = stream.recv(4096)
         stream.sendall(answer)
         stream.shutdown(socket.SHUT_WR)
-        heard += rest_of(stream)
+        received += rest_of(stream)
     client.expect(Kind.NON_PEER_REJECTED)
-    holds(SECRET not in heard and REQUEST_KEY not in heard, "it spoke clear text")
+    holds(SECRET not in received and REQUEST_KEY not in received, "it spoke clear text")
     says_once(client.owner, "security=none")
     listener.setblocking(False)
     with suppress(BlockingIOError):
@@ -123,7 +123,7 @@ def no_fallback(answer: bytes) -> None:
 
 add("a client does not fall back when the listener closes", no_fallback, b"")
 add("a client does not fall back when the listener accepts in clear text", no_fallback,
-    Greeting().encode(REPLY_KEY))
+    MpaFrame().encode(REPLY_KEY))
 
 
 @case("a replayed handshake brings no request")
@@ -132,10 +132,10 @@ def replayed_handshake() -> None:
     port = server.listen()
     relay, *ends = relayed(client, server, port)
     exchange.part(*ends)
-    stream = dial(port)
+    stream = connect(port)
     stream.sendall(b"".join(relay.seen[CLIENT]))
     rest_of(stream)
-    server.quiet(server.requests)
+    server.expect_nothing(server.requests)
     says_once(server, "has not shown the key")
 
 
@@ -146,7 +146,7 @@ def replayed_answers() -> None:
     second = Relay(server.listen())
     second.edits[SERVER] = lambda number, _: first.seen[SERVER][number]
     is_refused(client, second.port, MIDDLE)
-    server.quiet(server.requests)
+    server.expect_nothing(server.requests)
 
 
 def changed_handshake(sender: int, record: int) -> None:
@@ -158,7 +158,7 @@ def changed_handshake(sender: int, record: int) -> None:
         relay.edits[sender] = lambda number, data, at=at: (
             flipped(data, at) if number == record else data)
         is_refused(client, relay.port, MIDDLE)
-    server.quiet(server.requests)
+    server.expect_nothing(server.requests)
 
 
 for end, names in ((CLIENT, ("ClientHello", "the client's Finished", "MPA's Request")),
@@ -248,10 +248,10 @@ def replayed_datagram() -> None:
 @case("a changed or shortened datagram is not delivered, and does not shut out the genuine one")
 def changed_datagram() -> None:
     link = Tapped()
-    genuine = link.record(b"genuine")
-    link.delivers([flipped(genuine, at) for at in range(len(genuine))], [])
-    link.delivers([genuine[:size] for size in range(len(genuine))], [])
-    link.delivers([genuine + b"\0", genuine + bytes(60_000), genuine], [b"genuine"])
+    valid = link.record(b"genuine")
+    link.delivers([flipped(valid, at) for at in range(len(valid))], [])
+    link.delivers([valid[:size] for size in range(len(valid))], [])
+    link.delivers([valid + b"\0", valid + bytes(60_000), valid], [b"genuine"])
 
 
 @case("a reflected datagram, or one of another pair with the same key, is not delivered")
@@ -318,19 +318,19 @@ def certified(protocol: ssl._SSLMethod) -> ssl.SSLContext:
 
 @case("a client with a certificate and no key brings no request")
 def certified_client() -> None:
-    server, context = User(KEY).puppet(), certified(ssl.PROTOCOL_TLS_CLIENT)
+    server, context = User(KEY).agent(), certified(ssl.PROTOCOL_TLS_CLIENT)
     port = server.listen()
     for version in ssl.TLSVersion.TLSv1_3, ssl.TLSVersion.TLSv1_2:
         context.maximum_version = version
-        with suppress(ssl.SSLError), context.wrap_socket(dial(port)):
+        with suppress(ssl.SSLError), context.wrap_socket(connect(port)):
             raise AssertionError(f"a handshake of {version!r} succeeded")
-    server.quiet(server.requests)
+    server.expect_nothing(server.requests)
     holds("has not shown the key" in server.log(), server.log())
 
 
 @case("a server with a certificate and no key gets no request")
 def certified_server() -> None:
-    client, context = Endpoint(User(KEY).puppet()), certified(ssl.PROTOCOL_TLS_SERVER)
+    client, context = Endpoint(User(KEY).agent()), certified(ssl.PROTOCOL_TLS_SERVER)
     context.num_tickets = 0
     listener = cleanup.enter_context(socket.create_server((LOOPBACK, 0)))
     client.connect(LOOPBACK, listener.getsockname()[1], SECRET)
@@ -352,9 +352,9 @@ def openssl(*arguments: str) -> tuple[IO[bytes], IO[bytes]]:
 
 
 def s_client(parameters: str, offered: Flag, agreed: Flag) -> None:
-    server = Endpoint(User(KEY).puppet("tcp", f"{TLS} {parameters}"))
+    server = Endpoint(User(KEY).agent("tcp", f"{TLS} {parameters}"))
     into, out = openssl("s_client", "-quiet", "-connect", f"{LOOPBACK}:{server.owner.listen()}")
-    into.write(Greeting(Flag.ENHANCED | offered, data=SECRET).encode(REQUEST_KEY))
+    into.write(MpaFrame(Flag.ENHANCED | offered, data=SECRET).encode(REQUEST_KEY))
     into.flush()
     request = server.owner.request()
     same(request.data, SECRET)
@@ -368,7 +368,7 @@ add("a listener with crc=on asks for them under TLS", s_client, "crc=on", Flag(0
 
 
 def s_server(parameters: str, offered: Flag) -> None:
-    client = Endpoint(User(KEY).puppet("tcp", f"{TLS} {parameters}"))
+    client = Endpoint(User(KEY).agent("tcp", f"{TLS} {parameters}"))
     _, out = openssl("s_server", "-nocert", "-psk_identity", "anydapl", "-accept", f"{LOOPBACK}:0")
     port = next(line for line in out if line.startswith(b"ACCEPT")).rpartition(b":")[2]
     client.connect(LOOPBACK, int(port), b"\n")
@@ -381,7 +381,7 @@ add("a client with crc=on asks for them under TLS", s_server, "crc=on", Flag.CRC
 
 
 def need_descriptors(count: int) -> None:
-    """The puppets inherit the limit."""
+    """The agents inherit the limit."""
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     if most < count:
         raise Skip(f"fewer than {count} descriptors are allowed")
@@ -396,18 +396,18 @@ def flood(words: Callable[[bytes], bytes], stays: bool) -> None:
     hello = relayed(client, server, port)[0].seen[CLIENT][0]
     ends = Endpoint(client), Endpoint(server)
     heap, held = server.heap(), descriptors(server)
-    for number in range(3 * MAX_SILENT):
-        dial(port, f"127.0.1.{1 + number % 250}").sendall(words(hello))
+    for number in range(3 * MAX_PENDING):
+        connect(port, f"127.0.1.{1 + number % 250}").sendall(words(hello))
     if stays:
-        until(lambda: descriptors(server) >= held + MAX_SILENT, "the flood has not arrived")
+        until(lambda: descriptors(server) >= held + MAX_PENDING, "the flood has not arrived")
     join(*ends, port)
     exchange.notify(*ends)
-    server.quiet(server.requests)
+    server.expect_nothing(server.requests)
     heap, held = server.heap() - heap, descriptors(server) - held
     lines = len(server.log().splitlines())
     print(f"# {heap >> 10} KiB, {held} descriptors, {lines} lines")
-    holds(held <= 2 + stays * MAX_SILENT, "too many descriptors")
-    holds(heap <= (1 << 20) + stays * MAX_SILENT * (96 << 10), "too much memory")
+    holds(held <= 2 + stays * MAX_PENDING, "too many descriptors")
+    holds(heap <= (1 << 20) + stays * MAX_PENDING * (96 << 10), "too much memory")
     holds(lines <= 11, "too many lines")
 
 
@@ -438,7 +438,7 @@ def burst() -> None:
     until(lambda: unread_connections(port) == count, "not every ClientHello was sent")
     stop(client)
     os.kill(server.process.pid, signal.SIGCONT)
-    until(lambda: descriptors(server) >= held + MAX_SILENT, "the burst has not arrived")
+    until(lambda: descriptors(server) >= held + MAX_PENDING, "the burst has not arrived")
     os.kill(client.process.pid, signal.SIGCONT)
 
     for _ in range(count):
@@ -450,7 +450,7 @@ def burst() -> None:
              {(Kind.ESTABLISHED, ep.handle) for ep in ends})
 
 
-def stop(dat: Puppet) -> None:
+def stop(dat: Agent) -> None:
     """Other threads run on until the one that takes the signal gets a processor."""
     os.kill(dat.process.pid, signal.SIGSTOP)
     until(lambda: os.waitid(os.P_PID, dat.process.pid, os.WSTOPPED | os.WNOHANG), "it did not stop")

@@ -2,22 +2,22 @@
 """The tcp provider with Debian's libdaplofa on the kernel's Soft-iWARP. Runs in the test guest."""
 
 import exchange
+from agent import Agent, Endpoint, Kind, Op, Right, join
 from cases import add, main, same
-from puppet import Endpoint, Kind, Op, Puppet, Right, join
 
 ADDRESS = "198.51.100.1"
 
 
-def puppets(crc: str, we_serve: bool) -> tuple[Puppet, Puppet]:
+def agents(crc: str, we_serve: bool) -> tuple[Agent, Agent]:
     """The client and the server."""
-    ours = Puppet(f"{ADDRESS} crc={crc} immed=emulated")
-    theirs = Puppet("iwarp0 0", "ofa", rights=Right.READ | Right.WRITE)
+    ours = Agent(f"{ADDRESS} crc={crc} immed=emulated")
+    theirs = Agent("iwarp0 0", "ofa", rights=Right.READ | Right.WRITE)
     return (theirs, ours) if we_serve else (ours, theirs)
 
 
 def transfers(crc: str, we_serve: bool) -> None:
     """The client sends first, as it must when Soft-iWARP connects."""
-    client, server = map(Endpoint, puppets(crc, we_serve))
+    client, server = map(Endpoint, agents(crc, we_serve))
     join(client, server, server.owner.listen(20_000 + 2 * (crc == "on") + we_serve))
     exchange.transfers(client, server)
     exchange.transfers(server, client)
@@ -33,7 +33,7 @@ def transfers(crc: str, we_serve: bool) -> None:
 
 def rejection(we_serve: bool) -> None:
     """At a qualifier too large to be a port."""
-    client, server = puppets("on", we_serve)
+    client, server = agents("on", we_serve)
     ep = Endpoint(client)
     ep.connect(ADDRESS, server.listen(0xAFFAB1E + we_serve))
     server.reject(server.request(), b"no room")

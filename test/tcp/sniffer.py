@@ -7,8 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from cases import PATIENCE, cleanup, holds, need_namespace, need_tools
-from puppet import LOOPBACK
+from agent import LOOPBACK
+from cases import MAX_WAIT, cleanup, holds, need_namespace, need_tools
 
 
 class Sniffer:
@@ -25,7 +25,7 @@ class Sniffer:
 
     def _catch_up(self, mark: bytes) -> None:
         """Returns once the file has all that went before."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + MAX_WAIT
         with socket.socket(type=socket.SOCK_DGRAM) as sock:
             sock.bind((LOOPBACK, 9))  # the discard port
             while mark not in self.file.read_bytes():

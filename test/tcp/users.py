@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""Users with homes and keys of their own, and their puppets under TLS."""
+"""Users with homes and keys of their own, and their agents under TLS."""
 
 import os
 import subprocess
@@ -8,20 +8,20 @@ import time
 from pathlib import Path
 from typing import Callable
 
-from cases import PATIENCE, Skip, cleanup, holds, need_tools, same
-from puppet import LOOPBACK, Endpoint, Event, Kind, Op, Puppet, puppet_command
+from agent import LOOPBACK, Agent, Endpoint, Event, Kind, Op, agent_command
+from cases import MAX_WAIT, Skip, cleanup, holds, need_tools, same
 
 KEY = bytes(range(32)).hex()
 FINGERPRINT = "630dcd2966c43366"
 OTHER_KEY = bytes(range(1, 33)).hex()
-STRANGER = 64123  # a user with no account
+OTHER_UID = 64123  # a user with no account
 ROUTING_HEADER = 40
 
 
-def become_stranger() -> list[str]:
+def become_other_user() -> list[str]:
     """It may still open any file, since the build may be closed to it."""
     need_tools("setpriv")
-    command = ["setpriv", f"--reuid={STRANGER}", f"--regid={STRANGER}", "--clear-groups",
+    command = ["setpriv", f"--reuid={OTHER_UID}", f"--regid={OTHER_UID}", "--clear-groups",
                "--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
     if subprocess.run([*command, "true"], stderr=subprocess.DEVNULL, check=False).returncode:
         raise Skip("only root can become another user")
@@ -37,8 +37,8 @@ def write_key(path: Path, content: bytes) -> None:
 class User:
     """With no key given, the home is empty."""
 
-    def __init__(self, key: str = "", stranger: bool = False) -> None:
-        self.become = become_stranger() if stranger else []
+    def __init__(self, key: str = "", other_user: bool = False) -> None:
+        self.become = become_other_user() if other_user else []
         self.home = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         self.key = self.home / ".config/anydapl/key"
         self.variables = {"HOME": str(self.home)}
@@ -49,21 +49,21 @@ class User:
         return [*self.become, "env", "-u", "XDG_CONFIG_HOME",
                 *(f"{name}={value}" for name, value in self.variables.items()), *words]
 
-    def puppet(self, provider: str = "tcp", parameters: str = "security=tls") -> Puppet:
-        return Puppet(f"{LOOPBACK} {parameters}", provider, self.command(*puppet_command()))
+    def agent(self, provider: str = "tcp", parameters: str = "security=tls") -> Agent:
+        return Agent(f"{LOOPBACK} {parameters}", provider, self.command(*agent_command()))
 
     def files(self) -> list[Path]:
         return [path for path in self.home.rglob("*") if not path.is_dir()]
 
 
 def until(condition: Callable[[], object], complaint: str) -> None:
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + MAX_WAIT
     while not condition():
         holds(time.monotonic() < deadline, complaint)
         time.sleep(0.005)
 
 
-def says_once(dat: Puppet, *phrases: str) -> None:
+def says_once(dat: Agent, *phrases: str) -> None:
     """Its log is one line, with all of these."""
     until(dat.log, "nothing was printed")
     lines = dat.log().splitlines()
@@ -71,14 +71,14 @@ def says_once(dat: Puppet, *phrases: str) -> None:
           f"{lines}, expected one line with {phrases}")
 
 
-def descriptors(dat: Puppet) -> int:
+def descriptors(dat: Agent) -> int:
     return len(os.listdir(f"/proc/{dat.process.pid}/fd"))
 
 
 class Port(Endpoint):
     """A datagram endpoint. A route is the event by which it has learnt of a peer."""
 
-    def __init__(self, owner: Puppet) -> None:
+    def __init__(self, owner: Agent) -> None:
         self.owner = owner
         self.handle = owner.create("datagram_ep", owner.pz, owner.transfers, owner.connections)
         self.inboxes = [owner.memory(ROUTING_HEADER + 256) for _ in range(32)]
@@ -108,7 +108,7 @@ def resolve(client: Port, server: Port, qualifier: int = 0,
     return there, server.expect(Kind.RESOLVED)
 
 
-def converse(client: Port, server: Port, routes: tuple[Event, Event]) -> None:
+def send_both_ways(client: Port, server: Port, routes: tuple[Event, Event]) -> None:
     client.send(routes[0], b"question")
     same(server.take(), b"question")
     server.send(routes[1], b"answer")

@@ -102,7 +102,7 @@ static void check_send(DAT_EP_HANDLE ep)
  * Spoils this end's third transfer of several segments: one bit, the last byte or the order.
  * Returns how many bytes it dropped.
  */
-static DAT_SEG_LENGTH spoil(DAT_COUNT count, DAT_LMR_TRIPLET **local, DAT_LMR_TRIPLET *copy)
+static DAT_SEG_LENGTH corrupt(DAT_COUNT count, DAT_LMR_TRIPLET **local, DAT_LMR_TRIPLET *copy)
 {
 	static atomic_uint transfers;
 
@@ -127,7 +127,7 @@ DAT_RETURN __wrap_dat_ep_post_send(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TR
 
 	if (fault("hardware"))
 		check_send(ep);
-	spoil(count, &local, copy);
+	corrupt(count, &local, copy);
 	return __real_dat_ep_post_send(ep, count, local, cookie, flags);
 }
 
@@ -137,7 +137,7 @@ DAT_RETURN __wrap_dat_ep_post_rdma_write(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_
 {
 	DAT_LMR_TRIPLET copy[MAX_SEGMENTS];
 
-	spoil(count, &local, copy);
+	corrupt(count, &local, copy);
 	return __real_dat_ep_post_rdma_write(ep, count, local, cookie, remote, flags);
 }
 
@@ -148,15 +148,15 @@ DAT_RETURN __wrap_dat_ep_post_rdma_read(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_L
 	DAT_LMR_TRIPLET copy[MAX_SEGMENTS];
 	DAT_RMR_TRIPLET from = *remote;
 
-	from.segment_length -= spoil(count, &local, copy);
+	from.segment_length -= corrupt(count, &local, copy);
 	return __real_dat_ep_post_rdma_read(ep, count, local, cookie, &from, flags);
 }
 
-/* A greeting starts with 8 bytes of magic and a big-endian version of 4. */
-static DAT_COUNT alter_greeting(unsigned char *copy, const void *greeting, DAT_COUNT size)
+/* A handshake starts with 8 bytes of magic and a big-endian version of 4. */
+static DAT_COUNT alter_handshake(unsigned char *copy, const void *handshake, DAT_COUNT size)
 {
 	memset(copy, 0xee, PADDED_SIZE);
-	memcpy(copy, greeting, (size_t)size);
+	memcpy(copy, handshake, (size_t)size);
 	if (fault("version"))
 		copy[11] = 99;
 	return fault("hardware") ? PADDED_SIZE : size;
@@ -168,7 +168,7 @@ DAT_RETURN __wrap_dat_ep_connect(DAT_EP_HANDLE ep, DAT_IA_ADDRESS_PTR address, D
 {
 	unsigned char copy[PADDED_SIZE];
 
-	size = alter_greeting(copy, data, size);
+	size = alter_handshake(copy, data, size);
 	return __real_dat_ep_connect(ep, address, qual, timeout, size, copy, qos, flags);
 }
 
@@ -176,7 +176,7 @@ DAT_RETURN __wrap_dat_cr_accept(DAT_CR_HANDLE cr, DAT_EP_HANDLE ep, DAT_COUNT si
 {
 	unsigned char copy[PADDED_SIZE];
 
-	size = alter_greeting(copy, data, size);
+	size = alter_handshake(copy, data, size);
 	return __real_dat_cr_accept(cr, ep, size, copy);
 }
 

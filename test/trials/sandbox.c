@@ -43,7 +43,7 @@ static void refuse_to_both(bool active)
 /* A long transfer takes several calls, so this often falls within one. */
 static void refuse_midway(bool active)
 {
-	refuse_after_calls = 1 + scramble(draw() + active) % 3;
+	refuse_after_calls = 1 + hash64(draw() + active) % 3;
 }
 
 static void write_setting(const char *path, const char *text)

@@ -40,13 +40,13 @@ static DAT_RMR_TRIPLET far_range(const struct flow *flow, size_t offset, size_t 
 
 static struct shape shape_of(const struct node *node, uint64_t chance)
 {
-	return (struct shape){ scramble(~chance) % OFFSETS, spread(chance, node->most) };
+	return (struct shape){ hash64(~chance) % OFFSETS, spread(chance, node->most) };
 }
 
 /* Both ends can work out any message. A question's size is odd, and an answer's even. */
 static struct shape message(const struct node *node, uint64_t seed, uint64_t number, bool question)
 {
-	struct shape shape = shape_of(node, scramble(seed + 2 * number + question));
+	struct shape shape = shape_of(node, hash64(seed + 2 * number + question));
 
 	shape.size = ((shape.size - 1) & ~(size_t)1) + question;
 	return shape;
@@ -101,7 +101,7 @@ static void answer(struct flow *flow)
 static bool try_step(struct flow *flow)
 {
 	const struct side *s = flow->node->side;
-	uint64_t chance = scramble(flow->own.seed - flow->budget);
+	uint64_t chance = hash64(flow->own.seed - flow->budget);
 	struct step step = { .kind = chance % CMP_SWAP, .slot = chance / CMP_SWAP % FLOW_SLOTS };
 
 	if (!supports(s, step.kind) ||
@@ -122,7 +122,7 @@ static bool try_step(struct flow *flow)
 	} else {
 		if (step.kind == WRITE || !flow->written[step.slot].size) {
 			step.kind = WRITE;
-			flow->written[step.slot] = shape_of(flow->node, scramble(chance));
+			flow->written[step.slot] = shape_of(flow->node, hash64(chance));
 		}
 		flow->reading[step.slot] = step.kind == READ;
 		step.shape = flow->written[step.slot];
@@ -319,7 +319,7 @@ bool flow_is_over(const struct flow *flow)
 	return flow->ending && !outstanding(&flow->requests) && !outstanding(&flow->receives);
 }
 
-bool flow_rests(const struct flow *flow)
+bool flow_is_idle(const struct flow *flow)
 {
 	if (flow->ending)
 		return flow_is_over(flow);
@@ -400,7 +400,7 @@ void serve_until(struct flow *flow, bool (*done)(const struct flow *flow))
 {
 	while (!done(flow)) {
 		still_going();
-		if (!serve(flow->node, patience))
+		if (!serve(flow->node, max_wait))
 			fail("a flow is stuck: up %d, ending %#x, %" PRIu64 " steps, %" PRIu64
 			     " requests, %" PRIu64 " receives and %" PRIu64 " answers to go",
 			     flow->up, flow->ending, flow->budget, outstanding(&flow->requests),

@@ -86,7 +86,7 @@ void flow_run(struct flow *flow, uint64_t steps);
 void flow_leave(struct flow *flow, DAT_CLOSE_FLAGS how);
 void flow_free(struct flow *flow);
 /* It is connected, and all its steps are complete; or it is over. */
-bool flow_rests(const struct flow *flow);
+bool flow_is_idle(const struct flow *flow);
 /* It has ended, and all that was posted has completed. */
 bool flow_is_over(const struct flow *flow);
 

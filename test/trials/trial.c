@@ -19,7 +19,7 @@ __attribute__((constructor)) static void read_seed(void)
 	const char *seed = getenv("TRIAL_SEED");
 
 	for (; seed && *seed; seed++)
-		sequence = scramble(sequence + (unsigned char)*seed);
+		sequence = hash64(sequence + (unsigned char)*seed);
 }
 
 bool full_size(void)
@@ -34,7 +34,7 @@ unsigned int trial_size(unsigned int brief, unsigned int full)
 	return full_size() ? full : brief;
 }
 
-uint64_t scramble(uint64_t number)
+uint64_t hash64(uint64_t number)
 {
 	for (int i = 0; i < 3; i++)
 		number = ((number ^ number >> 31) + 1) * 0x9e3779b97f4a7c15;
@@ -43,7 +43,7 @@ uint64_t scramble(uint64_t number)
 
 uint64_t draw(void)
 {
-	return scramble(sequence++);
+	return hash64(sequence++);
 }
 
 uint64_t draw_below(uint64_t limit)
@@ -55,21 +55,21 @@ uint64_t spread(uint64_t chance, uint64_t most)
 {
 	unsigned int bits = 64 - __builtin_clzll(most);
 
-	return 1 + scramble(chance) % (most >> chance % bits);
+	return 1 + hash64(chance) % (most >> chance % bits);
 }
 
 pid_t spawn(const char *role)
 {
-	static struct board own_board;
-	struct board *watched = board;
+	static struct progress own_progress;
+	struct progress *watched = progress;
 	uint64_t seed = draw();
 	pid_t child = fork_child();
 
 	if (!child) {
 		sequence = seed;
-		board = &own_board;
+		progress = &own_progress;
 		take_place(false, role);
-		board = watched;
+		progress = watched;
 	}
 	return child;
 }

@@ -15,7 +15,7 @@ enum {
 bool full_size(void);
 unsigned int trial_size(unsigned int brief, unsigned int full);
 /* The same number always gives the same, unrelated one. */
-uint64_t scramble(uint64_t number);
+uint64_t hash64(uint64_t number);
 /* The next of a sequence that TRIAL_SEED decides. */
 uint64_t draw(void);
 uint64_t draw_below(uint64_t limit);

@@ -64,7 +64,7 @@ struct usage usage(void)
 /* A socket is closed in the background, and a joined thread is listed for a moment longer. */
 void expect_nothing_left(struct usage before)
 {
-	uint64_t deadline = now() + patience;
+	uint64_t deadline = now() + max_wait;
 	struct usage after;
 
 	while ((after = usage()).descriptors > before.descriptors ||

@@ -54,7 +54,7 @@ static bool is_loopback(const struct sockaddr *address)
 }
 
 /* A host's own name often maps to loopback as well as to the address that its server has. */
-static unsigned int likeness(const struct sockaddr *address, const struct sockaddr *own)
+static unsigned int match_score(const struct sockaddr *address, const struct sockaddr *own)
 {
 	return 2 * (is_loopback(address) == is_loopback(own)) +
 	       (address->sa_family == own->sa_family);
@@ -69,7 +69,7 @@ int tool_resolve(const char *host, const struct sockaddr *own, struct sockaddr_s
 		return error;
 	best = found;
 	for (struct addrinfo *entry = found->ai_next; entry; entry = entry->ai_next)
-		if (likeness(entry->ai_addr, own) > likeness(best->ai_addr, own))
+		if (match_score(entry->ai_addr, own) > match_score(best->ai_addr, own))
 			best = entry;
 	memcpy(address, best->ai_addr, best->ai_addrlen);
 	freeaddrinfo(found);
@@ -117,7 +117,7 @@ void tool_announce_server(const struct tool_location *location)
 }
 
 /* Whether the child wrote or exited in time. */
-static bool child_stirs(uint64_t timeout_ns)
+static bool child_responds(uint64_t timeout_ns)
 {
 	struct pollfd pipe = { .fd = child_pipe, .events = POLLIN };
 
@@ -126,7 +126,7 @@ static bool child_stirs(uint64_t timeout_ns)
 
 const char *tool_await_server(uint64_t timeout_ns, struct tool_location *location)
 {
-	if (!child_stirs(timeout_ns))
+	if (!child_responds(timeout_ns))
 		return "the server did not start in time";
 	if (read(child_pipe, location, sizeof(*location)) != sizeof(*location))
 		return "the server did not start";
@@ -135,7 +135,7 @@ const char *tool_await_server(uint64_t timeout_ns, struct tool_location *locatio
 
 const char *tool_reap_server(uint64_t timeout_ns)
 {
-	bool exited = child_stirs(timeout_ns);
+	bool exited = child_responds(timeout_ns);
 	pid_t pid = child;
 	int status;
 

@@ -26,9 +26,9 @@ static void swap(struct dt_message *message, bool is_plan)
 	message->type = htobe32(message->type);
 	message->token = htobe32(message->token);
 	message->qualifier = htobe64(message->qualifier);
-	message->tally.requests = htobe64(message->tally.requests);
+	message->totals.requests = htobe64(message->totals.requests);
 	for (int i = 0; i < DT_TRANSFERS; i++)
-		message->tally.bytes[i] = htobe64(message->tally.bytes[i]);
+		message->totals.bytes[i] = htobe64(message->totals.bytes[i]);
 	for (size_t i = 0; is_plan && i < sizeof(message->words) / sizeof(uint32_t); i++)
 		message->words[i] = htobe32(message->words[i]);
 }
@@ -129,7 +129,7 @@ bool dt_control_expect(struct dt_control *control, enum dt_message_type type,
 	       (message->type == type || out_of_turn(control, message));
 }
 
-bool dt_control_quiet(struct dt_control *control)
+bool dt_control_check(struct dt_control *control)
 {
 	struct dt_message message;
 	DAT_EVENT event;

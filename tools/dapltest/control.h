@@ -16,7 +16,7 @@
 #ifndef DAPLTEST_CONTROL_H
 #define DAPLTEST_CONTROL_H
 
-#include "tools/dapltest/greeting.h"
+#include "tools/dapltest/handshake.h"
 
 enum dt_message_type {
 	DT_PLAN,
@@ -29,7 +29,7 @@ enum dt_message_type {
 };
 
 /* What one end has completed, not counting the messages that validation adds. */
-struct dt_tally {
+struct dt_totals {
 	uint64_t requests;
 	uint64_t bytes[DT_TRANSFERS];
 };
@@ -38,7 +38,7 @@ struct dt_message {
 	uint32_t type;
 	uint32_t token;		 /* OFFER */
 	DAT_CONN_QUAL qualifier; /* OFFER */
-	struct dt_tally tally;	 /* the server's DONE */
+	struct dt_totals totals; /* the server's DONE */
 	union {
 		struct dt_plan plan;
 		uint32_t words[sizeof(struct dt_plan) / sizeof(uint32_t)];
@@ -63,7 +63,7 @@ bool dt_control_receive(struct dt_control *control, struct dt_message *message);
 bool dt_control_expect(struct dt_control *control, enum dt_message_type type,
 		       struct dt_message *message);
 /* For a time when the peer has nothing to say: fails if it has failed or gone. */
-bool dt_control_quiet(struct dt_control *control);
+bool dt_control_check(struct dt_control *control);
 /* After a failure: tells the peer the reason, and adds the peer's own if it has one. */
 void dt_control_abort(struct dt_control *control);
 

@@ -178,9 +178,9 @@ static struct dt_worker *worker_of(const struct dt_session *session, uint32_t en
 	return &session->workers[endpoint / session->plan.endpoints];
 }
 
-static struct dt_greeting introduce(const struct dt_endpoint *endpoint, uint32_t token)
+static struct dt_handshake introduce(const struct dt_endpoint *endpoint, uint32_t token)
 {
-	return (struct dt_greeting){
+	return (struct dt_handshake){
 		.purpose = DT_FOR_DATA,
 		.token = token,
 		.context = endpoint->memory.rmr_context,
@@ -188,8 +188,8 @@ static struct dt_greeting introduce(const struct dt_endpoint *endpoint, uint32_t
 	};
 }
 
-static bool meet(struct dt_session *session, struct dt_endpoint *endpoint,
-		 const struct dt_greeting *peer)
+static bool finish_handshake(struct dt_session *session, struct dt_endpoint *endpoint,
+			     const struct dt_handshake *peer)
 {
 	const struct dt_worker *worker = worker_of(session, endpoint->number);
 	DAT_DTO_COMPLETION_EVENT_DATA completion;
@@ -210,7 +210,7 @@ bool dt_connect_endpoints(struct dt_session *session, const struct tool_location
 
 	for (uint32_t i = 0; i < dt_num_endpoints(session); i++) {
 		struct dt_endpoint *endpoint = &session->endpoints[i];
-		struct dt_greeting greeting;
+		struct dt_handshake handshake;
 		struct dt_message offer;
 
 		dt_progress("connecting", i, dt_num_endpoints(session));
@@ -219,24 +219,24 @@ bool dt_connect_endpoints(struct dt_session *session, const struct tool_location
 		dt_trace(1, "client: endpoint %u connects to qualifier %" PRIu64, i,
 			 offer.qualifier);
 		offered.qualifier = offer.qualifier;
-		greeting = introduce(endpoint, offer.token);
+		handshake = introduce(endpoint, offer.token);
 		if (!dt_connect(&session->control.waiter, endpoint->ep,
 				worker_of(session, i)->evds.connection, session->scope.adapter->qos,
-				&offered, &greeting) ||
-		    !meet(session, endpoint, &greeting))
+				&offered, &handshake) ||
+		    !finish_handshake(session, endpoint, &handshake))
 			return false;
 	}
 	return true;
 }
 
 /* Refuses the request unless it carries the token. */
-static bool is_invited(const DAT_EVENT *event, uint32_t token, struct dt_request *request)
+static bool has_token(const DAT_EVENT *event, uint32_t token, struct dt_request *request)
 {
 	struct dt_status stranger = { 0 };
 	bool known = dt_read_request(&stranger, event, request);
 
 	dt_clear(&stranger);
-	if (known && request->greeting.purpose == DT_FOR_DATA && request->greeting.token == token)
+	if (known && request->handshake.purpose == DT_FOR_DATA && request->handshake.token == token)
 		return true;
 	if (known)
 		dt_refuse(request, DT_UNEXPECTED);
@@ -252,17 +252,17 @@ static bool await_request(struct dt_session *session, DAT_EVD_HANDLE evd, uint32
 
 	do {
 		if (dt_try_wait(waiter, evd, DT_SLICE_NS, &event) &&
-		    is_invited(&event, token, request))
+		    has_token(&event, token, request))
 			return true;
-	} while (dt_control_quiet(&session->control) && tool_now() < deadline);
-	dt_fail_silent(waiter, "connection request");
+	} while (dt_control_check(&session->control) && tool_now() < deadline);
+	dt_fail_timeout(waiter, "connection request");
 	return false;
 }
 
 static bool accept_endpoint(struct dt_session *session, struct dt_endpoint *endpoint,
 			    DAT_EVD_HANDLE evd, const struct dt_message *offer)
 {
-	struct dt_greeting greeting = introduce(endpoint, offer->token);
+	struct dt_handshake handshake = introduce(endpoint, offer->token);
 	struct dt_request request;
 
 	/* A request to an RSP comes with its endpoint. */
@@ -270,8 +270,8 @@ static bool accept_endpoint(struct dt_session *session, struct dt_endpoint *endp
 	       await_request(session, evd, offer->token, &request) &&
 	       dt_accept(&session->control.waiter, &request,
 			 session->plan.flags & DT_USE_RSP ? DAT_HANDLE_NULL : endpoint->ep,
-			 worker_of(session, endpoint->number)->evds.connection, &greeting) &&
-	       meet(session, endpoint, &request.greeting);
+			 worker_of(session, endpoint->number)->evds.connection, &handshake) &&
+	       finish_handshake(session, endpoint, &request.handshake);
 }
 
 /* One PSP serves all of a test's endpoints, or else each has its RSP in turn. */

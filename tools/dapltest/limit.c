@@ -39,7 +39,7 @@ struct trial {
 	uint64_t made;
 };
 
-static bool equip(struct trial *trial, struct set *set)
+static bool create_set(struct trial *trial, struct set *set)
 {
 	struct dt_scope *scope = &set->scope;
 	const DAT_IA_ATTR *limits = &set->adapter.attr;
@@ -170,7 +170,7 @@ static void add_figure(const struct trial *trial, struct dt_result *result)
 
 static void run_limit(const struct dt_options *options, enum dt_limit limit)
 {
-	uint32_t width = options->plan.endpoints, equipped = 0;
+	uint32_t width = options->plan.endpoints, created = 0;
 	struct dt_result result = { .name = dt_limit_names[limit] };
 	struct dt_status refusal = { 0 };
 	struct trial trial = {
@@ -182,9 +182,9 @@ static void run_limit(const struct dt_options *options, enum dt_limit limit)
 	char detail[256];
 
 	dt_trace(1, "%s: opening %u sets of objects", result.name, width);
-	while (equipped < width && equip(&trial, &trial.sets[equipped]))
-		equipped++;
-	if (equipped && equipped == width)
+	while (created < width && create_set(&trial, &trial.sets[created]))
+		created++;
+	if (created && created == width)
 		exhaust(&trial, &refusal);
 	for (uint32_t i = 0; i < width; i++)
 		dt_close(&trial.sets[i].scope);

@@ -85,7 +85,7 @@ static void start_client(struct server *server, const struct dt_request *request
 static void admit(struct server *server, const struct dt_request *request,
 		  struct dt_status *refusal)
 {
-	if (request->greeting.purpose != DT_FOR_CONTROL) {
+	if (request->handshake.purpose != DT_FOR_CONTROL) {
 		dt_refuse(request, DT_UNEXPECTED);
 		dt_record(refusal, "the connection belongs to no test here");
 	} else if (server->service.quitting) {

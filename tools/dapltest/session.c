@@ -31,7 +31,7 @@ static bool say(struct dt_session *session, enum dt_message_type type)
 {
 	return dt_control_send(
 		&session->control,
-		&(struct dt_message){ .type = type, .tally = dt_own_tally(session) });
+		&(struct dt_message){ .type = type, .totals = dt_own_totals(session) });
 }
 
 static void *work(void *argument)
@@ -124,7 +124,7 @@ static bool lead(struct dt_session *session)
 	if (dt_failed(session->status) || !verify_performance(session) || !say(session, DT_DONE) ||
 	    !dt_control_expect(control, DT_DONE, &answer))
 		return false;
-	session->peer_tally = answer.tally;
+	session->peer_totals = answer.totals;
 	return true;
 }
 
@@ -160,15 +160,15 @@ static void end(struct dt_session *session)
 
 static bool reach_server(struct dt_session *session, struct tool_location *server)
 {
-	struct dt_greeting greeting = { .purpose = DT_FOR_CONTROL, .reads = session->reads };
+	struct dt_handshake handshake = { .purpose = DT_FOR_CONTROL, .reads = session->reads };
 	struct dt_control *control = &session->control;
 
 	if (!dt_connect(&control->waiter, control->ep, control->evds.connection,
-			session->scope.adapter->qos, server, &greeting))
+			session->scope.adapter->qos, server, &handshake))
 		return false;
 	dt_trace(1, "client: connected to the server");
 	control->may_send = true;
-	session->reads = dt_min(session->reads, greeting.reads);
+	session->reads = dt_min(session->reads, handshake.reads);
 	return true;
 }
 
@@ -225,10 +225,10 @@ static bool admit_client(struct dt_session *session, const struct dt_service *se
 		dt_refuse(request, DT_BUSY);
 		return false;
 	}
-	session->reads = dt_min(session->reads, request->greeting.reads);
+	session->reads = dt_min(session->reads, request->handshake.reads);
 	if (!dt_accept(
 		    &control->waiter, request, control->ep, control->evds.connection,
-		    &(struct dt_greeting){ .purpose = DT_FOR_CONTROL, .reads = session->reads }) ||
+		    &(struct dt_handshake){ .purpose = DT_FOR_CONTROL, .reads = session->reads }) ||
 	    !dt_control_expect(control, DT_PLAN, &message))
 		return false;
 	if (dt_plan_fault(&message.plan))

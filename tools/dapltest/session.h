@@ -25,7 +25,7 @@ struct dt_worker {
 	struct dt_evds evds;
 	pthread_t thread;
 	uint32_t unreaped;
-	struct dt_tally tally;
+	struct dt_totals totals;
 	_Atomic uint64_t progress; /* iterations done; read only for display */
 	uint64_t finish_ns;
 };
@@ -62,7 +62,7 @@ struct dt_session {
 	uint32_t finished; /* under the lock */
 
 	uint64_t start_ns;
-	struct dt_tally peer_tally;
+	struct dt_totals peer_totals;
 	struct dt_timing timing;
 };
 
@@ -128,20 +128,20 @@ static inline DAT_DTO_COOKIE dt_cookie(uint32_t endpoint, uint32_t index)
 	return (DAT_DTO_COOKIE){ .as_64 = (uint64_t)endpoint << 32 | index };
 }
 
-static inline void dt_add_tally(struct dt_tally *sum, const struct dt_tally *tally)
+static inline void dt_add_totals(struct dt_totals *sum, const struct dt_totals *totals)
 {
-	sum->requests += tally->requests;
+	sum->requests += totals->requests;
 	for (int i = 0; i < DT_TRANSFERS; i++)
-		sum->bytes[i] += tally->bytes[i];
+		sum->bytes[i] += totals->bytes[i];
 }
 
 /* Of the threads at this end, once they have ended. */
-static inline struct dt_tally dt_own_tally(const struct dt_session *session)
+static inline struct dt_totals dt_own_totals(const struct dt_session *session)
 {
-	struct dt_tally sum = { 0 };
+	struct dt_totals sum = { 0 };
 
 	for (uint32_t i = 0; i < session->joined; i++)
-		dt_add_tally(&sum, &session->workers[i].tally);
+		dt_add_totals(&sum, &session->workers[i].totals);
 	return sum;
 }
 

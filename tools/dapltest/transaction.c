@@ -36,8 +36,8 @@ static bool reap_requests(struct dt_worker *worker)
 		if (!reap(worker, worker->evds.request, "acknowledgement", &index, &length))
 			return false;
 		op = &worker->session->plan.ops[index];
-		worker->tally.requests += !(op->flags & DT_SYNC);
-		worker->tally.bytes[op->transfer] += dt_op_bytes(op);
+		worker->totals.requests += !(op->flags & DT_SYNC);
+		worker->totals.bytes[op->transfer] += dt_op_bytes(op);
 	}
 	return true;
 }
@@ -120,11 +120,11 @@ bool dt_run_transactions(struct dt_worker *worker)
 
 void dt_transaction_figures(const struct dt_session *session, struct dt_result *result)
 {
-	struct dt_tally own = dt_own_tally(session), both = session->peer_tally;
+	struct dt_totals own = dt_own_totals(session), both = session->peer_totals;
 	uint64_t finish_ns = session->start_ns + 1;
 	double seconds, bytes = 0;
 
-	dt_add_tally(&both, &own);
+	dt_add_totals(&both, &own);
 	for (uint32_t i = 0; i < session->plan.threads; i++)
 		if (session->workers[i].finish_ns > finish_ns)
 			finish_ns = session->workers[i].finish_ns;
@@ -137,7 +137,7 @@ void dt_transaction_figures(const struct dt_session *session, struct dt_result *
 	dt_add_count(result, "iterations", session->plan.iterations);
 	dt_add_count(result, "operations", both.requests);
 	dt_add_count(result, "bytes_sent", own.bytes[DT_SEND]);
-	dt_add_count(result, "bytes_received", session->peer_tally.bytes[DT_SEND]);
+	dt_add_count(result, "bytes_received", session->peer_totals.bytes[DT_SEND]);
 	dt_add_count(result, "bytes_read", both.bytes[DT_READ]);
 	dt_add_count(result, "bytes_written", both.bytes[DT_WRITE]);
 	dt_add_figure(result, "seconds", seconds);

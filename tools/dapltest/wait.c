@@ -73,7 +73,7 @@ bool dt_try_wait(const struct dt_waiter *waiter, DAT_EVD_HANDLE evd, uint64_t ns
 	return true;
 }
 
-bool dt_fail_silent(const struct dt_waiter *waiter, const char *what)
+bool dt_fail_timeout(const struct dt_waiter *waiter, const char *what)
 {
 	return dt_fail(waiter->status, "waited %g s for the %s's %s",
 		       (double)waiter->timeout_ns / NS_PER_S, waiter->peer, what);
@@ -83,7 +83,7 @@ bool dt_wait(const struct dt_waiter *waiter, DAT_EVD_HANDLE evd, const char *wha
 {
 	if (dt_try_wait(waiter, evd, waiter->timeout_ns, event))
 		return true;
-	dt_fail_silent(waiter, what);
+	dt_fail_timeout(waiter, what);
 	return false;
 }
 

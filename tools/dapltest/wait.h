@@ -25,7 +25,7 @@ bool dt_try_wait(const struct dt_waiter *waiter, DAT_EVD_HANDLE evd, uint64_t ns
 /* `what` ends the sentence "waited 30 s for the server's ...". */
 bool dt_wait(const struct dt_waiter *waiter, DAT_EVD_HANDLE evd, const char *what,
 	     DAT_EVENT *event);
-bool dt_fail_silent(const struct dt_waiter *waiter, const char *what);
+bool dt_fail_timeout(const struct dt_waiter *waiter, const char *what);
 bool dt_wait_connection(const struct dt_waiter *waiter, DAT_EVD_HANDLE evd,
 			DAT_EVENT_NUMBER wanted);
 /* Fails unless the transfer succeeded. */

@@ -78,7 +78,7 @@ const DAT_EXT_CONF *info_read_conf(void);
 /* Covers the entries that have one of `names`, or all if that list is empty. It ends with NULL. */
 json_object *info_survey(char *const *names, bool with_implicit, unsigned int seconds);
 /* Why the file of `report` does not pass, or NULL. */
-const char *info_judge(json_object *report, bool strict);
+const char *info_check(json_object *report, bool strict);
 /* Whether a program can open `name`. */
 bool info_name_opens(json_object *report, const char *name);
 

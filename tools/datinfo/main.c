@@ -133,18 +133,18 @@ static void print(json_object *report, const struct options *options)
 
 static bool check(const struct options *options)
 {
-	const char *objection;
+	const char *problem;
 	json_object *report;
 
 	setenv("DAT_OVERRIDE", strcmp(options->check, "-") != 0 ? options->check : "/dev/stdin", 1);
 	report = info_survey(options->names, false, options->timeout);
-	objection = info_judge(report, options->strict);
-	info_set_flag(report, "passed", !objection);
+	problem = info_check(report, options->strict);
+	info_set_flag(report, "passed", !problem);
 	print(report, options);
-	if (objection)
-		warnx("%s: %s", options->check, objection);
+	if (problem)
+		warnx("%s: %s", options->check, problem);
 	json_object_put(report);
-	return !objection;
+	return !problem;
 }
 
 static bool has_entry(const char *name)

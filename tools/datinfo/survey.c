@@ -52,7 +52,7 @@ static json_object *describe_entry(const DAT_EXT_ENTRY *entry)
 	return object;
 }
 
-static bool are_rivals(json_object *a, json_object *b)
+static bool have_same_name(json_object *a, json_object *b)
 {
 	return info_is(a, "name", info_get(b, "name")) && info_is(a, "api", info_get(b, "api")) &&
 	       info_is(a, "thread_safe", info_get(b, "thread_safe"));
@@ -64,7 +64,7 @@ static json_object *winner(json_object *entries, json_object *entry)
 	for (size_t i = 0; i < info_length(entries); i++) {
 		json_object *other = json_object_array_get_idx(entries, i);
 
-		if (are_rivals(entry, other) && !info_is(other, "status", INFO_NOT_LOADED) &&
+		if (have_same_name(entry, other) && !info_is(other, "status", INFO_NOT_LOADED) &&
 		    !info_is(other, "status", INFO_PASSED_OVER))
 			return other;
 	}
@@ -154,7 +154,7 @@ static bool may_suit_another_machine(json_object *entries, json_object *entry)
 	       (info_is(entry, "status", INFO_NOT_LOADED) && winner(entries, entry));
 }
 
-const char *info_judge(json_object *report, bool strict)
+const char *info_check(json_object *report, bool strict)
 {
 	json_object *entries = json_object_object_get(report, "entries");
 	bool any = false, all = true;

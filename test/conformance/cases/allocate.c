@@ -64,12 +64,12 @@ CASE(held_by_an_lmr_on_any_part)
 	OK(dat_ext_mem_free(s->ia, memory));
 }
 
-static bool are_neighbours(const uint8_t *a, const uint8_t *b)
+static bool are_adjacent(const uint8_t *a, const uint8_t *b)
 {
 	return (size_t)(MAX(a, b) - MIN(a, b)) == 64 * KIB;
 }
 
-CASE(held_by_an_lmr_across_neighbours)
+CASE(held_by_an_lmr_across_adjacent_blocks)
 {
 	uint8_t *blocks[32], *low = NULL, *high = NULL;
 	struct buf across;
@@ -77,8 +77,8 @@ CASE(held_by_an_lmr_across_neighbours)
 	for (size_t i = 0; i < COUNT(blocks); i++)
 		blocks[i] = allocate(s, 64 * KIB);
 	for (size_t i = 2; i < COUNT(blocks); i++) {
-		if (are_neighbours(blocks[i - 2], blocks[i - 1]) &&
-		    are_neighbours(blocks[i - 1], blocks[i])) {
+		if (are_adjacent(blocks[i - 2], blocks[i - 1]) &&
+		    are_adjacent(blocks[i - 1], blocks[i])) {
 			low = MIN(blocks[i - 2], blocks[i]);
 			high = MAX(blocks[i - 2], blocks[i]);
 		}
@@ -117,7 +117,7 @@ PAIR(comes_and_goes_on_one_connection)
 			OK(post_write(s->ep, local(from, 0, size), whole_remote(theirs), round));
 			expect_done(s->request_evd, round, size);
 		}
-		settle(s);
+		sync_by_send(s);
 		if (!s->active)
 			expect_filled(buf.bytes, size, round);
 		expect_blank(memory, 5);
@@ -157,6 +157,6 @@ PAIR(atomics_agree_with_the_processors)
 			__atomic_fetch_add(word, 1, __ATOMIC_RELAXED);
 		expect_done(s->request_evd, 1, 8);
 	}
-	meet(s);
+	barrier(s);
 	EQ(*word, 11 * rounds);
 }

@@ -7,16 +7,16 @@
 #include "test/conformance/fixture.h"
 
 /* What the target is doing when a request arrives. */
-enum habit {
+enum activity {
 	POLLS,
 	SLEEPS,
 	WAITS,
 	HAS_JUST_POLLED,
-	NUM_HABITS
+	NUM_ACTIVITIES
 };
 
-static const char *const habit_names[NUM_HABITS] = { "polls", "sleeps", "waits",
-						     "has just polled" };
+static const char *const activity_names[NUM_ACTIVITIES] = { "polls", "sleeps", "waits",
+							    "has just polled" };
 
 /* On both sides of each length at which a provider changes its way of moving bytes. */
 static const size_t sizes[] = {
@@ -25,28 +25,28 @@ static const size_t sizes[] = {
 	98303, 96 * KIB, 600000, MIB,	2 * MIB + 9, 4 * MIB + 9,
 };
 
-static bool has_arrived_to_meet(const struct side *s)
+static bool is_at_barrier(const struct side *s)
 {
 	return poll(&(struct pollfd){ .fd = s->link, .events = POLLIN }, 1, 0) == 1;
 }
 
 /* The target's part between two meetings. `idle` is a DTO EVD that gets no completion. */
-static void be_target(const struct side *s, enum habit habit, DAT_EVD_HANDLE idle)
+static void be_target(const struct side *s, enum activity activity, DAT_EVD_HANDLE idle)
 {
-	uint64_t deadline = now() + patience;
+	uint64_t deadline = now() + max_wait;
 	DAT_EVENT event;
 
-	for (int i = 0; i < 200 && (habit == POLLS || habit == HAS_JUST_POLLED); i++)
+	for (int i = 0; i < 200 && (activity == POLLS || activity == HAS_JUST_POLLED); i++)
 		expect_empty(idle);
-	meet(s);
-	while ((habit == POLLS || habit == WAITS) && !has_arrived_to_meet(s)) {
+	barrier(s);
+	while ((activity == POLLS || activity == WAITS) && !is_at_barrier(s)) {
 		CHECK(now() < deadline);
-		if (habit == POLLS)
+		if (activity == POLLS)
 			expect_empty(idle);
 		else
 			FAILS(dat_evd_wait(idle, 1000, 1, &event, NULL), DAT_TIMEOUT_EXPIRED);
 	}
-	meet(s);
+	barrier(s);
 }
 
 /* Whether the other end is a thread, whose memory can be checked without a moment's delay. */
@@ -55,7 +55,7 @@ static bool shares_memory(const struct side *s)
 	static atomic_int ends;
 
 	ends++;
-	meet(s);
+	barrier(s);
 	return ends == 2;
 }
 
@@ -79,14 +79,14 @@ static void is_in_place(struct side *s, enum kind kind, bool in_two)
 	need(s, DAT_ATTR_DELIVERY_COMPLETE);
 	need_kind(s, kind);
 	join(s);
-	for (size_t i = 0; i < NUM_HABITS * COUNT(sizes); i++) {
-		size_t size = size_limit(s, sizes[i / NUM_HABITS]);
+	for (size_t i = 0; i < NUM_ACTIVITIES * COUNT(sizes); i++) {
+		size_t size = size_limit(s, sizes[i / NUM_ACTIVITIES]);
 
-		trying("%zu bytes to a target that %s", size, habit_names[i % NUM_HABITS]);
+		trying("%zu bytes to a target that %s", size, activity_names[i % NUM_ACTIVITIES]);
 		if (receives)
 			OK(post_recv(s->ep, whole(inbox), i));
 		if (!s->active) {
-			be_target(s, i % NUM_HABITS, idle);
+			be_target(s, i % NUM_ACTIVITIES, idle);
 			/* The tail first: it is the last to land. */
 			EQ(buf.bytes[size - 1], i % 64 + 0x80);
 			expect_filled(buf.bytes, size - 1, i);
@@ -96,7 +96,7 @@ static void is_in_place(struct side *s, enum kind kind, bool in_two)
 		}
 		fill(buf.bytes, size - 1, i);
 		buf.bytes[size - 1] = i % 64 + 0x80;
-		meet(s);
+		barrier(s);
 		if (in_two)
 			post_in_two(s, buf, theirs, size, kind);
 		else
@@ -104,7 +104,7 @@ static void is_in_place(struct side *s, enum kind kind, bool in_two)
 		expect_status(s->request_evd, 1, DAT_DTO_SUCCESS);
 		if (near)
 			EQ(theirs.bytes[size - 1], buf.bytes[size - 1]);
-		meet(s);
+		barrier(s);
 	}
 }
 
@@ -136,23 +136,23 @@ PAIR(write_covers_earlier_sends)
 
 	need(s, DAT_ATTR_DELIVERY_COMPLETE);
 	join(s);
-	for (size_t i = 0; i < (size_t)2 * NUM_HABITS; i++) {
-		size_t size = i < NUM_HABITS ? 8 : buf.size;
+	for (size_t i = 0; i < (size_t)2 * NUM_ACTIVITIES; i++) {
+		size_t size = i < NUM_ACTIVITIES ? 8 : buf.size;
 
-		trying("%zu bytes to a target that %s", size, habit_names[i % NUM_HABITS]);
+		trying("%zu bytes to a target that %s", size, activity_names[i % NUM_ACTIVITIES]);
 		if (!s->active) {
 			OK(post_recv(s->ep, whole(buf), i));
-			be_target(s, i % NUM_HABITS, idle);
+			be_target(s, i % NUM_ACTIVITIES, idle);
 			expect_filled(buf.bytes, size, i);
 			expect_done(s->recv_evd, i, size);
 			continue;
 		}
 		fill(buf.bytes, size, i);
-		meet(s);
+		barrier(s);
 		OK(send_flagged(s->ep, local(buf, 0, size), 0, DAT_COMPLETION_SUPPRESS_FLAG));
 		OK(post_write(s->ep, whole(flag), whole_remote(their_flag), 1));
 		expect_done(s->request_evd, 1, flag.size);
-		meet(s);
+		barrier(s);
 	}
 }
 
@@ -182,7 +182,7 @@ PAIR(target_may_free_the_region_when_told)
 		OK(dat_lmr_free(buf.lmr));
 		expect_filled(buf.bytes, size, i);
 	}
-	settle(s);
+	sync_by_send(s);
 }
 
 PAIR(send_without_a_receive_is_flushed)
@@ -204,8 +204,8 @@ PAIR(send_without_a_receive_is_flushed)
 		for (uint64_t id = 0; s->active && id < 2; id++)
 			OK(post_send(s->ep, message, id));
 		expect_done(s->active ? s->request_evd : s->recv_evd, 0, message.segment_length);
-		expect_quiet(s->request_evd);
-		meet(s);
+		expect_stays_empty(s->request_evd);
+		barrier(s);
 		if (disconnects)
 			OK(dat_ep_disconnect(s->ep, DAT_CLOSE_ABRUPT_FLAG));
 		expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_DISCONNECTED, s->ep);
@@ -232,7 +232,7 @@ PAIR(answered_requests_are_not_flushed)
 			if (s->active)
 				expect_done(s->recv_evd, i, buf.size);
 		}
-		meet(s);
+		barrier(s);
 		if (s->active == ender)
 			OK(dat_ep_disconnect(s->ep, DAT_CLOSE_GRACEFUL_FLAG));
 		expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_DISCONNECTED, s->ep);
@@ -268,20 +268,20 @@ PROCESS_PAIR(receiver_may_close_at_once)
 }
 
 /* What the sender does once its sends have succeeded. */
-enum departure {
+enum close_mode {
 	DISCONNECTS,
 	CLOSES,
 	EXITS,
 	IS_KILLED
 };
 
-static void depart(struct side *s, enum departure departure)
+static void close_by(struct side *s, enum close_mode close_mode)
 {
-	if (departure == EXITS)
+	if (close_mode == EXITS)
 		_exit(0);
-	if (departure == IS_KILLED)
+	if (close_mode == IS_KILLED)
 		die();
-	if (departure == DISCONNECTS)
+	if (close_mode == DISCONNECTS)
 		OK(dat_ep_disconnect(s->ep, DAT_CLOSE_ABRUPT_FLAG));
 	close_side(s);
 }
@@ -304,7 +304,7 @@ static void be_stopped(void)
  * The receiver answers each message, which a sender that has gone does not read. It is slow
  * either to post its receives or to run at all.
  */
-static void outlive_the_sender(struct side *s, enum departure departure, bool late)
+static void outlive_the_sender(struct side *s, enum close_mode close_mode, bool late)
 {
 	const size_t size = KIB, count = set_depth(s, 400), ahead = late ? 16 : count;
 	struct buf buf = new_buf(s, count * size);
@@ -323,7 +323,7 @@ static void outlive_the_sender(struct side *s, enum departure departure, bool la
 		}
 		for (size_t i = 0; i < count; i++)
 			expect_done(s->request_evd, i, size);
-		depart(s, departure);
+		close_by(s, close_mode);
 		return;
 	}
 	if (!late)
@@ -340,17 +340,17 @@ static void outlive_the_sender(struct side *s, enum departure departure, bool la
 	}
 }
 
-#define DEPARTURE(name, departure)                       \
-	PROCESS_PAIR(late_receives_outlive_##name)       \
-	{                                                \
-		outlive_the_sender(s, departure, true);  \
-	}                                                \
-	PROCESS_PAIR(stopped_receiver_outlives_##name)   \
-	{                                                \
-		outlive_the_sender(s, departure, false); \
+#define CLOSE_CASE(name, close_mode)                      \
+	PROCESS_PAIR(late_receives_outlive_##name)        \
+	{                                                 \
+		outlive_the_sender(s, close_mode, true);  \
+	}                                                 \
+	PROCESS_PAIR(stopped_receiver_outlives_##name)    \
+	{                                                 \
+		outlive_the_sender(s, close_mode, false); \
 	}
 
-DEPARTURE(a_disconnect, DISCONNECTS)
-DEPARTURE(a_close, CLOSES)
-DEPARTURE(an_exit, EXITS)
-DEPARTURE(a_kill, IS_KILLED)
+CLOSE_CASE(a_disconnect, DISCONNECTS)
+CLOSE_CASE(a_close, CLOSES)
+CLOSE_CASE(an_exit, EXITS)
+CLOSE_CASE(a_kill, IS_KILLED)

@@ -5,7 +5,7 @@
 #include "test/conformance/fixture.h"
 
 /* The sender's only call is the post; the target makes none until the bytes are there. */
-static void lands_unattended(struct side *s, enum kind kind, bool polled)
+static void lands_without_calls(struct side *s, enum kind kind, bool polled)
 {
 	static const size_t sizes[] = { 1, 64, 5000, 2 * MIB, 8 };
 	struct buf buf = new_buf(s, size_limit(s, 2 * MIB)), theirs = exchange_buf(s, buf);
@@ -23,13 +23,13 @@ static void lands_unattended(struct side *s, enum kind kind, bool polled)
 			OK(post_recv(s->ep, segment, i));
 		for (int poll = 0; polled && poll < 100; poll++)
 			expect_empty(s->recv_evd);
-		meet(s);
+		barrier(s);
 		if (s->active)
 			OK(post(s->ep, kind, 1, &segment, whole_remote(theirs), i,
 				DAT_COMPLETION_SUPPRESS_FLAG));
 		else
 			await_same(buf.bytes, expected, size);
-		meet(s);
+		barrier(s);
 		if (!s->active && kind == SEND)
 			expect_done(s->recv_evd, i, size);
 	}
@@ -37,22 +37,22 @@ static void lands_unattended(struct side *s, enum kind kind, bool polled)
 
 PAIR(write_lands)
 {
-	lands_unattended(s, WRITE, false);
+	lands_without_calls(s, WRITE, false);
 }
 
 PAIR(send_lands)
 {
-	lands_unattended(s, SEND, false);
+	lands_without_calls(s, SEND, false);
 }
 
 PAIR(write_lands_just_after_polling)
 {
-	lands_unattended(s, WRITE, true);
+	lands_without_calls(s, WRITE, true);
 }
 
 PAIR(send_lands_just_after_polling)
 {
-	lands_unattended(s, SEND, true);
+	lands_without_calls(s, SEND, true);
 }
 
 PAIR(read_lands)
@@ -146,7 +146,7 @@ static void take_a_processor(int priority)
 /* Unlike await_byte(), it never yields. */
 static void spin_for(const volatile uint8_t *byte, uint8_t value)
 {
-	for (uint64_t deadline = now() + patience; *byte != value;)
+	for (uint64_t deadline = now() + max_wait; *byte != value;)
 		CHECK(now() < deadline);
 }
 
@@ -173,14 +173,14 @@ static void lands_in_a_real_time_target(struct side *s, int priority)
 			OK(post_recv(own->ep, whole(buf), 0));
 		for (int poll = 0; poll < 1000; poll++)
 			expect_empty(own->request_evd);
-		meet(own);
+		barrier(own);
 		if (s->active) {
 			OK(post_one(own->ep, kind, whole(buf), whole_remote(theirs), 1));
 			expect_done(own->request_evd, 1, buf.size);
 		} else {
 			spin_for(buf.bytes + buf.size - 1, mark);
 		}
-		meet(own);
+		barrier(own);
 	}
 }
 

@@ -23,7 +23,7 @@ struct race {
 static void await_whole_word(const uint8_t *at, const uint8_t *expected)
 {
 	const uint32_t blank = BLANK * 0x01010101U;
-	uint64_t deadline = now() + patience;
+	uint64_t deadline = now() + max_wait;
 	uint32_t seen;
 
 	/* Pairs with the provider's ordering of the tail after the body. */
@@ -64,7 +64,7 @@ static void run_round(const struct race *race, size_t size, uint64_t round)
 	fill(s->active ? race->buf.bytes : race->expected, size, round);
 	if (!s->active && race->kind == SEND)
 		OK(post_recv(s->ep, segment, round));
-	meet(s);
+	barrier(s);
 	if (s->active) {
 		OK(post_one(s->ep, race->kind, segment, whole_remote(race->theirs), round));
 		expect_done(s->request_evd, round, size);

@@ -26,7 +26,7 @@ static void second_wins(struct side *s, enum kind first, enum kind second)
 			OK(post_recv(s->ep, local(target, at_a, a), 1));
 		if (!s->active && second == SEND)
 			OK(post_recv(s->ep, local(target, at_b, b), 2));
-		meet(s);
+		barrier(s);
 		if (s->active) {
 			OK(post_one(s->ep, first, local(early, 0, a), remote(theirs, at_a, a), 1));
 			OK(post_one(s->ep, second, local(late, 0, b), remote(theirs, at_b, b), 2));
@@ -35,7 +35,7 @@ static void second_wins(struct side *s, enum kind first, enum kind second)
 			expect_done(s->active ? s->request_evd : s->recv_evd, 1, a);
 		if (s->active || second == SEND)
 			expect_done(s->active ? s->request_evd : s->recv_evd, 2, b);
-		settle(s);
+		sync_by_send(s);
 		if (!s->active) {
 			expect_filled(target.bytes + at_b, b, 2);
 			expect_filled(target.bytes + at_a, a > b ? a - b : 0, 1);
@@ -74,7 +74,7 @@ static void flag_follows(struct side *s, enum kind kind)
 		} else if (kind == SEND) {
 			OK(post_recv(s->ep, whole(data), 1));
 		}
-		meet(s);
+		barrier(s);
 		if (s->active) {
 			OK(post_one(s->ep, kind, local(data, 0, size), whole_remote(their_data),
 				    1));

@@ -30,13 +30,13 @@ static struct held hold_a_send(struct side *s, size_t size)
 	join_both_ways(s);
 	if (s->active)
 		OK(post_send(s->ep, whole(h.message), 1));
-	meet(s);
+	barrier(s);
 	return h;
 }
 
 static void release(const struct side *s, const struct held *h)
 {
-	meet(s);
+	barrier(s);
 	if (!s->active)
 		OK(post_recv(s->ep, whole(h->message), 1));
 	expect_done(s->active ? s->request_evd : s->recv_evd, 1, h->message.size);
@@ -53,8 +53,8 @@ MEMORY_PAIR(later_requests_wait_behind_it)
 
 		if (s->active)
 			OK(post_write(s->ep, whole(h.other), whole_remote(h.their_other), 2));
-		meet(s);
-		expect_quiet(s->conn_evd);
+		barrier(s);
+		expect_stays_empty(s->conn_evd);
 		if (!s->active) {
 			expect_empty(s->recv_evd);
 			expect_blank(h.other.bytes, h.other.size);
@@ -62,7 +62,7 @@ MEMORY_PAIR(later_requests_wait_behind_it)
 		release(s, &h);
 		if (s->active)
 			expect_done(s->request_evd, 2, h.other.size);
-		settle(s);
+		sync_by_send(s);
 		expect_filled(h.other.bytes, h.other.size, 2);
 	}
 }
@@ -177,10 +177,10 @@ PROCESS_PAIR(waiting_sends_cost_the_receiver_little)
 	for (int i = 0; i < CONNECTIONS; i++)
 		join_ep(s, eps[i] = new_ep(s));
 	before = resident_bytes();
-	meet(s);
+	barrier(s);
 	for (int i = 0; s->active && i < CONNECTIONS * SENDS; i++)
 		OK(post_send(eps[i % CONNECTIONS], whole(buf), 0));
-	meet(s);
+	barrier(s);
 	usleep(5 * MOMENT);
 	if (!s->active)
 		BETWEEN(resident_bytes(), 0, before + CONNECTIONS * MIB);

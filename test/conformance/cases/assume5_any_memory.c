@@ -29,12 +29,12 @@ static void carry(const struct side *s, struct buf buf, uint64_t seed)
 			fill(buf.bytes, buf.size, seed + kind);
 		if (!s->active && kind == SEND)
 			OK(post_recv(s->ep, whole(buf), kind));
-		meet(s);
+		barrier(s);
 		if (s->active)
 			OK(post_one(s->ep, kind, whole(buf), whole_remote(theirs), kind));
 		if (s->active || kind == SEND)
 			expect_done(s->active ? s->request_evd : s->recv_evd, kind, buf.size);
-		settle(s);
+		sync_by_send(s);
 		expect_filled(buf.bytes, buf.size, seed + kind);
 	}
 }
@@ -209,7 +209,7 @@ static void die_beside_a_child(struct side *s, bool dies)
 		OK(dat_psp_free(s->psp));
 	/* The child stays until the other side has finished. */
 	if (!fork()) {
-		alarm(2 * (patience / 1000000));
+		alarm(2 * (max_wait / 1000000));
 		_exit((int)read(s->link, &byte, 1));
 	}
 	die();

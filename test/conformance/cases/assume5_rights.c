@@ -247,7 +247,7 @@ CASE(window_gains_no_right)
 	      DAT_PRIVILEGES_VIOLATION);
 }
 
-CASE(forked_child_is_judged_by_its_own_memory)
+CASE(forked_child_is_checked_against_its_own_memory)
 {
 	uint8_t *memory = map(pages(2), MAP_PRIVATE, -1, 0);
 	pid_t child;

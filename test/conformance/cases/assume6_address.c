@@ -15,7 +15,7 @@ static void accept_on(struct side *s, DAT_CONN_QUAL qual)
 		OK(dat_cr_accept(ARRIVAL(event).cr_handle, s->ep, 0, NULL));
 	}
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED, s->ep);
-	settle(s);
+	sync_by_send(s);
 }
 
 PAIR(sixteen_bytes_suffice_and_the_port_is_ignored)
@@ -31,7 +31,7 @@ PAIR(sixteen_bytes_suffice_and_the_port_is_ignored)
 	address->sin_port = htons(s->qual);
 	memset(address->sin_zero, BLANK, sizeof(address->sin_zero));
 	if (s->active)
-		OK(dat_ep_connect(s->ep, (DAT_IA_ADDRESS_PTR)address, peer.qual, patience, 0, NULL,
+		OK(dat_ep_connect(s->ep, (DAT_IA_ADDRESS_PTR)address, peer.qual, max_wait, 0, NULL,
 				  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
 	explicit_bzero(address, sizeof(*address));
 	free(address);

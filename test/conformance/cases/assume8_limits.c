@@ -28,7 +28,7 @@ static void exercise(struct side *s)
 		expect_done(s->request_evd, 2, back.size);
 		expect_filled(back.bytes, back.size, 1);
 	}
-	settle(s);
+	sync_by_send(s);
 	expect_filled(buf.bytes, buf.size, 1);
 }
 

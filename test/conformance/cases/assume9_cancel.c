@@ -40,9 +40,9 @@ static void *wait_once(void *argument)
 		raise(SIGTRAP);
 	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL); /* NOLINT(cert-pos47-c) */
 	if (victim->on_cno)
-		victim->result = dat_cno_wait(victim->cno, patience, &victim->hint);
+		victim->result = dat_cno_wait(victim->cno, max_wait, &victim->hint);
 	else
-		victim->result = dat_evd_wait(victim->evd, patience, 1, &victim->event, &more);
+		victim->result = dat_evd_wait(victim->evd, max_wait, 1, &victim->event, &more);
 	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
 	victim->returned = true;
 	pthread_cleanup_pop(0);

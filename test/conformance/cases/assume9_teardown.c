@@ -20,18 +20,18 @@ PAIR(cancelled_waiters_leave_the_evds_usable)
 
 		cancel(waiter[round]);
 		cancel(waiter[!round]);
-		settle(s);
+		sync_by_send(s);
 	}
 	/* The first waiter may have been driving the adapter for the second. */
 	if (s->active) {
-		meet(s);
+		barrier(s);
 		OK(dat_ep_disconnect(s->ep, DAT_CLOSE_ABRUPT_FLAG));
 	} else {
 		struct waiter *first = wait_on_evd(s->recv_evd, 1);
 		struct waiter *second = wait_on_evd(s->conn_evd, 1);
 
 		cancel(first);
-		meet(s);
+		barrier(s);
 		OK(wait_result(second));
 	}
 }
@@ -44,7 +44,7 @@ PAIR(data_moves_after_a_waiter_is_cancelled)
 		OK(post_recv(s->ep, whole(buf), 1));
 	join(s);
 	cancel(wait_on_evd(s->recv_evd, 1));
-	meet(s);
+	barrier(s);
 	if (s->active) {
 		*buf.bytes = 1;
 		OK(post_send(s->ep, whole(buf), 1));
@@ -120,7 +120,7 @@ static void tear_down(struct side *s, unsigned int round)
 	join_both_ways(s);
 	for (uint64_t i = 0; i < 6; i++)
 		OK(post_recv(s->ep, whole(buf), i));
-	meet(s);
+	barrier(s);
 	for (uint64_t i = 0; i < 6; i++)
 		OK(post_one(s->ep, supports(s, i % 3) ? i % 3 : WRITE, whole(buf),
 			    whole_remote(theirs), i));

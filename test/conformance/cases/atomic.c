@@ -57,7 +57,7 @@ static uint64_t cmp_swap(const struct side *s, const struct words *w, uint64_t f
 
 static void expect_target(const struct side *s, const struct words *w, uint64_t value)
 {
-	meet(s);
+	barrier(s);
 	if (!s->active)
 		EQ(*w->word, value);
 	expect_blank(w->word - 1, 8);

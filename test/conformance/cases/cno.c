@@ -27,7 +27,7 @@ static void expect_trigger(DAT_CNO_HANDLE cno, DAT_EVD_HANDLE by)
 {
 	DAT_EVD_HANDLE evd = NULL;
 
-	OK(dat_cno_wait(cno, patience, &evd));
+	OK(dat_cno_wait(cno, max_wait, &evd));
 	EQ(evd, by);
 }
 
@@ -54,7 +54,7 @@ static DAT_OS_WAIT_PROXY_AGENT agent(struct calls *calls)
 
 static void await_calls(struct calls *calls, int count, DAT_EVD_HANDLE evd)
 {
-	for (uint64_t deadline = now() + patience; calls->count < count && now() < deadline;)
+	for (uint64_t deadline = now() + max_wait; calls->count < count && now() < deadline;)
 		sched_yield();
 	EQ(calls->count, count);
 	EQ(calls->evd, evd);
@@ -290,7 +290,7 @@ CASE(trigger_names_the_last_evd_and_triggers_nothing)
 	FAILS_WITH(dat_cno_trigger(n.evd, &last), DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_CNO);
 }
 
-PAIR(agent_hears_of_a_receive_unprompted)
+PAIR(agent_is_called_for_a_receive_without_polling)
 {
 	static struct calls calls;
 	struct buf buf = new_buf(s, 8);
@@ -309,7 +309,7 @@ PAIR(agent_hears_of_a_receive_unprompted)
 	expect_done(s->active ? s->request_evd : s->recv_evd, 1, buf.size);
 }
 
-CASE(hears_connection_events)
+CASE(is_triggered_by_connection_events)
 {
 	struct side *peer = open_side();
 	DAT_CNO_HANDLE cno = new_notifier(s).cno;
@@ -329,7 +329,7 @@ static void take_through(DAT_CNO_HANDLE cno, DAT_EVD_HANDLE evd)
 	DAT_EVENT event;
 
 	while (dat_evd_dequeue(evd, &event) != DAT_SUCCESS)
-		OK(dat_cno_wait(cno, patience, &hint));
+		OK(dat_cno_wait(cno, max_wait, &hint));
 	EQ_NAMED(DTO(event).status, DAT_DTO_SUCCESS, status_name);
 }
 

@@ -34,7 +34,7 @@ static void expect_trigger(struct notifier n, DAT_EVD_HANDLE by)
 {
 	DAT_EVD_HANDLE evd;
 
-	CHECK(is_readable(n.fd, patience));
+	CHECK(is_readable(n.fd, max_wait));
 	OK(dat_cno_trigger(n.cno, &evd));
 	EQ(evd, by);
 }
@@ -73,7 +73,7 @@ CASE(readable_until_the_trigger_is_taken)
 	CHECK(!is_readable(n.fd, MOMENT));
 	OK(post_software(n.evd, s));
 	OK(post_software(n.evd, s));
-	CHECK(is_readable(n.fd, patience));
+	CHECK(is_readable(n.fd, max_wait));
 	CHECK(is_readable(n.fd, 0));
 	CHECK(!is_readable(other.fd, 0));
 	expect_trigger(n, n.evd);
@@ -81,13 +81,13 @@ CASE(readable_until_the_trigger_is_taken)
 	expect_software(n.evd, s);
 	CHECK(!is_readable(n.fd, MOMENT));
 	OK(post_software(n.evd, s));
-	CHECK(is_readable(n.fd, patience));
+	CHECK(is_readable(n.fd, max_wait));
 	OK(dat_cno_wait(n.cno, 0, &evd));
 	EQ(evd, n.evd);
 	CHECK(!is_readable(n.fd, 0));
 }
 
-CASE(silent_for_a_disabled_or_attended_evd)
+CASE(silent_for_an_evd_that_is_disabled_or_waited_on)
 {
 	struct notifier n = new_notifier(s);
 	struct waiter *waiter = wait_on_evd(n.evd, 1);
@@ -99,7 +99,7 @@ CASE(silent_for_a_disabled_or_attended_evd)
 	CHECK(!is_readable(n.fd, MOMENT));
 }
 
-CASE(hears_a_whole_connection_unprompted)
+CASE(reports_a_whole_connection_without_polling)
 {
 	struct notifier n = new_notifier(s);
 	struct side *peer = open_side();
@@ -130,7 +130,7 @@ static void take_through(int epoll, struct notifier n, DAT_EVD_HANDLE evd)
 
 	while (dat_evd_dequeue(evd, &event) != DAT_SUCCESS) {
 		/* A trigger can be withdrawn only by this thread, so a timeout is a lost one. */
-		EQ(epoll_wait(epoll, &ready, 1, (int)(patience / 1000)), 1);
+		EQ(epoll_wait(epoll, &ready, 1, (int)(max_wait / 1000)), 1);
 		OK(dat_cno_trigger(n.cno, &hint));
 	}
 	EQ_NAMED(DTO(event).status, DAT_DTO_SUCCESS, status_name);

@@ -25,7 +25,7 @@ static DAT_EVENT expect_failure(const struct side *s, int number)
 	expect_state(s->ep, DAT_EP_STATE_DISCONNECTED);
 	expect_flushed(s->recv_evd, 0);
 	expect_flushed(s->recv_evd, 1);
-	expect_quiet(s->conn_evd);
+	expect_stays_empty(s->conn_evd);
 	return event;
 }
 
@@ -130,7 +130,7 @@ CASE(each_of_many_times_out_no_sooner_than_asked)
 	OK(dat_evd_resize(s->conn_evd, ATTEMPTS));
 	OK(dat_evd_resize(peer->cr_evd, ATTEMPTS));
 	for (size_t i = 0; i < ATTEMPTS; i++) {
-		DAT_TIMEOUT timeout = i % 2 ? patience - i : (1 + i * 7 % ATTEMPTS) * MOMENT / 2;
+		DAT_TIMEOUT timeout = i % 2 ? max_wait - i : (1 + i * 7 % ATTEMPTS) * MOMENT / 2;
 
 		eps[i] = s->ep = new_ep(s);
 		listen_on(peer);
@@ -149,7 +149,7 @@ CASE(each_of_many_times_out_no_sooner_than_asked)
 		AT_LEAST(now(), due[i]);
 		eps[i] = NULL;
 	}
-	expect_quiet(s->conn_evd);
+	expect_stays_empty(s->conn_evd);
 }
 
 CASE(initiator_gives_up)
@@ -174,7 +174,7 @@ CASE(initiator_is_freed_before_the_reject)
 
 	renew_ep(s);
 	OK(dat_cr_reject(cr, 0, NULL));
-	expect_quiet(s->conn_evd);
+	expect_stays_empty(s->conn_evd);
 	connect_sides(s, peer);
 }
 
@@ -185,17 +185,17 @@ CASE(refuses_bad_arguments)
 	void *data = new_memory(too_much);
 
 	FAILS_WITH(connect_with(s, s, 0, 0, NULL), DAT_INVALID_PARAMETER, DAT_INVALID_ARG4);
-	FAILS(connect_with(s, s, patience, too_much, data), DAT_INVALID_PARAMETER);
-	FAILS(connect_with(s, s, patience, -1, data), DAT_INVALID_PARAMETER);
-	FAILS(connect_with(s, s, patience, 8, NULL), DAT_INVALID_PARAMETER);
+	FAILS(connect_with(s, s, max_wait, too_much, data), DAT_INVALID_PARAMETER);
+	FAILS(connect_with(s, s, max_wait, -1, data), DAT_INVALID_PARAMETER);
+	FAILS(connect_with(s, s, max_wait, 8, NULL), DAT_INVALID_PARAMETER);
 	FAILS(connect_to(s->ep, (struct contact){ strange, s->qual }, 0, NULL),
 	      DAT_INVALID_ADDRESS);
 	if (!(s->provider.dat_qos_supported & DAT_QOS_PREMIUM))
-		FAILS(dat_ep_connect(s->ep, s->attr.ia_address_ptr, s->qual, patience, 0, NULL,
+		FAILS(dat_ep_connect(s->ep, s->attr.ia_address_ptr, s->qual, max_wait, 0, NULL,
 				     DAT_QOS_PREMIUM, DAT_CONNECT_DEFAULT_FLAG),
 		      DAT_MODEL_NOT_SUPPORTED);
 	expect_state(s->ep, DAT_EP_STATE_UNCONNECTED);
-	expect_quiet(s->cr_evd);
+	expect_stays_empty(s->cr_evd);
 	expect_empty(s->conn_evd);
 }
 
@@ -271,9 +271,9 @@ CASE(duplicate)
 	DAT_CR_PARAM request;
 	DAT_CR_HANDLE cr;
 
-	FAILS(dat_ep_dup_connect(copy, new_ep(s), patience, 0, NULL, DAT_QOS_BEST_EFFORT),
+	FAILS(dat_ep_dup_connect(copy, new_ep(s), max_wait, 0, NULL, DAT_QOS_BEST_EFFORT),
 	      DAT_INVALID_STATE);
-	OK(dat_ep_dup_connect(copy, s->ep, patience, sizeof(data), data, DAT_QOS_BEST_EFFORT));
+	OK(dat_ep_dup_connect(copy, s->ep, max_wait, sizeof(data), data, DAT_QOS_BEST_EFFORT));
 	cr = expect_request(peer->cr_evd);
 	OK(dat_cr_query(cr, DAT_CR_FIELD_ALL, &request));
 	expect_same(request.private_data, data, sizeof(data));
@@ -287,22 +287,22 @@ CASE(duplicate_refuses_bad_arguments)
 	struct side *peer = connected_peer(s);
 	DAT_EP_HANDLE copy = new_ep(s);
 
-	FAILS_WITH(dat_ep_dup_connect(s->pz, s->ep, patience, 0, NULL, DAT_QOS_BEST_EFFORT),
+	FAILS_WITH(dat_ep_dup_connect(s->pz, s->ep, max_wait, 0, NULL, DAT_QOS_BEST_EFFORT),
 		   DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_EP);
-	FAILS_WITH(dat_ep_dup_connect(copy, NULL, patience, 0, NULL, DAT_QOS_BEST_EFFORT),
+	FAILS_WITH(dat_ep_dup_connect(copy, NULL, max_wait, 0, NULL, DAT_QOS_BEST_EFFORT),
 		   DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_EP);
-	FAILS_WITH(dat_ep_dup_connect(s->ep, s->ep, patience, 0, NULL, DAT_QOS_BEST_EFFORT),
+	FAILS_WITH(dat_ep_dup_connect(s->ep, s->ep, max_wait, 0, NULL, DAT_QOS_BEST_EFFORT),
 		   DAT_INVALID_STATE, DAT_INVALID_STATE_EP_CONNECTED);
 	FAILS(dat_ep_dup_connect(copy, s->ep, 0, 0, NULL, DAT_QOS_BEST_EFFORT),
 	      DAT_INVALID_PARAMETER);
-	FAILS(dat_ep_dup_connect(copy, s->ep, patience, too_much, new_memory(too_much),
+	FAILS(dat_ep_dup_connect(copy, s->ep, max_wait, too_much, new_memory(too_much),
 				 DAT_QOS_BEST_EFFORT),
 	      DAT_INVALID_PARAMETER);
 	if (!(s->provider.dat_qos_supported & DAT_QOS_PREMIUM))
-		FAILS(dat_ep_dup_connect(copy, s->ep, patience, 0, NULL, DAT_QOS_PREMIUM),
+		FAILS(dat_ep_dup_connect(copy, s->ep, max_wait, 0, NULL, DAT_QOS_PREMIUM),
 		      DAT_MODEL_NOT_SUPPORTED);
 	expect_state(copy, DAT_EP_STATE_UNCONNECTED);
-	expect_quiet(peer->cr_evd);
+	expect_stays_empty(peer->cr_evd);
 }
 
 CASE(duplicate_finds_the_service_gone)
@@ -311,7 +311,7 @@ CASE(duplicate_finds_the_service_gone)
 	DAT_EP_HANDLE copy = new_ep(s);
 
 	OK(dat_psp_free(peer->psp));
-	OK(dat_ep_dup_connect(copy, s->ep, patience, 0, NULL, DAT_QOS_BEST_EFFORT));
+	OK(dat_ep_dup_connect(copy, s->ep, max_wait, 0, NULL, DAT_QOS_BEST_EFFORT));
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_NON_PEER_REJECTED, copy);
 	expect_working(s, peer);
 }

@@ -83,7 +83,7 @@ static DAT_RETURN set_comm(DAT_EP_HANDLE ep, DAT_COMM comm)
 static void call(DAT_EP_HANDLE ep, union address address, DAT_COUNT size, void *data)
 {
 	OK(set_comm(ep, comm_for(address)));
-	OK(dat_ep_common_connect(ep, &address.any, patience, size, data));
+	OK(dat_ep_common_connect(ep, &address.any, max_wait, size, data));
 }
 
 static void answer(struct side *s, struct side *caller)
@@ -175,7 +175,7 @@ static void serve_one(struct side *s, union address address, DAT_CSP_HANDLE csp)
 
 static void connect_over(struct side *s, union address mine)
 {
-	char greeting[] = "ping";
+	char handshake[] = "ping";
 	DAT_CSP_HANDLE csp = NULL;
 	union address theirs;
 	DAT_EP_PARAM param;
@@ -185,7 +185,7 @@ static void connect_over(struct side *s, union address mine)
 		OK(try_serve(s, mine, &csp));
 	exchange(s, &mine, &theirs, sizeof(mine));
 	if (s->active)
-		call(s->ep, theirs, sizeof(greeting), greeting);
+		call(s->ep, theirs, sizeof(handshake), handshake);
 	else
 		serve_one(s, mine, csp);
 	event = expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED, s->ep);
@@ -200,7 +200,7 @@ static void connect_over(struct side *s, union address mine)
 		EQ(param.local_port_qual, port_of(mine));
 		OK(dat_csp_free(csp));
 	}
-	settle(s);
+	sync_by_send(s);
 }
 
 PAIR(on_the_adapters_address)
@@ -274,7 +274,7 @@ CASE(common_connection_can_be_duplicated)
 	answer(s, caller);
 	s->ep = new_ep(s);
 	caller->ep = new_ep(caller);
-	OK(dat_ep_dup_connect(caller->ep, first, patience, 0, NULL, DAT_QOS_BEST_EFFORT));
+	OK(dat_ep_dup_connect(caller->ep, first, max_wait, 0, NULL, DAT_QOS_BEST_EFFORT));
 	answer(s, caller);
 }
 
@@ -304,15 +304,15 @@ CASE(connect_refuses_bad_arguments)
 	FAILS(set_comm(s->ep, (DAT_COMM){ AF_UNIX, SOCK_STREAM, 0 }), DAT_COMM_NOT_SUPPORTED);
 	OK(set_comm(s->ep,
 		    (DAT_COMM){ comm.domain == AF_INET ? AF_INET6 : AF_INET, SOCK_STREAM, 0 }));
-	FAILS(dat_ep_common_connect(s->ep, &address.any, patience, 0, NULL), DAT_INVALID_ADDRESS);
+	FAILS(dat_ep_common_connect(s->ep, &address.any, max_wait, 0, NULL), DAT_INVALID_ADDRESS);
 	OK(set_comm(s->ep, comm));
-	FAILS_WITH(dat_ep_common_connect(s->pz, &address.any, patience, 0, NULL),
+	FAILS_WITH(dat_ep_common_connect(s->pz, &address.any, max_wait, 0, NULL),
 		   DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_EP);
-	FAILS(dat_ep_common_connect(s->ep, NULL, patience, 0, NULL), DAT_INVALID_ADDRESS);
+	FAILS(dat_ep_common_connect(s->ep, NULL, max_wait, 0, NULL), DAT_INVALID_ADDRESS);
 	FAILS(dat_ep_common_connect(s->ep, &address.any, 0, 0, NULL), DAT_INVALID_PARAMETER);
-	FAILS(dat_ep_common_connect(s->ep, &address.any, patience, too_much, new_memory(too_much)),
+	FAILS(dat_ep_common_connect(s->ep, &address.any, max_wait, too_much, new_memory(too_much)),
 	      DAT_INVALID_PARAMETER);
-	OK(dat_ep_common_connect(s->ep, &address.any, patience, 0, NULL));
-	FAILS_WITH(dat_ep_common_connect(s->ep, &address.any, patience, 0, NULL), DAT_INVALID_STATE,
+	OK(dat_ep_common_connect(s->ep, &address.any, max_wait, 0, NULL));
+	FAILS_WITH(dat_ep_common_connect(s->ep, &address.any, max_wait, 0, NULL), DAT_INVALID_STATE,
 		   DAT_INVALID_STATE_EP_ACTCONNPENDING);
 }

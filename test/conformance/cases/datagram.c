@@ -41,7 +41,7 @@ PAIR(sizes_up_to_the_mtu_land_after_the_header)
 		memset(into.bytes, BLANK, into.size);
 		fill(from.bytes, sizes[i], 2 * i + s->active);
 		OK(dat_ib_post_recv_ud(s->ep, 1, &room, cookie(i), DAT_COMPLETION_DEFAULT_FLAG));
-		meet(s);
+		barrier(s);
 		OK(post_datagram(s, local(from, 0, sizes[i]), to, i));
 		expect_datagram(s, true, i, sizes[i]);
 		expect_datagram(s, false, i, GRH + sizes[i]);
@@ -119,7 +119,7 @@ CASE(is_dropped_if_no_receive_is_posted)
 	struct buf from = new_buf(s, 16), into = new_buf(route.peer, GRH + 16);
 
 	for (DAT_TIMEOUT pause = MOMENT;; pause *= 2) {
-		CHECK(pause < patience / 2);
+		CHECK(pause < max_wait / 2);
 		OK(post_datagram(s, local(from, 0, 8), route.to, 1));
 		expect_datagram(s, true, 1, 8);
 		usleep(pause);

@@ -25,7 +25,7 @@ static void idle_peer_dies(struct side *s, bool victim)
 	expect_status(s->recv_evd, 0, DAT_DTO_ERR_FLUSHED);
 	expect_death(s);
 	expect_flushed(s->recv_evd, 1);
-	expect_quiet(s->conn_evd);
+	expect_stays_empty(s->conn_evd);
 	OK(dat_ep_reset(s->ep));
 	expect_working(s, connected_peer(s));
 }
@@ -54,7 +54,7 @@ PROCESS_PAIR(of_a_target_amid_transfers)
 {
 	size_t size = size_limit(s, MIB);
 	struct buf buf = new_buf(s, size), theirs = exchange_buf(s, buf);
-	uint64_t deadline = now() + patience;
+	uint64_t deadline = now() + max_wait;
 
 	join(s);
 	if (!s->active) {
@@ -67,7 +67,7 @@ PROCESS_PAIR(of_a_target_amid_transfers)
 		for (uint64_t i = 0; i < 8; i++)
 			OK(post_one(s->ep, i % 2 && supports(s, READ) ? READ : WRITE, whole(buf),
 				    whole_remote(theirs), i));
-		expect_settled(s->request_evd, 0, 7);
+		expect_all_completed(s->request_evd, 0, 7);
 	}
 	expect_death(s);
 }
@@ -102,7 +102,7 @@ PROCESS_PAIR(ends_a_graceful_disconnect)
 		stall_requests(s, buf, theirs);
 		OK(dat_ep_disconnect(s->ep, DAT_CLOSE_GRACEFUL_FLAG));
 	}
-	meet(s);
+	barrier(s);
 	if (!s->active)
 		die();
 	expect_death(s);
@@ -137,11 +137,11 @@ PROCESS_PAIR(of_an_initiator_before_the_accept)
 
 	if (s->active) {
 		OK(connect_to(s->ep, peer, 0, NULL));
-		meet(s);
+		barrier(s);
 		die();
 	}
 	cr = expect_request(s->cr_evd);
-	meet(s);
+	barrier(s);
 	await_death(s);
 	OK(dat_cr_accept(cr, s->ep, 0, NULL));
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR, s->ep);

@@ -50,9 +50,9 @@ PAIR(loads_and_stores_work_both_ways)
 	all = pointer_to(s, whole_remote(theirs));
 	part = pointer_to(s, remote(theirs, 5003, 9000));
 	expect_filled(all, theirs.size, !s->active);
-	meet(s);
+	barrier(s);
 	fill(part, 9000, 2 + s->active);
-	meet(s);
+	barrier(s);
 	expect_filled(buf.bytes + 5003, 9000, 2 + !s->active);
 	expect_filled(buf.bytes, 5003, s->active);
 }
@@ -72,7 +72,7 @@ PAIR(pointer_survives_later_and_larger_allocations)
 		buf = register_memory(s, (uint8_t *)memory + size - 8, 8, all_rights(s));
 		fill(pointer_to(s, whole_remote(exchange_buf(s, buf))), 8, size);
 		fill(early, first.size, size);
-		meet(s);
+		barrier(s);
 		expect_filled(buf.bytes, 8, size);
 		expect_filled(first.bytes, first.size, size);
 	}
@@ -86,14 +86,14 @@ PAIR(stale_pointer_reaches_no_later_allocation)
 
 	join(s);
 	stale = pointer_to(s, whole_remote(theirs));
-	meet(s);
+	barrier(s);
 	OK(dat_lmr_free(old.lmr));
 	OK(dat_ext_mem_free(s->ia, old.bytes));
 	fresh = new_buf(s, old.size).bytes;
-	meet(s);
+	barrier(s);
 	FAILS(try_pointer(s, whole_remote(theirs), REMOTE_RIGHTS), DAT_PRIVILEGES_VIOLATION);
 	fill(stale, theirs.size, 1);
-	meet(s);
+	barrier(s);
 	expect_blank(fresh, old.size);
 }
 
@@ -104,7 +104,7 @@ PROCESS_PAIR(pointer_outlives_the_peer)
 
 	join(s);
 	pointer = pointer_to(s, whole_remote(theirs));
-	meet(s);
+	barrier(s);
 	if (!s->active)
 		die();
 	expect_ending(s->conn_evd, s->ep);
@@ -239,7 +239,7 @@ PROCESS_PAIR(rdma_neither_wakes_the_peer_nor_copies_through_the_kernel)
 	join(s);
 	if (s->active)
 		EQ(pthread_join(start_thread(run_traffic, &t), NULL), 0);
-	meet(s);
+	barrier(s);
 	if (!s->active)
 		expect_filled(target.bytes, target.size, 1);
 }

@@ -20,9 +20,9 @@ static void disconnect_and_flush(struct side *s, bool mine, DAT_CLOSE_FLAGS how)
 	expect_one_disconnect(s);
 	for (uint64_t i = 0; i < 10; i++)
 		expect_flushed(s->recv_evd, i);
-	meet(s);
+	barrier(s);
 	OK(dat_ep_disconnect(s->ep, how));
-	expect_quiet(s->conn_evd);
+	expect_stays_empty(s->conn_evd);
 	expect_empty(s->recv_evd);
 	expect_blank(buf.bytes, buf.size);
 }
@@ -59,7 +59,7 @@ PAIR(both_at_once_give_one_event_each)
 		expect_one_disconnect(s);
 		OK(dat_ep_reset(s->ep));
 	}
-	expect_quiet(s->conn_evd);
+	expect_stays_empty(s->conn_evd);
 }
 
 CASE(misuse)
@@ -79,7 +79,7 @@ PAIR(freeing_the_endpoint_disconnects)
 	join(s);
 	if (s->active) {
 		OK(dat_ep_free(s->ep));
-		expect_quiet(s->conn_evd);
+		expect_stays_empty(s->conn_evd);
 	} else {
 		expect_one_disconnect(s);
 	}
@@ -102,7 +102,7 @@ PAIR(graceful_finishes_posted_requests)
 		OK(dat_ep_disconnect(s->ep, DAT_CLOSE_GRACEFUL_FLAG));
 		expect_one_disconnect(s);
 	}
-	meet(s);
+	barrier(s);
 	if (!s->active)
 		expect_one_disconnect(s);
 	for (size_t i = 0; i < count; i += s->active ? 1 : 2)
@@ -134,7 +134,7 @@ CASE(graceful_is_pending_while_requests_are)
 	stall_requests(s, mine, theirs);
 	OK(dat_ep_disconnect(s->ep, DAT_CLOSE_GRACEFUL_FLAG));
 	OK(dat_ep_disconnect(s->ep, DAT_CLOSE_GRACEFUL_FLAG));
-	expect_quiet(s->conn_evd);
+	expect_stays_empty(s->conn_evd);
 	expect_state(s->ep, DAT_EP_STATE_DISCONNECT_PENDING);
 	FAILS_WITH(post_send(s->ep, whole(mine), 2), DAT_INVALID_STATE,
 		   DAT_INVALID_STATE_EP_DISCPENDING);
@@ -156,7 +156,7 @@ CASE(abrupt_cuts_a_graceful_one_short)
 	expect_one_disconnect(s);
 	expect_completion(s->request_evd, 0);
 	expect_flushed(s->request_evd, 1);
-	expect_quiet(s->conn_evd);
+	expect_stays_empty(s->conn_evd);
 }
 
 static void flush_requests(struct side *s, bool mine)
@@ -172,7 +172,7 @@ static void flush_requests(struct side *s, bool mine)
 				i % 2 ? DAT_COMPLETION_SUPPRESS_FLAG :
 					DAT_COMPLETION_DEFAULT_FLAG));
 	}
-	meet(s);
+	barrier(s);
 	if (mine)
 		OK(dat_ep_disconnect(s->ep, DAT_CLOSE_ABRUPT_FLAG));
 	expect_one_disconnect(s);
@@ -259,14 +259,14 @@ PAIR(abrupt_amid_traffic_accounts_for_everything)
 		join_both_ways(s);
 		for (uint64_t i = 0; i < 32; i++)
 			OK(post_recv(s->ep, whole(in), i));
-		meet(s);
+		barrier(s);
 		for (uint64_t i = 0; i < 32; i++)
 			OK(post_send(s->ep, whole(out), i));
 		if (s->active == round % 2)
 			OK(dat_ep_disconnect(s->ep, DAT_CLOSE_ABRUPT_FLAG));
 		expect_ending(s->conn_evd, s->ep);
-		expect_settled(s->request_evd, 0, 31);
-		expect_settled(s->recv_evd, 0, 31);
+		expect_all_completed(s->request_evd, 0, 31);
+		expect_all_completed(s->recv_evd, 0, 31);
 		OK(dat_ep_reset(s->ep));
 	}
 }

@@ -117,7 +117,7 @@ CASE(full_queue_refuses_software_events)
 	for (DAT_COUNT i = evd_length(evd); i > 1; i--)
 		OK(post_software(evd, NULL));
 	FAILS(post_software(evd, NULL), DAT_QUEUE_FULL);
-	expect_quiet(s->async_evd);
+	expect_stays_empty(s->async_evd);
 	expect_software(evd, token);
 	OK(post_software(evd, NULL));
 }
@@ -198,7 +198,7 @@ CASE(overflow_by_connection_events)
 		OK(dat_cr_reject(request_from(new_ep(s), peer), 0, NULL));
 	}
 	expect_overflow(s, s->conn_evd);
-	expect_quiet(s->async_evd);
+	expect_stays_empty(s->async_evd);
 }
 
 CASE(overflow_by_completions)

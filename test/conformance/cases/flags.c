@@ -22,7 +22,7 @@ PAIR(suppress_hides_success)
 				DAT_COMPLETION_SUPPRESS_FLAG));
 	for (uint64_t i = 0; !s->active && i < 1 + (uint64_t)supports(s, WRITE_IMMED); i++)
 		expect_status(s->recv_evd, i, DAT_DTO_SUCCESS);
-	settle(s);
+	sync_by_send(s);
 	expect_empty(s->request_evd);
 }
 
@@ -191,21 +191,21 @@ PAIR(only_solicited_receives_wake)
 	receive_only_solicited(s);
 	join(s);
 	if (s->active) {
-		meet(s);
+		barrier(s);
 		OK(post_send(s->ep, whole(buf), 1));
 		expect_done(s->request_evd, 1, buf.size);
-		meet(s);
-		meet(s);
+		barrier(s);
+		barrier(s);
 		OK(send_flagged(s->ep, whole(buf), 2, DAT_COMPLETION_SOLICITED_WAIT_FLAG));
 		return;
 	}
 	OK(post_recv(s->ep, whole(buf), 1));
 	OK(post_recv(s->ep, whole(buf), 2));
 	waiter = wait_on_evd(s->recv_evd, 1);
-	meet(s);
-	meet(s);
+	barrier(s);
+	barrier(s);
 	expect_still_waiting(waiter);
-	meet(s);
+	barrier(s);
 	OK(wait_result(waiter));
 	EQ(DTO(waiter->event).user_cookie.as_64, 1);
 	EQ(DTO(poll_event(s->recv_evd)).user_cookie.as_64, 2);
@@ -231,7 +231,7 @@ CASE(only_a_solicited_immediate_triggers_the_cno)
 	FAILS(dat_cno_wait(cno, MOMENT, &evd), DAT_QUEUE_EMPTY);
 	OK(post(peer->ep, WRITE_IMMED, 1, &from, whole_remote(into), 2,
 		DAT_COMPLETION_SOLICITED_WAIT_FLAG));
-	OK(dat_cno_wait(cno, patience, &evd));
+	OK(dat_cno_wait(cno, max_wait, &evd));
 	EQ(DTO(poll_event(evd)).user_cookie.as_64, 2);
 }
 
@@ -272,7 +272,7 @@ MEMORY_PAIR(fence_waits_for_reads)
 		size_t length = round % 2 ? size : 64;
 
 		fill(first.bytes, length, round + 100 * (uint64_t)s->active);
-		meet(s);
+		barrier(s);
 		if (s->active) {
 			OK(post_read(s->ep, local(second, 0, length), remote(source, 0, length),
 				     0));
@@ -282,7 +282,7 @@ MEMORY_PAIR(fence_waits_for_reads)
 			for (uint64_t i = 0; i < 3; i++)
 				expect_done(s->request_evd, i, length);
 		}
-		settle(s);
+		sync_by_send(s);
 		expect_filled(second.bytes, length, round);
 		expect_filled(first.bytes, length, round + 100);
 	}
@@ -302,7 +302,7 @@ MEMORY_PAIR(fenced_send_carries_what_was_read)
 		memset(buf.bytes, BLANK, size);
 		if (!s->active)
 			OK(post_recv(s->ep, whole(buf), 2));
-		meet(s);
+		barrier(s);
 		if (s->active) {
 			OK(post_read(s->ep, whole(buf), remote(theirs, 0, size), 1));
 			OK(send_flagged(s->ep, local(buf, 0, size), 2,

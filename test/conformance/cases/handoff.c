@@ -28,7 +28,7 @@ CASE(consumes_the_request_and_keeps_its_data)
 	char data[] = "pass it on";
 	DAT_CR_PARAM param;
 
-	OK(dat_ep_connect(peer->ep, s->attr.ia_address_ptr, listen_on(s), patience, sizeof(data),
+	OK(dat_ep_connect(peer->ep, s->attr.ia_address_ptr, listen_on(s), max_wait, sizeof(data),
 			  data, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
 	first = expect_request(s->cr_evd);
 	OK(dat_psp_free(s->psp));

@@ -89,13 +89,13 @@ PAIR(events)
 
 	if (!s->active)
 		OK(post_recv(s->ep, whole(e.word), 5));
-	meet(s);
+	barrier(s);
 	if (s->active) {
 		OK(post_one(s->ep, WRITE_IMMED, whole(e.data), whole_remote(e.theirs), value));
 		event = expect_done(s->request_evd, value, SIZE);
 		EQ_NAMED(DTO(event).operation, DAT_IB_DTO_RDMA_WRITE_IMMED, operation_name);
 		EQ(extension_of(event).type, DAT_IB_RDMA_WRITE_IMMED);
-		expect_quiet(s->request_evd);
+		expect_stays_empty(s->request_evd);
 		return;
 	}
 	event = expect_immediate(s, &e, 5, value);
@@ -123,7 +123,7 @@ PAIR(values_up_to_the_reported_size)
 	for (size_t i = 0; i < COUNT(values); i++) {
 		if (!s->active)
 			OK(post_recv(s->ep, whole(e.word), i));
-		meet(s);
+		barrier(s);
 		if (s->active) {
 			OK(post_wide(s, &e, values[i]));
 			expect_done(s->request_evd, values[i], SIZE);
@@ -142,7 +142,7 @@ PAIR(burst_fills_the_queue)
 
 	for (uint64_t i = 0; !s->active && i < depth; i++)
 		OK(post_recv(s->ep, local(words, i * 4, 4), i));
-	meet(s);
+	barrier(s);
 	for (uint64_t i = 0; s->active && i < depth; i++)
 		OK(post_one(s->ep, WRITE_IMMED, whole(e.data), whole_remote(e.theirs), 1000 + i));
 	for (uint64_t i = 0; i < depth; i++) {
@@ -161,7 +161,7 @@ PAIR(native_receive_needs_no_buffer)
 	need(s, DAT_IB_ATTR_IMMED_DATA);
 	if (!s->active)
 		OK(dat_ep_post_recv(s->ep, 0, NULL, cookie(1), DAT_COMPLETION_DEFAULT_FLAG));
-	meet(s);
+	barrier(s);
 	if (s->active)
 		OK(post_one(s->ep, WRITE_IMMED, whole(e.data), whole_remote(e.theirs), 9));
 	else
@@ -176,7 +176,7 @@ PAIR(emulated_receive_needs_four_bytes)
 		skip("%s is TRUE", DAT_IB_ATTR_IMMED_DATA);
 	if (!s->active)
 		OK(post_recv(s->ep, local(e.word, 0, 3), 1));
-	meet(s);
+	barrier(s);
 	if (s->active) {
 		OK(post_one(s->ep, WRITE_IMMED, whole(e.data), whole_remote(e.theirs), 9));
 		expect_completion(s->request_evd, 9);
@@ -196,13 +196,13 @@ PAIR(suppressed_waits_for_a_late_receive)
 	if (s->active)
 		OK(post(s->ep, WRITE_IMMED, 1, &from, whole_remote(e.theirs), 9,
 			DAT_COMPLETION_SUPPRESS_FLAG));
-	meet(s);
+	barrier(s);
 	if (!s->active) {
-		expect_quiet(s->recv_evd);
+		expect_stays_empty(s->recv_evd);
 		OK(post_recv(s->ep, whole(e.word), 1));
 		expect_immediate(s, &e, 1, 9);
 	}
-	settle(s);
+	sync_by_send(s);
 }
 
 CASE(flush_gives_one_completion)
@@ -213,9 +213,9 @@ CASE(flush_gives_one_completion)
 	stall_requests(s, mine, theirs);
 	OK(post_one(s->ep, WRITE_IMMED, whole(mine), whole_remote(theirs), 2));
 	OK(dat_ep_disconnect(s->ep, DAT_CLOSE_ABRUPT_FLAG));
-	expect_settled(s->request_evd, 0, 1);
+	expect_all_completed(s->request_evd, 0, 1);
 	expect_status(s->request_evd, 2, DAT_DTO_ERR_FLUSHED);
-	expect_quiet(s->request_evd);
+	expect_stays_empty(s->request_evd);
 }
 
 CASE(longer_message_is_no_immediate)
@@ -239,7 +239,7 @@ PAIR(older_call_carries_32_bits_whatever_the_size)
 
 	if (!s->active)
 		OK(post_recv(s->ep, whole(e.word), 1));
-	meet(s);
+	barrier(s);
 	if (!s->active) {
 		expect_immediate(s, &e, 1, 0xf5060708);
 		return;

@@ -67,12 +67,12 @@ static void write_behind(struct side *s, size_t size)
 	if (s->active) {
 		OK(invalidate(s, local(buf, 0, 8), DAT_TRUE, theirs.rmr_context));
 		OK(post_write(s->ep, whole(buf), whole_remote(theirs), 2));
-		expect_settled(s->request_evd, 1, 2);
+		expect_all_completed(s->request_evd, 1, 2);
 	} else {
 		expect_done(s->recv_evd, 1, 8);
 	}
 	expect_ending(s->conn_evd, s->ep);
-	meet(s);
+	barrier(s);
 	expect_blank(view.bytes, size);
 	OK(dat_ep_reset(s->ep));
 }
@@ -147,7 +147,7 @@ static void expect_key_refused(const struct side *s, DAT_RMR_CONTEXT key)
 
 	if (!s->active)
 		OK(post_recv(s->ep, whole(buf), 1));
-	meet(s);
+	barrier(s);
 	if (s->active)
 		OK(invalidate(s, whole(buf), DAT_TRUE, key));
 	expect_ending(s->conn_evd, s->ep);
@@ -155,7 +155,7 @@ static void expect_key_refused(const struct side *s, DAT_RMR_CONTEXT key)
 		expect_completion(s->request_evd, 1);
 	else
 		CHECK(DTO(expect_completion(s->recv_evd, 1)).status != DAT_DTO_SUCCESS);
-	meet(s);
+	barrier(s);
 }
 
 PAIR(unknown_key_breaks_the_connection)
@@ -181,7 +181,7 @@ static void expect_spared(struct side *s, struct buf mine)
 		OK(post_write(s->ep, whole(from), whole_remote(theirs), 1));
 		expect_done(s->request_evd, 1, from.size);
 	}
-	settle(s);
+	sync_by_send(s);
 	if (!s->active)
 		expect_filled(mine.bytes, mine.size, 1);
 }

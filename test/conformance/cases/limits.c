@@ -367,7 +367,7 @@ CASE(max_iov_segments_per_rdma_read)
 
 static DAT_RETURN connect_with(struct side *s, struct side *peer, DAT_COUNT size, void *data)
 {
-	return dat_ep_connect(s->ep, peer->attr.ia_address_ptr, listen_on(peer), patience, size,
+	return dat_ep_connect(s->ep, peer->attr.ia_address_ptr, listen_on(peer), max_wait, size,
 			      data, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG);
 }
 

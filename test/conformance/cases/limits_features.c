@@ -85,7 +85,7 @@ static void try_path(struct side *s, bool advertised, DAT_QOS qos, DAT_CONNECT_F
 	trying("QoS %#x and flags %#x", qos, flags);
 	renew_ep(s);
 	WORKS_IF(advertised, dat_ep_connect(s->ep, peer->attr.ia_address_ptr, listen_on(peer),
-					    patience, 0, NULL, qos, flags));
+					    max_wait, 0, NULL, qos, flags));
 	if (!advertised)
 		return;
 	OK(dat_cr_accept(expect_request(peer->cr_evd), peer->ep, 0, NULL));

@@ -27,7 +27,7 @@ static size_t reachable(const struct side *s, uint64_t wanted)
 }
 
 /* Costs little memory, since all but its first and last few megabytes are the same pages. */
-static struct buf vast_buf(const struct side *s, size_t size)
+static struct buf huge_buf(const struct side *s, size_t size)
 {
 	uint8_t *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE,
 			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -41,7 +41,7 @@ static struct buf vast_buf(const struct side *s, size_t size)
 	return register_memory(s, bytes, size, DAT_MEM_PRIV_ALL_FLAG);
 }
 
-static void free_vast(struct buf buf)
+static void free_huge(struct buf buf)
 {
 	OK(dat_lmr_free(buf.lmr));
 	EQ(munmap(buf.bytes, buf.size), 0);
@@ -51,7 +51,7 @@ static void free_vast(struct buf buf)
 static uint64_t move(const struct side *s, const struct side *peer, enum kind kind, size_t size,
 		     bool is_limit)
 {
-	struct buf mine = vast_buf(s, size + 1), theirs = vast_buf(peer, size + 1);
+	struct buf mine = huge_buf(s, size + 1), theirs = huge_buf(peer, size + 1);
 	uint8_t *from = kind == READ ? theirs.bytes : mine.bytes;
 	uint8_t *to = kind == READ ? mine.bytes : theirs.bytes;
 	size_t mark = MIN(MARK, size / 2);
@@ -74,8 +74,8 @@ static uint64_t move(const struct side *s, const struct side *peer, enum kind ki
 	expect_filled(to, mark, 1);
 	expect_filled(to + size - mark, mark, 2);
 	expect_blank(to + size, 1);
-	free_vast(mine);
-	free_vast(theirs);
+	free_huge(mine);
+	free_huge(theirs);
 	return now() - start;
 }
 
@@ -124,10 +124,10 @@ static void write_to_the_end(const struct side *s, const struct side *peer, stru
 CASE(max_lmr_block_size)
 {
 	struct side *peer = connected_peer(s);
-	struct buf target = vast_buf(peer, reachable(s, s->attr.max_lmr_block_size));
+	struct buf target = huge_buf(peer, reachable(s, s->attr.max_lmr_block_size));
 
 	write_to_the_end(s, peer, target);
-	free_vast(target);
+	free_huge(target);
 }
 
 /* A process has no higher addresses than those of its first stack. */

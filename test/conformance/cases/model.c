@@ -32,7 +32,8 @@ bool one_in(struct world *w, size_t times)
 	return !below(w, times);
 }
 
-struct object *add_object(struct world *w, enum species species, int adapter, DAT_HANDLE handle)
+struct object *add_object(struct world *w, enum object_type object_type, int adapter,
+			  DAT_HANDLE handle)
 {
 	struct object *added = w->end;
 
@@ -45,14 +46,14 @@ struct object *add_object(struct world *w, enum species species, int adapter, DA
 		/* It is no longer a stale handle, but NULL is as invalid. */
 		o->handle = NULL;
 	}
-	*added = (struct object){ species, adapter, handle, .live = handle };
+	*added = (struct object){ object_type, adapter, handle, .live = handle };
 	w->end++;
 	return added;
 }
 
-bool is_valid(const struct object *o, enum species species, int adapter)
+bool is_valid(const struct object *o, enum object_type object_type, int adapter)
 {
-	return o->live && o->species == species &&
+	return o->live && o->object_type == object_type &&
 	       (adapter == ANY_ADAPTER || o->adapter == adapter);
 }
 
@@ -61,24 +62,24 @@ struct object *pick_any(struct world *w)
 	return &w->objects[below(w, w->end - w->objects)];
 }
 
-struct object *pick_live(struct world *w, enum species species, int adapter)
+struct object *pick_live(struct world *w, enum object_type object_type, int adapter)
 {
 	struct object *chosen = w->objects;
 	size_t seen = 0;
 
 	for (struct object *o = w->objects; o < w->end; o++)
-		if (is_valid(o, species, adapter) && one_in(w, ++seen))
+		if (is_valid(o, object_type, adapter) && one_in(w, ++seen))
 			chosen = o;
 	return chosen;
 }
 
-struct object *pick(struct world *w, enum species species, int adapter)
+struct object *pick(struct world *w, enum object_type object_type, int adapter)
 {
 	struct object *any = pick_any(w);
 
 	/* An endpoint may use another adapter's EVD, for connection events only. */
 	if (!one_in(w, 16) || is_valid(any, EVD, ANY_ADAPTER))
-		return pick_live(w, species, adapter);
+		return pick_live(w, object_type, adapter);
 	return any;
 }
 
@@ -108,16 +109,16 @@ void rule(struct world *w, bool broken, DAT_RETURN_TYPE type)
 		w->errors |= error_bit(type);
 }
 
-bool needs(struct world *w, const struct object *o, enum species species, int adapter)
+bool needs(struct world *w, const struct object *o, enum object_type object_type, int adapter)
 {
-	bool valid = is_valid(o, species, adapter);
+	bool valid = is_valid(o, object_type, adapter);
 
 	rule(w, !valid, DAT_INVALID_HANDLE);
 	return valid;
 }
 
 /* DAT does not say which of several broken rules is reported. */
-bool judge(struct world *w, DAT_RETURN ret)
+bool check_result(struct world *w, DAT_RETURN ret)
 {
 	uint32_t errors = w->errors;
 
@@ -210,10 +211,10 @@ static void begin(struct world *w)
  */
 static void free_everything(struct world *w)
 {
-	for (enum species species = RSP; species > NOTHING; species--)
+	for (enum object_type object_type = RSP; object_type > NOTHING; object_type--)
 		for (struct object *o = w->objects; o < w->end; o++)
-			if (is_valid(o, species, ANY_ADAPTER))
-				free_object(w, o, species);
+			if (is_valid(o, object_type, ANY_ADAPTER))
+				free_object(w, o, object_type);
 	for (struct object *o = w->objects; o < w->end; o++)
 		CHECK(!o->live);
 	if (w->allocated)

@@ -18,7 +18,7 @@ enum {
 
 #define ARENA (512 * KIB)
 
-enum species {
+enum object_type {
 	NOTHING,
 	PZ,
 	LMR,
@@ -49,7 +49,7 @@ struct span {
 	size_t at, size;
 };
 
-enum fate {
+enum prediction {
 	WAITS, /* a receive that no message is on its way to */
 	SUCCEEDS,
 	MAY_FAIL,
@@ -59,7 +59,7 @@ enum fate {
 
 struct work {
 	uint64_t id;
-	enum fate fate;
+	enum prediction expected;
 	bool suppressed;
 	const struct object *lmr;
 	struct span room;   /* its own memory */
@@ -92,7 +92,7 @@ enum {
 };
 
 struct object {
-	enum species species;
+	enum object_type object_type;
 	int adapter;
 	DAT_HANDLE handle;
 	bool live;
@@ -144,21 +144,22 @@ struct world {
 /* model.c */
 size_t below(struct world *w, size_t limit);
 bool one_in(struct world *w, size_t times);
-struct object *add_object(struct world *w, enum species species, int adapter, DAT_HANDLE handle);
+struct object *add_object(struct world *w, enum object_type object_type, int adapter,
+			  DAT_HANDLE handle);
 struct object *pick_any(struct world *w);
 /* A live object, or one whose handle is NULL. */
-struct object *pick_live(struct world *w, enum species species, int adapter);
+struct object *pick_live(struct world *w, enum object_type object_type, int adapter);
 /* Mostly the same; else one that was freed, is of another species or is another adapter's. */
-struct object *pick(struct world *w, enum species species, int adapter);
+struct object *pick(struct world *w, enum object_type object_type, int adapter);
 /* As pick(), but mostly an endpoint in this state. */
 struct object *pick_ep(struct world *w, int adapter, DAT_EP_STATE state);
-bool is_valid(const struct object *o, enum species species, int adapter);
+bool is_valid(const struct object *o, enum object_type object_type, int adapter);
 /* If `broken`, the next call must fail, and may do so with this type. */
 void rule(struct world *w, bool broken, DAT_RETURN_TYPE type);
 /* The rule on handles. Returns whether this one is valid. */
-bool needs(struct world *w, const struct object *o, enum species species, int adapter);
+bool needs(struct world *w, const struct object *o, enum object_type object_type, int adapter);
 /* Checks a result against the rules given since the last, and returns whether it is a success. */
-bool judge(struct world *w, DAT_RETURN ret);
+bool check_result(struct world *w, DAT_RETURN ret);
 
 /* model_objects.c */
 void create_pz(struct world *w);
@@ -171,7 +172,7 @@ void create_ep(struct world *w);
 void modify_ep(struct world *w);
 void attach_cno(struct world *w);
 void post_software_event(struct world *w);
-void free_object(struct world *w, struct object *o, enum species species);
+void free_object(struct world *w, struct object *o, enum object_type object_type);
 void free_something(struct world *w);
 void close_too_early(struct world *w);
 
@@ -187,8 +188,8 @@ void reset_ep(struct world *w);
 /* Comes before a call that may end the connection of `ep`. */
 void prepare_to_cut(struct world *w, const struct object *ep);
 /* Ends the connection or the attempt of `ep`; its peer gets one of `endings`, as it does. */
-void cut(struct object *ep, unsigned int endings);
-unsigned int disconnect_endings(const struct object *ep);
+void cut(struct object *ep, unsigned int end_events);
+unsigned int disconnect_events(const struct object *ep);
 
 /* model_transfer.c */
 void post_receive(struct world *w);

@@ -7,12 +7,12 @@ enum {
 	MAX_EPS = 14,
 };
 
-static int count_live(const struct world *w, enum species species)
+static int count_live(const struct world *w, enum object_type object_type)
 {
 	int count = 0;
 
 	for (struct object *o = w->objects; o < w->end; o++)
-		count += is_valid(o, species, ANY_ADAPTER);
+		count += is_valid(o, object_type, ANY_ADAPTER);
 	return count;
 }
 
@@ -27,30 +27,35 @@ static struct object *pick_cr_evd(struct world *w, int adapter)
 
 void create_psp(struct world *w)
 {
-	struct object psp = { .species = PSP, .adapter = (int)below(w, ADAPTERS), .live = true };
+	struct object psp = { .object_type = PSP,
+			      .adapter = (int)below(w, ADAPTERS),
+			      .live = true };
 
 	if (count_live(w, PSP) == MAX_PSPS)
 		return;
 	psp.makes_eps = one_in(w, 4) && w->anchor->provider.ep_creator != DAT_PSP_CREATES_EP_NEVER;
 	psp.holds[CONN_EVD] = pick_cr_evd(w, psp.adapter);
-	if (judge(w, dat_psp_create_any(
-			     w->side[psp.adapter]->ia, &psp.qual, psp.holds[CONN_EVD]->handle,
-			     psp.makes_eps ? DAT_PSP_PROVIDER_FLAG : DAT_PSP_CONSUMER_FLAG,
-			     &psp.handle)))
+	if (check_result(w, dat_psp_create_any(w->side[psp.adapter]->ia, &psp.qual,
+					       psp.holds[CONN_EVD]->handle,
+					       psp.makes_eps ? DAT_PSP_PROVIDER_FLAG :
+							       DAT_PSP_CONSUMER_FLAG,
+					       &psp.handle)))
 		*add_object(w, PSP, psp.adapter, psp.handle) = psp;
 }
 
 void create_rsp(struct world *w)
 {
-	struct object rsp = { .species = RSP, .adapter = (int)below(w, ADAPTERS), .live = true };
+	struct object rsp = { .object_type = RSP,
+			      .adapter = (int)below(w, ADAPTERS),
+			      .live = true };
 
 	rsp.qual = unused_qual(w->anchor);
 	rsp.ep = pick_ep(w, rsp.adapter, DAT_EP_STATE_UNCONNECTED);
 	rsp.holds[CONN_EVD] = pick_cr_evd(w, rsp.adapter);
 	if (needs(w, rsp.ep, EP, rsp.adapter))
 		rule(w, rsp.ep->state != DAT_EP_STATE_UNCONNECTED, DAT_INVALID_STATE);
-	if (!judge(w, dat_rsp_create(w->side[rsp.adapter]->ia, rsp.qual, rsp.ep->handle,
-				     rsp.holds[CONN_EVD]->handle, &rsp.handle)))
+	if (!check_result(w, dat_rsp_create(w->side[rsp.adapter]->ia, rsp.qual, rsp.ep->handle,
+					    rsp.holds[CONN_EVD]->handle, &rsp.handle)))
 		return;
 	rsp.ep->state = DAT_EP_STATE_RESERVED;
 	*add_object(w, RSP, rsp.adapter, rsp.handle) = rsp;
@@ -97,10 +102,10 @@ void connect_ep(struct world *w)
 		rule(w, ep->state != DAT_EP_STATE_UNCONNECTED, DAT_INVALID_STATE);
 		needs_parts(w, ep);
 	}
-	if (!judge(w, start_connect(ep->handle, w->side[sp->adapter], sp->qual)))
+	if (!check_result(w, start_connect(ep->handle, w->side[sp->adapter], sp->qual)))
 		return;
 	ep->state = DAT_EP_STATE_ACTIVE_CONNECTION_PENDING;
-	if (sp->species == RSP && !sp->ep)
+	if (sp->object_type == RSP && !sp->ep)
 		cut(ep, NON_PEER_REJECTED);
 	else
 		take_request(w, sp, ep);
@@ -129,7 +134,7 @@ void accept_request(struct world *w)
 		rule(w, ep->state != DAT_EP_STATE_UNCONNECTED, DAT_INVALID_STATE);
 	}
 	needs_parts(w, ep);
-	if (!judge(w, dat_cr_accept(cr->handle, given->handle, 0, NULL)))
+	if (!check_result(w, dat_cr_accept(cr->handle, given->handle, 0, NULL)))
 		return;
 	cr->live = false;
 	if (cr->peer) {
@@ -145,7 +150,7 @@ void accept_request(struct world *w)
 void reject_request(struct world *w, struct object *cr)
 {
 	needs(w, cr, CR, ANY_ADAPTER);
-	if (!judge(w, dat_cr_reject(cr->handle, 0, NULL)))
+	if (!check_result(w, dat_cr_reject(cr->handle, 0, NULL)))
 		return;
 	cr->live = false;
 	if (cr->ep) {
@@ -172,36 +177,36 @@ void prepare_to_cut(struct world *w, const struct object *ep)
 static void cut_queue(struct queue *queue)
 {
 	for (int i = 0; i < queue->count; i++) {
-		enum fate *fate = &queue->work[i].fate;
+		enum prediction *expected = &queue->work[i].expected;
 
-		if (*fate == WAITS)
-			*fate = IS_FLUSHED;
-		else if (*fate == SUCCEEDS)
-			*fate = MAY_FAIL;
+		if (*expected == WAITS)
+			*expected = IS_FLUSHED;
+		else if (*expected == SUCCEEDS)
+			*expected = MAY_FAIL;
 	}
 }
 
-static void cut_end(struct object *ep, unsigned int endings)
+static void cut_end(struct object *ep, unsigned int end_events)
 {
 	ep->peer = NULL;
-	if (ep->species != EP)
+	if (ep->object_type != EP)
 		return;
 	ep->state = DAT_EP_STATE_DISCONNECTED;
-	ep->awaits = endings;
+	ep->awaits = end_events;
 	ep->cut = true;
 	cut_queue(&ep->requests);
 	cut_queue(&ep->receives);
 }
 
-void cut(struct object *ep, unsigned int endings)
+void cut(struct object *ep, unsigned int end_events)
 {
 	if (ep->peer)
-		cut_end(ep->peer, endings);
-	cut_end(ep, endings);
+		cut_end(ep->peer, end_events);
+	cut_end(ep, end_events);
 }
 
 /* A transfer that runs into the end may fail first. */
-unsigned int disconnect_endings(const struct object *ep)
+unsigned int disconnect_events(const struct object *ep)
 {
 	bool busy = ep->requests.count || (ep->peer && ep->peer->requests.count);
 
@@ -218,12 +223,12 @@ void disconnect_ep(struct world *w)
 	prepare_to_cut(w, ep);
 	if (needs(w, ep, EP, ANY_ADAPTER))
 		rule(w, !ep->peer && ep->state != DAT_EP_STATE_DISCONNECTED, DAT_INVALID_STATE);
-	if (!judge(w, dat_ep_disconnect(ep->handle, graceful ? DAT_CLOSE_GRACEFUL_FLAG :
-							       DAT_CLOSE_ABRUPT_FLAG)) ||
+	if (!check_result(w, dat_ep_disconnect(ep->handle, graceful ? DAT_CLOSE_GRACEFUL_FLAG :
+								      DAT_CLOSE_ABRUPT_FLAG)) ||
 	    !ep->peer)
 		return;
 	requests = ep->requests;
-	cut(ep, disconnect_endings(ep));
+	cut(ep, disconnect_events(ep));
 	if (graceful)
 		ep->requests = requests;
 	catch_up(w);
@@ -239,6 +244,6 @@ void reset_ep(struct world *w)
 		catch_up(w);
 	if (needs(w, ep, EP, ANY_ADAPTER))
 		rule(w, !ended && ep->state != DAT_EP_STATE_UNCONNECTED, DAT_INVALID_STATE);
-	if (judge(w, dat_ep_reset(ep->handle)))
+	if (check_result(w, dat_ep_reset(ep->handle)))
 		ep->state = DAT_EP_STATE_UNCONNECTED;
 }

@@ -22,18 +22,18 @@ struct work pop(struct queue *queue)
 
 static bool may_stay_silent(const struct work *work)
 {
-	return work->suppressed && (work->fate == SUCCEEDS || work->fate == MAY_FAIL);
+	return work->suppressed && (work->expected == SUCCEEDS || work->expected == MAY_FAIL);
 }
 
 /* Work may have ended either way with its connection, but its partner has to agree. */
-static void bind_partner(const struct world *w, const struct work *work, enum fate fate)
+static void bind_partner(const struct world *w, const struct work *work, enum prediction expected)
 {
 	for (struct object *o = w->objects; work->partner && o < w->end; o++) {
-		struct queue *queue = fate == SUCCEEDS ? &o->receives : &o->requests;
+		struct queue *queue = expected == SUCCEEDS ? &o->receives : &o->requests;
 
 		for (int i = 0; i < queue->count; i++)
 			if (queue->work[i].id == work->partner)
-				queue->work[i].fate = fate;
+				queue->work[i].expected = expected;
 	}
 }
 
@@ -65,13 +65,13 @@ static struct work complete(const struct world *w, struct queue *queue, uint64_t
 		check_delivery(w, queue, &work);
 		work = pop(queue);
 	}
-	if (work.fate == WAITS)
+	if (work.expected == WAITS)
 		FAIL("receive %" PRIu64 " completed for no reason: %s", id, status_name(status));
-	if (work.fate == SUCCEEDS)
+	if (work.expected == SUCCEEDS)
 		EQ_NAMED(status, DAT_DTO_SUCCESS, status_name);
-	if (work.fate == IS_FLUSHED)
+	if (work.expected == IS_FLUSHED)
 		EQ_NAMED(status, DAT_DTO_ERR_FLUSHED, status_name);
-	if (work.fate == MUST_FAIL || work.suppressed || queue->failed)
+	if (work.expected == MUST_FAIL || work.suppressed || queue->failed)
 		CHECK(status != DAT_DTO_SUCCESS);
 	queue->failed = status != DAT_DTO_SUCCESS;
 	if (queue->failed)
@@ -92,7 +92,7 @@ static bool contains(const struct queue *queue, uint64_t id)
 static struct object *find_ep(const struct world *w, DAT_EP_HANDLE handle)
 {
 	for (struct object *o = w->objects; o < w->end; o++)
-		if (o->species == EP && o->handle == handle)
+		if (o->object_type == EP && o->handle == handle)
 			return o;
 	FAIL("an event names an unknown endpoint");
 }
@@ -186,7 +186,7 @@ static void see(const struct world *w, struct object *evd, DAT_EVENT event)
 static bool awaits_completion(const struct queue *queue)
 {
 	for (int i = 0; i < queue->count; i++)
-		if (queue->work[i].fate != WAITS && !may_stay_silent(&queue->work[i]))
+		if (queue->work[i].expected != WAITS && !may_stay_silent(&queue->work[i]))
 			return true;
 	return false;
 }
@@ -194,7 +194,7 @@ static bool awaits_completion(const struct queue *queue)
 /* Suppressed requests show in no other way. */
 static void await_idle(const struct object *ep)
 {
-	uint64_t deadline = now() + patience;
+	uint64_t deadline = now() + max_wait;
 	DAT_BOOLEAN idle;
 
 	for (;;) {

@@ -8,11 +8,11 @@ enum {
 };
 
 /* An adapter with room for another; few objects make it likely that they meet. */
-static bool find_room(struct world *w, enum species species, int most, int *adapter)
+static bool find_room(struct world *w, enum object_type object_type, int most, int *adapter)
 {
 	*adapter = (int)below(w, ADAPTERS);
 	for (struct object *o = w->objects; o < w->end; o++)
-		most -= is_valid(o, species, *adapter);
+		most -= is_valid(o, object_type, *adapter);
 	return most > 0;
 }
 
@@ -21,7 +21,8 @@ void create_pz(struct world *w)
 	DAT_PZ_HANDLE pz;
 	int adapter;
 
-	if (find_room(w, PZ, 2, &adapter) && judge(w, dat_pz_create(w->side[adapter]->ia, &pz)))
+	if (find_room(w, PZ, 2, &adapter) &&
+	    check_result(w, dat_pz_create(w->side[adapter]->ia, &pz)))
 		add_object(w, PZ, adapter, pz);
 }
 
@@ -40,7 +41,7 @@ static DAT_MEM_PRIV_FLAGS some_rights(struct world *w)
 
 void create_lmr(struct world *w)
 {
-	struct object lmr = { .species = LMR, .live = true };
+	struct object lmr = { .object_type = LMR, .live = true };
 	DAT_REGION_DESCRIPTION region;
 	DAT_VADDR address;
 	DAT_VLEN size;
@@ -53,10 +54,10 @@ void create_lmr(struct world *w)
 	lmr.rights = some_rights(w);
 	region.for_va = w->arena + lmr.span.at;
 	needs(w, lmr.holds[ITS_PZ], PZ, lmr.adapter);
-	if (!judge(w, dat_lmr_create(w->side[lmr.adapter]->ia, DAT_MEM_TYPE_VIRTUAL, region,
-				     lmr.span.size, lmr.holds[ITS_PZ]->handle, lmr.rights,
-				     DAT_VA_TYPE_VA, &lmr.handle, &lmr.lmr_context,
-				     &lmr.rmr_context, &size, &address)))
+	if (!check_result(w, dat_lmr_create(w->side[lmr.adapter]->ia, DAT_MEM_TYPE_VIRTUAL, region,
+					    lmr.span.size, lmr.holds[ITS_PZ]->handle, lmr.rights,
+					    DAT_VA_TYPE_VA, &lmr.handle, &lmr.lmr_context,
+					    &lmr.rmr_context, &size, &address)))
 		return;
 	lmr.registered_end = address + size;
 	*add_object(w, LMR, lmr.adapter, lmr.handle) = lmr;
@@ -72,7 +73,7 @@ void create_rmr(struct world *w)
 		return;
 	pz = pick(w, PZ, adapter);
 	needs(w, pz, PZ, ANY_ADAPTER);
-	if (judge(w, dat_rmr_create(pz->handle, &rmr)))
+	if (check_result(w, dat_rmr_create(pz->handle, &rmr)))
 		add_object(w, RMR, pz->adapter, rmr)->holds[ITS_PZ] = pz;
 }
 
@@ -82,18 +83,19 @@ void create_cno(struct world *w)
 	int adapter;
 
 	if (find_room(w, CNO, 1, &adapter) &&
-	    judge(w, dat_cno_create(w->side[adapter]->ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &cno)))
+	    check_result(w,
+			 dat_cno_create(w->side[adapter]->ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &cno)))
 		add_object(w, CNO, adapter, cno);
 }
 
 /* An argument that may be NULL, which is what this then returns. */
-static struct object *pick_optional(struct world *w, enum species species, int adapter)
+static struct object *pick_optional(struct world *w, enum object_type object_type, int adapter)
 {
-	struct object *o = pick(w, species, adapter);
+	struct object *o = pick(w, object_type, adapter);
 
 	if (!o->handle || one_in(w, 32))
 		return NULL;
-	needs(w, o, species, adapter);
+	needs(w, o, object_type, adapter);
 	return o;
 }
 
@@ -118,8 +120,8 @@ void create_evd(struct world *w)
 	if (!find_room(w, EVD, 4, &adapter))
 		return;
 	cno = one_in(w, 2) ? pick_optional(w, CNO, adapter) : NULL;
-	if (!judge(w, dat_evd_create(w->side[adapter]->ia, EVD_LENGTH, handle_of(cno), streams,
-				     &handle)))
+	if (!check_result(w, dat_evd_create(w->side[adapter]->ia, EVD_LENGTH, handle_of(cno),
+					    streams, &handle)))
 		return;
 	evd = add_object(w, EVD, adapter, handle);
 	evd->streams = streams;
@@ -132,7 +134,7 @@ void attach_cno(struct world *w)
 	struct object *cno = pick_optional(w, CNO, evd->adapter);
 
 	needs(w, evd, EVD, ANY_ADAPTER);
-	if (judge(w, dat_evd_modify_cno(evd->handle, handle_of(cno))))
+	if (check_result(w, dat_evd_modify_cno(evd->handle, handle_of(cno))))
 		evd->holds[ITS_CNO] = cno;
 }
 
@@ -144,7 +146,7 @@ void post_software_event(struct world *w)
 		catch_up(w);
 	if (needs(w, evd, EVD, ANY_ADAPTER))
 		rule(w, !(evd->streams & DAT_EVD_SOFTWARE_FLAG), DAT_INVALID_PARAMETER);
-	if (judge(w, post_software(evd->handle, (void *)evd->posted)))
+	if (check_result(w, post_software(evd->handle, (void *)evd->posted)))
 		evd->posted++;
 }
 
@@ -159,7 +161,7 @@ void create_srq(struct world *w)
 		return;
 	pz = pick(w, PZ, adapter);
 	needs(w, pz, PZ, adapter);
-	if (judge(w, dat_srq_create(w->side[adapter]->ia, pz->handle, &attr, &srq)))
+	if (check_result(w, dat_srq_create(w->side[adapter]->ia, pz->handle, &attr, &srq)))
 		add_object(w, SRQ, adapter, srq)->holds[ITS_PZ] = pz;
 }
 
@@ -209,7 +211,7 @@ static DAT_EP_PARAM describe(const struct world *w, const struct object *ep)
 
 void create_ep(struct world *w)
 {
-	struct object ep = { .species = EP, .live = true, .state = DAT_EP_STATE_UNCONNECTED };
+	struct object ep = { .object_type = EP, .live = true, .state = DAT_EP_STATE_UNCONNECTED };
 	DAT_IA_HANDLE ia;
 	DAT_EP_PARAM p;
 	DAT_RETURN ret;
@@ -230,7 +232,7 @@ void create_ep(struct world *w)
 	else
 		ret = dat_ep_create(ia, p.pz_handle, p.recv_evd_handle, p.request_evd_handle,
 				    p.connect_evd_handle, &p.ep_attr, &ep.handle);
-	if (judge(w, ret))
+	if (check_result(w, ret))
 		*add_object(w, EP, ep.adapter, ep.handle) = ep;
 }
 
@@ -257,7 +259,7 @@ void modify_ep(struct world *w)
 	param = describe(w, &changed);
 	if (needs(w, ep, EP, ANY_ADAPTER))
 		rule(w, !fresh && (!reserved || mask & DAT_EP_FIELD_PZ_HANDLE), DAT_INVALID_STATE);
-	if (judge(w, dat_ep_modify(ep->handle, mask, &param)))
+	if (check_result(w, dat_ep_modify(ep->handle, mask, &param)))
 		*ep = changed;
 }
 
@@ -272,7 +274,7 @@ static bool is_held(const struct world *w, const struct object *held)
 	       held->state == DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING;
 }
 
-void free_object(struct world *w, struct object *o, enum species species)
+void free_object(struct world *w, struct object *o, enum object_type object_type)
 {
 	static DAT_RETURN (*const free_call[])(DAT_HANDLE) = {
 		[PZ] = dat_pz_free,   [LMR] = dat_lmr_free, [RMR] = dat_rmr_free,
@@ -280,28 +282,28 @@ void free_object(struct world *w, struct object *o, enum species species)
 		[EP] = dat_ep_free,   [PSP] = dat_psp_free, [RSP] = dat_rsp_free,
 	};
 
-	if (species == LMR || species == RMR)
+	if (object_type == LMR || object_type == RMR)
 		catch_up(w);
-	if (species == EP)
+	if (object_type == EP)
 		prepare_to_cut(w, o);
-	if (needs(w, o, species, ANY_ADAPTER))
+	if (needs(w, o, object_type, ANY_ADAPTER))
 		rule(w, is_held(w, o), DAT_INVALID_STATE);
-	if (!judge(w, free_call[species](o->handle)))
+	if (!check_result(w, free_call[object_type](o->handle)))
 		return;
 	o->live = false;
-	if (species == RSP && o->ep)
+	if (object_type == RSP && o->ep)
 		o->ep->state = DAT_EP_STATE_UNCONNECTED;
-	if (species == EP) {
-		cut(o, disconnect_endings(o));
+	if (object_type == EP) {
+		cut(o, disconnect_events(o));
 		catch_up(w);
 	}
 }
 
 void free_something(struct world *w)
 {
-	enum species species = PZ + below(w, RSP - PZ + 1);
+	enum object_type object_type = PZ + below(w, RSP - PZ + 1);
 
-	free_object(w, pick(w, species, ANY_ADAPTER), species);
+	free_object(w, pick(w, object_type, ANY_ADAPTER), object_type);
 }
 
 void close_too_early(struct world *w)

@@ -10,7 +10,7 @@ struct plan {
 	const struct object *target; /* an LMR or an RMR */
 	struct span there;
 	struct work *receive;
-	bool doomed; /* the peer will refuse it */
+	bool will_fail; /* the peer will refuse it */
 };
 
 static bool uses_receive(enum kind kind)
@@ -76,9 +76,9 @@ static DAT_COUNT segment(struct world *w, const struct work *work, const struct 
 }
 
 /* `owner` is an endpoint or an SRQ, as `species` says, unless the step is a misuse. */
-static void receive_into(struct world *w, struct object *owner, enum species species)
+static void receive_into(struct world *w, struct object *owner, enum object_type object_type)
 {
-	struct work work = { .id = ++w->next_id, .fate = WAITS };
+	struct work work = { .id = ++w->next_id, .expected = WAITS };
 	DAT_LMR_TRIPLET iov[SEGMENTS];
 	DAT_COUNT count;
 	DAT_RETURN ret;
@@ -87,21 +87,21 @@ static void receive_into(struct world *w, struct object *owner, enum species spe
 	if (!work.lmr->live)
 		return;
 	/* Whether a slot is free once its work is done, or only once that is reaped, is open. */
-	if (species == SRQ || owner->receives.count == DEPTH)
+	if (object_type == SRQ || owner->receives.count == DEPTH)
 		catch_up(w);
 	work.room = part_of(w, work.lmr->span, some_size(w, work.lmr->span.size));
 	count = segment(w, &work, owner->holds[ITS_PZ], true, SEGMENTS, iov);
-	needs(w, owner, species, ANY_ADAPTER);
+	needs(w, owner, object_type, ANY_ADAPTER);
 	rule(w, owner->holds[ITS_SRQ], DAT_INVALID_STATE);
 	rule(w, owner->receives.count == DEPTH, DAT_INSUFFICIENT_RESOURCES);
-	if (species == SRQ)
+	if (object_type == SRQ)
 		ret = dat_srq_post_recv(owner->handle, count, iov, cookie(work.id));
 	else
 		ret = dat_ep_post_recv(owner->handle, count, iov, cookie(work.id),
 				       DAT_COMPLETION_DEFAULT_FLAG);
 	if (owner->state == DAT_EP_STATE_DISCONNECTED)
-		work.fate = IS_FLUSHED;
-	if (judge(w, ret))
+		work.expected = IS_FLUSHED;
+	if (check_result(w, ret))
 		push(&owner->receives, work);
 }
 
@@ -110,7 +110,7 @@ void post_receive(struct world *w)
 	struct object *ep = one_in(w, 4) ? pick(w, EP, ANY_ADAPTER) :
 					   pick_ep(w, ANY_ADAPTER, DAT_EP_STATE_CONNECTED);
 
-	if (ep->species != EP || ep->holds[RECV_EVD])
+	if (ep->object_type != EP || ep->holds[RECV_EVD])
 		receive_into(w, ep, EP);
 }
 
@@ -131,7 +131,7 @@ static struct work *next_receive(struct world *w, struct object *ep)
 		srq->peer = ep;
 	}
 	for (int i = 0; ep->holds[RECV_EVD] && i < queue->count; i++)
-		if (queue->work[i].fate == WAITS)
+		if (queue->work[i].expected == WAITS)
 			return &queue->work[i];
 	return NULL;
 }
@@ -181,14 +181,14 @@ static bool aim(struct world *w, struct plan *p, size_t *size)
 		p->receive = next_receive(w, peer);
 		if (!p->receive || (p->kind == WRITE_IMMED && p->receive->room.size < 4))
 			return false;
-		p->doomed = !is_usable(p->receive, peer);
+		p->will_fail = !is_usable(p->receive, peer);
 	}
 	if (p->kind == SEND) {
 		if (!one_in(w, 32))
 			*size = MIN(*size, p->receive->room.size);
-		p->doomed |= *size > p->receive->room.size;
+		p->will_fail |= *size > p->receive->room.size;
 		p->there = (struct span){ p->receive->room.at, MIN(*size, p->receive->room.size) };
-		return !p->doomed || (!peer->holds[ITS_SRQ] && one_in(w, 4));
+		return !p->will_fail || (!peer->holds[ITS_SRQ] && one_in(w, 4));
 	}
 	p->target = pick_target(w, peer);
 	if (!p->target->rmr_context || p->target->span.size < 16)
@@ -197,8 +197,8 @@ static bool aim(struct world *w, struct plan *p, size_t *size)
 	p->there = part_of(w, p->target->span, p->kind >= FETCH_ADD ? 16 : *size);
 	if (p->kind >= FETCH_ADD)
 		p->there = (struct span){ roundup(p->there.at, 8), 8 };
-	p->doomed |= !allows(p->target, peer, p->kind);
-	if (!p->doomed)
+	p->will_fail |= !allows(p->target, peer, p->kind);
+	if (!p->will_fail)
 		return true;
 	return one_in(w, 8) && p->kind != WRITE_IMMED &&
 	       (p->target->live || !is_exposed(w, peer->adapter, p->target->rmr_context));
@@ -232,7 +232,7 @@ static bool clear_the_way(struct world *w, struct plan *p)
 
 	if (overlap(here, p->there) || overlap(value, here) || overlap(value, p->there))
 		return false;
-	if (p->doomed || p->ep->requests.count == DEPTH || w->num_claims > MAX_SPANS - 3 ||
+	if (p->will_fail || p->ep->requests.count == DEPTH || w->num_claims > MAX_SPANS - 3 ||
 	    is_claimed(w, here) || is_claimed(w, p->there) || is_claimed(w, value)) {
 		catch_up(w);
 		/* That moves the receives up. */
@@ -261,7 +261,7 @@ static void expect_message(struct world *w, struct plan *p)
 
 	if (peer->holds[ITS_SRQ])
 		p->receive = push(&peer->receives, pop(&peer->holds[ITS_SRQ]->receives));
-	p->receive->fate = SUCCEEDS;
+	p->receive->expected = SUCCEEDS;
 	p->receive->length = value.size ? value.size : p->there.size;
 	p->receive->filled = p->kind == SEND ? p->there.size : value.size;
 	p->receive->immediate = p->kind == SEND ? 0 : p->work.id;
@@ -310,9 +310,9 @@ static void expect_refusal(struct world *w, struct plan *p)
 {
 	bool awaits_peer = p->kind != SEND && has(w->anchor, DAT_ATTR_DELIVERY_COMPLETE);
 
-	p->work.fate = fetches(p->kind) || awaits_peer ? MUST_FAIL : MAY_FAIL;
+	p->work.expected = fetches(p->kind) || awaits_peer ? MUST_FAIL : MAY_FAIL;
 	if (p->receive)
-		p->receive->fate = MUST_FAIL;
+		p->receive->expected = MUST_FAIL;
 	claim(w, p->work.room, NULL);
 	claim(w, p->there, p->receive && p->receive->lmr->live ? p->ep : NULL);
 	push(&p->ep->requests, p->work);
@@ -322,8 +322,8 @@ static void expect_refusal(struct world *w, struct plan *p)
 
 static bool can_request(const struct object *ep)
 {
-	return ep->species != EP || (ep->holds[REQUEST_EVD] && ep->holds[ITS_PZ] &&
-				     (ep->state != DAT_EP_STATE_CONNECTED || ep->may_send));
+	return ep->object_type != EP || (ep->holds[REQUEST_EVD] && ep->holds[ITS_PZ] &&
+					 (ep->state != DAT_EP_STATE_CONNECTED || ep->may_send));
 }
 
 static void needs_connection(struct world *w, const struct object *ep, int adapter)
@@ -350,7 +350,7 @@ static bool submit(struct world *w, const struct plan *p)
 	if (!p->there.size)
 		target = (DAT_RMR_TRIPLET){ 0, p->work.room.size, 0 };
 	needs_connection(w, p->ep, ANY_ADAPTER);
-	return judge(w, post(p->ep->handle, p->kind, count, iov, target, p->work.id, flags));
+	return check_result(w, post(p->ep->handle, p->kind, count, iov, target, p->work.id, flags));
 }
 
 void post_request(struct world *w)
@@ -360,7 +360,9 @@ void post_request(struct world *w)
 	size_t size;
 
 	p.kind = one_in(w, 4) ? SEND : below(w, NUM_KINDS);
-	p.work = (struct work){ .id = ++w->next_id, .fate = SUCCEEDS, .suppressed = one_in(w, 4) };
+	p.work = (struct work){ .id = ++w->next_id,
+				.expected = SUCCEEDS,
+				.suppressed = one_in(w, 4) };
 	p.work.lmr = pick_lmr(w, p.ep->adapter, p.ep->holds[ITS_PZ]);
 	if (!p.work.lmr->live || !supports(w->anchor, p.kind) || !can_request(p.ep) ||
 	    (p.kind == READ && w->anchor->provider.rdma_write_for_rdma_read_req &&
@@ -377,8 +379,8 @@ void post_request(struct world *w)
 	if (!submit(w, &p))
 		return;
 	if (!connected)
-		push(&p.ep->requests, p.work)->fate = IS_FLUSHED;
-	else if (p.doomed)
+		push(&p.ep->requests, p.work)->expected = IS_FLUSHED;
+	else if (p.will_fail)
 		expect_refusal(w, &p);
 	else
 		expect_effect(w, &p);
@@ -421,11 +423,12 @@ void bind_rmr(struct world *w)
 	range = (DAT_LMR_TRIPLET){ (uintptr_t)w->arena + bound.span.at, bound.span.size,
 				   lmr->lmr_context };
 	binding_rules(w, &bound, ep);
-	if (!judge(w, dat_rmr_bind(rmr->handle, lmr->handle, &range, bound.rights, DAT_VA_TYPE_VA,
-				   ep->handle, cookie(++w->next_id), DAT_COMPLETION_DEFAULT_FLAG,
-				   &bound.rmr_context)))
+	if (!check_result(w, dat_rmr_bind(rmr->handle, lmr->handle, &range, bound.rights,
+					  DAT_VA_TYPE_VA, ep->handle, cookie(++w->next_id),
+					  DAT_COMPLETION_DEFAULT_FLAG, &bound.rmr_context)))
 		return;
-	push(&ep->requests, (struct work){ w->next_id, .fate = flushed ? IS_FLUSHED : SUCCEEDS });
+	push(&ep->requests,
+	     (struct work){ w->next_id, .expected = flushed ? IS_FLUSHED : SUCCEEDS });
 	catch_up(w);
 	if (flushed)
 		return;

@@ -128,7 +128,7 @@ static void run(struct side *s, struct plan plan)
 	join_both_ways(s);
 	if (responder)
 		post_receives(&flow);
-	meet(s);
+	barrier(s);
 	if (initiator)
 		post_requests(&flow, source, target);
 	if (responder)

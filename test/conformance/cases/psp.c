@@ -69,10 +69,10 @@ PAIR(qualifier_is_taken_until_freed)
 	}
 	qual = exchange_contact(s, s->qual).qual;
 	FAILS(try_listen(s, s->active ? qual : s->qual, s->cr_evd), DAT_CONN_QUAL_IN_USE);
-	meet(s);
+	barrier(s);
 	if (!s->active)
 		OK(dat_psp_free(s->psp));
-	meet(s);
+	barrier(s);
 	if (s->active)
 		OK(try_listen(s, qual, s->cr_evd));
 }

@@ -23,7 +23,7 @@ CASE(completions_name_their_operation)
 	EQ(event.evd_handle, peer->recv_evd);
 	EQ(DTO(event).ep_handle, peer->ep);
 	/* The target of RDMA hears nothing. */
-	expect_quiet(peer->recv_evd);
+	expect_stays_empty(peer->recv_evd);
 	expect_empty(peer->request_evd);
 }
 
@@ -37,7 +37,7 @@ PAIR(write_may_be_shorter_than_its_target)
 		OK(post_write(s->ep, whole(buf), whole_remote(theirs), 1));
 		expect_done(s->request_evd, 1, 100);
 	}
-	settle(s);
+	sync_by_send(s);
 	expect_filled(buf.bytes, 100, 1);
 	expect_blank(buf.bytes + 100, buf.size - 100);
 }
@@ -71,7 +71,7 @@ static void needs_only(struct side *s, enum kind kind, DAT_MEM_PRIV_FLAGS own,
 		OK(post_one(s->ep, kind, whole(buf), whole_remote(theirs), 1));
 		expect_done(s->request_evd, 1, buf.size);
 	}
-	settle(s);
+	sync_by_send(s);
 	expect_filled(buf.bytes, buf.size, 1);
 }
 
@@ -122,7 +122,7 @@ PAIR(regions_come_and_go_on_one_connection)
 			OK(post_write(s->ep, whole(from), whole_remote(theirs), round));
 			expect_done(s->request_evd, round, from.size);
 		}
-		settle(s);
+		sync_by_send(s);
 		OK(dat_lmr_free(into.lmr));
 		if (!s->active)
 			expect_filled(into.bytes, into.size, round);

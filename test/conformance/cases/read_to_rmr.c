@@ -33,7 +33,7 @@ static void read_sizes(struct side *s, DAT_RMR_SCOPE scope)
 		expect_filled(buf.bytes + 7, size, i);
 		expect_blank(buf.bytes + 7 + size, 13);
 	}
-	meet(s);
+	barrier(s);
 }
 
 PAIR(moves_the_remote_length)
@@ -101,7 +101,7 @@ CASE(may_follow_a_bind_that_is_still_queued)
 	OK(post_bind(s->ep, rmr, &view, REMOTE_RIGHTS, 2, DAT_COMPLETION_SUPPRESS_FLAG));
 	OK(read_into(s, whole_remote(view), whole_remote(source), 3));
 	OK(post_recv(peer->ep, whole(new_buf(peer, 8)), 0));
-	expect_settled(s->request_evd, 0, 1);
+	expect_all_completed(s->request_evd, 0, 1);
 	expect_done(s->request_evd, 3, 16);
 	expect_filled(view.bytes, 16, 1);
 }

@@ -88,7 +88,7 @@ static void refuse(struct side *s, enum kind kind, enum fault fault, size_t size
 	}
 	expect_state(s->ep, DAT_EP_STATE_DISCONNECTED);
 	expect_empty(s->request_evd);
-	meet(s);
+	barrier(s);
 	/* A transfer that starts well may be placed, or fetched, as far as the region goes. */
 	expect_blank(memory, fault == PAST_THE_END ? size : 3 * size);
 	expect_blank(memory + 2 * size, size);
@@ -105,7 +105,7 @@ static void refuse_each(struct side *s, enum kind kind)
 		if (kind < FETCH_ADD)
 			refuse(s, kind, fault, size_limit(s, 256 * KIB));
 	}
-	expect_quiet(s->conn_evd);
+	expect_stays_empty(s->conn_evd);
 }
 
 MEMORY_PAIR(write)
@@ -184,7 +184,7 @@ MEMORY_PAIR(nothing_takes_effect_after_an_error)
 	OK(post_write(s->ep, local(buf, 16, 8), remote(theirs, 16, 8), 2));
 	OK(post_send(s->ep, local(buf, 24, 8), 3));
 	expect_done(s->request_evd, 0, 8);
-	expect_settled(s->request_evd, 1, 3);
+	expect_all_completed(s->request_evd, 1, 3);
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_BROKEN, s->ep);
 }
 
@@ -197,7 +197,7 @@ PAIR(receive_whose_lmr_was_freed)
 	join(s);
 	if (!s->active)
 		OK(dat_lmr_free(buf.lmr));
-	meet(s);
+	barrier(s);
 	if (s->active) {
 		OK(post_send(s->ep, whole(buf), 1));
 	} else {
@@ -210,7 +210,7 @@ PAIR(receive_whose_lmr_was_freed)
 /* Writes until the connection ends. */
 static void keep_writing(const struct side *s, struct buf from, struct buf to)
 {
-	uint64_t deadline = now() + patience;
+	uint64_t deadline = now() + max_wait;
 
 	do {
 		CHECK(now() < deadline);
@@ -239,7 +239,7 @@ static void revoke_under_fire(struct side *s, bool by_disconnect)
 		expect_ending(s->conn_evd, s->ep);
 		if (by_disconnect)
 			memset(buf.bytes, BLANK, size);
-		meet(s);
+		barrier(s);
 		if (!s->active)
 			expect_blank(buf.bytes, size);
 		OK(dat_ep_reset(s->ep));

@@ -84,7 +84,7 @@ CASE(many_at_once_each_with_its_own_private_data)
 	unsigned int answers = 0, requests = 0;
 
 	for (uint64_t i = 0; i < MANY; i++)
-		OK(ask(s, peer, patience, i));
+		OK(ask(s, peer, max_wait, i));
 	for (size_t i = 0; i < MANY; i++) {
 		DAT_CR_HANDLE cr = expect_datagram_request(peer);
 		DAT_CR_PARAM param;
@@ -115,10 +115,10 @@ CASE(largest_private_data)
 	uint8_t *data = new_memory(size + 1);
 
 	fill(data, size, 1);
-	FAILS(dat_ep_connect(s->ep, peer->attr.ia_address_ptr, listen_on(peer), patience, size + 1,
+	FAILS(dat_ep_connect(s->ep, peer->attr.ia_address_ptr, listen_on(peer), max_wait, size + 1,
 			     data, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG),
 	      DAT_INVALID_PARAMETER);
-	OK(dat_ep_connect(s->ep, peer->attr.ia_address_ptr, listen_on(peer), patience, size, data,
+	OK(dat_ep_connect(s->ep, peer->attr.ia_address_ptr, listen_on(peer), max_wait, size, data,
 			  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
 	fill(data, size, 2);
 	OK(dat_cr_accept(expect_datagram_request(peer), peer->ep, size, data));
@@ -142,7 +142,7 @@ PAIR(both_ends_connect_and_accept_at_once)
 		active += extension_data(event).type == DAT_IB_UD_REMOTE_AH;
 	}
 	EQ(active, 4);
-	meet(s);
+	barrier(s);
 	expect_empty(s->conn_evd);
 }
 
@@ -153,7 +153,7 @@ CASE(rejection_spares_the_endpoint)
 	uint64_t reason = 7;
 	DAT_EVENT event;
 
-	OK(ask(s, peer, patience, 1));
+	OK(ask(s, peer, max_wait, 1));
 	OK(dat_cr_reject(expect_datagram_request(peer), sizeof(reason), &reason));
 	event = expect_connection(s->conn_evd, DAT_IB_UD_CONNECTION_REJECT_EVENT, s->ep);
 	EQ(extension_data(event).type, DAT_IB_UD_CONNECT_REJECT);
@@ -194,7 +194,7 @@ CASE(service_types_do_not_mix)
 	FAILS(dat_cr_accept(cr, peer->ep, 0, NULL), DAT_INVALID_PARAMETER);
 	OK(dat_cr_reject(cr, 0, NULL));
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_PEER_REJECTED, reliable);
-	OK(ask(s, peer, patience, 1));
+	OK(ask(s, peer, max_wait, 1));
 	cr = expect_datagram_request(peer);
 	FAILS(dat_cr_accept(cr, their_reliable, 0, NULL), DAT_INVALID_PARAMETER);
 	OK(dat_cr_accept(cr, peer->ep, 0, NULL));
@@ -208,7 +208,7 @@ CASE(disconnect_does_nothing)
 
 	OK(dat_ep_disconnect(s->ep, DAT_CLOSE_GRACEFUL_FLAG));
 	OK(dat_ep_disconnect(peer->ep, DAT_CLOSE_ABRUPT_FLAG));
-	expect_quiet(s->conn_evd);
+	expect_stays_empty(s->conn_evd);
 	expect_empty(peer->conn_evd);
 	expect_delivery(s, got.active.remote_ah, peer);
 	expect_delivery(peer, got.passive.remote_ah, s);
@@ -251,11 +251,11 @@ CASE(endpoint_takes_its_handles_and_attempts_with_it)
 	DAT_CR_HANDLE cr;
 
 	resolve_sides(s, peer);
-	OK(ask(s, peer, patience, 1));
+	OK(ask(s, peer, max_wait, 1));
 	cr = expect_datagram_request(peer);
 	OK(dat_ep_free(s->ep));
 	OK(dat_cr_reject(cr, 0, NULL));
-	expect_quiet(s->conn_evd);
+	expect_stays_empty(s->conn_evd);
 	OK(dat_pz_free(s->pz));
 	OK(dat_evd_free(s->cr_evd));
 	OK(dat_evd_free(s->conn_evd));

@@ -191,16 +191,16 @@ CASE(refused_bind_changes_nothing)
 
 CASE(bind_needs_one_pz_for_all_three)
 {
-	DAT_RMR_HANDLE rmr = new_rmr(s, DAT_RMR_SCOPE_ANY), stranger;
+	DAT_RMR_HANDLE rmr = new_rmr(s, DAT_RMR_SCOPE_ANY), other_pz_rmr;
 	struct buf buf = private_buf(s, 64), elsewhere;
 
 	connected_peer(s);
 	OK(dat_pz_create(s->ia, &s->pz));
-	stranger = new_rmr(s, DAT_RMR_SCOPE_ANY);
+	other_pz_rmr = new_rmr(s, DAT_RMR_SCOPE_ANY);
 	elsewhere = private_buf(s, 64);
 	FAILS(try_bind(s, rmr, elsewhere, REMOTE_RIGHTS), DAT_PROTECTION_VIOLATION);
-	FAILS(try_bind(s, stranger, buf, REMOTE_RIGHTS), DAT_PROTECTION_VIOLATION);
-	FAILS(try_bind(s, stranger, elsewhere, REMOTE_RIGHTS), DAT_PROTECTION_VIOLATION);
+	FAILS(try_bind(s, other_pz_rmr, buf, REMOTE_RIGHTS), DAT_PROTECTION_VIOLATION);
+	FAILS(try_bind(s, other_pz_rmr, elsewhere, REMOTE_RIGHTS), DAT_PROTECTION_VIOLATION);
 	OK(dat_lmr_free(elsewhere.lmr));
 	OK(dat_lmr_free(buf.lmr));
 }
@@ -264,7 +264,7 @@ CASE(queued_bind_is_flushed_and_holds_nothing)
 
 	stall_bind(s, rmr, buf);
 	OK(dat_ep_disconnect(s->ep, DAT_CLOSE_ABRUPT_FLAG));
-	expect_settled(s->request_evd, 0, 1);
+	expect_all_completed(s->request_evd, 0, 1);
 	expect_bind(s->request_evd, rmr, 2, DAT_RMR_BIND_FAILURE);
 	EQ(query_rmr(rmr).lmr_triplet.segment_length, 0);
 	OK(dat_lmr_free(buf.lmr));
@@ -290,6 +290,6 @@ CASE(freed_while_its_bind_is_queued)
 	OK(dat_rmr_free(rmr));
 	OK(dat_lmr_free(buf.lmr));
 	OK(post_recv(peer->ep, whole(new_buf(peer, 8)), 0));
-	expect_settled(s->request_evd, 0, 1);
+	expect_all_completed(s->request_evd, 0, 1);
 	EQ(BIND(expect_event(s->request_evd, DAT_RMR_BIND_COMPLETION_EVENT)).user_cookie.as_64, 2);
 }

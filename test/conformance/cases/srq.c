@@ -122,9 +122,9 @@ PAIR(send_waits_for_a_late_buffer)
 	join(s);
 	if (s->active)
 		OK(post_send(s->ep, whole(buf), 1));
-	meet(s);
+	barrier(s);
 	if (!s->active) {
-		expect_quiet(s->recv_evd);
+		expect_stays_empty(s->recv_evd);
 		OK(dat_srq_post_recv(srq, 2, iov, cookie(1)));
 	}
 	expect_done(s->active ? s->request_evd : s->recv_evd, 1, buf.size);
@@ -153,7 +153,7 @@ CASE(counts)
 	expect_counts(srq, 5, 5);
 	for (uint64_t i = 0; i < 3; i++)
 		OK(post_send(sender->ep, whole(from), i));
-	OK(dat_evd_wait(s->recv_evd, patience, 3, &event, &more));
+	OK(dat_evd_wait(s->recv_evd, max_wait, 3, &event, &more));
 	expect_counts(srq, 2, 4);
 	next_event(s->recv_evd);
 	next_event(s->recv_evd);
@@ -211,7 +211,7 @@ CASE(resize_counts_completions_not_yet_taken)
 		OK(share(srq, whole(buf), i));
 		OK(post_send(sender->ep, whole(from), i));
 	}
-	OK(dat_evd_wait(s->recv_evd, patience, 4, &event, &more));
+	OK(dat_evd_wait(s->recv_evd, max_wait, 4, &event, &more));
 	FAILS(dat_srq_resize(srq, 2), DAT_INVALID_STATE);
 	OK(dat_srq_resize(srq, 3));
 }
@@ -224,7 +224,7 @@ CASE(disconnect_leaves_its_buffers)
 	OK(share(srq, whole(new_buf(s, 8)), 1));
 	OK(dat_ep_disconnect(sender->ep, DAT_CLOSE_ABRUPT_FLAG));
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_DISCONNECTED, s->ep);
-	expect_quiet(s->recv_evd);
+	expect_stays_empty(s->recv_evd);
 	sender = sender_to(s, srq);
 	OK(post_send(sender->ep, whole(new_buf(sender, 8)), 1));
 	EQ(DTO(expect_done(s->recv_evd, 1, 8)).ep_handle, s->ep);
@@ -247,7 +247,7 @@ PAIR(async_event_follows_each_disconnect)
 		EQ(ASYNC(async).dat_handle, CONNECTION(ended).ep_handle);
 		OK(dat_ep_free(CONNECTION(ended).ep_handle));
 	}
-	expect_quiet(s->async_evd);
+	expect_stays_empty(s->async_evd);
 }
 
 CASE(overlong_message_costs_one_buffer)

@@ -37,7 +37,7 @@ enum {
 };
 
 /* `s->ep` is the endpoint under test. */
-struct scene {
+struct setup {
 	struct side *s, *peer;
 	struct buf mine, theirs;
 	DAT_RSP_HANDLE rsp;
@@ -48,7 +48,7 @@ struct scene {
 
 /* The calls */
 
-static DAT_RETURN call_connect(struct scene *c)
+static DAT_RETURN call_connect(struct setup *c)
 {
 	DAT_RETURN ret = start_connect(c->s->ep, c->peer, listen_on(c->peer));
 
@@ -66,61 +66,61 @@ static DAT_RETURN answer(DAT_CR_HANDLE *cr, DAT_EP_HANDLE ep)
 	return ret;
 }
 
-static void get_other_request(struct scene *c)
+static void get_other_request(struct setup *c)
 {
 	if (!c->other)
 		c->other = request_from(new_ep(c->peer), c->s);
 }
 
-static DAT_RETURN call_accept_other(struct scene *c)
+static DAT_RETURN call_accept_other(struct setup *c)
 {
 	get_other_request(c);
 	return answer(&c->other, c->s->ep);
 }
 
-static DAT_RETURN call_accept(struct scene *c)
+static DAT_RETURN call_accept(struct setup *c)
 {
 	return c->incoming ? answer(&c->incoming, NULL) : call_accept_other(c);
 }
 
-static DAT_RETURN call_reserve(struct scene *c)
+static DAT_RETURN call_reserve(struct setup *c)
 {
 	return dat_rsp_create(c->s->ia, unused_qual(c->s), c->s->ep, c->s->cr_evd, &c->rsp);
 }
 
-static DAT_RETURN call_graceful(struct scene *c)
+static DAT_RETURN call_graceful(struct setup *c)
 {
 	return dat_ep_disconnect(c->s->ep, DAT_CLOSE_GRACEFUL_FLAG);
 }
 
-static DAT_RETURN call_abrupt(struct scene *c)
+static DAT_RETURN call_abrupt(struct setup *c)
 {
 	return dat_ep_disconnect(c->s->ep, DAT_CLOSE_ABRUPT_FLAG);
 }
 
-static DAT_RETURN request(const struct scene *c, enum kind kind)
+static DAT_RETURN request(const struct setup *c, enum kind kind)
 {
 	return post_one(c->s->ep, kind, local(c->mine, 0, SIZE), remote(c->theirs, 0, SIZE), ID);
 }
 
-static DAT_RETURN call_send(struct scene *c)
+static DAT_RETURN call_send(struct setup *c)
 {
 	if (ep_state(c->s->ep) != DAT_EP_STATE_DISCONNECT_PENDING)
 		OK(post_recv(c->peer->ep, local(c->theirs, 0, SIZE), ID));
 	return request(c, SEND);
 }
 
-static DAT_RETURN call_write(struct scene *c)
+static DAT_RETURN call_write(struct setup *c)
 {
 	return request(c, WRITE);
 }
 
-static DAT_RETURN call_read(struct scene *c)
+static DAT_RETURN call_read(struct setup *c)
 {
 	return request(c, READ);
 }
 
-static DAT_RETURN call_bind(struct scene *c)
+static DAT_RETURN call_bind(struct setup *c)
 {
 	DAT_LMR_TRIPLET range = whole(c->mine);
 	DAT_RMR_CONTEXT context;
@@ -131,23 +131,23 @@ static DAT_RETURN call_bind(struct scene *c)
 			    c->s->ep, cookie(ID), DAT_COMPLETION_DEFAULT_FLAG, &context);
 }
 
-static DAT_RETURN call_receive(struct scene *c)
+static DAT_RETURN call_receive(struct setup *c)
 {
 	return post_recv(c->s->ep, whole(c->mine), ID);
 }
 
-static DAT_RETURN call_reset(struct scene *c)
+static DAT_RETURN call_reset(struct setup *c)
 {
 	return dat_ep_reset(c->s->ep);
 }
 
-static DAT_RETURN call_free(struct scene *c)
+static DAT_RETURN call_free(struct setup *c)
 {
 	return dat_ep_free(c->s->ep);
 }
 
 /* What dat_ep_query() then says must agree with the result. */
-static DAT_RETURN modify(const struct scene *c, DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM *wanted)
+static DAT_RETURN modify(const struct setup *c, DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM *wanted)
 {
 	DAT_RETURN ret = dat_ep_modify(c->s->ep, mask, wanted);
 	DAT_EP_PARAM seen;
@@ -160,7 +160,7 @@ static DAT_RETURN modify(const struct scene *c, DAT_EP_PARAM_MASK mask, const DA
 	return ret;
 }
 
-static DAT_RETURN call_modify_pz(struct scene *c)
+static DAT_RETURN call_modify_pz(struct setup *c)
 {
 	DAT_EP_PARAM param = { 0 };
 
@@ -168,14 +168,14 @@ static DAT_RETURN call_modify_pz(struct scene *c)
 	return modify(c, DAT_EP_FIELD_PZ_HANDLE, &param);
 }
 
-static DAT_RETURN call_modify_evd(struct scene *c)
+static DAT_RETURN call_modify_evd(struct setup *c)
 {
 	DAT_EP_PARAM param = { .request_evd_handle = new_evd(c->s, 8, DAT_EVD_DTO_FLAG) };
 
 	return modify(c, DAT_EP_FIELD_REQUEST_EVD_HANDLE, &param);
 }
 
-static DAT_RETURN call_modify_attr(struct scene *c)
+static DAT_RETURN call_modify_attr(struct setup *c)
 {
 	DAT_EP_PARAM param = { .ep_attr.max_request_dtos = 5 };
 
@@ -184,12 +184,12 @@ static DAT_RETURN call_modify_attr(struct scene *c)
 
 /* Work that was accepted is done in CONNECTED and flushed in DISCONNECTED; receives wait. */
 
-static void check_request(const struct scene *c, enum state state)
+static void check_request(const struct setup *c, enum state state)
 {
 	expect_status(c->s->request_evd, ID, state == CON ? DAT_DTO_SUCCESS : DAT_DTO_ERR_FLUSHED);
 }
 
-static void check_bind(const struct scene *c, enum state state)
+static void check_bind(const struct setup *c, enum state state)
 {
 	DAT_EVENT event = expect_event(c->s->request_evd, DAT_RMR_BIND_COMPLETION_EVENT);
 
@@ -197,7 +197,7 @@ static void check_bind(const struct scene *c, enum state state)
 		 state == CON ? DAT_RMR_BIND_SUCCESS : DAT_RMR_BIND_FAILURE, status_name);
 }
 
-static void check_receive(const struct scene *c, enum state state)
+static void check_receive(const struct setup *c, enum state state)
 {
 	DAT_BOOLEAN idle;
 
@@ -211,9 +211,9 @@ static void check_receive(const struct scene *c, enum state state)
 
 static const struct call {
 	const char *name;
-	DAT_RETURN (*make)(struct scene *c);
+	DAT_RETURN (*make)(struct setup *c);
 	enum state from[GONE - UNC];
-	void (*check)(const struct scene *c, enum state state);
+	void (*check)(const struct setup *c, enum state state);
 } calls[] = {
 	/* clang-format off */
 	/*                                    UNC   RES  PAS  TEN  ACT   COM   CON   DIP   DIS */
@@ -238,7 +238,7 @@ static const struct call {
 
 /* The events */
 
-static void request_arrives(struct scene *c)
+static void request_arrives(struct setup *c)
 {
 	DAT_RSP_PARAM param;
 
@@ -247,7 +247,7 @@ static void request_arrives(struct scene *c)
 	c->incoming = expect_request(c->s->cr_evd);
 }
 
-static void rsp_is_freed(struct scene *c)
+static void rsp_is_freed(struct setup *c)
 {
 	OK(dat_rsp_free(c->rsp));
 }
@@ -259,45 +259,45 @@ static void reject(DAT_CR_HANDLE *cr)
 	*cr = NULL;
 }
 
-static void it_rejects(struct scene *c)
+static void it_rejects(struct setup *c)
 {
 	reject(&c->incoming);
 }
 
-static void peer_rejects(struct scene *c)
+static void peer_rejects(struct setup *c)
 {
 	reject(&c->outgoing);
 	expect_connection(c->s->conn_evd, DAT_CONNECTION_EVENT_PEER_REJECTED, c->s->ep);
 }
 
-static void peer_accepts(struct scene *c)
+static void peer_accepts(struct setup *c)
 {
 	OK(answer(&c->outgoing, c->peer->ep));
 	expect_connection(c->s->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED, c->s->ep);
 	expect_connection(c->peer->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED, c->peer->ep);
 }
 
-static void peer_disconnects(struct scene *c)
+static void peer_disconnects(struct setup *c)
 {
 	OK(dat_ep_disconnect(c->peer->ep, DAT_CLOSE_ABRUPT_FLAG));
 	expect_connection(c->s->conn_evd, DAT_CONNECTION_EVENT_DISCONNECTED, c->s->ep);
 }
 
-static void transfer_fails(struct scene *c)
+static void transfer_fails(struct setup *c)
 {
 	c->theirs.rmr_context = ~c->theirs.rmr_context;
 	OK(request(c, WRITE));
 	expect_ending(c->s->conn_evd, c->s->ep);
 }
 
-static void requests_drain(struct scene *c)
+static void requests_drain(struct setup *c)
 {
 	OK(post_recv(c->peer->ep, local(c->theirs, 0, SIZE), 0));
 	expect_connection(c->s->conn_evd, DAT_CONNECTION_EVENT_DISCONNECTED, c->s->ep);
 }
 
 /* Where the transport completes an accept without hearing from the initiator, it ends after. */
-static void initiator_has_gone(struct scene *c)
+static void initiator_has_gone(struct setup *c)
 {
 	DAT_EVENT event;
 
@@ -313,7 +313,7 @@ static void initiator_has_gone(struct scene *c)
 
 static const struct event {
 	const char *name;
-	void (*happen)(struct scene *c);
+	void (*happen)(struct setup *c);
 	enum state from, to;
 } events[] = {
 	{ "a request arrives", request_arrives, RES, PAS },
@@ -334,7 +334,7 @@ static const struct event {
 /* Getting there */
 
 /* The provider's endpoint is given all that a call could miss, so that only its state counts. */
-static void get_providers_ep(struct scene *c)
+static void get_providers_ep(struct setup *c)
 {
 	struct side *s = c->s;
 	const DAT_EP_PARAM parts = { .pz_handle = s->pz,
@@ -356,9 +356,9 @@ static void get_providers_ep(struct scene *c)
 			 &parts));
 }
 
-static struct scene stage(enum state state)
+static struct setup stage(enum state state)
 {
-	struct scene c = { .s = open_side(), .peer = open_side() };
+	struct setup c = { .s = open_side(), .peer = open_side() };
 
 	c.mine = new_buf(c.s, 64);
 	c.theirs = new_buf(c.peer, 64);
@@ -388,7 +388,7 @@ static struct scene stage(enum state state)
 }
 
 /* Some transports cannot close while a request of theirs has no answer. */
-static void strike(struct scene *c)
+static void tear_down(struct setup *c)
 {
 	reject(&c->incoming);
 	reject(&c->outgoing);
@@ -397,7 +397,7 @@ static void strike(struct scene *c)
 	close_side(c->peer);
 }
 
-static void expect_now(const struct scene *c, enum state state)
+static void expect_now(const struct setup *c, enum state state)
 {
 	if (state == GONE)
 		FAILS(dat_ep_get_status(c->s->ep, NULL, NULL, NULL), DAT_INVALID_HANDLE);
@@ -407,7 +407,7 @@ static void expect_now(const struct scene *c, enum state state)
 }
 
 /* Takes the event that a change of state brings, and follows a state that passes by itself. */
-static void expect_change(const struct scene *c, enum state from, enum state to)
+static void expect_change(const struct setup *c, enum state from, enum state to)
 {
 	if (to == COM) {
 		expect_connection(c->s->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED, c->s->ep);
@@ -428,7 +428,7 @@ static bool is_available(const struct side *s, const struct call *call)
 /* A refused call changes nothing, so the next one is tried on the same endpoint. */
 static void try_calls(const struct side *s, enum state state)
 {
-	struct scene c = stage(state);
+	struct setup c = stage(state);
 
 	for (const struct call *call = calls; call < calls + COUNT(calls); call++) {
 		enum state next = call->from[state - UNC];
@@ -445,17 +445,17 @@ static void try_calls(const struct side *s, enum state state)
 		if (call->check)
 			call->check(&c, state);
 		expect_change(&c, state, next);
-		strike(&c);
+		tear_down(&c);
 		c = stage(state);
 	}
-	strike(&c);
+	tear_down(&c);
 }
 
 static void try_state(const struct side *s, enum state state)
 {
 	try_calls(s, state);
 	for (const struct event *event = events; event < events + COUNT(events); event++) {
-		struct scene c;
+		struct setup c;
 
 		if (event->from != state)
 			continue;
@@ -463,7 +463,7 @@ static void try_state(const struct side *s, enum state state)
 		c = stage(state);
 		event->happen(&c);
 		expect_now(&c, event->to);
-		strike(&c);
+		tear_down(&c);
 	}
 }
 
@@ -509,7 +509,7 @@ CASE(disconnected)
 	try_state(s, DIS);
 }
 
-static void expect_disconnected_early_or_late(const struct scene *c)
+static void expect_disconnected_early_or_late(const struct setup *c)
 {
 	DAT_EVENT event = next_event(c->s->conn_evd);
 
@@ -528,7 +528,7 @@ CASE(completion_pending)
 {
 	for (const struct call *call = calls; call < calls + COUNT(calls); call++) {
 		enum state early = call->from[COM - UNC], late = call->from[CON - UNC];
-		struct scene c;
+		struct setup c;
 		DAT_RETURN ret;
 
 		if (!is_available(s, call) ||
@@ -553,6 +553,6 @@ CASE(completion_pending)
 			expect_change(&c, COM, COM);
 		if (ret == DAT_SUCCESS && call->check)
 			call->check(&c, CON);
-		strike(&c);
+		tear_down(&c);
 	}
 }

@@ -8,7 +8,7 @@ enum {
 	ROOM = (MAX_SEGMENTS + 1) * 2 * GAP,
 };
 
-struct mover {
+struct transfer_ctx {
 	struct side *s;
 	enum kind kind;
 	struct buf buf, word;
@@ -22,15 +22,15 @@ struct shape {
 	size_t extent;
 };
 
-static struct mover new_mover(struct side *s, enum kind kind, size_t largest)
+static struct transfer_ctx new_transfer_ctx(struct side *s, enum kind kind, size_t largest)
 {
 	need_kind(s, kind);
 	join(s);
-	return (struct mover){ .s = s,
-			       .kind = kind,
-			       .buf = new_buf(s, largest + ROOM),
-			       .word = new_buf(s, 8),
-			       .message = new_memory(largest) };
+	return (struct transfer_ctx){ .s = s,
+				      .kind = kind,
+				      .buf = new_buf(s, largest + ROOM),
+				      .word = new_buf(s, 8),
+				      .message = new_memory(largest) };
 }
 
 static uint8_t *start_of(DAT_LMR_TRIPLET segment)
@@ -39,7 +39,7 @@ static uint8_t *start_of(DAT_LMR_TRIPLET segment)
 }
 
 /* Cuts `size` bytes unevenly, and differently at each end. Later segments lie lower in memory. */
-static struct shape lay_out(const struct mover *m, size_t size, int count, size_t skew)
+static struct shape lay_out(const struct transfer_ctx *m, size_t size, int count, size_t skew)
 {
 	struct shape shape = { .count = count, .extent = GAP + skew };
 
@@ -71,7 +71,7 @@ static void expect_scattered(const struct shape *shape, const uint8_t *message)
 	}
 }
 
-static void move(struct mover *m, size_t size, int segments, size_t skew)
+static void move(struct transfer_ctx *m, size_t size, int segments, size_t skew)
 {
 	struct side *s = m->s;
 	struct shape shape = lay_out(m, size, s->active || m->kind == SEND ? segments : 1, skew);
@@ -106,9 +106,9 @@ static void move(struct mover *m, size_t size, int segments, size_t skew)
 		expect_status(s->recv_evd, id, DAT_DTO_SUCCESS);
 	}
 	if (m->kind == WRITE)
-		settle(s);
+		sync_by_send(s);
 	if (m->kind == READ)
-		meet(s);
+		barrier(s);
 	if (!s->active)
 		expect_scattered(&shape, m->message);
 }
@@ -116,7 +116,7 @@ static void move(struct mover *m, size_t size, int segments, size_t skew)
 static void sizes(struct side *s, enum kind kind)
 {
 	size_t largest = size_limit(s, 4 * MIB + 1);
-	struct mover m = new_mover(s, kind, largest);
+	struct transfer_ctx m = new_transfer_ctx(s, kind, largest);
 
 	/* Every size that a provider might send inline, or within a cache line or two. */
 	for (size_t size = 0; size <= 130; size++)
@@ -130,7 +130,7 @@ static void unaligned(struct side *s, enum kind kind)
 {
 	static const size_t size[] = { 1, 7, 13, 250, 4099, 70001, 300007 };
 	static const size_t skew[][2] = { { 0, 1 }, { 1, 0 }, { 3, 5 }, { 7, 7 }, { 63, 17 } };
-	struct mover m = new_mover(s, kind, size[COUNT(size) - 1]);
+	struct transfer_ctx m = new_transfer_ctx(s, kind, size[COUNT(size) - 1]);
 
 	for (size_t i = 0; i < COUNT(size); i++)
 		for (size_t j = 0; j < COUNT(skew); j++)
@@ -142,7 +142,7 @@ static void segments(struct side *s, enum kind kind)
 	static const size_t size[] = { 3, 40, 1000, 20000, MIB + 3 };
 	DAT_EP_ATTR *attr = &s->ep_attr;
 	int most = MIN(MAX_SEGMENTS, s->attr.max_iov_segments_per_dto);
-	struct mover m;
+	struct transfer_ctx m;
 
 	attr->max_recv_iov = attr->max_request_iov = most;
 	attr->max_rdma_read_iov = MIN(most, s->attr.max_iov_segments_per_rdma_read);
@@ -152,7 +152,7 @@ static void segments(struct side *s, enum kind kind)
 	if (most < 2)
 		skip("the adapter's limit is one segment");
 	renew_ep(s);
-	m = new_mover(s, kind, size[COUNT(size) - 1]);
+	m = new_transfer_ctx(s, kind, size[COUNT(size) - 1]);
 	for (size_t i = 0; i < COUNT(size); i++) {
 		move(&m, size_limit(s, size[i]), 2, i);
 		move(&m, size_limit(s, size[i]), MIN(3, most), i);

@@ -149,7 +149,7 @@ CASE(unwaitable)
 	EQ(param.evd_state & 0xf, DAT_EVD_STATE_ENABLED | DAT_EVD_STATE_UNWAITABLE);
 	OK(post_software(evd, token));
 	OK(post_software(evd, token + 1));
-	FAILS_WITH(dat_evd_wait(evd, patience, 1, &event, &more), DAT_INVALID_STATE,
+	FAILS_WITH(dat_evd_wait(evd, max_wait, 1, &event, &more), DAT_INVALID_STATE,
 		   DAT_INVALID_STATE_EVD_UNWAITABLE);
 	OK(dat_evd_dequeue(evd, &event));
 	OK(dat_evd_clear_unwaitable(evd));
@@ -181,7 +181,7 @@ CASE(interrupted_by_a_signal)
 
 	EQ(sigaction(SIGUSR1, &action, NULL), 0);
 	for (size_t i = COUNT(waiter); i--;) {
-		uint64_t deadline = now() + patience;
+		uint64_t deadline = now() + max_wait;
 
 		/* A signal that finds the thread between two sleeps interrupts nothing. */
 		while (!waiter[i]->returned && now() < deadline) {

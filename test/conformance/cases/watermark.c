@@ -18,7 +18,7 @@ static void expect_watermark(const struct side *s, DAT_HANDLE handle, DAT_COUNT 
 	EQ(ASYNC(event).reason, reason);
 }
 
-static DAT_SRQ_HANDLE stocked_srq(const struct side *s, int buffers)
+static DAT_SRQ_HANDLE srq_with_buffers(const struct side *s, int buffers)
 {
 	DAT_SRQ_HANDLE srq = new_srq(s, 8);
 	struct buf buf = new_buf(s, 8);
@@ -41,18 +41,18 @@ static void consume(const struct side *s, const struct side *sender, int buffers
 
 CASE(low_mark_fires_once_for_each_arming)
 {
-	DAT_SRQ_HANDLE srq = stocked_srq(s, 8);
+	DAT_SRQ_HANDLE srq = srq_with_buffers(s, 8);
 	struct side *sender = sender_to(s, srq);
 
 	OK(dat_srq_set_lw(srq, 6));
 	EQ(query_srq(srq).low_watermark, 6);
 	consume(s, sender, 2);
-	expect_quiet(s->async_evd);
+	expect_stays_empty(s->async_evd);
 	consume(s, sender, 1);
 	expect_watermark(s, srq, DAT_SRQ_LOW_WATERMARK_EVENT);
 	OK(share(srq, whole(new_buf(s, 8)), 1));
 	consume(s, sender, 3);
-	expect_quiet(s->async_evd);
+	expect_stays_empty(s->async_evd);
 	OK(dat_srq_set_lw(srq, 3));
 	expect_empty(s->async_evd);
 	consume(s, sender, 1);
@@ -61,27 +61,27 @@ CASE(low_mark_fires_once_for_each_arming)
 
 CASE(low_mark_fires_at_once_if_already_passed)
 {
-	DAT_SRQ_HANDLE srq = stocked_srq(s, 2);
+	DAT_SRQ_HANDLE srq = srq_with_buffers(s, 2);
 
 	OK(dat_srq_set_lw(srq, 3));
 	expect_watermark(s, srq, DAT_SRQ_LOW_WATERMARK_EVENT);
-	expect_quiet(s->async_evd);
+	expect_stays_empty(s->async_evd);
 }
 
 CASE(low_mark_of_zero_disarms)
 {
-	DAT_SRQ_HANDLE srq = stocked_srq(s, 2);
+	DAT_SRQ_HANDLE srq = srq_with_buffers(s, 2);
 
 	OK(dat_srq_set_lw(srq, 2));
 	OK(dat_srq_set_lw(srq, DAT_SRQ_LW_DEFAULT));
 	consume(s, sender_to(s, srq), 2);
-	expect_quiet(s->async_evd);
+	expect_stays_empty(s->async_evd);
 }
 
 /* The event is there to tell a program that is not looking at its receives. */
 PAIR(low_mark_fires_with_no_completion_taken)
 {
-	DAT_SRQ_HANDLE srq = stocked_srq(s, 4);
+	DAT_SRQ_HANDLE srq = srq_with_buffers(s, 4);
 
 	s->ep = attach(s, srq);
 	OK(dat_srq_set_lw(srq, 3));
@@ -94,7 +94,7 @@ PAIR(low_mark_fires_with_no_completion_taken)
 
 CASE(low_mark_must_fit_the_queue)
 {
-	DAT_SRQ_HANDLE srq = stocked_srq(s, 0);
+	DAT_SRQ_HANDLE srq = srq_with_buffers(s, 0);
 
 	FAILS_WITH(dat_srq_set_lw(s->pz, 1), DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_SRQ);
 	FAILS(dat_srq_set_lw(srq, query_srq(srq).max_recv_dtos + 1), DAT_INVALID_PARAMETER);
@@ -107,32 +107,32 @@ CASE(low_mark_must_fit_the_queue)
 
 CASE(soft_mark_fires_once_and_spares_the_connection)
 {
-	DAT_SRQ_HANDLE srq = stocked_srq(s, 4);
+	DAT_SRQ_HANDLE srq = srq_with_buffers(s, 4);
 	struct side *sender = sender_to(s, srq);
 
 	OK(dat_ep_set_watermark(s->ep, 1, DAT_WATERMARK_INFINITE));
 	consume(s, sender, 1);
-	expect_quiet(s->async_evd);
+	expect_stays_empty(s->async_evd);
 	OK(dat_ep_set_watermark(s->ep, 0, DAT_WATERMARK_INFINITE));
 	consume(s, sender, 3);
 	expect_watermark(s, s->ep, DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
-	expect_quiet(s->async_evd);
+	expect_stays_empty(s->async_evd);
 	expect_state(s->ep, DAT_EP_STATE_CONNECTED);
 }
 
 CASE(hard_mark_breaks_only_its_own_connection)
 {
-	DAT_SRQ_HANDLE srq = stocked_srq(s, 4);
-	struct side *greedy = sender_to(s, srq), *modest;
+	DAT_SRQ_HANDLE srq = srq_with_buffers(s, 4);
+	struct side *over_limit = sender_to(s, srq), *within_limit;
 	DAT_EP_HANDLE limited = s->ep;
 
-	modest = sender_to(s, srq);
+	within_limit = sender_to(s, srq);
 	OK(dat_ep_set_watermark(limited, DAT_WATERMARK_INFINITE, 0));
-	OK(post_send(greedy->ep, whole(new_buf(greedy, 8)), 1));
+	OK(post_send(over_limit->ep, whole(new_buf(over_limit, 8)), 1));
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_BROKEN, limited);
-	expect_ending(greedy->conn_evd, greedy->ep);
+	expect_ending(over_limit->conn_evd, over_limit->ep);
 	EQ(DTO(expect_completion(s->recv_evd, 1)).ep_handle, limited);
-	consume(s, modest, 3);
+	consume(s, within_limit, 3);
 }
 
 CASE(marks_count_an_endpoints_own_receives)
@@ -144,10 +144,10 @@ CASE(marks_count_an_endpoints_own_receives)
 	OK(dat_ep_set_watermark(s->ep, 2, 3));
 	OK(post_recv(s->ep, whole(buf), 1));
 	OK(post_recv(s->ep, whole(buf), 2));
-	expect_quiet(s->async_evd);
+	expect_stays_empty(s->async_evd);
 	OK(post_recv(s->ep, whole(buf), 3));
 	expect_watermark(s, s->ep, DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
-	expect_quiet(s->conn_evd);
+	expect_stays_empty(s->conn_evd);
 	OK(post_recv(s->ep, whole(buf), 4));
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_BROKEN, s->ep);
 	for (uint64_t i = 1; i <= 4; i++)
@@ -166,7 +166,7 @@ CASE(marks_can_be_lifted_and_set_below_the_count)
 	OK(dat_ep_set_watermark(s->ep, 0, 0));
 	OK(dat_ep_set_watermark(s->ep, DAT_WATERMARK_INFINITE, DAT_WATERMARK_INFINITE));
 	OK(post_recv(s->ep, whole(buf), 1));
-	expect_quiet(s->async_evd);
+	expect_stays_empty(s->async_evd);
 	OK(dat_ep_set_watermark(s->ep, 0, DAT_WATERMARK_INFINITE));
 	expect_watermark(s, s->ep, DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
 	expect_empty(s->conn_evd);
@@ -207,7 +207,7 @@ CASE(recv_query_counts_what_has_not_completed)
 
 CASE(recv_query_leaves_out_shared_buffers_not_taken)
 {
-	DAT_SRQ_HANDLE srq = stocked_srq(s, 4);
+	DAT_SRQ_HANDLE srq = srq_with_buffers(s, 4);
 	struct side *sender = sender_to(s, srq);
 
 	expect_held(s, 0);

@@ -12,7 +12,7 @@ struct trial {
 
 static void move_window(struct trial *t, size_t third, DAT_MEM_PRIV_FLAGS rights)
 {
-	meet(t->s);
+	barrier(t->s);
 	t->view = bind_window(t->s, t->rmr, part_of(t->buf, third * t->size, t->size), rights);
 	t->theirs = exchange_buf(t->s, t->view);
 }
@@ -31,12 +31,12 @@ static void use_window(const struct trial *t)
 		expect_filled(t->buf.bytes + t->size, t->size, 1);
 		memset(t->buf.bytes, BLANK, t->buf.size);
 	}
-	meet(s);
+	barrier(s);
 	if (!s->active) {
 		expect_filled(t->view.bytes, t->size, 1);
 		memset(t->view.bytes, BLANK, t->size);
 	}
-	meet(s);
+	barrier(s);
 }
 
 static void run_trial(struct side *s, DAT_RMR_SCOPE scope, size_t size,
@@ -145,7 +145,7 @@ static void add_with_and_without(struct trial *t)
 		OK(post_one(t->s->ep, FETCH_ADD, local(t->view, 0, 8), remote(t->theirs, 0, 8), 5));
 		expect_done(t->s->request_evd, 5, 8);
 	}
-	meet(t->s);
+	barrier(t->s);
 	EQ(*word, t->s->active ? blank : blank + 5);
 	*word = blank;
 	move_window(t, 1, REMOTE_RIGHTS);
@@ -198,7 +198,7 @@ PAIR(freeing_kills_the_key)
 
 static void hang_up(const struct side *s, DAT_EP_HANDLE ep)
 {
-	meet(s);
+	barrier(s);
 	if (s->active)
 		OK(dat_ep_disconnect(ep, DAT_CLOSE_ABRUPT_FLAG));
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_DISCONNECTED, ep);
@@ -214,7 +214,7 @@ static void use_from_others(struct trial *t)
 	use_window(t);
 	hang_up(t->s, binder);
 	OK(dat_ep_free(binder));
-	meet(t->s);
+	barrier(t->s);
 	use_window(t);
 	hang_up(t->s, t->s->ep);
 }
@@ -232,7 +232,7 @@ static void deny_another_connection(struct trial *t)
 	join(&other);
 	expect_denied(&other, WRITE, whole_remote(t->theirs));
 	expect_blank(t->buf.bytes, t->buf.size);
-	meet(t->s);
+	barrier(t->s);
 	use_window(t);
 	hang_up(t->s, t->s->ep);
 }
@@ -284,7 +284,7 @@ static void pass_keys(struct side *s, DAT_RMR_SCOPE scope)
 
 		if (s->active)
 			OK(post_recv(s->ep, whole(note), round));
-		meet(s);
+		barrier(s);
 		if (s->active) {
 			fill(view.bytes, size, round);
 			expect_done(s->recv_evd, round, note.size);
@@ -296,7 +296,7 @@ static void pass_keys(struct side *s, DAT_RMR_SCOPE scope)
 			OK(post_send(s->ep, whole(note), round));
 		}
 		expect_done(s->request_evd, round, s->active ? size : note.size);
-		settle(s);
+		sync_by_send(s);
 		expect_filled(view.bytes, size, round);
 	}
 }
@@ -314,7 +314,7 @@ PAIR(key_for_an_endpoint_can_be_sent_likewise)
 static void unbind_under_fire(struct trial *t)
 {
 	struct buf source = new_buf(t->s, t->size);
-	uint64_t deadline = now() + patience;
+	uint64_t deadline = now() + max_wait;
 	const struct side *s = t->s;
 
 	if (s->active) {
@@ -332,7 +332,7 @@ static void unbind_under_fire(struct trial *t)
 		memset(t->view.bytes, BLANK, t->size);
 	}
 	expect_ending(s->conn_evd, s->ep);
-	meet(s);
+	barrier(s);
 	OK(dat_ep_reset(s->ep));
 }
 

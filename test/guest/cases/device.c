@@ -81,9 +81,9 @@ PROCESS_PAIR(deep_queues_leave_locked_memory)
 	need(s, DAT_ATTR_SEND_WAITS);
 	set_depth(s, 50000);
 	join(s);
-	settle(s);
+	sync_by_send(s);
 	BETWEEN(queue_bytes() - before, 0, 4 * MIB);
-	meet(s);
+	barrier(s);
 }
 
 /* limits.max_pzs gets this far only on a fast machine. */
@@ -138,7 +138,7 @@ static void write_quietly(struct side *s, struct side *peer)
 	pause_a_moment();
 }
 
-CASE(finished_quiet_work_is_not_flushed)
+CASE(finished_unsignaled_work_is_not_flushed)
 {
 	write_quietly(s, connected_peer(s));
 	OK(dat_ep_disconnect(s->ep, DAT_CLOSE_ABRUPT_FLAG));
@@ -146,7 +146,7 @@ CASE(finished_quiet_work_is_not_flushed)
 	expect_empty(s->request_evd);
 }
 
-CASE(unfinished_quiet_work_is_flushed)
+CASE(unfinished_unsignaled_work_is_flushed)
 {
 	struct buf out = filled_buf(s, 8, 1);
 
@@ -205,7 +205,7 @@ CASE(an_unanswered_attempt_can_be_abandoned)
 	OK(dat_ep_free(s->ep));
 	OK(dat_pz_free(s->pz));
 	OK(dat_cr_reject(cr, 0, NULL));
-	expect_quiet(s->conn_evd);
+	expect_stays_empty(s->conn_evd);
 }
 
 struct doomed_post {
@@ -291,7 +291,7 @@ CASE(loopback_means_the_adapter)
 	struct sockaddr_in home = { AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
 	struct side *peer = open_side();
 
-	OK(dat_ep_connect(s->ep, (struct sockaddr *)&home, listen_on(peer), patience, 0, NULL,
+	OK(dat_ep_connect(s->ep, (struct sockaddr *)&home, listen_on(peer), max_wait, 0, NULL,
 			  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
 	OK(dat_cr_reject(expect_request(peer->cr_evd), 0, NULL));
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_PEER_REJECTED, s->ep);
@@ -316,7 +316,7 @@ CASE(ipv6_beside_ipv4)
 
 	CHECK(dat_csp_create(peer->ia, &comm, (struct sockaddr *)&other, peer->cr_evd, &csp));
 	OK(dat_csp_create(peer->ia, &comm, (struct sockaddr *)&ours, peer->cr_evd, &csp));
-	OK(dat_ep_connect(s->ep, (struct sockaddr *)&ours, ntohs(ours.sin6_port), patience, 0, NULL,
+	OK(dat_ep_connect(s->ep, (struct sockaddr *)&ours, ntohs(ours.sin6_port), max_wait, 0, NULL,
 			  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
 	cr = expect_request(peer->cr_evd);
 	OK(dat_cr_query(cr, DAT_CR_FIELD_ALL, &param));

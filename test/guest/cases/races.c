@@ -27,7 +27,7 @@ static void first_message(struct side *s, size_t size, bool then_close)
 	expect_filled(buf.bytes, size, 1);
 	if (s->active && then_close)
 		OK(dat_ep_disconnect(s->ep, DAT_CLOSE_GRACEFUL_FLAG));
-	meet(s);
+	barrier(s);
 }
 
 PROCESS_PAIR(first_message_arrives)
@@ -103,7 +103,7 @@ PROCESS_PAIR(refused_read_breaks_the_target)
 		OK(post_read(s->ep, whole(buf), whole_remote(theirs), 1));
 	else
 		expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_BROKEN, s->ep);
-	meet(s);
+	barrier(s);
 }
 
 /* The send waits behind the read, and that for the accept, unless this process is the slower. */

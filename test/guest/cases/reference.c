@@ -27,7 +27,7 @@ static DAT_CR_HANDLE request(struct side *from, struct side *to, DAT_CONN_QUAL l
 	DAT_CR_PARAM param;
 
 	OK(dat_psp_create(to->ia, listen, to->cr_evd, DAT_PSP_CONSUMER_FLAG, &to->psp));
-	OK(dat_ep_connect(from->ep, to->attr.ia_address_ptr, connect, patience, sizeof(question),
+	OK(dat_ep_connect(from->ep, to->attr.ia_address_ptr, connect, max_wait, sizeof(question),
 			  question, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
 	cr = expect_request(to->cr_evd);
 	OK(dat_cr_query(cr, DAT_CR_FIELD_ALL, &param));

@@ -25,7 +25,7 @@ enum {
 	PORT_OFFSET = 1000,
 };
 
-static const uint8_t ready[] = { 0, 9, 0, 5 }, goodbye[] = { 0, 0, 0xde, 0xad };
+static const uint8_t ready[] = { 0, 9, 0, 5 }, disconnect_msg[] = { 0, 0, 0xde, 0xad };
 static char hello[] = "hello", yes[] = "yes", no[] = "no", reference[] = "ofa-scm-rxe0";
 
 struct message {
@@ -62,7 +62,7 @@ static struct sockaddr_in address_of(const struct side *s, DAT_CONN_QUAL qual)
 	return addr;
 }
 
-static int dial(struct side *s)
+static int connect_socket(struct side *s)
 {
 	struct sockaddr_in addr = address_of(s, listen_on(s));
 	int fd = socket(AF_INET, SOCK_STREAM, 0);
@@ -82,7 +82,7 @@ static struct message take(int fd)
 	struct message message;
 	ssize_t size;
 
-	EQ(poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, (int)(patience / 1000)), 1);
+	EQ(poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, (int)(max_wait / 1000)), 1);
 	size = recv(fd, message.bytes, sizeof(message.bytes), 0);
 	CHECK(size >= 0 || errno == ECONNRESET);
 	message.size = MAX(size, 0);
@@ -143,7 +143,7 @@ static void expect_header(const struct side *s, const struct message *message, u
 
 CASE(listener_replies_and_disconnects)
 {
-	int fd = dial(s);
+	int fd = connect_socket(s);
 	struct message reply = accepted(s, fd, message_of(s, 1, "hello")), last;
 
 	expect_header(s, &reply, 2, fd, "yes");
@@ -154,13 +154,13 @@ CASE(listener_replies_and_disconnects)
 	EQ(last_rtr.ah_attr.grh.hop_limit, 255);
 	EQ(last_rts.sq_psn, 1);
 	EQ(last_rts.max_rd_atomic, 2);
-	expect_quiet(s->conn_evd);
+	expect_stays_empty(s->conn_evd);
 	put(fd, ready, sizeof(ready));
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED, s->ep);
 	OK(dat_ep_disconnect(s->ep, DAT_CLOSE_ABRUPT_FLAG));
 	last = take(fd);
-	EQ(last.size, sizeof(goodbye));
-	expect_same(last.bytes, goodbye, sizeof(goodbye));
+	EQ(last.size, sizeof(disconnect_msg));
+	expect_same(last.bytes, disconnect_msg, sizeof(disconnect_msg));
 	EQ(take(fd).size, 0);
 }
 
@@ -175,8 +175,8 @@ static int called(struct side *s)
 	EQ(listen(listener, 1), 0);
 	EQ(getsockname(listener, (struct sockaddr *)&addr, &(socklen_t){ sizeof(addr) }), 0);
 	OK(dat_ep_connect(s->ep, s->attr.ia_address_ptr, ntohs(addr.sin_port) - PORT_OFFSET,
-			  patience, 5, hello, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
-	EQ(poll(&(struct pollfd){ .fd = listener, .events = POLLIN }, 1, (int)(patience / 1000)),
+			  max_wait, 5, hello, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
+	EQ(poll(&(struct pollfd){ .fd = listener, .events = POLLIN }, 1, (int)(max_wait / 1000)),
 	   1);
 	return accept(listener, NULL, NULL);
 }
@@ -197,7 +197,7 @@ CASE(initiator_requests_and_confirms)
 	event = expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED, s->ep);
 	EQ(CONNECTION(event).private_data_size, 3);
 	expect_same(CONNECTION(event).private_data, "yes", 3);
-	put(fd, goodbye, sizeof(goodbye));
+	put(fd, disconnect_msg, sizeof(disconnect_msg));
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_DISCONNECTED, s->ep);
 }
 
@@ -207,7 +207,7 @@ CASE(rejections_echo_the_request)
 		struct message request = message_of(s, 1, "hello"), rejection;
 		struct message expected = message_of(s, op, op == 3 ? "no" : "");
 		struct side *listener = open_side();
-		int fd = dial(listener);
+		int fd = connect_socket(listener);
 		DAT_CR_HANDLE cr;
 
 		put(fd, request.bytes, request.size);
@@ -226,7 +226,7 @@ CASE(rejections_echo_the_request)
 CASE(a_request_may_come_byte_by_byte)
 {
 	struct message request = message_of(s, 1, "hello");
-	int fd = dial(s);
+	int fd = connect_socket(s);
 
 	for (size_t i = 0; i < request.size; i++) {
 		expect_empty(s->cr_evd);
@@ -242,7 +242,7 @@ CASE(version_8_has_no_mtu)
 
 	request.bytes[AT_VERSION] = 8;
 	request.bytes[AT_MTU] = 0xff;
-	EQ(accepted(s, dial(s), request).bytes[AT_OP], 2);
+	EQ(accepted(s, connect_socket(s), request).bytes[AT_OP], 2);
 	EQ(128 << last_rtr.path_mtu,
 	   MIN(2048, strtol(attribute(s, "DAT_IB_TRANSPORT_MTU"), NULL, 10)));
 }
@@ -268,15 +268,15 @@ CASE(a_malformed_request_ends_that_attempt_alone)
 {
 	struct message request = message_of(s, 1, "hello"), reply = message_of(s, 2, "");
 	struct side *peer = connected_peer(s);
-	int fd, slow = dial(peer);
+	int fd, slow = connect_socket(peer);
 
 	put(slow, request.bytes, 100);
 	for (size_t i = 0; i < COUNT(damages); i++) {
-		fd = dial(peer);
+		fd = connect_socket(peer);
 		put_damaged(fd, request, &damages[i]);
 		EQ(take(fd).size, 0);
 	}
-	fd = dial(peer);
+	fd = connect_socket(peer);
 	put(fd, reply.bytes, reply.size);
 	EQ(take(fd).size, 0);
 	expect_empty(peer->cr_evd);
@@ -300,21 +300,21 @@ CASE(a_malformed_answer_ends_the_attempt)
 
 CASE(only_ready_confirms_a_reply)
 {
-	int fd = dial(s);
+	int fd = connect_socket(s);
 
 	accepted(s, fd, message_of(s, 1, "hello"));
-	put(fd, goodbye, sizeof(goodbye));
+	put(fd, disconnect_msg, sizeof(disconnect_msg));
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR, s->ep);
 	EQ(take(fd).size, 0);
 }
 
-CASE(silent_clients_make_way)
+CASE(pending_clients_are_evicted)
 {
 	struct side *peer = open_side();
-	int oldest = dial(peer);
+	int oldest = connect_socket(peer);
 
 	for (int i = 0; i < 256; i++)
-		dial(peer);
+		connect_socket(peer);
 	connect_sides(s, peer);
 	expect_working(s, peer);
 	EQ(recv(oldest, &(char){ 0 }, 1, MSG_DONTWAIT), 0);
@@ -341,7 +341,7 @@ CASE(ports_confines_the_ports)
 	CHECK(!setenv("ANYDAPL_PORTS", "7000-7000", 1));
 	s = open_side();
 	EQ(ntohs(address_of(s, listen_on(s)).sin_port), 7000);
-	close(dial(s));
+	close(connect_socket(s));
 }
 
 CASE(variables_set_the_path)
@@ -368,7 +368,7 @@ CASE(variables_set_the_path)
 CASE(libdaploscm_may_try_again)
 {
 	struct sockaddr_in addr = address_of(s, 6001);
-	int listener = socket(AF_INET, SOCK_STREAM, 0), theirs, ours = dial(s);
+	int listener = socket(AF_INET, SOCK_STREAM, 0), theirs, ours = connect_socket(s);
 	struct message message;
 	struct side *peer;
 
@@ -378,7 +378,7 @@ CASE(libdaploscm_may_try_again)
 	peer = open_side();
 	EQ(bind(listener, (struct sockaddr *)&addr, sizeof(addr)), 0);
 	EQ(listen(listener, 2), 0);
-	OK(dat_ep_connect(peer->ep, s->attr.ia_address_ptr, 6001, patience, 5, hello,
+	OK(dat_ep_connect(peer->ep, s->attr.ia_address_ptr, 6001, max_wait, 5, hello,
 			  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
 	theirs = accept(listener, NULL, NULL);
 	EQ(take(theirs).size, HEADER + 5);

@@ -24,7 +24,7 @@ static bool advance(enum step from)
 
 static void await_step(enum step wanted)
 {
-	uint64_t deadline = now() + patience;
+	uint64_t deadline = now() + max_wait;
 
 	while (step != wanted) {
 		if (now() > deadline)

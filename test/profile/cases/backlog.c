@@ -88,7 +88,7 @@ CASE(suppressed_writes_land_while_nobody_calls)
 
 	write_all(&link, DAT_COMPLETION_SUPPRESS_FLAG);
 	await_same(link.in.bytes, link.out.bytes, link.in.size);
-	for (uint64_t deadline = now() + patience; !idle && now() < deadline;)
+	for (uint64_t deadline = now() + max_wait; !idle && now() < deadline;)
 		OK(dat_ep_get_status(link.s->ep, &state, NULL, &idle));
 	CHECK(idle);
 	expect_empty(link.s->request_evd);
@@ -156,7 +156,7 @@ CASE(a_graceful_disconnect_waits_for_a_stalled_queue)
 	struct link link = open_stalled_link();
 
 	OK(dat_ep_disconnect(link.s->ep, DAT_CLOSE_GRACEFUL_FLAG));
-	expect_quiet(link.s->conn_evd);
+	expect_stays_empty(link.s->conn_evd);
 	release(&link);
 	expect_connection(link.s->conn_evd, DAT_CONNECTION_EVENT_DISCONNECTED, link.s->ep);
 	expect_filled(link.in.bytes, link.in.size, 1);
@@ -188,7 +188,7 @@ CASE(the_peers_disconnect_flushes_a_stalled_queue)
 	expect_stalled_work_flushed(&link);
 }
 
-CASE(an_abrupt_disconnect_settles_all_and_leaves_nothing)
+CASE(an_abrupt_disconnect_completes_all_and_leaves_nothing)
 {
 	struct link link = open_link();
 
@@ -197,7 +197,7 @@ CASE(an_abrupt_disconnect_settles_all_and_leaves_nothing)
 	write_all(&link, DAT_COMPLETION_DEFAULT_FLAG);
 	OK(dat_ep_disconnect(link.s->ep, DAT_CLOSE_ABRUPT_FLAG));
 	expect_connection(link.s->conn_evd, DAT_CONNECTION_EVENT_DISCONNECTED, link.s->ep);
-	expect_settled(link.s->request_evd, 0, link.count - 1);
+	expect_all_completed(link.s->request_evd, 0, link.count - 1);
 	for (size_t i = 0; i < link.count; i++)
 		expect_flushed(link.s->recv_evd, i);
 	OK(dat_ep_reset(link.s->ep));
@@ -226,13 +226,13 @@ CASE(a_request_whose_lmr_was_freed_fails)
 {
 	void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct link link = open_stalled_link();
-	struct buf doomed, target = new_buf(link.peer, SLOT);
+	struct buf freed, target = new_buf(link.peer, SLOT);
 	DAT_EVENT event;
 
 	CHECK(page != MAP_FAILED);
-	doomed = register_memory(link.s, page, SLOT, LOCAL_RIGHTS);
-	OK(post_write(link.s->ep, whole(doomed), whole_remote(target), UINT32_MAX));
-	OK(dat_lmr_free(doomed.lmr));
+	freed = register_memory(link.s, page, SLOT, LOCAL_RIGHTS);
+	OK(post_write(link.s->ep, whole(freed), whole_remote(target), UINT32_MAX));
+	OK(dat_lmr_free(freed.lmr));
 	EQ(munmap(page, 4096), 0);
 	release(&link);
 	expect_connection(link.s->conn_evd, DAT_CONNECTION_EVENT_BROKEN, link.s->ep);

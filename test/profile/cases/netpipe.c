@@ -39,7 +39,7 @@ static void trial(struct side *s, enum kind kind, struct buf out, struct buf in,
 
 	if (kind == SEND)
 		OK(post_recv(s->ep, whole(in), 1));
-	meet(s);
+	barrier(s);
 	for (int i = 0; i < repeats; i++) {
 		const uint8_t mark = 1 + i % 64;
 
@@ -58,7 +58,7 @@ static void trial(struct side *s, enum kind kind, struct buf out, struct buf in,
 		}
 	}
 	OK(dat_ep_post_recv(s->ep, 0, NULL, cookie(3), DAT_COMPLETION_DEFAULT_FLAG));
-	meet(s);
+	barrier(s);
 	OK(dat_ep_post_send(s->ep, 0, NULL, cookie(4), DAT_COMPLETION_DEFAULT_FLAG));
 	EQ(DTO(poll_event(s->request_evd)).user_cookie.as_64, 4);
 	EQ(DTO(poll_event(s->recv_evd)).user_cookie.as_64, 3);
@@ -77,7 +77,7 @@ PROCESS_PAIR(trials)
 
 		trial(s, i % 2 ? WRITE : SEND, out, in, exchange_buf(s, in), 10);
 	}
-	meet(s);
+	barrier(s);
 	if (s->active)
 		OK(dat_ep_disconnect(s->ep, DAT_CLOSE_ABRUPT_FLAG));
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_DISCONNECTED, s->ep);
@@ -90,7 +90,7 @@ static void send_all(struct side *s, struct buf buf, bool paced)
 		OK(send_flagged(s->ep, local(buf, 8 * i, 8), i,
 				i + 1 < DEPTH ? silent : DAT_COMPLETION_DEFAULT_FLAG));
 		if (paced && (i + 1) % STRIDE == 0)
-			meet(s);
+			barrier(s);
 	}
 	if (!paced)
 		FAILS(post_send(s->ep, local(buf, 0, 8), 0), DAT_INSUFFICIENT_RESOURCES);
@@ -108,19 +108,19 @@ PROCESS_PAIR(full_queues)
 	/* Where sends wait, all are queued before the first has a receive. */
 	if (s->active && !paced)
 		send_all(s, buf, false);
-	meet(s);
+	barrier(s);
 	for (size_t i = 0; !s->active && i < DEPTH; i++)
 		OK(post_recv(s->ep, local(buf, 8 * i, 8), i));
-	meet(s);
+	barrier(s);
 	if (s->active && paced)
 		send_all(s, buf, true);
 	for (size_t i = 0; !s->active && i < DEPTH; i++) {
 		expect_done(s->recv_evd, i, 8);
 		still_going();
 		if (paced && (i + 1) % STRIDE == 0)
-			meet(s);
+			barrier(s);
 	}
-	meet(s);
+	barrier(s);
 	if (s->active)
 		expect_done(s->request_evd, DEPTH - 1, 8);
 	expect_filled(buf.bytes, buf.size, 1);

@@ -12,10 +12,10 @@ static void round_trip(struct end *end, uint8_t *from, uint8_t *into, size_t siz
 	fill(from, size, size);
 	memset(into, BLANK, size + 2);
 	RMA(dat_rma_put(end->peer, from, size, end->theirs + 3, &end->request));
-	RMA(dat_rma_wait(&end->request, patience));
+	RMA(dat_rma_wait(&end->request, max_wait));
 	memset(from, 0, size);
 	RMA(dat_rma_get(end->peer, into + 1, size, end->theirs + 3, &end->request));
-	RMA(dat_rma_wait(&end->request, patience));
+	RMA(dat_rma_wait(&end->request, max_wait));
 	expect_filled(into + 1, size, size);
 	expect_blank(into, 1);
 	expect_blank(into + 1 + size, 1);
@@ -33,10 +33,10 @@ PROCESS_PAIR(every_size_from_any_memory)
 			round_trip(&end, heap + 1, heap + 128 * KIB, sizes[i]);
 			round_trip(&end, end.mine + 1, end.mine + 128 * KIB, sizes[i]);
 		}
-		meet(s);
+		barrier(s);
 		if (turn != s->active)
 			expect_filled(end.mine + 3, 100000, 100000);
-		meet(s);
+		barrier(s);
 	}
 	part(s, &end);
 }
@@ -84,14 +84,14 @@ static void stride_out_and_back(struct end *end, uint8_t *base, size_t length, p
 	memcpy(expected, base, span);
 	RMA(dat_rma_put_strided(end->peer, first, length, stride, count, end->theirs, NULL));
 	RMA(dat_rma_get(end->peer, packed, count * length, end->theirs, &end->request));
-	RMA(dat_rma_wait(&end->request, patience));
+	RMA(dat_rma_wait(&end->request, max_wait));
 	for (size_t i = 0; i < count; i++)
 		expect_filled(packed + i * length, length, i + length);
 
 	memset(base, BLANK, span);
 	RMA(dat_rma_get_strided(end->peer, first, length, stride, count, end->theirs,
 				&end->request));
-	RMA(dat_rma_wait(&end->request, patience));
+	RMA(dat_rma_wait(&end->request, max_wait));
 	expect_same(base, expected, span);
 }
 
@@ -126,13 +126,13 @@ static void scatter_out_and_back(struct end *end)
 	RMA(dat_rma_putv(end->peer, copy, COUNT(copy), end->theirs, NULL));
 	memset(copy, 0, sizeof(copy));
 	RMA(dat_rma_get(end->peer, packed, total, end->theirs, &end->request));
-	RMA(dat_rma_wait(&end->request, patience));
+	RMA(dat_rma_wait(&end->request, max_wait));
 	for (size_t i = 0; i < COUNT(lengths); packed += lengths[i++]) {
 		expect_filled(packed, lengths[i], i);
 		memset(blocks[i].iov_base, 0, lengths[i]);
 	}
 	RMA(dat_rma_getv(end->peer, blocks, COUNT(blocks), end->theirs, &end->request));
-	RMA(dat_rma_wait(&end->request, patience));
+	RMA(dat_rma_wait(&end->request, max_wait));
 	for (size_t i = 0; i < COUNT(lengths); i++)
 		expect_filled(blocks[i].iov_base, lengths[i], i);
 }
@@ -166,12 +166,12 @@ PROCESS_PAIR(many_requests_keep_their_order)
 	}
 	if (s->active)
 		flush(&end);
-	meet(s);
+	barrier(s);
 	for (size_t i = 0; s->active && i < WORDS; i++)
 		RMA(dat_rma_get(end.peer, &seen[i], sizeof(*seen), end.theirs + i * sizeof(*seen),
 				&requests[i]));
 	if (s->active)
-		RMA(dat_rma_wait_all(requests, WORDS, patience));
+		RMA(dat_rma_wait_all(requests, WORDS, max_wait));
 	for (size_t i = 0; i < WORDS; i++)
 		EQ(s->active ? seen[i] : exposed[i], i);
 	part(s, &end);
@@ -182,7 +182,7 @@ PROCESS_PAIR(fence_makes_puts_visible_and_test_sees_it)
 	struct end end = pair_up(s, 20000);
 
 	for (uint64_t round = 0; round < 20; round++) {
-		uint64_t deadline = now() + patience;
+		uint64_t deadline = now() + max_wait;
 		DAT_BOOLEAN done = !s->active;
 
 		if (s->active) {
@@ -195,9 +195,9 @@ PROCESS_PAIR(fence_makes_puts_visible_and_test_sees_it)
 			RMA(dat_rma_test(&end.request, &done));
 			sched_yield();
 		}
-		meet(s);
+		barrier(s);
 		expect_filled(end.mine, 20000, round);
-		meet(s);
+		barrier(s);
 	}
 	part(s, &end);
 }
@@ -213,7 +213,7 @@ static void fence_costs(const struct side *s, unsigned int reads)
 	fill(from, count * size, 1);
 	for (int turn = 0; turn < 2; turn++) {
 		if (turn != s->active) {
-			meet(s);
+			barrier(s);
 			expect_filled(end.mine, count * size, 1);
 			continue;
 		}
@@ -225,9 +225,9 @@ static void fence_costs(const struct side *s, unsigned int reads)
 		RMA(dat_rma_test(&end.request, &done));
 		CHECK(!done);
 		faults.is_slow = false;
-		RMA(dat_rma_wait(&end.request, patience));
+		RMA(dat_rma_wait(&end.request, max_wait));
 		EQ(faults.reads, reads);
-		meet(s);
+		barrier(s);
 		RMA(dat_rma_get(end.peer, into, size, end.theirs, NULL));
 		flush(&end);
 		expect_same(into, from, size);
@@ -265,7 +265,7 @@ PROCESS_PAIR(new_pages_at_an_old_address)
 		RMA(dat_rma_put(end.peer, pages, size, end.theirs, NULL));
 		flush(&end);
 	}
-	meet(s);
+	barrier(s);
 	if (!s->active)
 		expect_filled(end.mine, size, 1);
 	part(s, &end);
@@ -279,7 +279,7 @@ PROCESS_PAIR(sink_has_the_rights_that_iwarp_may_need)
 	faults.is_plain = s->active;
 	end = pair_up(s, 64 * KIB);
 	RMA(dat_rma_get(end.peer, into, 64 * KIB, end.theirs, &end.request));
-	RMA(dat_rma_wait(&end.request, patience));
+	RMA(dat_rma_wait(&end.request, max_wait));
 	if (s->active || s->provider.rdma_write_for_rdma_read_req)
 		CHECK(faults.rights & DAT_MEM_PRIV_REMOTE_WRITE_FLAG);
 	else if (s->attr.extension_supported == DAT_EXTENSION_IB)
@@ -314,7 +314,7 @@ PROCESS_PAIR(bad_transfers_are_refused_and_harm_nothing)
 	FAILS(dat_rma_wait(NULL, 0), DAT_INVALID_PARAMETER);
 	RMA(dat_rma_wait(&none, 0));
 	flush(&end);
-	meet(s);
+	barrier(s);
 	expect_blank(end.mine, 100);
 	part(s, &end);
 }

@@ -48,7 +48,7 @@ static void flood_both_ways(const struct side *s)
 	DAT_RMA_REQUEST requests[FLOOD];
 
 	flood(&end, requests);
-	RMA(dat_rma_wait_all(requests, FLOOD, patience));
+	RMA(dat_rma_wait_all(requests, FLOOD, max_wait));
 	drain(&end);
 	part(s, &end);
 }
@@ -64,7 +64,7 @@ PROCESS_PAIR(with_an_adapter_that_has_no_immediate_data)
 	flood_both_ways(s);
 }
 
-PROCESS_PAIR(unheeded_ones_hold_up_no_data)
+PROCESS_PAIR(unread_ones_hold_up_no_data)
 {
 	struct end end = pair_up(s, (size_t)FLOOD * SIZE);
 	DAT_RMA_REQUEST requests[FLOOD];
@@ -72,14 +72,14 @@ PROCESS_PAIR(unheeded_ones_hold_up_no_data)
 	if (s->active) {
 		flood(&end, requests);
 		flush(&end);
-		RMA(dat_rma_wait_all(requests, 32, patience));
+		RMA(dat_rma_wait_all(requests, 32, max_wait));
 		REFUSED(dat_rma_wait(&requests[32], 1000), DAT_TIMEOUT_EXPIRED, "a request");
 	}
-	meet(s);
+	barrier(s);
 	for (size_t i = 0; !s->active && i < FLOOD; i++)
 		expect_filled(end.mine + i * SIZE, SIZE, i);
 	if (s->active)
-		RMA(dat_rma_wait_all(requests, FLOOD, patience));
+		RMA(dat_rma_wait_all(requests, FLOOD, max_wait));
 	else
 		drain(&end);
 	part(s, &end);
@@ -94,7 +94,7 @@ static DAT_RMA *connect_to_self(DAT_RMA_PEER **near)
 
 	RMA(dat_rma_open(adapter_name, &rma));
 	RMA(dat_rma_listen(rma, &qualifier));
-	RMA(dat_rma_connect(rma, NULL, qualifier, patience, near));
+	RMA(dat_rma_connect(rma, NULL, qualifier, max_wait, near));
 	return rma;
 }
 
@@ -108,17 +108,17 @@ CASE(untaken_ones_are_limited)
 	for (uint32_t i = 0; i < count; i++) {
 		RMA(dat_rma_put_notify(near, NULL, 0, 0, i, &request));
 		if (i == RMA_MAX_KEPT)
-			RMA(dat_rma_wait(&request, patience));
+			RMA(dat_rma_wait(&request, max_wait));
 	}
 	FAILS(dat_rma_wait(&request, 5 * MOMENT), DAT_TIMEOUT_EXPIRED);
-	RMA(dat_rma_accept(rma, patience, &far));
+	RMA(dat_rma_accept(rma, max_wait, &far));
 	for (uint32_t i = 0; i < count; i++)
 		expect_notification(far, i);
-	RMA(dat_rma_wait(&request, patience));
+	RMA(dat_rma_wait(&request, max_wait));
 	RMA(dat_rma_close(rma));
 }
 
-CASE(peer_that_oversteps_its_credits_is_dropped)
+CASE(peer_that_exceeds_its_credits_is_dropped)
 {
 	const uint32_t allowed = RMA_MAX_KEPT + RMA_CREDITS;
 	DAT_RMA_PEER *near, *far;
@@ -126,16 +126,16 @@ CASE(peer_that_oversteps_its_credits_is_dropped)
 	DAT_UINT32 value;
 	DAT_RMA *rma = connect_to_self(&near);
 
-	RMA(dat_rma_accept(rma, patience, &far));
+	RMA(dat_rma_accept(rma, max_wait, &far));
 	for (uint32_t i = 0; i < allowed; i++)
 		RMA(dat_rma_put_notify(near, NULL, 0, 0, i, &request));
-	RMA(dat_rma_wait(&request, patience));
+	RMA(dat_rma_wait(&request, max_wait));
 	near->credits++;
 	RMA(dat_rma_put_notify(near, NULL, 0, 0, allowed, NULL));
-	REFUSED(dat_rma_wait_notify(near, patience, &value), DAT_ABORT, "has ended");
+	REFUSED(dat_rma_wait_notify(near, max_wait, &value), DAT_ABORT, "has ended");
 	for (uint32_t i = 0; i < allowed; i++)
 		expect_notification(far, i);
-	REFUSED(dat_rma_wait_notify(far, patience, &value), DAT_ABORT, "without a credit");
+	REFUSED(dat_rma_wait_notify(far, max_wait, &value), DAT_ABORT, "without a credit");
 	RMA(dat_rma_close(rma));
 }
 
@@ -146,11 +146,11 @@ CASE(peer_that_sends_another_message_is_dropped)
 	DAT_UINT32 value;
 	DAT_RMA *rma = connect_to_self(&near);
 
-	RMA(dat_rma_accept(rma, patience, &far));
+	RMA(dat_rma_accept(rma, max_wait, &far));
 	message = (DAT_LMR_TRIPLET){ (uintptr_t)near->buffers, 3, near->buffers_region.local.key };
 	OK(dat_ep_post_send(near->ep, 1, &message, rma_cookie(near, 0), 0));
 	near->posted++;
-	REFUSED(dat_rma_wait_notify(far, patience, &value), DAT_ABORT, "outside the protocol");
+	REFUSED(dat_rma_wait_notify(far, max_wait, &value), DAT_ABORT, "outside the protocol");
 	RMA(dat_rma_close(rma));
 }
 
@@ -165,16 +165,16 @@ PROCESS_PAIR(follows_a_long_put_and_outlives_the_connection)
 		RMA(dat_rma_put_strided(end.peer, end.mine, 1, 1, 10, end.theirs, NULL));
 		RMA(dat_rma_put_notify(end.peer, end.mine + 10, size - 10, end.theirs + 10,
 				       UINT32_MAX, NULL));
-		RMA(dat_rma_disconnect(end.peer, patience));
+		RMA(dat_rma_disconnect(end.peer, max_wait));
 	}
-	meet(s);
+	barrier(s);
 	if (!s->active) {
 		expect_notification(end.peer, UINT32_MAX);
 		expect_filled(end.mine, size, 1);
-		REFUSED(dat_rma_wait_notify(end.peer, patience, &value), DAT_ABORT, "has ended");
+		REFUSED(dat_rma_wait_notify(end.peer, max_wait, &value), DAT_ABORT, "has ended");
 		FAILS(dat_rma_put(end.peer, end.mine, 1, end.theirs, NULL), DAT_ABORT);
 		FAILS(dat_rma_fence(end.peer, NULL), DAT_ABORT);
-		RMA(dat_rma_disconnect(end.peer, patience));
+		RMA(dat_rma_disconnect(end.peer, max_wait));
 	}
 	part(s, &end);
 }
@@ -191,18 +191,18 @@ CASE(from_any_peer)
 	RMA(dat_rma_open(adapter_name, &rma));
 	RMA(dat_rma_listen(rma, &qualifier));
 	for (size_t i = 0; i < COUNT(near); i++) {
-		RMA(dat_rma_connect(rma, NULL, qualifier, patience, &near[i]));
-		RMA(dat_rma_accept(rma, patience, &far[i]));
+		RMA(dat_rma_connect(rma, NULL, qualifier, max_wait, &near[i]));
+		RMA(dat_rma_accept(rma, max_wait, &far[i]));
 		RMA(dat_rma_put_notify(near[i], NULL, 0, 0, i, NULL));
 	}
 	for (size_t i = 0; i < COUNT(near); i++) {
-		RMA(dat_rma_wait_notify_any(rma, patience, &from, &value));
+		RMA(dat_rma_wait_notify_any(rma, max_wait, &from, &value));
 		CHECK(value < COUNT(far) && from == far[value]);
 		seen |= 1U << value;
 	}
 	EQ(seen, 7);
-	RMA(dat_rma_disconnect(near[1], patience));
-	FAILS(dat_rma_wait_notify_any(rma, patience, &from, &value), DAT_ABORT);
+	RMA(dat_rma_disconnect(near[1], max_wait));
+	FAILS(dat_rma_wait_notify_any(rma, max_wait, &from, &value), DAT_ABORT);
 	EQ(from, far[1]);
 	FAILS(dat_rma_wait_notify_any(rma, 1000, &from, &value), DAT_TIMEOUT_EXPIRED);
 	EQ(from, NULL);

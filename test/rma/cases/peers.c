@@ -18,20 +18,20 @@ PROCESS_PAIR(connect_by_address_before_the_listener_starts)
 	if (s->active)
 		REFUSED(dat_rma_connect(rma, host, theirs, MOMENT, &peer), DAT_TIMEOUT_EXPIRED,
 			"cannot connect");
-	meet(s);
+	barrier(s);
 	if (s->active) {
-		RMA(dat_rma_connect(rma, host, theirs, patience, &peer));
+		RMA(dat_rma_connect(rma, host, theirs, max_wait, &peer));
 		RMA(dat_rma_put_notify(peer, NULL, 0, 0, 1, NULL));
-		RMA(dat_rma_disconnect(peer, patience));
+		RMA(dat_rma_disconnect(peer, max_wait));
 	} else {
 		/* Longer than a provider's own retries. */
 		for (int i = 0; i < 35; i++)
 			pause_a_moment();
 		RMA(dat_rma_listen(rma, &mine));
-		RMA(dat_rma_accept(rma, patience, &peer));
+		RMA(dat_rma_accept(rma, max_wait, &peer));
 		expect_notification(peer, 1);
 	}
-	meet(s);
+	barrier(s);
 	RMA(dat_rma_close(rma));
 }
 
@@ -71,9 +71,9 @@ PROCESS_PAIR(buffers_come_and_go)
 	if (s->active)
 		REFUSED(dat_rma_find(end.peer, 1, 1000, &address, NULL), DAT_TIMEOUT_EXPIRED,
 			"tag 1");
-	meet(s);
+	barrier(s);
 	if (s->active) {
-		RMA(dat_rma_find(end.peer, 1, patience, &address, NULL));
+		RMA(dat_rma_find(end.peer, 1, max_wait, &address, NULL));
 		FAILS(dat_rma_put(end.peer, "gone", 4, end.theirs, NULL), DAT_PRIVILEGES_VIOLATION);
 		RMA(dat_rma_put(end.peer, "here", 5, address, NULL));
 		flush(&end);
@@ -82,7 +82,7 @@ PROCESS_PAIR(buffers_come_and_go)
 		RMA(dat_rma_withdraw(end.rma, TAG));
 		RMA(dat_rma_expose(end.rma, 1, later, 16));
 	}
-	meet(s);
+	barrier(s);
 	if (!s->active)
 		EQ_TEXT((char *)later, "here");
 	part(s, &end);
@@ -99,8 +99,8 @@ PROCESS_PAIR(buffer_in_use_stays)
 	CHECK(!done);
 	REFUSED(dat_rma_withdraw(end.rma, TAG), DAT_INVALID_STATE, "an unfinished request");
 	faults.is_slow = false;
-	RMA(dat_rma_wait(&end.request, patience));
-	meet(s);
+	RMA(dat_rma_wait(&end.request, max_wait));
+	barrier(s);
 	RMA(dat_rma_withdraw(end.rma, TAG));
 	part(s, &end);
 }
@@ -121,7 +121,7 @@ PROCESS_PAIR(buffer_that_will_be_used_stays)
 						 &end.request));
 		REFUSED(dat_rma_withdraw(end.rma, 1), DAT_INVALID_STATE, "an unfinished request");
 		faults.is_slow = false;
-		RMA(dat_rma_wait(&end.request, patience));
+		RMA(dat_rma_wait(&end.request, max_wait));
 	}
 	RMA(dat_rma_withdraw(end.rma, 1));
 	part(s, &end);
@@ -135,16 +135,16 @@ PROCESS_PAIR(withdrawn_buffer_is_safe)
 
 	if (!s->active)
 		RMA(dat_rma_withdraw(end.rma, TAG));
-	meet(s);
+	barrier(s);
 	if (s->active) {
 		RMA(dat_rma_put(end.peer, "too late", 8, end.theirs, &requests[0]));
 		ret = dat_rma_fence(end.peer, &requests[1]);
 		if (!ret)
-			ret = dat_rma_wait_all(requests, 2, patience);
+			ret = dat_rma_wait_all(requests, 2, max_wait);
 		CHECK(DAT_GET_TYPE(ret) == DAT_PRIVILEGES_VIOLATION ||
 		      DAT_GET_TYPE(ret) == DAT_ABORT);
 	}
-	meet(s);
+	barrier(s);
 	expect_blank(end.mine, 8);
 	part(s, &end);
 }
@@ -158,19 +158,19 @@ PROCESS_PAIR(death_fails_what_is_unfinished)
 
 	for (size_t i = 0; s->active && i < COUNT(requests); i++)
 		RMA(dat_rma_put_notify(end.peer, end.mine, 8, end.theirs, i, &requests[i]));
-	meet(s);
+	barrier(s);
 	if (!s->active)
 		die();
-	REFUSED(dat_rma_wait_all(requests, COUNT(requests), 3 * patience), DAT_ABORT, "has ended");
+	REFUSED(dat_rma_wait_all(requests, COUNT(requests), 3 * max_wait), DAT_ABORT, "has ended");
 	FAILS(dat_rma_test(&requests[COUNT(requests) - 1], &done), DAT_ABORT);
 	CHECK(done);
-	FAILS(dat_rma_disconnect(end.peer, patience), DAT_ABORT);
+	FAILS(dat_rma_disconnect(end.peer, max_wait), DAT_ABORT);
 	RMA(dat_rma_withdraw(end.rma, TAG));
 	RMA(dat_rma_close(end.rma));
 }
 
 /* The passive end is a plain DAT program. */
-PROCESS_PAIR(stranger_as_listener)
+PROCESS_PAIR(foreign_listener)
 {
 	static char newer[24] = "DRMA\0\2";
 	struct contact listener = exchange_contact(s, listen_on(s));
@@ -179,20 +179,20 @@ PROCESS_PAIR(stranger_as_listener)
 
 	if (s->active) {
 		RMA(dat_rma_open(adapter_name, &rma));
-		REFUSED(dat_rma_connect(rma, NULL, listener.qual, patience, &peer),
+		REFUSED(dat_rma_connect(rma, NULL, listener.qual, max_wait, &peer),
 			DAT_MODEL_NOT_SUPPORTED, "version 2 of the protocol, not 1");
-		REFUSED(dat_rma_connect(rma, NULL, listener.qual, patience, &peer),
+		REFUSED(dat_rma_connect(rma, NULL, listener.qual, max_wait, &peer),
 			DAT_MODEL_NOT_SUPPORTED, "does not use this library");
 		RMA(dat_rma_close(rma));
 	} else {
 		OK(dat_cr_reject(expect_request(s->cr_evd), sizeof(newer), newer));
 		OK(dat_cr_accept(expect_request(s->cr_evd), s->ep, 0, NULL));
 	}
-	meet(s);
+	barrier(s);
 }
 
 /* The active end is one at first, and is refused. The listener goes on. */
-PROCESS_PAIR(stranger_as_client)
+PROCESS_PAIR(foreign_client)
 {
 	static char newer[24] = "DRMA\0\2";
 	DAT_CONN_QUAL qualifier = 0;
@@ -210,9 +210,9 @@ PROCESS_PAIR(stranger_as_client)
 		expect_same(CONNECTION(event).private_data, "DRMA\0\1", 6);
 	}
 	if (s->active)
-		RMA(dat_rma_connect(rma, NULL, listener.qual, patience, &peer));
+		RMA(dat_rma_connect(rma, NULL, listener.qual, max_wait, &peer));
 	else
-		RMA(dat_rma_accept(rma, patience, &peer));
-	meet(s);
+		RMA(dat_rma_accept(rma, max_wait, &peer));
+	barrier(s);
 	RMA(dat_rma_close(rma));
 }

@@ -80,7 +80,7 @@ static void see_socket(const struct seccomp_data *call)
 		network_sockets++;
 }
 
-static void connect_abroad(struct side *s)
+static void connect_to_foreign(struct side *s)
 {
 	connect_briefly(s, "192.0.2.1", 1);
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_UNREACHABLE, s->ep);
@@ -89,7 +89,7 @@ static void connect_abroad(struct side *s)
 CASE(foreign_one_is_unreachable)
 {
 	leave_network();
-	watch_calls(connect_abroad, open_side(), see_socket);
+	watch_calls(connect_to_foreign, open_side(), see_socket);
 	AT_LEAST(local_sockets, 1);
 	EQ(network_sockets, 0);
 }

@@ -41,7 +41,7 @@ static int lingering_socket(int *other_end)
 }
 
 /* Returns the descriptor that keeps it blocking. */
-static int plant(int socket, const void *bytes, size_t size)
+static int send_blocking_fd(int socket, const void *bytes, size_t size)
 {
 	int other_end, file = lingering_socket(&other_end);
 
@@ -62,23 +62,24 @@ static struct side listener_of(struct side *s)
 
 static void send_request(struct side *s)
 {
-	const struct shm_handshake request = mock_greeting(SHM_REQUEST);
+	const struct shm_handshake request = mock_handshake(SHM_REQUEST);
 	struct side listener = listener_of(s);
 	pid_t other = exchange_pid(s);
 
 	if (s->active) {
 		stop_process(other);
-		plant(mock_dial(&listener, STRANGER), &request, sizeof(request));
+		send_blocking_fd(mock_connect_socket(&listener, OTHER_UID), &request,
+				 sizeof(request));
 		EQ(kill(other, SIGCONT), 0);
 	}
-	meet(s);
+	barrier(s);
 }
 
 /* The adapter's thread takes the stranger's request before it can see to this one. */
 static void expect_service(struct side *s)
 {
 	join(s);
-	settle(s);
+	sync_by_send(s);
 }
 
 PROCESS_PAIR(in_a_refused_request)
@@ -97,7 +98,7 @@ PROCESS_PAIR(in_an_admitted_request)
 /* A stopped listener queues few clients, so most connect before it stops and speak afterwards. */
 static void send_too_many_requests(struct side *s)
 {
-	const struct shm_handshake request = mock_greeting(SHM_REQUEST);
+	const struct shm_handshake request = mock_handshake(SHM_REQUEST);
 	struct side listener = listener_of(s);
 	pid_t other = exchange_pid(s);
 	struct shm_handshake answer;
@@ -106,19 +107,20 @@ static void send_too_many_requests(struct side *s)
 	if (!s->active)
 		return;
 	for (size_t i = 0; i < COUNT(early); i++)
-		early[i] = mock_dial(&listener, STRANGER);
+		early[i] = mock_connect_socket(&listener, OTHER_UID);
 	/* Once this one is refused, those before it have been admitted. */
-	last = mock_dial(&listener, geteuid());
+	last = mock_connect_socket(&listener, geteuid());
 	mock_send(last, "", 1, -1);
 	mock_receive(last, &answer);
 	stop_process(other);
 	for (size_t i = 0; i < COUNT(early); i++)
-		plant(early[i], &request, sizeof(request));
+		send_blocking_fd(early[i], &request, sizeof(request));
 	EQ(kill(other, SIGCONT), 0);
 	for (size_t i = 0; i < COUNT(early); i++)
 		mock_receive(early[i], &answer);
 	for (int i = 0; i < SHM_BACKLOG; i++)
-		plant(mock_dial(&listener, STRANGER), &request, sizeof(request));
+		send_blocking_fd(mock_connect_socket(&listener, OTHER_UID), &request,
+				 sizeof(request));
 }
 
 /* Then clients are left waiting, and freeing the service point has to drop theirs. */
@@ -127,9 +129,9 @@ PROCESS_PAIR(too_many_hold_up_only_new_requests)
 	s = open_named(s, "public");
 	join(s);
 	send_too_many_requests(s);
-	meet(s);
+	barrier(s);
 	if (!s->active) {
-		uint64_t deadline = now() + patience;
+		uint64_t deadline = now() + max_wait;
 
 		expect_logged("have to wait: another user has sent descriptors");
 		OK(dat_psp_free(s->psp));
@@ -139,24 +141,24 @@ PROCESS_PAIR(too_many_hold_up_only_new_requests)
 		BETWEEN(count_files("/proc/self/task/*"), MAX_STUCK, MAX_THREADS);
 		OK(dat_psp_create(s->ia, s->qual, s->cr_evd, DAT_PSP_CONSUMER_FLAG, &s->psp));
 	}
-	settle(s);
+	sync_by_send(s);
 }
 
 static void ring_with_a_descriptor(struct side *s)
 {
-	const struct shm_handshake request = mock_greeting(SHM_REQUEST);
+	const struct shm_handshake request = mock_handshake(SHM_REQUEST);
 	struct shm_handshake answer;
 	struct side listener = listener_of(s);
 	pid_t other = exchange_pid(s);
 
 	if (s->active) {
-		int socket = mock_dial(&listener, STRANGER);
+		int socket = mock_connect_socket(&listener, OTHER_UID);
 
 		mock_send(socket, &request, sizeof(request),
 			  mock_file(SHM_SEGMENT_SIZE, 0, F_SEAL_SHRINK));
 		mock_receive(socket, &answer);
 		stop_process(other);
-		plant(socket, "", 1);
+		send_blocking_fd(socket, "", 1);
 		EQ(kill(other, SIGCONT), 0);
 	} else {
 		OK(dat_cr_accept(expect_request(s->cr_evd), s->ep, 0, NULL));
@@ -173,7 +175,7 @@ PROCESS_PAIR(with_a_doorbell)
 	expect_service(s);
 }
 
-static int dial_port(uint32_t qpn)
+static int connect_port(uint32_t qpn)
 {
 	struct sockaddr_un name = { .sun_family = AF_UNIX };
 	int length = sprintf(name.sun_path + 1, "anydapl-datagram-%" PRIu32, qpn);
@@ -194,13 +196,13 @@ PROCESS_PAIR(with_datagrams)
 	if (s->active) {
 		stop_process(other);
 		for (int i = 0; i < 8; i++)
-			plant(dial_port(peer.qpn), "", 1);
+			send_blocking_fd(connect_port(peer.qpn), "", 1);
 		EQ(kill(other, SIGCONT), 0);
 	}
-	meet(s);
+	barrier(s);
 	pause_a_moment();
 	OK(dat_ep_free(s->ep));
-	meet(s);
+	barrier(s);
 }
 
 PROCESS_PAIR(datagrams_behind_one_wait_and_are_not_lost)
@@ -212,22 +214,22 @@ PROCESS_PAIR(datagrams_behind_one_wait_and_are_not_lost)
 
 	if (!s->active)
 		OK(post_recv(s->ep, whole(buf), 1));
-	meet(s);
+	barrier(s);
 	if (s->active) {
 		stop_process(other);
-		blocker = plant(dial_port(peer.qpn), "", 1);
+		blocker = send_blocking_fd(connect_port(peer.qpn), "", 1);
 		OK(post_datagram(s, local(buf, 0, 8), peer, 1));
 		expect_done(s->request_evd, 1, 8);
 		EQ(kill(other, SIGCONT), 0);
 	}
-	meet(s);
+	barrier(s);
 	for (int i = 0; i < 10; i++)
 		pause_a_moment();
 	expect_empty(s->recv_evd);
-	meet(s);
+	barrier(s);
 	if (s->active)
 		close(blocker);
 	else
 		expect_done(s->recv_evd, 1, GRH + 8);
-	meet(s);
+	barrier(s);
 }

@@ -53,7 +53,7 @@ PROCESS_PAIR(without_it_namespaces_are_apart)
 		connect_briefly(s, "127.0.0.1", peer.qual);
 		expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_NON_PEER_REJECTED, s->ep);
 	}
-	meet(s);
+	barrier(s);
 	expect_empty(s->cr_evd);
 }
 
@@ -95,20 +95,20 @@ CASE(live_and_foreign_files_are_kept)
 	CHECK(exists(4));
 }
 
-static struct side *rival;
-static pthread_t rival_thread;
+static struct side *competitor;
+static pthread_t competitor_thread;
 
-static void *listen_as_rival(void *unused)
+static void *listen_as_competitor(void *unused)
 {
-	FAILS(listen_at(rival, 5), DAT_CONN_QUAL_IN_USE);
+	FAILS(listen_at(competitor, 5), DAT_CONN_QUAL_IN_USE);
 	return unused;
 }
 
-static void start_rival_before_listen(const struct seccomp_data *call)
+static void start_competitor_before_listen(const struct seccomp_data *call)
 {
 	if (call->nr != SYS_listen)
 		return;
-	rival_thread = start_thread(listen_as_rival, NULL);
+	competitor_thread = start_thread(listen_as_competitor, NULL);
 	pause_a_moment();
 }
 
@@ -121,10 +121,10 @@ static void listen_first(struct side *s)
 CASE(new_file_is_not_taken_for_stale)
 {
 	s = open_named(s, "directory");
-	rival = open_named(s, "directory");
-	watch_calls(listen_first, s, start_rival_before_listen);
-	EQ(pthread_join(rival_thread, NULL), 0);
-	connect_sides(rival, s);
+	competitor = open_named(s, "directory");
+	watch_calls(listen_first, s, start_competitor_before_listen);
+	EQ(pthread_join(competitor_thread, NULL), 0);
+	connect_sides(competitor, s);
 }
 
 CASE(bad_one_is_named)

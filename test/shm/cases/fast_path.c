@@ -21,7 +21,7 @@ static void count_call(const struct seccomp_data *call)
 /* Settling down takes calls, and does again whenever the thread has lost its processor. */
 static void expect_steady(void (*round)(struct side *s, uint64_t number), struct side *s)
 {
-	uint64_t deadline = now() + patience, number = 0;
+	uint64_t deadline = now() + max_wait, number = 0;
 	unsigned int before;
 
 	do {
@@ -131,6 +131,6 @@ PROCESS_PAIR(rdma_to_shareable_memory)
 	theirs = exchange_buf(s, mine);
 	if (s->active)
 		watch_calls(keep_rdma, s, count_call);
-	meet(s);
+	barrier(s);
 	EQ(attach_calls, 0);
 }

@@ -40,14 +40,14 @@ static void become_ordinary(const struct side *s, rlim_t descriptors)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	prctl(PR_SET_DUMPABLE, 1);
 	limit_descriptors(descriptors);
-	meet(s);
+	barrier(s);
 }
 
 static void end_as_usual(const struct side *s)
 {
 	uid_t real, effective, saved;
 
-	meet(s);
+	barrier(s);
 	EQ(getresuid(&real, &effective, &saved), 0);
 	EQ(setresuid(saved, saved, -1), 0);
 }
@@ -160,7 +160,7 @@ PROCESS_PAIR(requests_that_waited_arrive_in_order)
 	for (unsigned int i = 0; !s->active && i < ATTEMPTS; i++)
 		OK(dat_cr_accept(expect_numbered_request(s, i), new_ep(s), 0, NULL));
 	expect_many_established(s, ATTEMPTS, theirs);
-	meet(s);
+	barrier(s);
 }
 
 CASE(requests_that_waited_learn_that_the_server_has_gone)
@@ -171,7 +171,7 @@ CASE(requests_that_waited_learn_that_the_server_has_gone)
 
 	memcpy(&server.address, s->attr.ia_address_ptr, sizeof(struct sockaddr_in));
 	start_many(s, server, count);
-	expect_quiet(s->conn_evd);
+	expect_stays_empty(s->conn_evd);
 	close(listener);
 	for (unsigned int i = 0; i < count; i++)
 		expect_event(s->conn_evd, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
@@ -276,17 +276,17 @@ static void run_short(const struct side *s, enum shortage step, enum shortage ch
 		if (step == SENDING_REQUEST || step == SENDING_ANSWER)
 			*held = exhaust_the_count();
 		else
-			ration_descriptors(step == RECEIVING_REQUEST);
+			limit_free_descriptors(step == RECEIVING_REQUEST);
 	}
-	meet(s);
+	barrier(s);
 }
 
 static void recover(const struct side *s, int *held)
 {
-	expect_quiet(s->cr_evd);
+	expect_stays_empty(s->cr_evd);
 	if (s->active)
 		expect_empty(s->conn_evd);
-	meet(s);
+	barrier(s);
 	limit_descriptors(LIMIT);
 	if (*held >= 0)
 		close(*held);
@@ -304,22 +304,22 @@ static void connect_through(struct side *s, enum shortage shortage)
 	run_short(s, RECEIVING_REQUEST, shortage, &held);
 	if (s->active)
 		OK(connect_to(s->ep, server, 0, NULL));
-	meet(s);
+	barrier(s);
 	if (shortage < SENDING_ANSWER)
 		recover(s, &held);
 	if (!s->active)
 		cr = expect_request(s->cr_evd);
-	meet(s);
+	barrier(s);
 	run_short(s, SENDING_ANSWER, shortage, &held);
 	run_short(s, RECEIVING_ANSWER, shortage, &held);
 	if (!s->active)
 		OK(dat_cr_accept(cr, s->ep, 0, NULL));
-	meet(s);
+	barrier(s);
 	if (shortage >= SENDING_ANSWER)
 		recover(s, &held);
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED, s->ep);
 	expect_direct_access(s, exchange_buf(s, shareable_buf(s, 8)));
-	meet(s);
+	barrier(s);
 	if (s->active)
 		OK(dat_ep_disconnect(s->ep, DAT_CLOSE_ABRUPT_FLAG));
 	expect_ending(s->conn_evd, s->ep);

@@ -16,7 +16,7 @@ static void expect_version_named(void)
 /* The refusal carries our version, for the other end's message. */
 static void expect_refused(struct side *s, struct shm_handshake request, size_t size, int file)
 {
-	int socket = mock_dial(s, geteuid());
+	int socket = mock_connect_socket(s, geteuid());
 	struct shm_handshake answer;
 
 	mock_send(socket, &request, size, file);
@@ -37,7 +37,7 @@ static void expect_still_listening(struct side *s)
 
 CASE(listener_names_another_version)
 {
-	struct shm_handshake request = mock_greeting(SHM_REQUEST);
+	struct shm_handshake request = mock_handshake(SHM_REQUEST);
 
 	/* Only what precedes the type is the same in every version. */
 	request.version++;
@@ -48,7 +48,7 @@ CASE(listener_names_another_version)
 
 CASE(initiator_names_another_version)
 {
-	struct shm_handshake request, answer = mock_greeting(SHM_REFUSE);
+	struct shm_handshake request, answer = mock_handshake(SHM_REFUSE);
 	DAT_CONN_QUAL qual = (DAT_CONN_QUAL)getpid() << 32;
 	int listener = mock_listen(qual), socket;
 
@@ -82,13 +82,13 @@ CASE(busy_listener_is_tried_for_the_whole_timeout)
 	close(listener);
 }
 
-CASE(bad_greetings_are_refused)
+CASE(bad_handshakes_are_refused)
 {
 	int file = mock_file(SHM_SEGMENT_SIZE, 0, F_SEAL_SHRINK);
 	struct shm_handshake bad[6];
 
 	for (size_t i = 0; i < COUNT(bad); i++)
-		bad[i] = mock_greeting(SHM_REQUEST);
+		bad[i] = mock_handshake(SHM_REQUEST);
 	bad[0].magic++;
 	bad[1].word_size /= 2;
 	bad[2].type = SHM_ACCEPT;
@@ -99,14 +99,14 @@ CASE(bad_greetings_are_refused)
 		trying("greeting %zu", i);
 		expect_refused(s, bad[i], sizeof(bad[i]), file);
 	}
-	expect_refused(s, mock_greeting(SHM_REQUEST), sizeof(*bad) - 1, file);
+	expect_refused(s, mock_handshake(SHM_REQUEST), sizeof(*bad) - 1, file);
 	expect_still_listening(s);
 }
 
 /* Touching any of these could raise SIGBUS. */
 CASE(unsafe_segments_are_refused)
 {
-	const struct shm_handshake request = mock_greeting(SHM_REQUEST);
+	const struct shm_handshake request = mock_handshake(SHM_REQUEST);
 
 	expect_refused(s, request, sizeof(request), -1);
 	expect_refused(s, request, sizeof(request), mock_file(SHM_SEGMENT_SIZE, 0, 0));
@@ -150,7 +150,7 @@ CASE(bad_slots_break_the_connection)
 	s = open_named(s, "public");
 	buf = new_buf(s, 64);
 	for (size_t i = 0; i < COUNT(bad_slots); i++) {
-		struct mock mock = mock_connect(s, STRANGER);
+		struct mock mock = mock_connect(s, OTHER_UID);
 		struct shm_slot *slot = mock.segment->requests[0];
 
 		trying("%s", bad_slots[i].what);
@@ -170,7 +170,7 @@ CASE(bad_slots_break_the_connection)
 }
 
 /* A slot carries 16 bits of how much its writer had taken; an old one must not pass for new. */
-CASE(old_news_completes_nothing)
+CASE(stale_counts_complete_nothing)
 {
 	const uint64_t waiting = 10, taken = (1 << 16) - waiting;
 	struct side *peer = connected_peer(s);
@@ -187,7 +187,7 @@ CASE(old_news_completes_nothing)
 		OK(post_send(s->ep, whole(mine), id));
 	OK(post_recv(s->ep, whole(mine), 0));
 	expect_done(s->recv_evd, 0, 8);
-	expect_quiet(s->request_evd);
+	expect_stays_empty(s->request_evd);
 	for (uint64_t id = 0; id < waiting; id++) {
 		OK(post_recv(peer->ep, whole(theirs), id));
 		expect_done(s->request_evd, id, 8);
@@ -201,7 +201,7 @@ CASE(message_with_a_gap_breaks_the_connection)
 	struct mock mock;
 
 	s = open_named(s, "public");
-	mock = mock_connect(s, STRANGER);
+	mock = mock_connect(s, OTHER_UID);
 	OK(post_recv(s->ep, whole(new_buf(s, 4 * KIB)), 1));
 	slot = mock.segment->requests[0];
 	slot->head = (struct shm_head){ .op = ADAPL_OP_SEND, .length = 1 };

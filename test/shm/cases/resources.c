@@ -30,7 +30,7 @@ static size_t find_mappings(const char *text, void **start)
 /* A thread that has been joined is listed for a moment longer. */
 static void await_threads(size_t count)
 {
-	uint64_t deadline = now() + patience;
+	uint64_t deadline = now() + max_wait;
 
 	while (count_files("/proc/self/task/*") != count && now() < deadline)
 		usleep(1000);
@@ -43,7 +43,7 @@ static void write_to_shareable(const struct side *s)
 
 	OK(post_write(s->ep, local(mine, 0, 8), remote(theirs, 8, 8), 1));
 	expect_done(s->request_evd, 1, 8);
-	meet(s);
+	barrier(s);
 }
 
 PROCESS_PAIR(nothing_is_left_after_close)
@@ -87,7 +87,7 @@ PROCESS_PAIR(idle_bulk_space_is_released)
 	mine = new_buf(s, LARGE);
 	join(s);
 	for (int round = 0; round < 2; round++) {
-		uint64_t deadline = now() + patience;
+		uint64_t deadline = now() + max_wait;
 		size_t most = 0;
 
 		for (unsigned int number = 0; number < TRANSFERS; number++) {
@@ -98,7 +98,7 @@ PROCESS_PAIR(idle_bulk_space_is_released)
 		while (resident_bulk() && now() < deadline)
 			pause_a_moment();
 		EQ(resident_bulk(), 0);
-		meet(s);
+		barrier(s);
 	}
 }
 
@@ -168,7 +168,7 @@ static uint8_t *churn(const struct side *s, unsigned int rounds, size_t size, bo
 			OK(post_write(s->ep, whole(from), whole_remote(target), round));
 			expect_done(s->request_evd, round, 8);
 		}
-		meet(s);
+		barrier(s);
 		if (!s->active) {
 			expect_filled(target.bytes, 8, round);
 			OK(dat_lmr_free(target.lmr));

@@ -91,14 +91,14 @@ static void expect_nothing_lands(struct grant *grant)
 	struct side *s = grant->s;
 	DAT_EVENT event;
 
-	meet(s);
+	barrier(s);
 	if (!s->active)
 		expect_blank(grant->memory.bytes, SIZE);
 	renew_ep(s);
 	while (dat_evd_dequeue(s->conn_evd, &event) == DAT_SUCCESS ||
 	       dat_evd_dequeue(s->request_evd, &event) == DAT_SUCCESS)
 		continue;
-	meet(s);
+	barrier(s);
 }
 
 /* A write whose source faults, and sleeps until the fault is resolved. */
@@ -136,7 +136,7 @@ static void start_faulting_write(struct faulting_write *write, const struct gran
 	EQ(ioctl(write->faults, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }), 0);
 	EQ(ioctl(write->faults, UFFDIO_REGISTER, &range), 0);
 	write->thread = start_thread(post_faulting, write);
-	EQ(poll(&(struct pollfd){ write->faults, POLLIN, 0 }, 1, patience / 1000), 1);
+	EQ(poll(&(struct pollfd){ write->faults, POLLIN, 0 }, 1, max_wait / 1000), 1);
 }
 
 /* The source then reads as zeros, which are not BLANK. */
@@ -157,21 +157,21 @@ static void sleep_in_the_call(struct side *s, enum way way, uint64_t time,
 	grant_access(&grant, s, way, false);
 	if (s->active)
 		start_faulting_write(&write, &grant, true);
-	meet(s);
+	barrier(s);
 	if (meanwhile)
 		meanwhile(s);
-	meet(s);
+	barrier(s);
 	if (s->active) {
 		usleep(time);
-		meet(s);
-		meet(s);
+		barrier(s);
+		barrier(s);
 		finish_faulting_write(&write);
 	} else {
 		pthread_t thread = start_thread(take_back, &grant);
 
-		meet(s);
+		barrier(s);
 		CHECK(!grant.taken_back);
-		meet(s);
+		barrier(s);
 		EQ(pthread_join(thread, NULL), 0);
 	}
 	expect_nothing_lands(&grant);
@@ -242,10 +242,10 @@ static void sleep_amid_stores(struct side *s, enum way way)
 	grant_access(&grant, s, way, true);
 	if (s->active)
 		start_faulting_write(&write, &grant, false);
-	meet(s);
+	barrier(s);
 	if (!s->active)
 		take_back(&grant);
-	meet(s);
+	barrier(s);
 	if (s->active)
 		finish_faulting_write(&write);
 	expect_nothing_lands(&grant);
@@ -295,8 +295,8 @@ static struct side *writer;
 /* As a signal handler might. */
 static void block_in_another_call(void)
 {
-	meet(writer);
-	meet(writer);
+	barrier(writer);
+	barrier(writer);
 }
 
 PROCESS_PAIR(writer_that_sleeps_outside_the_call_is_not_waited_for)
@@ -306,9 +306,9 @@ PROCESS_PAIR(writer_that_sleeps_outside_the_call_is_not_waited_for)
 	writer = s;
 	start_held_write(&grant, s, block_in_another_call);
 	if (!s->active) {
-		meet(s);
+		barrier(s);
 		take_back(&grant);
-		meet(s);
+		barrier(s);
 	}
 	expect_nothing_lands(&grant);
 }
@@ -322,7 +322,7 @@ PROCESS_PAIR(stopped_writer_is_seen_with_no_descriptor_free)
 	start_held_write(&grant, s, stop_self);
 	if (!s->active) {
 		await_stop(other);
-		usual = ration_descriptors(0);
+		usual = limit_free_descriptors(0);
 		take_back(&grant);
 		EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
 		EQ(kill(other, SIGCONT), 0);
@@ -392,7 +392,7 @@ PROCESS_PAIR(frozen_writer_is_not_waited_for)
 		expect_nothing_lands(&grant);
 	}
 	CHECK(s->active || (write_setting(parent, "cgroup.procs", other) && !rmdir(group)));
-	meet(s);
+	barrier(s);
 }
 
 PROCESS_PAIR(dead_writer_is_not_waited_for)

@@ -6,7 +6,7 @@ static size_t attached_by_both(const struct side *s)
 {
 	size_t mine, theirs;
 
-	meet(s);
+	barrier(s);
 	mine = attached_bytes;
 	exchange(s, &mine, &theirs, sizeof(mine));
 	return mine + theirs;
@@ -62,7 +62,7 @@ static void refuse_and_transfer(struct side *s, bool refuses, bool midway)
 		if (midway)
 			transfer(s, eps[i], mine, i, MIB);
 	}
-	meet(s);
+	barrier(s);
 	if (refuses && midway)
 		refuse_attach();
 	calls = attach_calls;
@@ -70,7 +70,7 @@ static void refuse_and_transfer(struct side *s, bool refuses, bool midway)
 	for (unsigned int i = 0; i < TRANSFERS; i++)
 		for (unsigned int number = 0; number < TRANSFERS; number++)
 			transfer(s, eps[i], mine, i + number, number ? 600 * KIB + 5 : LARGE);
-	meet(s);
+	barrier(s);
 	EQ(attached_bytes == bytes, refuses);
 	/* It asks at most once for each connection and direction. */
 	if (refuses)

@@ -10,7 +10,7 @@ enum {
 	PROMPTLY = 5000000
 };
 
-static uint64_t scramble(uint64_t number)
+static uint64_t hash64(uint64_t number)
 {
 	return (number + 1) * 0x9e3779b97f4a7c15 >> 33;
 }
@@ -32,7 +32,7 @@ static void take_back(struct side *s, struct buf target, bool disconnect, pid_t 
 static void expect_untouched(struct side *s, struct buf target)
 {
 	expect_ending(s->conn_evd, s->ep);
-	meet(s);
+	barrier(s);
 	if (!s->active)
 		expect_blank(target.bytes, target.size);
 }
@@ -97,7 +97,7 @@ static void stop_anywhere(struct side *s, uint8_t *memory)
 			keep_writing(s, from, theirs);
 		} else {
 			await_byte(memory, *from.bytes);
-			pass_time(s, scramble(round) % 1000, round % 2);
+			pass_time(s, hash64(round) % 1000, round % 2);
 			stop_process(other);
 			take_back(s, target, round % 3 == 0, other);
 		}
@@ -179,7 +179,7 @@ PROCESS_PAIR(holds_up_no_other_connection)
 	join(s);
 	for (uint64_t id = 0; id < count; id++)
 		OK(post_recv(s->ep, whole(into), id));
-	meet(s);
+	barrier(s);
 	if (!s->active) {
 		expect_done(s->recv_evd, 0, backlog_size(0));
 		stop_process(other);
@@ -196,5 +196,5 @@ PROCESS_PAIR(holds_up_no_other_connection)
 			expect_done(s->recv_evd, id, backlog_size(id));
 	}
 	expect_filled(into.bytes, MIB, 1);
-	meet(s);
+	barrier(s);
 }

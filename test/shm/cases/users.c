@@ -32,18 +32,18 @@ static void expect_refusal(struct side *s, bool admits)
 
 	s = open_named(s, admits ? "public" : "plain");
 	if (s->active)
-		become(STRANGER);
+		become(OTHER_UID);
 	peer = exchange_contact(s, s->active ? 0 : listen_on(s));
 	if (s->active) {
 		OK(connect_to(s->ep, peer, 0, NULL));
 		expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_NON_PEER_REJECTED, s->ep);
 		become(usual);
 	}
-	meet(s);
+	barrier(s);
 	expect_empty(s->cr_evd);
 	if (!admits)
 		expect_logged("refusing process %d, whose user is %u; users=any at both ends",
-			      other, s->active ? usual : STRANGER);
+			      other, s->active ? usual : OTHER_UID);
 }
 
 PROCESS_PAIR(listener_refuses_another)
@@ -65,7 +65,7 @@ PROCESS_PAIR(another_gets_only_the_ring)
 
 	s = open_named(s, "public");
 	if (s->active)
-		become(STRANGER);
+		become(OTHER_UID);
 	join(s);
 	transfer_all(s);
 	EQ(attach_calls, 0);
@@ -77,19 +77,19 @@ PROCESS_PAIR(another_gets_only_the_ring)
 	      DAT_MODEL_NOT_SUPPORTED);
 	OK(post_one(s->ep, FETCH_ADD, local(mine, 8, 8), word, 7));
 	expect_done(s->request_evd, 7, 8);
-	meet(s);
+	barrier(s);
 	EQ(*(uint64_t *)mine.bytes, 7);
 	become(usual);
 }
 
-PROCESS_PAIR(target_checks_a_strangers_key)
+PROCESS_PAIR(target_checks_an_untrusted_peers_key)
 {
 	uid_t usual = getuid();
 	struct buf mine, theirs;
 
 	s = open_named(s, "public");
 	if (s->active)
-		become(STRANGER);
+		become(OTHER_UID);
 	join(s);
 	mine = register_memory(s, new_memory(200), 100, all_rights(s));
 	theirs = exchange_buf(s, mine);
@@ -103,9 +103,9 @@ PROCESS_PAIR(target_checks_a_strangers_key)
 	become(usual);
 }
 
-CASE(board_is_not_shown_to_another)
+CASE(control_page_is_not_shared_with_another)
 {
-	struct mock mock = mock_connect(open_named(s, "public"), STRANGER);
+	struct mock mock = mock_connect(open_named(s, "public"), OTHER_UID);
 
 	EQ(mock.control, NULL);
 	mock_close(mock);

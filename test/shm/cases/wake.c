@@ -18,9 +18,9 @@ enum {
 enum manner {
 	POLLS,
 	WAITS,
-	NAPS,
+	SLEEPS_BRIEFLY,
 	WATCHES_MEMORY,
-	MANNERS
+	WAIT_MODES
 };
 
 struct player {
@@ -32,7 +32,7 @@ struct player {
 
 static pthread_barrier_t round_barrier;
 
-static unsigned int scramble(uint64_t number)
+static unsigned int hash64(uint64_t number)
 {
 	number = (number + 1) * 0x9e3779b97f4a7c15;
 	return (number ^ number >> 31) * 0xbf58476d1ce4e5b9 >> 40;
@@ -44,7 +44,7 @@ static enum manner manner_of(const struct player *player, unsigned int round)
 	unsigned int phase = round / ROUNDS_PER_PHASE;
 	unsigned int own = phase % 2 ? round * THREADS + player->number : 0;
 
-	return scramble((uint64_t)own << 32 | phase << 1 | player->side.active) % MANNERS;
+	return hash64((uint64_t)own << 32 | phase << 1 | player->side.active) % WAIT_MODES;
 }
 
 static void take_messages(struct player *player, unsigned int round, size_t size, uint8_t mark)
@@ -54,8 +54,8 @@ static void take_messages(struct player *player, unsigned int round, size_t size
 	uint64_t start = now();
 
 	trying("round %u in manner %d", round, manner);
-	if (manner == NAPS)
-		usleep(scramble(round) % 64 ? scramble(round) % 200 : 6000);
+	if (manner == SLEEPS_BRIEFLY)
+		usleep(hash64(round) % 64 ? hash64(round) % 200 : 6000);
 	for (int i = 0; i < CONNECTIONS && manner == WATCHES_MEMORY; i++)
 		await_byte(player->in[i].bytes + size - 1, mark);
 	for (int i = 0; i < CONNECTIONS; i++) {
@@ -66,7 +66,7 @@ static void take_messages(struct player *player, unsigned int round, size_t size
 		EQ(player->in[DTO(event).user_cookie.as_64].bytes[size - 1], mark);
 	}
 	/* A waiter that nobody woke would still find the message when its time was up. */
-	BETWEEN(now() - start, 0, patience - 1);
+	BETWEEN(now() - start, 0, max_wait - 1);
 }
 
 static void send_messages(struct player *player, size_t size, uint8_t mark)
@@ -82,7 +82,7 @@ static void *play(void *argument)
 	struct player *player = argument;
 
 	for (unsigned int round = 0; round < ROUNDS; round++) {
-		size_t size = scramble(round) % 16 ? 8 : LONG_MESSAGE;
+		size_t size = hash64(round) % 16 ? 8 : LONG_MESSAGE;
 		uint8_t mark = 0x80 | round;
 
 		for (int i = 0; i < CONNECTIONS; i++) {
@@ -99,7 +99,7 @@ static void *play(void *argument)
 	return NULL;
 }
 
-PROCESS_PAIR(many_connections_and_manners)
+PROCESS_PAIR(many_connections_and_wait_modes)
 {
 	struct player *players = new_memory(THREADS * sizeof(*players));
 	pthread_t threads[THREADS];
@@ -123,12 +123,12 @@ PROCESS_PAIR(many_connections_and_manners)
 		threads[i] = start_thread(play, &players[i]);
 	for (int i = 0; i < THREADS; i++)
 		EQ(pthread_join(threads[i], NULL), 0);
-	meet(s);
+	barrier(s);
 	expect_empty(s->request_evd);
 }
 
 /* A message lands although `to` makes no call. */
-static void expect_unattended_delivery(struct side *from, struct side *to)
+static void expect_delivery_without_calls(struct side *from, struct side *to)
 {
 	struct buf source = filled_buf(from, 8, 1), sink = new_buf(to, 8);
 
@@ -151,7 +151,7 @@ CASE(waiter_takes_over_from_the_busy_thread)
 {
 	DAT_EVD_HANDLE idle = new_evd(s, 1, DAT_EVD_DTO_FLAG | DAT_EVD_SOFTWARE_FLAG);
 	struct side *peer = connected_peer(s);
-	uint64_t deadline = now() + patience;
+	uint64_t deadline = now() + max_wait;
 	DAT_CNO_HANDLE cno;
 	DAT_EVENT event;
 
@@ -160,14 +160,14 @@ CASE(waiter_takes_over_from_the_busy_thread)
 	FAILS(dat_evd_wait(idle, MOMENT, 1, &event, NULL), DAT_TIMEOUT_EXPIRED);
 	OK(dat_cno_create(s->ia, (DAT_OS_WAIT_PROXY_AGENT){ idle, start_waiting }, &cno));
 	OK(dat_evd_modify_cno(s->recv_evd, cno));
-	expect_unattended_delivery(peer, s);
+	expect_delivery_without_calls(peer, s);
 	while (!overtaker && now() < deadline)
 		usleep(1000);
 	CHECK(overtaker);
 	expect_still_waiting(overtaker);
 	OK(post_software(idle, NULL));
 	OK(wait_result(overtaker));
-	expect_unattended_delivery(peer, s);
+	expect_delivery_without_calls(peer, s);
 }
 
 /* The next connection gets the same bit on the board. */
@@ -184,7 +184,7 @@ CASE(peer_dies_halfway_through_ringing)
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_BROKEN, s->ep);
 	OK(dat_ep_reset(s->ep));
 	connect_sides(peer, s);
-	expect_unattended_delivery(peer, s);
+	expect_delivery_without_calls(peer, s);
 }
 
 /* It sets the bit of the connection that has replaced its own, and can wake nobody. */
@@ -201,7 +201,7 @@ CASE(former_peer_rings_late)
 	mock.control->doorbells[index / 64] |= UINT64_C(1) << index % 64;
 	mock.control->summary |= 1U << index / 64 % SHM_GROUPS;
 	mock_close(mock);
-	expect_unattended_delivery(peer, s);
+	expect_delivery_without_calls(peer, s);
 }
 
 static void *wait_for_ever(void *evd)

@@ -17,111 +17,113 @@ static const char *end_name(const struct side *s)
 }
 
 /* The connections of a PAIR, with default attributes. */
-struct crowd {
+struct conn_set {
 	struct side *s;
 	unsigned int count;
 	DAT_EP_HANDLE *eps;
 	struct buf from, into;
 };
 
-static struct crowd new_crowd(struct side *s, unsigned int count, size_t most)
+static struct conn_set new_set(struct side *s, unsigned int count, size_t most)
 {
-	struct crowd crowd = { s, count, new_memory(count * sizeof(*crowd.eps)),
-			       filled_buf(s, most, 1), new_buf(s, most) };
+	struct conn_set conn_set = { s, count, new_memory(count * sizeof(*conn_set.eps)),
+				     filled_buf(s, most, 1), new_buf(s, most) };
 
 	need_descriptors(count + 100);
 	if (s->attr.max_eps < (DAT_COUNT)count + 1 || s->attr.max_evd_qlen < (DAT_COUNT)count)
 		skip("max_eps or max_evd_qlen is below %u", count);
 	OK(dat_evd_resize(s->conn_evd, (DAT_COUNT)count));
-	return crowd;
+	return conn_set;
 }
 
-static void connect_crowd(struct crowd *crowd)
+static void connect_set(struct conn_set *conn_set)
 {
-	struct side *s = crowd->s;
+	struct side *s = conn_set->s;
 	struct contact peer = exchange_contact(s, s->active ? 0 : listen_on(s));
 
-	for (unsigned int first = 0; first < crowd->count; first += BATCH) {
-		unsigned int end = MIN(first + BATCH, crowd->count);
+	for (unsigned int first = 0; first < conn_set->count; first += BATCH) {
+		unsigned int end = MIN(first + BATCH, conn_set->count);
 
 		for (unsigned int i = first; i < end; i++) {
 			OK(dat_ep_create(s->ia, s->pz, s->recv_evd, s->request_evd, s->conn_evd,
-					 NULL, &crowd->eps[i]));
+					 NULL, &conn_set->eps[i]));
 			if (s->active)
-				OK(connect_to(crowd->eps[i], peer, 0, NULL));
+				OK(connect_to(conn_set->eps[i], peer, 0, NULL));
 		}
-		meet(s);
+		barrier(s);
 		for (unsigned int i = first; !s->active && i < end; i++)
-			OK(dat_cr_accept(expect_request(s->cr_evd), crowd->eps[i], 0, NULL));
-		meet(s);
+			OK(dat_cr_accept(expect_request(s->cr_evd), conn_set->eps[i], 0, NULL));
+		barrier(s);
 		for (unsigned int i = first; i < end; i++)
 			expect_event(s->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
 	}
 }
 
 /* The client sends on each connection, in batches, and the server replies on the same. */
-static void echo_on_each(const struct crowd *crowd, size_t size)
+static void echo_on_each(const struct conn_set *conn_set, size_t size)
 {
-	const struct side *s = crowd->s;
-	DAT_LMR_TRIPLET from = local(crowd->from, 0, size), into = local(crowd->into, 0, size);
+	const struct side *s = conn_set->s;
+	DAT_LMR_TRIPLET from = local(conn_set->from, 0, size),
+			into = local(conn_set->into, 0, size);
 
-	for (unsigned int i = 0; i < crowd->count; i++)
-		OK(post_recv(crowd->eps[i], into, 0));
-	for (unsigned int first = 0; first < crowd->count; first += BATCH) {
-		unsigned int end = MIN(first + BATCH, crowd->count);
+	for (unsigned int i = 0; i < conn_set->count; i++)
+		OK(post_recv(conn_set->eps[i], into, 0));
+	for (unsigned int first = 0; first < conn_set->count; first += BATCH) {
+		unsigned int end = MIN(first + BATCH, conn_set->count);
 
-		meet(s);
+		barrier(s);
 		for (unsigned int i = first; s->active && i < end; i++)
-			OK(post_send(crowd->eps[i], from, 0));
-		meet(s);
+			OK(post_send(conn_set->eps[i], from, 0));
+		barrier(s);
 		for (unsigned int i = first; !s->active && i < end; i++)
 			OK(post_send(DTO(expect_done(s->recv_evd, 0, size)).ep_handle, from, 0));
-		meet(s);
+		barrier(s);
 		for (unsigned int i = first; i < end; i++) {
 			expect_done(s->request_evd, 0, size);
 			if (s->active)
 				expect_done(s->recv_evd, 0, size);
 		}
 	}
-	expect_filled(crowd->into.bytes, size, 1);
+	expect_filled(conn_set->into.bytes, size, 1);
 }
 
-static void free_crowd(const struct crowd *crowd)
+static void free_set(const struct conn_set *conn_set)
 {
-	const struct side *s = crowd->s;
+	const struct side *s = conn_set->s;
 
-	meet(s);
-	for (unsigned int i = 0; i < crowd->count; i++) {
+	barrier(s);
+	for (unsigned int i = 0; i < conn_set->count; i++) {
 		if (s->active)
-			OK(dat_ep_free(crowd->eps[i]));
+			OK(dat_ep_free(conn_set->eps[i]));
 		else
 			OK(dat_ep_free(CONNECTION(expect_event(s->conn_evd,
 							       DAT_CONNECTION_EVENT_DISCONNECTED))
 					       .ep_handle));
 	}
-	meet(s);
+	barrier(s);
 }
 
 static struct costs measure_connections(struct side *s, unsigned int count)
 {
 	const unsigned int polls = trial_size(1000, 100000), regions = trial_size(100, 10000);
-	struct crowd crowd = new_crowd(s, count, MESSAGE);
+	struct conn_set conn_set = new_set(s, count, MESSAGE);
 	struct usage before = usage();
 	struct costs costs = { 0 };
 
 	start_clock(&costs);
-	connect_crowd(&crowd);
+	connect_set(&conn_set);
 	charge(&costs, "connecting", count);
-	echo_on_each(&crowd, MESSAGE);
-	echo_on_each(&crowd, MESSAGE);
+	echo_on_each(&conn_set, MESSAGE);
+	echo_on_each(&conn_set, MESSAGE);
 	charge(&costs, "an echo", 2 * (uint64_t)count);
 	for (unsigned int i = 0; i < polls; i++)
 		expect_empty(s->recv_evd);
 	charge(&costs, "an empty poll", polls);
 	for (unsigned int i = 0; i < regions; i++)
-		OK(dat_lmr_free(register_memory(s, crowd.into.bytes, MESSAGE, all_rights(s)).lmr));
+		OK(dat_lmr_free(
+			register_memory(s, conn_set.into.bytes, MESSAGE, all_rights(s)).lmr));
 	charge(&costs, "making and freeing an LMR", regions);
-	free_crowd(&crowd);
+	free_set(&conn_set);
 	charge(&costs, "disconnecting", count);
 	/* The listener stays. */
 	before.descriptors += 2;
@@ -140,47 +142,47 @@ static bool encrypts(const struct side *s)
 	return uses_tls(s) && !strcmp(attribute(s, "DAT_IB_DEVICE_NAME"), "tcp");
 }
 
-static void expect_cheap_idling(const struct crowd *crowd, struct usage before)
+static void expect_cheap_idling(const struct conn_set *conn_set, struct usage before)
 {
-	long count = crowd->count, pss;
+	long count = conn_set->count, pss;
 	struct usage idle;
 	double load;
 
-	meet(crowd->s);
+	barrier(conn_set->s);
 	usleep(SECOND);
-	meet(crowd->s);
+	barrier(conn_set->s);
 	idle = usage();
 	pss = (idle.pss - before.pss) / count;
 	load = idle_load(trial_size(SECOND / 4, 5 * SECOND));
 	report("%s, %ld idle connections: %ld descriptors, Pss %.1f KiB each, %.3f%% of a core",
-	       end_name(crowd->s), count, idle.descriptors - before.descriptors, (double)pss / 1024,
-	       load / 10);
-	meet(crowd->s);
+	       end_name(conn_set->s), count, idle.descriptors - before.descriptors,
+	       (double)pss / 1024, load / 10);
+	barrier(conn_set->s);
 	BETWEEN(idle.descriptors - before.descriptors, 0, count);
 	CHECK(load < IDLE_LOAD);
 	if (memory_is_measurable())
-		BETWEEN(pss, 0, encrypts(crowd->s) ? IDLE_PSS_WITH_TLS : IDLE_PSS);
+		BETWEEN(pss, 0, encrypts(conn_set->s) ? IDLE_PSS_WITH_TLS : IDLE_PSS);
 }
 
 static void idle_after(struct side *s, unsigned int count, unsigned int echoes, size_t largest)
 {
-	struct crowd crowd = new_crowd(s, count, size_limit(s, largest));
-	struct crowd first = crowd;
+	struct conn_set conn_set = new_set(s, count, size_limit(s, largest));
+	struct conn_set first = conn_set;
 	struct usage before;
 
 	/* What an adapter takes once is not a connection's. */
 	first.count = 1;
-	connect_crowd(&first);
+	connect_set(&first);
 	echo_on_each(&first, first.from.size);
 	if (largest > MESSAGE)
 		usleep(SECOND);
 	before = usage();
-	connect_crowd(&crowd);
+	connect_set(&conn_set);
 	for (unsigned int i = 0; i < echoes; i++) {
 		still_going();
-		echo_on_each(&crowd, i ? 8 : crowd.from.size);
+		echo_on_each(&conn_set, i ? 8 : conn_set.from.size);
 	}
-	expect_cheap_idling(&crowd, before);
+	expect_cheap_idling(&conn_set, before);
 }
 
 PROCESS_PAIR(idle)

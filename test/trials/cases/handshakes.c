@@ -13,19 +13,19 @@
 
 struct link {
 	const char *adapter; /* one with this link alone */
-	int (*dial)(struct side *to);
+	int (*open_socket)(struct side *to);
 };
 
-static int dial_shm(struct side *to)
+static int open_shm_socket(struct side *to)
 {
-	return mock_dial(to, geteuid());
+	return mock_connect_socket(to, geteuid());
 }
 
 /*
  * Without a first byte, the kernel would keep the client to itself for a while. This one starts a
  * ClientHello or a Request.
  */
-static int dial_tcp(struct side *to)
+static int open_tcp_socket(struct side *to)
 {
 	struct sockaddr_in address = { .sin_family = AF_INET,
 				       .sin_port = htons(listen_on(to)),
@@ -42,7 +42,7 @@ static bool is_dropped(int fd, uint64_t within)
 	return poll(&(struct pollfd){ .fd = fd, .events = POLLRDHUP }, 1, (int)(within / 1000)) > 0;
 }
 
-static const struct link links[] = { { "shm", dial_shm }, { "tcp", dial_tcp } };
+static const struct link links[] = { { "shm", open_shm_socket }, { "tcp", open_tcp_socket } };
 
 static bool has_link(const struct side *s, const struct link *link)
 {
@@ -70,16 +70,16 @@ static void overfill(struct side *s, const struct link *link)
 {
 	const int extra = 100, count = SOFT_MAX_PENDING + extra;
 	int *clients = new_memory(count * sizeof(*clients));
-	struct side *honest = open_named(s, link->adapter);
+	struct side *valid_client = open_named(s, link->adapter);
 	long before = usage().descriptors;
 
 	for (int i = 0; i < count; i++)
-		clients[i] = link->dial(s);
+		clients[i] = link->open_socket(s);
 	for (int i = 0; i < count; i++)
 		EQ(is_dropped(clients[i], i < extra ? SOFT_REQUEST_TIME * SECOND / 2 : 0),
 		   i < extra);
-	connect_sides(honest, s);
-	expect_working(honest, s);
+	connect_sides(valid_client, s);
+	expect_working(valid_client, s);
 	/* The newcomer may itself have been silent for a moment. */
 	for (int i = extra + 1; i < count; i++)
 		CHECK(!is_dropped(clients[i], 0));
@@ -87,10 +87,10 @@ static void overfill(struct side *s, const struct link *link)
 	BETWEEN(usage().descriptors - before, 0, count + SOFT_MAX_PENDING + 2);
 	for (int i = 0; i < count; i++)
 		close(clients[i]);
-	close_side(honest);
+	close_side(valid_client);
 }
 
-CASE(oldest_makes_way_at_the_limit)
+CASE(oldest_is_evicted_at_the_limit)
 {
 	on_each_link(s, overfill);
 }
@@ -108,18 +108,18 @@ static pid_t spawn_client(struct side *s, const struct link *link, int silent)
 	}
 	raise(SIGSTOP);
 	for (int i = 0; i < silent; i++)
-		link->dial(s);
+		link->open_socket(s);
 	own = open_named(s, link->adapter);
-	OK(dat_ep_connect(own->ep, (DAT_IA_ADDRESS_PTR)&to, s->qual, patience, 0, NULL,
+	OK(dat_ep_connect(own->ep, (DAT_IA_ADDRESS_PTR)&to, s->qual, max_wait, 0, NULL,
 			  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
 	expect_connection(own->conn_evd, DAT_CONNECTION_EVENT_PEER_REJECTED, own->ep);
 	_exit(0);
 }
 
-static void crowd_out(struct side *s, const struct link *link)
+static void fill_pending(struct side *s, const struct link *link)
 {
 	pid_t child = spawn_client(s, link, 50);
-	struct rlimit usual = ration_descriptors(20);
+	struct rlimit usual = limit_free_descriptors(20);
 	uint64_t start = now();
 
 	EQ(kill(child, SIGCONT), 0);
@@ -129,16 +129,16 @@ static void crowd_out(struct side *s, const struct link *link)
 	expect_child_success(child);
 }
 
-CASE(silent_clients_make_way_when_descriptors_run_out)
+CASE(pending_clients_are_evicted_when_descriptors_run_out)
 {
-	on_each_link(s, crowd_out);
+	on_each_link(s, fill_pending);
 }
 
 static void starve(struct side *s, const struct link *link)
 {
 	const uint64_t shortage = SECOND / 5;
 	pid_t child = spawn_client(s, link, 0);
-	struct rlimit usual = ration_descriptors(0);
+	struct rlimit usual = limit_free_descriptors(0);
 	uint64_t before;
 
 	forget_messages();
@@ -167,7 +167,7 @@ static pid_t spawn_listener(struct side *shared, int *clients, int count)
 		memcpy(shared, open_side(), sizeof(*shared));
 		listen_on(shared);
 		raise(SIGSTOP);
-		patience += SOFT_REQUEST_TIME * SECOND;
+		max_wait += SOFT_REQUEST_TIME * SECOND;
 		OK(dat_cr_accept(expect_request(shared->cr_evd), shared->ep, 0, NULL));
 		expect_event(shared->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
 		_exit(0);
@@ -175,11 +175,11 @@ static pid_t spawn_listener(struct side *shared, int *clients, int count)
 	await_stop(child);
 	EQ(kill(child, SIGCONT), 0);
 	for (int i = 0; i < count; i++)
-		clients[i] = dial_shm(shared);
+		clients[i] = open_shm_socket(shared);
 	/* Once this one is refused, those before it have been admitted. */
-	last = dial_shm(shared);
+	last = open_shm_socket(shared);
 	mock_send(last, "", 1, -1);
-	CHECK(is_dropped(last, patience));
+	CHECK(is_dropped(last, max_wait));
 	EQ(kill(child, SIGSTOP), 0);
 	await_stop(child);
 	return child;
@@ -187,7 +187,7 @@ static pid_t spawn_listener(struct side *shared, int *clients, int count)
 
 static void send_request(int client)
 {
-	const struct shm_handshake request = mock_greeting(SHM_REQUEST);
+	const struct shm_handshake request = mock_handshake(SHM_REQUEST);
 
 	mock_send(client, &request, sizeof(request), mock_file(SHM_SEGMENT_SIZE, 0, F_SEAL_SHRINK));
 }
@@ -199,7 +199,7 @@ static void expect_accepted(pid_t listener)
 }
 
 /* The listener learns at once of too many clients, and then that the oldest has spoken. */
-CASE(oldest_is_heard_before_it_makes_way)
+CASE(oldest_is_read_before_it_is_evicted)
 {
 	struct side *shared = shared_memory(sizeof(*shared));
 	int clients[SOFT_MAX_PENDING - 1];
@@ -208,35 +208,35 @@ CASE(oldest_is_heard_before_it_makes_way)
 	if (!has_link(s, &links[0]))
 		skip("the adapter has no shm link");
 	listener = spawn_listener(shared, clients, COUNT(clients));
-	dial_shm(shared);
-	dial_shm(shared);
+	open_shm_socket(shared);
+	open_shm_socket(shared);
 	send_request(clients[0]);
 	expect_accepted(listener);
 }
 
 /* All in one case, since the time has to pass. The stopped listener has its request in time. */
-CASE(time_runs_out_only_for_the_silent)
+CASE(only_pending_clients_time_out)
 {
 	const uint64_t time = (uint64_t)SOFT_REQUEST_TIME * SECOND;
-	int clients[COUNT(links)], count = 0, punctual;
+	int clients[COUNT(links)], count = 0, on_time;
 	pid_t stopped = 0;
 	uint64_t start;
 
 	if (has_link(s, &links[0])) {
-		stopped = spawn_listener(shared_memory(sizeof(*s)), &punctual, 1);
-		send_request(punctual);
+		stopped = spawn_listener(shared_memory(sizeof(*s)), &on_time, 1);
+		send_request(on_time);
 	}
 	start = now();
 	for (size_t i = 0; i < COUNT(links); i++)
 		if (has_link(s, &links[i]))
-			clients[count++] = links[i].dial(s);
+			clients[count++] = links[i].open_socket(s);
 	if (!count)
 		skip("the adapter listens on no socket of its own");
 	usleep(time - SECOND / 2);
 	for (int i = 0; i < count; i++)
 		CHECK(!is_dropped(clients[i], 0) || now() - start >= time);
 	for (int i = 0; i < count; i++)
-		CHECK(is_dropped(clients[i], patience / 2));
+		CHECK(is_dropped(clients[i], max_wait / 2));
 	expect_empty(s->cr_evd);
 	if (stopped)
 		expect_accepted(stopped);

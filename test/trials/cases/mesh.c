@@ -52,7 +52,7 @@ static void finish(struct node *node, enum phase phase)
 static void serve_all(struct node *node, bool (*done)(const struct flow *flow), int ending)
 {
 	while (num_flows < mesh->ranks - 1)
-		CHECK(serve(node, patience));
+		CHECK(serve(node, max_wait));
 	for (unsigned int i = 0; i < num_flows; i++) {
 		serve_until(flows[i], done);
 		EQ_NAMED(flows[i]->ending, ending, event_name);
@@ -75,11 +75,11 @@ static void take_part(unsigned int rank)
 	finish(node, LISTENING);
 	for (unsigned int i = 0; i < rank; i++)
 		keep_flow(flow_connect(node, mesh->contacts[i]));
-	serve_all(node, flow_rests, 0);
+	serve_all(node, flow_is_idle, 0);
 	finish(node, CONNECTING);
 	for (unsigned int i = 0; i < num_flows; i++)
 		flow_run(flows[i], trial_size(20, 100));
-	serve_all(node, flow_rests, 0);
+	serve_all(node, flow_is_idle, 0);
 	finish(node, WORKING);
 	mesh->operations += node->operations;
 	BETWEEN(usage().descriptors - descriptors, 0, num_flows);

@@ -83,7 +83,7 @@ static struct costs measure_cno(struct side *s, unsigned int count)
 	for (unsigned int i = 0; i < count; i++)
 		OK(post_software(evds[i], evds[i]));
 	for (unsigned int i = 0; i < count; i++) {
-		OK(dat_cno_wait(cno, patience, &evd));
+		OK(dat_cno_wait(cno, max_wait, &evd));
 		expect_software(evd, evd);
 	}
 	charge(&costs, "an event through their CNO", count);

@@ -60,7 +60,7 @@ static struct race draw_race(const struct side *s, size_t most)
 static void write_until_refused(struct side *s, const struct race *race, struct buf from)
 {
 	struct buf to = exchange_buf(s, from);
-	uint64_t deadline = now() + patience, posted = 1, done = 1;
+	uint64_t deadline = now() + max_wait, posted = 1, done = 1;
 
 	if (race->stops)
 		signal_self(SIGSTOP, race->delay);
@@ -92,7 +92,7 @@ static struct buf grant(struct side *s, struct race *race, void *memory)
 /* An owner that polls gets the writes through the ring, and one that sleeps gets them directly. */
 static void let_it_write(const struct side *s, const struct race *race)
 {
-	uint64_t deadline = now() + patience;
+	uint64_t deadline = now() + max_wait;
 
 	while (!race->stops && __atomic_load_n(race->region.bytes, __ATOMIC_RELAXED) == BLANK) {
 		CHECK(now() < deadline);
@@ -186,7 +186,7 @@ static void run_races(struct side *s, bool stops)
 		else
 			time = own(s, &race, buf.bytes);
 		slowest = MAX(slowest, time);
-		meet(s);
+		barrier(s);
 		if (s->active)
 			continue;
 		forget_messages();

@@ -47,7 +47,7 @@ struct survivor {
 	struct contact contact;
 	struct flow *bystander;
 	pid_t victim;
-	unsigned int struck[STAGES];
+	unsigned int signalled[STAGES];
 	uint64_t slowest;
 };
 
@@ -100,11 +100,11 @@ static void be_victim(struct contact survivor)
 		this_round->listening = true;
 	}
 	while (!current)
-		CHECK(serve(node, patience));
+		CHECK(serve(node, max_wait));
 	serve_until(current, has_started);
 	enter(TRANSFERRING);
 	flow_run(current, STEPS);
-	serve_until(current, flow_rests);
+	serve_until(current, flow_is_idle);
 	enter(DISCONNECTING);
 	flow_leave(current, draw_below(2) ? DAT_CLOSE_GRACEFUL_FLAG : DAT_CLOSE_ABRUPT_FLAG);
 	serve_until(current, flow_is_over);
@@ -124,21 +124,21 @@ static void stand_by(struct contact survivor)
 	if (!has(node->side, DAT_ATTR_PASSIVE_SENDS_FIRST))
 		flow_run(flow, STEPS);
 	while (!flow_is_over(flow))
-		serve(node, patience);
+		serve(node, max_wait);
 	_exit(0);
 }
 
 static void work_with_bystander(struct survivor *me)
 {
 	flow_run(me->bystander, STEPS / 4);
-	serve_until(me->bystander, flow_rests);
+	serve_until(me->bystander, flow_is_idle);
 	EQ(me->bystander->ending, 0);
 }
 
 /* Serves the victim until it has stopped or ended, and returns its wait status. */
-static int attend(struct survivor *me, int options)
+static int serve_victim(struct survivor *me, int options)
 {
-	uint64_t deadline = now() + patience;
+	uint64_t deadline = now() + max_wait;
 	int status;
 
 	while (waitpid(me->victim, &status, WNOHANG | options) != me->victim) {
@@ -158,7 +158,7 @@ static void arrived_at_survivor(struct flow *flow)
 	flow_run(flow, STEPS);
 }
 
-static void strike(struct survivor *me, int signal)
+static void send_signal(struct survivor *me, int signal)
 {
 	int status;
 
@@ -169,12 +169,12 @@ static void strike(struct survivor *me, int signal)
 	me->victim = spawn("the victim: ");
 	if (!me->victim)
 		be_victim(me->contact);
-	status = attend(me, WUNTRACED);
+	status = serve_victim(me, WUNTRACED);
 	if (signal == SIGKILL)
 		CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
 	else
 		CHECK(WIFSTOPPED(status));
-	me->struck[this_round->stage]++;
+	me->signalled[this_round->stage]++;
 }
 
 /* A request that the victim made at the last moment may come only now. */
@@ -205,7 +205,7 @@ static void expect_death_reported(void)
 
 static void kill_one(struct survivor *me)
 {
-	strike(me, SIGKILL);
+	send_signal(me, SIGKILL);
 	expect_death_reported();
 	me->slowest = MAX(me->slowest, now() - this_round->due);
 }
@@ -214,7 +214,7 @@ static void resume_victim(struct survivor *me)
 {
 	this_round->continued = true;
 	EQ(kill(me->victim, SIGCONT), 0);
-	EQ(attend(me, 0), 0);
+	EQ(serve_victim(me, 0), 0);
 }
 
 /* Soft-iWARP fails a request that meets the peer's closed socket, which breaks the connection. */
@@ -229,7 +229,7 @@ static void stop_one(struct survivor *me)
 {
 	uint64_t fate = draw_below(3), start;
 
-	strike(me, SIGSTOP);
+	send_signal(me, SIGSTOP);
 	start = now();
 	if (current)
 		flow_run(current, STEPS);
@@ -259,7 +259,7 @@ static pid_t spawn_bystander(struct survivor *me)
 		stand_by(me->contact);
 	me->node->arrived = arrived;
 	while (!current)
-		CHECK(serve(me->node, patience));
+		CHECK(serve(me->node, max_wait));
 	me->bystander = current;
 	current = NULL;
 	me->node->arrived = arrived_at_survivor;
@@ -302,8 +302,8 @@ static void run_rounds(void (*play)(struct survivor *me), const char *measure)
 	else
 		report("no mount namespace, so files left behind would go unseen");
 	report("struck %u connecting, %u transferring, %u disconnecting and %u afterwards",
-	       me.struck[CONNECTING], me.struck[TRANSFERRING], me.struck[DISCONNECTING],
-	       me.struck[FINISHED]);
+	       me.signalled[CONNECTING], me.signalled[TRANSFERRING], me.signalled[DISCONNECTING],
+	       me.signalled[FINISHED]);
 	report("%s: at most %" PRIu64 " ms", measure, me.slowest / 1000);
 }
 
@@ -330,7 +330,7 @@ PROCESS_PAIR(killed_far_ahead_of_its_target)
 	/* Long enough for several probes, which a live peer must not notice. */
 	usleep(SECOND);
 	expect_empty(s->conn_evd);
-	meet(s);
+	barrier(s);
 	if (s->active)
 		die();
 	EQ(read(s->link, buf.bytes, 1), 0);

@@ -11,7 +11,7 @@ enum {
 	EPOCHS = 10,
 	/* Pools and the allocator have grown to their working size by the end of this one. */
 	WARM = 2,
-	VISITORS = 3,
+	CLIENTS = 3,
 	MAX_FLOWS = 4,
 	/* A client rests this many times as long as it has run: all take about a tenth of a core.
 	 */
@@ -24,7 +24,7 @@ static const size_t most = MIB;
 
 struct shared {
 	/* The last epoch whose time is up, and the last that each has measured itself after. */
-	atomic_uint expired, resident_gauged, server_gauged;
+	atomic_uint expired, resident_checked, server_checked;
 	_Atomic uint64_t operations, bytes, connections;
 };
 
@@ -39,7 +39,7 @@ static void rest(void)
 
 	before += used;
 	if (full_size())
-		usleep(MIN(used * REST, patience / 4));
+		usleep(MIN(used * REST, max_wait / 4));
 }
 
 static void burst(struct node *node, struct flow **flows, unsigned int count)
@@ -48,7 +48,7 @@ static void burst(struct node *node, struct flow **flows, unsigned int count)
 	for (unsigned int i = 0; i < count; i++)
 		flow_run(flows[i], spread(draw(), 64));
 	for (unsigned int i = 0; i < count; i++) {
-		serve_until(flows[i], flow_rests);
+		serve_until(flows[i], flow_is_idle);
 		EQ(flows[i]->ending, 0);
 	}
 	rest();
@@ -62,7 +62,7 @@ static void leave(struct flow *flow)
 	flow_free(flow);
 }
 
-static void visit_once(struct node *node, struct contact server)
+static void run_client_once(struct node *node, struct contact server)
 {
 	unsigned int count = 1 + draw_below(MAX_FLOWS);
 	struct flow *flows[MAX_FLOWS];
@@ -83,16 +83,16 @@ static void finish(const struct node *node)
 	_exit(0);
 }
 
-static void visit(struct contact server)
+static void run_client(struct contact server)
 {
 	struct node *node = new_node(open_side(), most);
 
-	visit_once(node, server);
+	run_client_once(node, server);
 	finish(node);
 }
 
 /* What is held once the epoch's connections have gone, against what was when warm. */
-static void gauge(const char *who, unsigned int epoch)
+static void check_usage(const char *who, unsigned int epoch)
 {
 	static struct usage warm;
 	struct usage held;
@@ -126,12 +126,12 @@ static void reside(struct contact server)
 		do {
 			burst(node, &flow, 1);
 			if (!draw_below(8))
-				visit_once(node, server);
+				run_client_once(node, server);
 		} while (shared->expired < epoch);
 		leave(flow);
-		gauge("client", epoch);
-		shared->resident_gauged = epoch;
-		while (shared->server_gauged < epoch)
+		check_usage("client", epoch);
+		shared->resident_checked = epoch;
+		while (shared->server_checked < epoch)
 			usleep(1000);
 	}
 	finish(node);
@@ -164,24 +164,24 @@ static unsigned int reap(void)
 static void run_epoch(struct node *node, struct contact own, unsigned int epoch)
 {
 	uint64_t end = now() + (uint64_t)trial_size(SECOND, 1800 * SECOND) / EPOCHS;
-	unsigned int visitors = 0;
+	unsigned int num_clients = 0;
 
 	trying("epoch %u", epoch);
-	while (now() < end || visitors || open_flows || shared->resident_gauged < epoch) {
+	while (now() < end || num_clients || open_flows || shared->resident_checked < epoch) {
 		if (now() < end)
 			still_going();
 		else
 			shared->expired = epoch;
-		if (now() < end && visitors < VISITORS) {
-			visitors++;
+		if (now() < end && num_clients < CLIENTS) {
+			num_clients++;
 			if (!spawn("a visitor: "))
-				visit(own);
+				run_client(own);
 		}
 		if (!serve(node, MOMENT) || !draw_below(64))
-			visitors -= reap();
+			num_clients -= reap();
 	}
-	gauge("server", epoch);
-	shared->server_gauged = epoch;
+	check_usage("server", epoch);
+	shared->server_checked = epoch;
 }
 
 CASE(clients_come_and_go)

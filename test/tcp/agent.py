@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""A DAT program under the test's control: the other half of puppet.c."""
+"""A DAT program under the test's control: the other half of agent.c."""
 
 import os
 import random
@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum, IntFlag
 from typing import Literal, Optional, Sequence
 
-from cases import MOMENT, PATIENCE, cleanup, holds, same
+from cases import MAX_WAIT, MOMENT, cleanup, holds, same
 
 LOOPBACK = "127.0.0.1"
 FOREVER = 0xFFFFFFFF
@@ -68,9 +68,9 @@ class Event:
 
 @dataclass(frozen=True)
 class Memory:
-    """A registered range of a puppet's memory."""
+    """A registered range of an agent's memory."""
 
-    owner: "Puppet"
+    owner: "Agent"
     address: int
     size: int
     lmr: int = 0
@@ -103,13 +103,13 @@ def pattern(size: int, seed: int = 0) -> bytes:
     return random.Random(size * 1000 + seed).randbytes(size)
 
 
-def puppet_command() -> list[str]:
-    """PUPPET names another build's, or puts a tool before it."""
-    return (shlex.split(os.environ.get("PUPPET", "")) or
-            [f"{os.environ['top_builddir']}/test/tcp/.libs/puppet"])
+def agent_command() -> list[str]:
+    """AGENT names another build's, or puts a tool before it."""
+    return (shlex.split(os.environ.get("AGENT", "")) or
+            [f"{os.environ['top_builddir']}/test/tcp/.libs/agent"])
 
 
-class Puppet:
+class Agent:
     """One process with one adapter. It must close that and exit cleanly when the case ends.
 
     Raw peers and captures need clear text, so it speaks that unless the parameters say otherwise.
@@ -125,11 +125,11 @@ class Puppet:
               file=conf, flush=True)
         self._log = cleanup.enter_context(tempfile.TemporaryFile("a+", errors="replace"))
         # Debian's providers would write their messages among the replies.
-        quiet = {"DAPL_DBG_DEST": "2"} if provider == "ofa" else {}
+        to_stderr = {"DAPL_DBG_DEST": "2"} if provider == "ofa" else {}
         self.process = subprocess.Popen(
-            [*(command or puppet_command()), "test"], stdin=subprocess.PIPE,
+            [*(command or agent_command()), "test"], stdin=subprocess.PIPE,
             stdout=subprocess.PIPE, stderr=self._log,
-            env={**os.environ, "DAT_OVERRIDE": conf.name, **quiet})
+            env={**os.environ, "DAT_OVERRIDE": conf.name, **to_stderr})
         cleanup.push(self._finish)
 
         (self.arena, big), address = self.call("hello")
@@ -144,7 +144,7 @@ class Puppet:
 
     def _finish(self, failure: object, *_: object) -> None:
         try:
-            self.process.communicate(timeout=PATIENCE)
+            self.process.communicate(timeout=MAX_WAIT)
         finally:
             self.process.kill()
             if self.process.wait() or failure:
@@ -161,7 +161,7 @@ class Puppet:
         self.process.stdin.write(line.encode() + b"\n" + data)
         self.process.stdin.flush()
         reply = self.process.stdout.readline().decode().split()
-        holds(reply, f"the puppet ended during: {line}")
+        holds(reply, f"the agent ended during: {line}")
         data = self.process.stdout.read(int(reply[1]))
         if reply[0] != "DAT_SUCCESS":
             raise Refused(reply[0])
@@ -199,12 +199,12 @@ class Puppet:
         return Event(Kind(numbers[0]), data, *numbers[1:])
 
     def wait(self, evd: int) -> Event:
-        event = self.poll(evd, PATIENCE)
+        event = self.poll(evd, MAX_WAIT)
         if not event:
-            raise AssertionError(f"no event came in {PATIENCE} s")
+            raise AssertionError(f"no event came in {MAX_WAIT} s")
         return event
 
-    def quiet(self, evd: int, seconds: float = MOMENT) -> None:
+    def expect_nothing(self, evd: int, seconds: float = MOMENT) -> None:
         same(self.poll(evd, seconds), None)
 
     def listen(self, qualifier: int = 0) -> int:
@@ -218,7 +218,7 @@ class Puppet:
 
 
 class Endpoint:
-    def __init__(self, owner: Puppet, srq: int = 0, reads: int = 8, depth: int = DEPTH) -> None:
+    def __init__(self, owner: Agent, srq: int = 0, reads: int = 8, depth: int = DEPTH) -> None:
         self.owner = owner
         self.handle = owner.create("ep", owner.pz, owner.transfers, owner.connections, srq, reads,
                                    depth)
@@ -271,7 +271,7 @@ class Endpoint:
 
 
 def join(client: Endpoint, server: Endpoint, qualifier: int = 0, address: str = "") -> None:
-    """Connects two puppets, and checks the private data each way."""
+    """Connects two agents, and checks the private data each way."""
     qualifier = qualifier or server.owner.listen()
     client.connect(address or server.owner.address, qualifier, b"from the client")
     request = server.owner.request()

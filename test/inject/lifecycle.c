@@ -36,7 +36,7 @@ static struct end {
 	DAT_EP_HANDLE ep;
 	struct buf heap, allocated;
 	/* Of the present attempt. */
-	bool up, ended, spoilt;
+	bool up, ended, corrupted;
 	unsigned int pending;
 	DAT_IB_ADDR_HANDLE address;
 } active, passive;
@@ -53,15 +53,15 @@ static bool failed(DAT_RETURN ret, const char *call)
 	if (ret) {
 		if (!unloaded)
 			check_return(call, ret, DAT_INSUFFICIENT_RESOURCES, ANY_SUBTYPE);
-		excuse(call);
+		expect_injected(call);
 	}
 	return ret;
 }
 
-#define INSIST(call) while (AT(failed((call), #call)))
+#define RETRY(call) while (AT(failed((call), #call)))
 #define POST(end, call)           \
 	do {                      \
-		INSIST(call);     \
+		RETRY(call);      \
 		(end)->pending++; \
 	} while (0)
 
@@ -77,10 +77,10 @@ static bool offers(const char *feature)
 
 static void register_buf(const struct end *end, struct buf *buf)
 {
-	INSIST(dat_lmr_create(end->ia, DAT_MEM_TYPE_VIRTUAL,
-			      (DAT_REGION_DESCRIPTION){ .for_va = buf->bytes }, buf->size, end->pz,
-			      DAT_MEM_PRIV_ALL_FLAG | DAT_IB_MEM_PRIV_REMOTE_ATOMIC, DAT_VA_TYPE_VA,
-			      &buf->lmr, &buf->lmr_context, &buf->rmr_context, NULL, NULL));
+	RETRY(dat_lmr_create(end->ia, DAT_MEM_TYPE_VIRTUAL,
+			     (DAT_REGION_DESCRIPTION){ .for_va = buf->bytes }, buf->size, end->pz,
+			     DAT_MEM_PRIV_ALL_FLAG | DAT_IB_MEM_PRIV_REMOTE_ATOMIC, DAT_VA_TYPE_VA,
+			     &buf->lmr, &buf->lmr_context, &buf->rmr_context, NULL, NULL));
 }
 
 static void open_end(struct end *end, char *name)
@@ -90,18 +90,18 @@ static void open_end(struct end *end, char *name)
 	DAT_PVOID allocated;
 	DAT_FD fd;
 
-	INSIST(dat_ia_open(name, 8, &async_evd, &end->ia));
-	INSIST(dat_pz_create(end->ia, &end->pz));
-	INSIST(dat_cno_fd_create(end->ia, &fd, &end->cno));
-	INSIST(dat_evd_create(end->ia, 64, NULL,
-			      DAT_EVD_CR_FLAG | DAT_EVD_CONNECTION_FLAG | DAT_EVD_DTO_FLAG |
-				      DAT_EVD_RMR_BIND_FLAG | DAT_EVD_SOFTWARE_FLAG,
-			      &end->evd));
-	INSIST(dat_evd_post_se(end->evd, &(DAT_EVENT){ .event_number = DAT_SOFTWARE_EVENT }));
-	INSIST(dat_srq_create(end->ia, end->pz, &srq_attr, &end->srq));
-	INSIST(dat_srq_post_recv(end->srq, 0, NULL, (DAT_DTO_COOKIE){ 0 }));
-	INSIST(dat_rmr_create(end->pz, &end->rmr));
-	INSIST(dat_ext_mem_alloc(end->ia, PART, &allocated));
+	RETRY(dat_ia_open(name, 8, &async_evd, &end->ia));
+	RETRY(dat_pz_create(end->ia, &end->pz));
+	RETRY(dat_cno_fd_create(end->ia, &fd, &end->cno));
+	RETRY(dat_evd_create(end->ia, 64, NULL,
+			     DAT_EVD_CR_FLAG | DAT_EVD_CONNECTION_FLAG | DAT_EVD_DTO_FLAG |
+				     DAT_EVD_RMR_BIND_FLAG | DAT_EVD_SOFTWARE_FLAG,
+			     &end->evd));
+	RETRY(dat_evd_post_se(end->evd, &(DAT_EVENT){ .event_number = DAT_SOFTWARE_EVENT }));
+	RETRY(dat_srq_create(end->ia, end->pz, &srq_attr, &end->srq));
+	RETRY(dat_srq_post_recv(end->srq, 0, NULL, (DAT_DTO_COOKIE){ 0 }));
+	RETRY(dat_rmr_create(end->pz, &end->rmr));
+	RETRY(dat_ext_mem_alloc(end->ia, PART, &allocated));
 	end->heap = (struct buf){ .bytes = **memory, .size = sizeof(*memory) };
 	end->heap.bytes += end == &passive ? sizeof(*memory) : 0;
 	end->allocated = (struct buf){ .bytes = allocated, .size = PART };
@@ -152,7 +152,7 @@ static void answer(DAT_CR_HANDLE cr)
 	if (passive.ended || *(uint8_t *)param.private_data != attempt)
 		OK(dat_cr_reject(cr, 0, NULL));
 	else
-		INSIST(dat_cr_accept(cr, passive.ep, 0, NULL));
+		RETRY(dat_cr_accept(cr, passive.ep, 0, NULL));
 }
 
 static void take_event(struct end *end, const DAT_EVENT *event)
@@ -176,12 +176,12 @@ static void take_event(struct end *end, const DAT_EVENT *event)
 		break;
 	case DAT_RMR_BIND_COMPLETION_EVENT:
 		CHECK(end->pending--);
-		end->spoilt |= event->event_data.rmr_completion_event_data.status != 0;
+		end->corrupted |= event->event_data.rmr_completion_event_data.status != 0;
 		break;
 	case DAT_DTO_COMPLETION_EVENT:
 	case DAT_IB_DTO_EVENT:
 		CHECK(end->pending--);
-		end->spoilt |= DTO(*event).status != DAT_DTO_SUCCESS;
+		end->corrupted |= DTO(*event).status != DAT_DTO_SUCCESS;
 		break;
 	default:
 		end->ended = true;
@@ -203,19 +203,19 @@ static bool take_events(void)
 	return true;
 }
 
-static bool in_trouble(void)
+static bool has_failed(void)
 {
-	return active.ended || passive.ended || active.spoilt || passive.spoilt;
+	return active.ended || passive.ended || active.corrupted || passive.corrupted;
 }
 
 static bool both_up(void)
 {
-	return in_trouble() || (active.up && passive.up);
+	return has_failed() || (active.up && passive.up);
 }
 
 static bool all_done(void)
 {
-	return in_trouble() || (!active.pending && !passive.pending);
+	return has_failed() || (!active.pending && !passive.pending);
 }
 
 /* An end that was connected hears of the end by itself, and gets back all that it posted. */
@@ -228,7 +228,7 @@ static bool both_ended(void)
 /* Returns whether all is still well. */
 static bool await(bool (*condition)(void))
 {
-	time_t deadline = time(NULL) + patience / 1000000;
+	time_t deadline = time(NULL) + max_wait / 1000000;
 
 	while (!condition()) {
 		if (time(NULL) > deadline)
@@ -237,7 +237,7 @@ static bool await(bool (*condition)(void))
 			     passive.pending);
 		take_events();
 	}
-	return !in_trouble();
+	return !has_failed();
 }
 
 static bool join_ends(DAT_SERVICE_TYPE type)
@@ -258,15 +258,15 @@ static bool join_ends(DAT_SERVICE_TYPE type)
 	attempt++;
 	memset(memory, 0, sizeof(memory));
 	for (struct end *end = &active; end; end = end == &active ? &passive : NULL) {
-		INSIST(dat_ep_create(end->ia, end->pz, end->evd, end->evd, end->evd, &attr,
-				     &end->ep));
-		end->up = end->ended = end->spoilt = false;
+		RETRY(dat_ep_create(end->ia, end->pz, end->evd, end->evd, end->evd, &attr,
+				    &end->ep));
+		end->up = end->ended = end->corrupted = false;
 		end->pending = 0;
 		memset(bytes_of(end, SOURCE), attempt, LONG);
 	}
 	OK(dat_ia_query(passive.ia, NULL, DAT_IA_FIELD_ALL, &listener, 0, NULL));
-	INSIST(dat_ep_connect(active.ep, listener.ia_address_ptr, qual, connect_timeout(), 1,
-			      &attempt, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
+	RETRY(dat_ep_connect(active.ep, listener.ia_address_ptr, qual, connect_timeout(), 1,
+			     &attempt, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
 	return AT(await(both_up));
 }
 
@@ -299,7 +299,7 @@ static void expect_copy(const uint8_t *bytes, size_t length)
 	CHECK(!memcmp(bytes, bytes_of(&active, SOURCE), length));
 }
 
-static bool converse(void)
+static bool exchange_all(void)
 {
 	DAT_DTO_COOKIE none = { 0 };
 
@@ -325,9 +325,9 @@ static bool converse(void)
 	return true;
 }
 
-static bool done_or_excused(void)
+static bool done_or_injected(void)
 {
-	return all_done() || has_excuse();
+	return all_done() || failure_was_injected();
 }
 
 static bool send_datagram(void)
@@ -340,8 +340,8 @@ static bool send_datagram(void)
 	POST(&active, dat_ib_post_send_ud(active.ep, 1, near(&active, SOURCE, SHORT),
 					  &active.address, none, 0));
 	/* The failure that loses it may be the receiver's, and yet to come. */
-	AT(await(done_or_excused));
-	for (int waits = 0; !all_done() && has_excuse(); waits += !take_events())
+	AT(await(done_or_injected));
+	for (int waits = 0; !all_done() && failure_was_injected(); waits += !take_events())
 		if (waits == DATAGRAM_WAITS)
 			return false;
 	if (!AT(await(all_done)))
@@ -350,14 +350,14 @@ static bool send_datagram(void)
 	return true;
 }
 
-static void insist_on(bool (*use)(void), const char *name)
+static void retry(bool (*use)(void), const char *name)
 {
 	for (bool worked = false; !worked;) {
 		worked = use();
-		if (use == converse)
+		if (use == exchange_all)
 			AT(await(both_ended));
 		if (!worked)
-			excuse(name);
+			expect_injected(name);
 		OK(dat_ep_free(active.ep));
 		OK(dat_ep_free(passive.ep));
 		passive.ended = true;
@@ -366,16 +366,16 @@ static void insist_on(bool (*use)(void), const char *name)
 	}
 }
 
-void live(char *active_name, char *passive_name)
+void run_life_cycle(char *active_name, char *passive_name)
 {
 	DAT_PSP_HANDLE psp;
 
 	open_end(&active, active_name);
 	open_end(&passive, passive_name);
-	INSIST(dat_psp_create_any(passive.ia, &qual, passive.evd, DAT_PSP_CONSUMER_FLAG, &psp));
-	insist_on(converse, "the connection");
+	RETRY(dat_psp_create_any(passive.ia, &qual, passive.evd, DAT_PSP_CONSUMER_FLAG, &psp));
+	retry(exchange_all, "the connection");
 	if (offers(DAT_IB_ATTR_UD))
-		insist_on(send_datagram, "the datagram");
+		retry(send_datagram, "the datagram");
 	OK(dat_psp_free(psp));
 	close_end(&passive);
 	close_end(&active);

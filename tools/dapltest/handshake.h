@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Makes connections. The two ends of each greet each other in its private data. */
-#ifndef DAPLTEST_GREETING_H
-#define DAPLTEST_GREETING_H
+#ifndef DAPLTEST_HANDSHAKE_H
+#define DAPLTEST_HANDSHAKE_H
 
 #include "tools/common/server.h"
 #include "tools/dapltest/scope.h"
@@ -22,7 +22,7 @@ enum dt_purpose {
 	DT_NO_MEMORY,
 };
 
-struct dt_greeting {
+struct dt_handshake {
 	uint32_t purpose;
 	uint32_t reads; /* how many RDMA reads its sender can have under way, each way */
 	uint32_t token; /* for data: of the session */
@@ -36,17 +36,17 @@ struct dt_greeting {
 struct dt_request {
 	DAT_CR_HANDLE cr;
 	struct tool_host host;
-	struct dt_greeting greeting;
+	struct dt_handshake handshake;
 };
 
-/* `greeting` comes back as the server's. */
+/* `handshake` comes back as the server's. */
 bool dt_connect(const struct dt_waiter *waiter, DAT_EP_HANDLE ep, DAT_EVD_HANDLE evd, DAT_QOS qos,
-		struct tool_location *server, struct dt_greeting *greeting);
+		struct tool_location *server, struct dt_handshake *handshake);
 /* If this fails, as it does for any other program or version, it has refused the request. */
 bool dt_read_request(struct dt_status *status, const DAT_EVENT *event, struct dt_request *request);
 /* Both consume the request. */
 bool dt_accept(const struct dt_waiter *waiter, const struct dt_request *request, DAT_EP_HANDLE ep,
-	       DAT_EVD_HANDLE evd, const struct dt_greeting *greeting);
+	       DAT_EVD_HANDLE evd, const struct dt_handshake *handshake);
 void dt_refuse(const struct dt_request *request, enum dt_purpose why);
 void dt_refuse_for_memory(const struct dt_request *request, uint64_t limit);
 

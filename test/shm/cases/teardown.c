@@ -42,7 +42,7 @@ PROCESS_PAIR(failed_doorbell_lets_no_byte_land)
 	for (unsigned int round = 0; round < 20; round++) {
 		struct buf target = register_memory(s, memory, size, all_rights(s));
 		struct buf theirs = exchange_buf(s, target);
-		uint64_t deadline = now() + patience;
+		uint64_t deadline = now() + max_wait;
 		DAT_EVENT event;
 
 		trying("round %u", round);
@@ -62,7 +62,7 @@ PROCESS_PAIR(failed_doorbell_lets_no_byte_land)
 			OK(dat_ep_disconnect(s->ep, DAT_CLOSE_ABRUPT_FLAG));
 			expect_ending(s->conn_evd, s->ep);
 		}
-		meet(s);
+		barrier(s);
 		if (!s->active)
 			expect_blank(end, watched);
 	}
@@ -80,7 +80,7 @@ static uint64_t count_successes(DAT_EVD_HANDLE evd)
 
 static uint64_t send_until_refused(const struct side *s, struct buf buf)
 {
-	uint64_t deadline = now() + patience, sent = 0;
+	uint64_t deadline = now() + max_wait, sent = 0;
 
 	for (;; sent++) {
 		CHECK(now() < deadline);
@@ -91,7 +91,7 @@ static uint64_t send_until_refused(const struct side *s, struct buf buf)
 }
 
 /* A message that the peer had seen must succeed, and one that it never gets must not. */
-PROCESS_PAIR(sends_that_race_with_a_disconnect_tell_the_truth)
+PROCESS_PAIR(sends_that_race_with_a_disconnect_have_the_right_status)
 {
 	DAT_COUNT depth = set_depth(s, 4096);
 	struct buf buf = new_buf(s, 8);

@@ -51,12 +51,12 @@ static void expect_told_nothing(int socket)
 {
 	char byte;
 
-	EQ(poll(&(struct pollfd){ .fd = socket, .events = POLLIN }, 1, (int)(patience / 1000)), 1);
+	EQ(poll(&(struct pollfd){ .fd = socket, .events = POLLIN }, 1, (int)(max_wait / 1000)), 1);
 	EQ(recv(socket, &byte, sizeof(byte), 0), 0);
 	close(socket);
 }
 
-CASE(caller_is_told_nothing)
+CASE(client_learns_nothing)
 {
 	struct usage before;
 
@@ -64,21 +64,21 @@ CASE(caller_is_told_nothing)
 	listen_on(s);
 	before = usage();
 	for (unsigned int i = 0; i < trial_size(3, 1000); i++)
-		expect_told_nothing(mock_dial(s, STRANGER));
+		expect_told_nothing(mock_connect_socket(s, OTHER_UID));
 	forget_messages();
 	expect_empty(s->cr_evd);
 	expect_nothing_left(before);
 	expect_working(s, connected_peer(s));
 }
 
-CASE(squatter_is_told_nothing)
+CASE(listener_learns_nothing)
 {
 	DAT_CONN_QUAL qual = unused_qual(s);
 	uid_t self = geteuid();
 	int listener;
 
 	need_shm(s);
-	become(STRANGER);
+	become(OTHER_UID);
 	listener = mock_listen(qual);
 	become(self);
 	FAILS(dat_psp_create(s->ia, qual, s->cr_evd, DAT_PSP_CONSUMER_FLAG, &s->psp),
@@ -86,7 +86,7 @@ CASE(squatter_is_told_nothing)
 	OK(start_connect(s->ep, s, qual));
 	expect_told_nothing(accept(listener, NULL, NULL));
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_NON_PEER_REJECTED, s->ep);
-	expect_logged("whose user is %u", STRANGER);
+	expect_logged("whose user is %u", OTHER_UID);
 	close(listener);
 	OK(dat_psp_create(s->ia, qual, s->cr_evd, DAT_PSP_CONSUMER_FLAG, &s->psp));
 }
@@ -158,7 +158,7 @@ static void expect_unharmed(struct victim *victim, const void *segment)
 }
 
 /* Mostly near the old value, where a check is likeliest to be off by a little. */
-static uint32_t spoil(uint32_t word)
+static uint32_t corrupt(uint32_t word)
 {
 	switch (draw_below(4)) {
 	case 0:
@@ -182,35 +182,35 @@ static void scribble(uint32_t *words, uint32_t *seen, uint64_t odds)
 		uint32_t word = __atomic_load_n(&words[i], __ATOMIC_RELAXED);
 
 		if ((word != seen[i] || i == any) && !draw_below(odds))
-			__atomic_store_n(&words[i], word = spoil(word), __ATOMIC_RELAXED);
+			__atomic_store_n(&words[i], word = corrupt(word), __ATOMIC_RELAXED);
 		seen[i] = word;
 	}
 }
 
 /* A stranger's connection to the victim, through a relay that sees the segment go by. */
-static void *connect_strangers(struct side *a, struct side *b, int relay[2])
+static void *connect_untrusted(struct side *a, struct side *b, int relay[2])
 {
 	DAT_CONN_QUAL qual = unused_qual(a);
-	struct shm_handshake greeting;
+	struct shm_handshake handshake;
 	uid_t self = geteuid();
 	int listener, file;
 	void *segment;
 
-	become(STRANGER);
+	become(OTHER_UID);
 	listener = mock_listen(qual);
 	become(self);
 	OK(start_connect(a->ep, a, qual));
 	relay[0] = accept(listener, NULL, NULL);
 	close(listener);
-	file = mock_receive(relay[0], &greeting);
+	file = mock_receive(relay[0], &handshake);
 	segment = mmap(NULL, SHM_SEGMENT_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
 	CHECK(segment != MAP_FAILED);
-	relay[1] = mock_dial(b, STRANGER);
-	mock_send(relay[1], &greeting, sizeof(greeting), file);
+	relay[1] = mock_connect_socket(b, OTHER_UID);
+	mock_send(relay[1], &handshake, sizeof(handshake), file);
 	close(file);
 	OK(dat_cr_accept(expect_request(b->cr_evd), b->ep, 0, NULL));
-	EQ(mock_receive(relay[1], &greeting), -1);
-	mock_send(relay[0], &greeting, sizeof(greeting), -1);
+	EQ(mock_receive(relay[1], &handshake), -1);
+	mock_send(relay[0], &handshake, sizeof(handshake), -1);
 	expect_connection(a->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED, a->ep);
 	expect_connection(b->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED, b->ep);
 	return segment;
@@ -251,7 +251,7 @@ static unsigned int scribble_between(struct victim ends[2], void *segment, const
 }
 
 /* The stranger stands between two adapters, so it has real traffic to spoil in both directions. */
-CASE(scribbler_breaks_only_its_own_connection)
+CASE(corrupt_ring_breaks_only_its_own_connection)
 {
 	const unsigned int rounds = trial_size(100, 20000);
 	unsigned int broken = 0, turns = 0;
@@ -267,7 +267,7 @@ CASE(scribbler_breaks_only_its_own_connection)
 	before = usage();
 	for (unsigned int i = 0; i < rounds; i++) {
 		int relay[2];
-		void *segment = connect_strangers(ends[0].side, ends[1].side, relay);
+		void *segment = connect_untrusted(ends[0].side, ends[1].side, relay);
 		unsigned int lasted;
 
 		trying("round %u", i);

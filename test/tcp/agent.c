@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * puppet ADAPTER: makes the DAT calls that its standard input asks for; puppet.py drives it.
+ * agent ADAPTER: makes the DAT calls that its standard input asks for; agent.py drives it.
  *
  * A request is the line "NAME SIZE NUMBER..." and then SIZE bytes of data. A reply has the same
  * form, with the type of the call's result as its name. Handles and addresses travel as numbers.
@@ -388,7 +388,7 @@ static void give_route(const DAT_EVENT *event)
 	give(route->qpn);
 }
 
-/* Gives the members of puppet.py's Event, in order, as far as they apply. */
+/* Gives the members of agent.py's Event, in order, as far as they apply. */
 static DAT_RETURN do_wait(void)
 {
 	DAT_EVD_HANDLE evd = take_pointer();
@@ -493,7 +493,7 @@ int main(int argc, char **argv)
 	char line[512];
 
 	if (argc != 2)
-		errx(2, "usage: puppet ADAPTER");
+		errx(2, "usage: agent ADAPTER");
 	ret = dat_ia_open(argv[1], DEPTH, &async_evd, &ia);
 	if (ret)
 		errx(EXIT_FAILURE, "dat_ia_open: %s", type_name(ret));

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "tools/common/names.h"
-#include "tools/dapltest/greeting.h"
+#include "tools/dapltest/handshake.h"
 
 #define MAGIC UINT64_C(0x6461706c74657374) /* "dapltest" */
 
@@ -20,22 +20,22 @@ struct wire {
 	uint64_t address;
 };
 
-static struct wire encode(const struct dt_greeting *greeting)
+static struct wire encode(const struct dt_handshake *handshake)
 {
 	return (struct wire){
 		.magic = htobe64(MAGIC),
 		.version = htobe32(DT_PROTOCOL_VERSION),
-		.purpose = htobe32(greeting->purpose),
-		.reads = htobe32(greeting->reads),
-		.token = htobe32(greeting->token),
-		.context = htobe64(greeting->context),
-		.address = htobe64(greeting->address),
+		.purpose = htobe32(handshake->purpose),
+		.reads = htobe32(handshake->reads),
+		.token = htobe32(handshake->token),
+		.context = htobe64(handshake->context),
+		.address = htobe64(handshake->address),
 	};
 }
 
 /* Hardware pads private data, so its size proves nothing. */
 static bool decode(struct dt_status *status, const char *peer, const void *data, DAT_COUNT size,
-		   struct dt_greeting *greeting)
+		   struct dt_handshake *handshake)
 {
 	struct wire wire = { 0 };
 
@@ -49,7 +49,7 @@ static bool decode(struct dt_status *status, const char *peer, const void *data,
 	if (be32toh(wire.version) != DT_PROTOCOL_VERSION)
 		return dt_fail(status, "the %s speaks protocol version %u, and this end version %d",
 			       peer, be32toh(wire.version), DT_PROTOCOL_VERSION);
-	*greeting = (struct dt_greeting){
+	*handshake = (struct dt_handshake){
 		.purpose = be32toh(wire.purpose),
 		.reads = be32toh(wire.reads),
 		.token = be32toh(wire.token),
@@ -78,10 +78,10 @@ static const char *connect_failure(DAT_EVENT_NUMBER event, uint32_t purpose)
 }
 
 bool dt_connect(const struct dt_waiter *waiter, DAT_EP_HANDLE ep, DAT_EVD_HANDLE evd, DAT_QOS qos,
-		struct tool_location *server, struct dt_greeting *greeting)
+		struct tool_location *server, struct dt_handshake *handshake)
 {
 	struct sockaddr *address = (struct sockaddr *)&server->address;
-	struct wire wire = encode(greeting);
+	struct wire wire = encode(handshake);
 	const DAT_CONNECTION_EVENT_DATA *data;
 	DAT_EVENT event;
 
@@ -93,17 +93,17 @@ bool dt_connect(const struct dt_waiter *waiter, DAT_EP_HANDLE ep, DAT_EVD_HANDLE
 	if ((event.event_number == DAT_CONNECTION_EVENT_ESTABLISHED ||
 	     event.event_number == DAT_CONNECTION_EVENT_PEER_REJECTED) &&
 	    !decode(waiter->status, "server", data->private_data, data->private_data_size,
-		    greeting))
+		    handshake))
 		return false;
-	if (greeting->purpose == DT_NO_MEMORY)
+	if (handshake->purpose == DT_NO_MEMORY)
 		return dt_fail(waiter->status,
 			       "other clients have used up the server's limit of %" PRIu64
 			       " MiB; raise its --max-memory",
-			       greeting->memory_limit >> 20);
+			       handshake->memory_limit >> 20);
 	return event.event_number == DAT_CONNECTION_EVENT_ESTABLISHED ||
 	       dt_fail(waiter->status, "cannot connect to %s, qualifier %" PRIu64 ": %s",
 		       tool_host(address).text, server->qualifier,
-		       connect_failure(event.event_number, greeting->purpose));
+		       connect_failure(event.event_number, handshake->purpose));
 }
 
 bool dt_read_request(struct dt_status *status, const DAT_EVENT *event, struct dt_request *request)
@@ -117,7 +117,7 @@ bool dt_read_request(struct dt_status *status, const DAT_EVENT *event, struct dt
 	request->cr = event->event_data.cr_arrival_event_data.cr_handle;
 	known = dt_call(status, dat_cr_query, request->cr, DAT_CR_FIELD_ALL, &param) &&
 		decode(status, "client", param.private_data, param.private_data_size,
-		       &request->greeting);
+		       &request->handshake);
 	request->host = tool_host(param.remote_ia_address_ptr);
 	if (!known)
 		dt_refuse(request, DT_UNEXPECTED);
@@ -125,9 +125,9 @@ bool dt_read_request(struct dt_status *status, const DAT_EVENT *event, struct dt
 }
 
 bool dt_accept(const struct dt_waiter *waiter, const struct dt_request *request, DAT_EP_HANDLE ep,
-	       DAT_EVD_HANDLE evd, const struct dt_greeting *greeting)
+	       DAT_EVD_HANDLE evd, const struct dt_handshake *handshake)
 {
-	struct wire wire = encode(greeting);
+	struct wire wire = encode(handshake);
 
 	if (dt_call(waiter->status, dat_cr_accept, request->cr, ep, sizeof(wire), &wire))
 		return dt_wait_connection(waiter, evd, DAT_CONNECTION_EVENT_ESTABLISHED);
@@ -136,7 +136,7 @@ bool dt_accept(const struct dt_waiter *waiter, const struct dt_request *request,
 }
 
 /* If this fails, the client has gone or will give up. */
-static void reject(const struct dt_request *request, const struct dt_greeting *refusal)
+static void reject(const struct dt_request *request, const struct dt_handshake *refusal)
 {
 	struct wire wire = encode(refusal);
 
@@ -145,10 +145,10 @@ static void reject(const struct dt_request *request, const struct dt_greeting *r
 
 void dt_refuse(const struct dt_request *request, enum dt_purpose why)
 {
-	reject(request, &(struct dt_greeting){ .purpose = why });
+	reject(request, &(struct dt_handshake){ .purpose = why });
 }
 
 void dt_refuse_for_memory(const struct dt_request *request, uint64_t limit)
 {
-	reject(request, &(struct dt_greeting){ .purpose = DT_NO_MEMORY, .memory_limit = limit });
+	reject(request, &(struct dt_handshake){ .purpose = DT_NO_MEMORY, .memory_limit = limit });
 }
