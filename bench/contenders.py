@@ -256,6 +256,24 @@ class Wake:
 
 
 @dataclass(frozen=True)
+class Threads:
+    """A run of threads.c."""
+
+    provider: str
+    adapters: str
+
+    @property
+    def label(self) -> str:
+        return "anydapl, " + {"shared": "one adapter", "separate": "two adapters"}[self.adapters]
+
+    def measure(self, machine: Machine, size: int) -> float:
+        command = [str(machine.build / "bench/threads"), *map(str, machine.cpus), "bench",
+                   self.adapters, str(round(machine.seconds * 1e3))]
+        with adapter(machine, self.provider, "") as environment:
+            return figure(output_of(command, environment), self.adapters, 1)
+
+
+@dataclass(frozen=True)
 class OtherBuild:
     """One of our own contenders, as another build directory has it."""
     contender: Contender

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What this machine can do between two processes with no library in the way: the floor for
- * latency and the ceiling for bandwidth.
+ * The lowest latency and the highest bandwidth between two processes that use no library.
  *
  *	limits CPU CPU [NAME...]
  *
@@ -12,7 +11,6 @@
 #include <errno.h>
 #include <linux/futex.h>
 #include <netinet/tcp.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -26,6 +24,8 @@
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "bench/util.h"
 
 enum {
 	KIB = 1 << 10,
@@ -45,21 +45,13 @@ static struct {
 /* Private, and at the same address in both sides. */
 static _Alignas(PAGE) char source[MIB], target[MIB];
 
-static int me, sock; /* side 0 starts each exchange and keeps the time */
+static int me, sock; /* side 0 starts each exchange and times it */
 static pid_t peer;
 
 static void check(bool ok, const char *what)
 {
 	if (!ok)
 		err(EXIT_FAILURE, "%s", what);
-}
-
-static double now_us(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
 }
 
 static void push(void *to, void *from, size_t size)
@@ -106,7 +98,7 @@ static void futex_ping(unsigned int round)
 	syscall(SYS_futex, &shared->side[!me].word, FUTEX_WAKE, 1, NULL, NULL, 0);
 }
 
-/* With a timeout, since datperf's waits have one and its timer is not free. */
+/* With a timeout, since datperf's waits have one and arming the timer takes time. */
 static void futex_wait(unsigned int round)
 {
 	const struct timespec timeout = { .tv_sec = 10 };
@@ -212,15 +204,12 @@ static void run_rounds(const struct probe *probe, unsigned int first, unsigned i
 static _Noreturn void run_side(const struct probe *probe, int cpu)
 {
 	unsigned int warm_up = probe->rounds / 10;
-	cpu_set_t cpus;
 	double start;
 
 	alarm(TIME_LIMIT_S);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	prctl(PR_SET_PTRACER, getppid()); /* under Yama, lets in the other side */
-	CPU_ZERO(&cpus);
-	CPU_SET(cpu, &cpus);
-	check(!sched_setaffinity(0, sizeof(cpus), &cpus), "sched_setaffinity");
+	prctl(PR_SET_PTRACER, getppid()); /* under Yama, lets the other side attach */
+	bench_pin(&cpu, 1);
 	check(!setsockopt(sock, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)), "TCP_NODELAY");
 	memset(source, 1, sizeof(source));
 	memset(target, 0, sizeof(target));
@@ -230,11 +219,11 @@ static _Noreturn void run_side(const struct probe *probe, int cpu)
 	peer = shared->side[!me].pid;
 
 	run_rounds(probe, 1, warm_up);
-	start = now_us();
+	start = bench_now();
 	run_rounds(probe, warm_up + 1, warm_up + probe->rounds);
 	if (!me)
 		printf("%s %.4f\n", probe->name,
-		       (now_us() - start) / probe->rounds / (probe->copy ? 1 : 2));
+		       (bench_now() - start) / probe->rounds / (probe->copy ? 1 : 2));
 	exit(EXIT_SUCCESS);
 }
 
@@ -255,7 +244,7 @@ static void loopback_pair(int socks[2])
 	close(listener);
 }
 
-/* If one side fails, this process exits, and the other side goes with it. */
+/* If one side fails, this process exits, which kills the other side. */
 static void run(const struct probe *probe, const int cpus[2])
 {
 	int socks[2], status;
@@ -278,16 +267,6 @@ static void run(const struct probe *probe, const int cpus[2])
 	}
 }
 
-static int parse_cpu(const char *text)
-{
-	char *end;
-	long cpu = strtol(text, &end, 10);
-
-	if (end == text || *end || cpu < 0 || cpu >= CPU_SETSIZE)
-		errx(2, "'%s' is not a CPU", text);
-	return (int)cpu;
-}
-
 static const struct probe *find_probe(const char *name)
 {
 	for (int i = 0; i < NUM_PROBES; i++)
@@ -302,8 +281,8 @@ int main(int argc, char **argv)
 
 	if (argc < 3)
 		errx(2, "usage: limits CPU CPU [NAME...]");
-	cpus[0] = parse_cpu(argv[1]);
-	cpus[1] = parse_cpu(argv[2]);
+	cpus[0] = bench_cpu(argv[1]);
+	cpus[1] = bench_cpu(argv[2]);
 	shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
 		      0);
 	check(shared != MAP_FAILED, "mmap");

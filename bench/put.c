@@ -32,10 +32,10 @@ static void rma_join(bool is_target)
 	RMA(dat_rma_expose(rma, 0, buffer, SIZE));
 	if (is_target) {
 		RMA(dat_rma_listen(rma, &qualifier));
-		bench_tell(&qualifier, sizeof(qualifier));
+		bench_oob_send(&qualifier, sizeof(qualifier));
 		RMA(dat_rma_accept(rma, BENCH_TIMEOUT, &peer));
 	} else {
-		bench_hear(&qualifier, sizeof(qualifier));
+		bench_oob_recv(&qualifier, sizeof(qualifier));
 		RMA(dat_rma_connect(rma, NULL, qualifier, BENCH_TIMEOUT, &peer));
 		RMA(dat_rma_find(peer, 0, BENCH_TIMEOUT, &remote_address, NULL));
 	}
@@ -121,13 +121,13 @@ int main(int argc, char **argv)
 	is_target = bench_fork(argv + 1);
 	way->join(is_target);
 	if (!is_target) {
-		bench_hear(&byte, 1);
+		bench_oob_recv(&byte, 1);
 		for (long made = 0; made < count / 10; made += window)
 			way->batch(window);
 		printf("%s %.5f\n", way->name, timed(way, window, count));
 		return 0;
 	}
-	bench_tell("", 1);
+	bench_oob_send("", 1);
 	if (!strcmp(argv[4], "waiting"))
 		way->await_end();
 	return bench_wait();

@@ -4,7 +4,7 @@
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from contenders import Contender, Datperf, Dtestcm, Libfabric, Limit, Put, Ucx, Wake
+from contenders import Contender, Datperf, Dtestcm, Libfabric, Limit, Put, Threads, Ucx, Wake
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -90,6 +90,10 @@ ROWS = [
         Datperf("send", "latency", "--idle=1000"),
         [Datperf("send", "latency", label="anydapl, one connection")]),
     Row("shm-connect", "connections made by dtestcm", Unit.CONNECTIONS, 0, Dtestcm("shm"), []),
+
+    *(Row(f"{provider}-threads", "8-byte sends of two threads with their own endpoints and EVDs",
+          Unit.RATE, 8, Threads(provider, "shared"), [Threads(provider, "separate")])
+      for provider in ("shm", "tcp")),
 
     Row("rma-put", "4 KiB put on shm, one at a time, to a target that makes no call", Unit.LATENCY,
         4 * KIB, Put("rma", "absent", 1), [Put("dat", "absent", 1)]),

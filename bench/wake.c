@@ -2,7 +2,6 @@
 /* The median time of an 8-byte read or write whose target has just stopped polling. */
 #include <err.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -27,17 +26,10 @@ static void be_target(const struct bench_end *end)
 
 		while (bench_now() < until)
 			dat_evd_dequeue(end->transfers, &event);
-		bench_tell("", 1);
+		bench_oob_send("", 1);
 		usleep(AWAY_US);
-		bench_hear(&byte, 1);
+		bench_oob_recv(&byte, 1);
 	}
-}
-
-static int by_value(const void *left, const void *right)
-{
-	const double *a = left, *b = right;
-
-	return (*a > *b) - (*a < *b);
 }
 
 static double median_time(struct bench_end *end, bool reads)
@@ -46,17 +38,16 @@ static double median_time(struct bench_end *end, bool reads)
 	char byte;
 
 	for (int i = 0; i < ROUNDS; i++) {
-		bench_hear(&byte, 1);
+		bench_oob_recv(&byte, 1);
 		times[i] = -bench_now();
 		DAT((reads ? dat_ep_post_rdma_read :
 			     dat_ep_post_rdma_write)(end->ep, 1, &end->local, (DAT_DTO_COOKIE){ 0 },
 						     &end->remote, DAT_COMPLETION_DEFAULT_FLAG));
 		bench_reap(end);
 		times[i] += bench_now();
-		bench_tell("", 1);
+		bench_oob_send("", 1);
 	}
-	qsort(times, ROUNDS, sizeof(*times), by_value);
-	return times[ROUNDS / 2];
+	return bench_median(times, ROUNDS);
 }
 
 int main(int argc, char **argv)
