@@ -6,8 +6,9 @@ AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir) -I$(top_srcdir)/da
 	-I$(top_srcdir)/dapl/include
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARN_CFLAGS)
 
-# $ORIGIN lets an installation find its own parts under any prefix. The loader drops the slashes.
-# They are there because it reads up to 32 bytes after the $, which valgrind 3.19 would report.
+# $ORIGIN lets an installation find its own libraries under any prefix. The slashes are padding,
+# which the loader drops: it reads up to 32 bytes after the $, and valgrind 3.19 would report that
+# as an overrun.
 LIBRARY_LDFLAGS = -no-undefined -Wl,--enable-new-dtags \
 	-Wl,-rpath,'$$ORIGIN//////////////////////////'
 

@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # Build from the release's tarball: rpmbuild -tb anydapl-VERSION.tar.gz
 
-# Where dapl has its dat.conf, so that ours never hides the administrator's.
+# Use the same path for dat.conf as dapl does, so that ours never hides the administrator's.
 %if 0%{?suse_version}
 %global confdir %{_sysconfdir}
 %else
 %global confdir %{_sysconfdir}/rdma
 %endif
 
-# The packages stand for a release of dapl later than its last, 2.1.10.
+# The packages provide a version of dapl that is later than its last release, 2.1.10.
 %global dapl_version 2.2
 
 Name:           anydapl
@@ -47,7 +47,7 @@ the providers of dapl.
 %package ofi
 Summary:        DAT (uDAPL) provider for the networks of libfabric
 Requires:       %{name}%{?_isa} = %{version}-%{release}
-# It is loaded at run time, so no scan finds it.
+# libfabric is loaded with dlopen(), so the dependency scan does not find it.
 %if 0%{?__isa_bits} == 32
 Requires:       libfabric.so.1
 %else

@@ -23,7 +23,7 @@ WARN_CFLAGS="$WARN_CFLAGS -Wmissing-prototypes -Wstrict-prototypes"
 AS_IF([test "$enable_werror" = yes], [WARN_CFLAGS="$WARN_CFLAGS -Werror"])
 AC_SUBST([WARN_CFLAGS])
 
-# A library of its own before glibc 2.34.
+# Before glibc 2.34 this is in a separate library.
 AC_SEARCH_LIBS([dlopen], [dl])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka >= 1.1], [have_cmocka=yes], [have_cmocka=no])
@@ -32,7 +32,7 @@ AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 PKG_CHECK_MODULES([JSON_C], [json-c >= 0.13], [have_json_c=yes], [have_json_c=no])
 AM_CONDITIONAL([HAVE_JSON_C], [test "$have_json_c" = yes])
 
-# The numbers of rdma-core 32, which brought ibv_query_gid_ex().
+# These are the library versions of rdma-core 32, which added ibv_query_gid_ex().
 PKG_CHECK_MODULES([VERBS], [libibverbs >= 1.11.32 librdmacm >= 1.3.32],
 	[have_verbs=yes], [have_verbs=no])
 AM_CONDITIONAL([HAVE_VERBS], [test "$have_verbs" = yes])

@@ -29,7 +29,7 @@ static const char implicit_conf[] =
 static DAT_EXT_CONF conf;
 static const char *paths[MAX_FILES + 1];
 
-/* The files that have been read. One may have several of the names. */
+/* The files that have been read. Several paths may lead to the same file. */
 struct files {
 	struct stat status[MAX_FILES];
 	size_t count;
@@ -52,7 +52,7 @@ const DAT_EXT_ENTRY *datr_entry_named(const char *name)
 	return entry;
 }
 
-/* A nondefault entry counts: whoever wrote it wants that name not to open. */
+/* A nondefault entry counts too: its author wants that name not to open. */
 static bool has_name(const char *name)
 {
 	const DAT_EXT_ENTRY *entry = conf.entries;
@@ -72,7 +72,7 @@ static void append(DAT_EXT_ENTRY *entries)
 	*link = entries;
 }
 
-/* Returns an errno value. It never asks for the size, so that a pipe serves too. */
+/* Returns an errno value. Does not ask for the file's size, so that pipes work too. */
 static int read_stream(DAT_EXT_CONF *part, FILE *file)
 {
 	char *text = malloc(FILE_LIMIT + 1);
@@ -96,7 +96,7 @@ static bool is_shortage(int error)
 	return error == ENOMEM || error == EMFILE || error == ENFILE;
 }
 
-/* Notes which file the next one is, and says whether it has been read under another name. */
+/* Records the file's identity, and returns whether it was already read by another path. */
 static bool is_repeat(struct files *files, FILE *file)
 {
 	struct stat *status = &files->status[files->count];
@@ -122,7 +122,7 @@ static void merge(struct files *files, const DAT_EXT_CONF *part)
 	conf.path = paths[0];
 }
 
-/* Returns the errno value of a shortage, or 0. `path` is kept. */
+/* Returns an errno value if memory or descriptors ran out, else 0. Keeps a pointer to `path`. */
 static int read_file(struct files *files, const char *path, bool required)
 {
 	DAT_EXT_CONF part = { .path = path };
@@ -150,7 +150,10 @@ static int read_file(struct files *files, const char *path, bool required)
 	return error;
 }
 
-/* A fault ends the search: a name on the line that was lost may mean another device in the next. */
+/*
+ * A file with an error ends the search: the name on its bad line could mean another device in the
+ * next file.
+ */
 static int read_files(void)
 {
 	const char *override = secure_getenv("DAT_OVERRIDE");
@@ -199,8 +202,9 @@ static bool is_listed_verbs(const DAT_EXT_ENTRY *entry)
 }
 
 /*
- * The default file serves hosts with and without RDMA devices, and programs warn of each listed
- * adapter that does not open. With nothing else to list, that warning is their explanation.
+ * The default file serves hosts with and without RDMA devices, and programs warn about each listed
+ * adapter that does not open. So verbs is unlisted on a host with no device, unless there is
+ * nothing else to list.
  */
 static void unlist_verbs(void)
 {
@@ -257,7 +261,7 @@ static void discard(void)
 	}
 }
 
-/* They are all of one file, the last that was read. */
+/* All the errors belong to the last file that was read. */
 static void report_faults(void)
 {
 	static atomic_flag reported = ATOMIC_FLAG_INIT;
@@ -276,12 +280,12 @@ void datr_report_faults_for(const char *name)
 		report_faults();
 }
 
-/* All of them or none: a name whose entry was lost could open another adapter than was meant. */
+/* Reads all entries or none: if one were lost, its name could open the wrong adapter. */
 static DAT_RETURN read_entries(void)
 {
 	int error;
 
-	/* A thread of this process's parent may have been part of the way through. */
+	/* After fork(), a thread of the parent may have left this half filled. */
 	memset(paths, 0, sizeof(paths));
 	conf = (DAT_EXT_CONF){ .paths = paths };
 	error = read_files();

@@ -2,7 +2,7 @@
 /* The calls that go straight to a provider. Each checks its handles and ends in a jump. */
 #include "dat/registry.h"
 
-/* Returns what `slot` of the object's provider does, given the object and the other arguments. */
+/* Calls `slot` in the table of the object's provider, and returns the result. */
 #define DISPATCH(object, subtype, slot, ...)                                            \
 	do {                                                                            \
 		DAT_HANDLE self = (object);                                             \
@@ -15,14 +15,14 @@
 		return table->slot(self, ##__VA_ARGS__);                                \
 	} while (0)
 
-/* For the further handles of a call, which providers follow unchecked. NULL is theirs to judge. */
+/* Checks a call's other handles, which providers dereference. NULL is left to the provider. */
 #define REFUSE_NUMBER(handle, subtype)                                  \
 	do {                                                            \
 		if ((handle) && datr_is_number(handle))                 \
 			return datr_error(DAT_INVALID_HANDLE, subtype); \
 	} while (0)
 
-/* There is no subtype for an EVD as such; this is the one that programs know. */
+/* DAT has no subtype for an invalid EVD in general. Existing programs expect this one. */
 #define INVALID_HANDLE_EVD DAT_INVALID_HANDLE_EVD_REQUEST
 
 DAT_RETURN dat_ia_query(DAT_IA_HANDLE ia, DAT_EVD_HANDLE *async_evd, DAT_IA_ATTR_MASK ia_mask,

@@ -5,7 +5,7 @@
 
 #include "dat/registry.h"
 
-/* An open query's handle is the provider's own pointer, and keeps that provider started. */
+/* The handle of an open query is the provider's pointer. It holds a reference to the provider. */
 struct query {
 	struct query *next;
 	DAT_HANDLE handle;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The small numbers by which programs know their adapters. Readers take no lock. */
+/* Maps IA handles, which are small numbers, to providers' objects. Readers take no lock. */
 #include "dat/registry.h"
 
 struct owner {
@@ -28,7 +28,7 @@ DAT_IA_HANDLE datr_handle_add(DAT_IA_HANDLE object, struct datr_provider *provid
 	unsigned long number;
 
 	datr_lock();
-	/* The provider may have reused the memory of an IA whose close has yet to return. */
+	/* The provider may have reused the memory of an IA whose close has not returned yet. */
 	number = number_of(object);
 	if (number && owners[number].closing)
 		datr_ias[number] = NULL;
@@ -46,7 +46,10 @@ DAT_IA_HANDLE datr_handle_add(DAT_IA_HANDLE object, struct datr_provider *provid
 	return number < DATR_IA_LIMIT ? DAT_UL_TO_IA_HANDLE(number) : DAT_HANDLE_NULL;
 }
 
-/* The number stays good meanwhile: the close may fail, and the provider may still look it up. */
+/*
+ * The number stays valid during the close, which may fail, and in which the provider may look it
+ * up.
+ */
 struct datr_provider *datr_handle_begin_close(DAT_IA_HANDLE handle)
 {
 	struct datr_provider *provider = NULL;

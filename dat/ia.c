@@ -16,7 +16,9 @@ static DAT_RETURN open_ia(struct datr_opener *opener, struct datr_provider *prov
 {
 	const struct opening *opening = (struct opening *)opener;
 	const DAT_PROVIDER *table = provider->table;
-	/* The name's address tells a provider which of its tables of one name is meant. */
+	/*
+	 * A provider with several tables of the same name tells them apart by the name's address.
+	 */
 	DAT_NAME_PTR name = (DAT_NAME_PTR)table->device_name;
 	DAT_EVD_HANDLE async_evd = *opening->async_evd;
 	DAT_IA_HANDLE object, handle;
@@ -103,8 +105,8 @@ enum datr_presence datr_try_entry(const DAT_EXT_ENTRY *entry)
 }
 
 /*
- * Only an open adapter can answer, so this opens one for the question. An adapter that exists but
- * will not open, perhaps the failed half of a pair, has no opinion.
+ * Only an open adapter can answer, so this opens one. An adapter that exists but does not open,
+ * such as the failed half of a pair, gives no answer.
  */
 static DAT_RETURN ask_related(DAT_NAME_PTR name, DAT_NAME_PTR other, DAT_HA_RELATIONSHIP *answer)
 {

@@ -22,7 +22,7 @@ static void put(struct output *output, const DAT_EXT_ENTRY *entry)
 	output->count++;
 }
 
-/* Whether each listed entry is here. They are tried once, so that two calls agree. */
+/* Whether each listed entry is present. Entries are probed only once, so that two calls agree. */
 static const enum datr_presence *presences(const DAT_EXT_CONF *conf)
 {
 	static _Atomic(enum datr_presence *) known;
@@ -46,7 +46,7 @@ static const enum datr_presence *presences(const DAT_EXT_CONF *conf)
 	return earlier;
 }
 
-/* Each entry that is absent would be another name for the fallback, so none of them is listed. */
+/* Absent entries are not listed, since each would only be another name for the fallback. */
 static bool put_present(struct output *output, const DAT_EXT_CONF *conf,
 			const DAT_EXT_ENTRY *fallback)
 {
@@ -91,7 +91,10 @@ static DAT_RETURN put_all(struct output *output)
 	return DAT_SUCCESS;
 }
 
-/* A short list is filled and succeeds: programs pass room for as many as they care to try. */
+/*
+ * If the caller's array is too short, fill it and succeed: programs size it for the adapters that
+ * they will try.
+ */
 DAT_RETURN dat_registry_list_providers(DAT_COUNT capacity, DAT_COUNT *count,
 				       DAT_PROVIDER_INFO **list)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Brings a provider's library into the process. */
+/* Loads a provider's library. */
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
@@ -12,7 +12,7 @@
 #define VERBS_LIBRARY VERBS_STEM ".so.2"
 #define IN_ITS_PLACE "; in its place, "
 
-/* Sites' files name these, and our verbs provider takes the same parameters. */
+/* OFA's providers, which sites' files name. Our verbs provider takes the same parameters. */
 static const struct ofa_library {
 	const char *stem;
 	bool needs_no_address; /* it connects without librdmacm, so its port may have no IP address
@@ -23,7 +23,7 @@ static const struct ofa_library {
 	{ "libdaplomcm", true },
 };
 
-/* In any directory, and with any version or none. */
+/* Matches the library's name in any directory, with any version suffix or none. */
 static bool has_stem(const char *path, const char *stem)
 {
 	const char *name = basename(path), *version;
@@ -53,7 +53,7 @@ bool datr_is_verbs_library(const char *path)
 	return has_stem(path, VERBS_STEM);
 }
 
-/* Not sysfs: a container sees the host's devices there, and libibverbs passes over those. */
+/* Does not use sysfs: a container sees the host's devices there, which libibverbs then skips. */
 bool datr_has_rdma_device(void)
 {
 	DIR *devices = opendir("/dev/infiniband");
@@ -99,8 +99,8 @@ static void trace_loaded(const char *path, const struct datr_library *library,
 }
 
 /*
- * A provider stays mapped for good. When its last adapter closes, threads that the close woke may
- * still be on their way out of its code.
+ * A provider is never unloaded. After its last adapter closes, threads that the close woke may
+ * still be running its code.
  */
 static bool open_library(const char *path, struct datr_library *library, struct datr_text *failure)
 {
@@ -123,7 +123,7 @@ static bool open_library(const char *path, struct datr_library *library, struct 
 	return false;
 }
 
-/* Our core's table of calls is that of 2.0 whatever the entry says. Another 1.2 table is not. */
+/* Our core has a DAT 2.0 provider table whatever the entry says. Other 1.2 providers do not. */
 static bool open_named(const DAT_EXT_ENTRY *entry, struct datr_library *library,
 		       struct datr_text *failure)
 {

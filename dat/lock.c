@@ -34,8 +34,8 @@ void datr_unlock_loading(void)
 
 /*
  * fork() does not wait for the loading lock. A provider's own fork handler runs before ours and may
- * hold what its init is waiting for. The tables are whole whenever table_lock is free, so the child
- * needs only a fresh lock.
+ * hold a lock that its init function is waiting for. The tables are consistent whenever table_lock
+ * is free, so the child needs only a fresh lock.
  */
 static void resume_child(void)
 {

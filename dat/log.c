@@ -20,7 +20,7 @@ enum {
 	DEST_SYSLOG = 2
 };
 
-/* A value that is no number leaves the default, so that a slip does not hide errors. */
+/* A value that is not a number leaves the default, so that a typo does not hide errors. */
 static unsigned long setting(const char *name, unsigned long preset)
 {
 	const char *text = secure_getenv(name);
@@ -43,7 +43,10 @@ static void emit(enum datr_log_type type, const char *prefix, char *message)
 	unsigned long dest = setting("DAT_DBG_DEST", DEST_STDERR);
 	int cancel_state;
 
-	/* Names come from files and callers; a message stays one plain line. */
+	/*
+	 * Names come from files and callers, so replace control characters to keep the message on
+	 * one line.
+	 */
 	for (char *c = message; *c; c++)
 		if ((unsigned char)*c < ' ' || *c == '\x7f')
 			*c = '?';

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* From a request to an open adapter: saying why there is none, and DAT_FALLBACK. */
+/* Opens the adapter for a request, reports why that failed, and implements DAT_FALLBACK. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,13 +7,13 @@
 
 struct outcome {
 	DAT_RETURN ret;
-	/* There is no such adapter here, as against one that is broken or short of something. */
+	/* The adapter does not exist here, as opposed to being broken or out of resources. */
 	bool absent;
-	/* Empty if a provider was found, since that gives its own reasons. */
+	/* Empty if a provider was found, since providers log their own errors. */
 	struct datr_text failure;
 };
 
-/* A request that has gone to the fallback, and will for the rest of the process's life. */
+/* A request that was redirected to the fallback. That lasts until the process exits. */
 struct diversion {
 	struct diversion *next;
 	DAT_PROVIDER_INFO request;
@@ -49,7 +49,7 @@ bool datr_make_request(DAT_PROVIDER_INFO *request, const char *name, DAT_UINT32 
 	return true;
 }
 
-/* Those of OFA's providers that look for a device by name call its absence an internal error. */
+/* Some OFA providers return DAT_INTERNAL_ERROR when the named device does not exist. */
 static bool lacks_device(const struct datr_provider *provider, DAT_RETURN ret)
 {
 	return DAT_GET_TYPE(ret) == DAT_INVALID_ADDRESS ||
@@ -65,7 +65,7 @@ static bool needs_rdma(const DAT_EXT_ENTRY *entry)
 
 /*
  * Stock files have dozens of entries for RDMA devices, and OFA's providers print a line for each.
- * So on a host that has none, only the first of those providers gets to say so.
+ * So on a host that has none, only the first of those providers is allowed to print it.
  */
 static void open_provider(struct datr_opener *opener, struct datr_provider *provider,
 			  struct outcome *outcome)
@@ -106,7 +106,7 @@ static void report_unknown(const char *name, const char *failure)
 		 failure, name, fallback_name() ? "" : ", or set DAT_FALLBACK=auto");
 }
 
-/* A library that is missing is so for every entry that names it, and is reported for the first. */
+/* A missing library is reported only for the first entry that names it. */
 static DAT_RETURN report(const DAT_PROVIDER_INFO *request, const struct outcome *outcome)
 {
 	DAT_RETURN_SUBTYPE subtype = DAT_GET_SUBTYPE(outcome->ret);
@@ -154,7 +154,7 @@ DAT_RETURN datr_open_entry(struct datr_opener *opener, const DAT_EXT_ENTRY *entr
 				outcome.ret;
 }
 
-/* Says whether `request` was diverted before. With `divert`, it is from now on. */
+/* Returns whether `request` was redirected before. With `divert`, also marks it as redirected. */
 static bool was_diverted(const DAT_PROVIDER_INFO *request, bool divert)
 {
 	struct diversion **link = &diversions;

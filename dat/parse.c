@@ -10,7 +10,7 @@
 #include "dat/registry.h"
 
 #define LINE_LIMIT 16384
-/* Some other file, read by mistake, must not flood the terminal. */
+/* Limits the messages if a file that is not a dat.conf is read by mistake. */
 #define FAULT_LIMIT 100
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -79,7 +79,7 @@ static unsigned int next_character(const unsigned char **text)
 	return code;
 }
 
-/* Word processors and web pages swap in characters that look like syntax and are not. */
+/* Word processors and web pages substitute characters that only look like quotes or spaces. */
 static bool check_lookalikes(struct line *line, const char *field)
 {
 	const unsigned char *text = (const unsigned char *)field;
@@ -99,7 +99,7 @@ static bool check_lookalikes(struct line *line, const char *field)
 	return true;
 }
 
-/* They cannot be seen, and would make a name that no program asks for. */
+/* Control characters are invisible, and would give a name that no program asks for. */
 static bool check_controls(struct line *line, const char *field)
 {
 	for (const char *c = field; *c; c++)
@@ -166,7 +166,10 @@ static bool split(struct line *line, struct span s)
 		if (s.at == s.end || *s.at == '#')
 			return true;
 		if (at_continuation(s)) {
-			/* A stray backslash after a whole entry must not swallow the next. */
+			/*
+			 * A stray backslash after a complete entry must not join the next entry to
+			 * it.
+			 */
 			line->continued = line->num_fields < NUM_FIELDS;
 			return true;
 		}
@@ -199,7 +202,7 @@ static bool parse_version(const char *text, DAT_UINT32 *major, DAT_UINT32 *minor
 	return text && parse_number(text, '\0', minor);
 }
 
-/* Nothing depends on the numbers, but their absence shows that a field is missing. */
+/* The numbers are not used, but their absence shows that a field is missing. */
 static bool is_provider_id(const char *text)
 {
 	DAT_UINT32 major, minor;
@@ -285,7 +288,7 @@ static bool interpret(struct line *line, DAT_EXT_ENTRY **entry)
 	return true;
 }
 
-/* Takes a line that ends in LF, CR LF or CR. Joined files have byte order marks inside. */
+/* Takes a line that ends in LF, CR LF or CR. Concatenated files have byte order marks inside. */
 static struct span next_line(struct span *file)
 {
 	struct span line;

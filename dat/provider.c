@@ -8,7 +8,7 @@
 
 #define OWN_PROVIDER_ID "anydapl."
 
-/* How well an adapter fits a request, from worst to best. */
+/* How well an adapter matches a request, from worst to best. */
 enum fit {
 	WRONG_NAME,
 	WRONG_MAJOR,
@@ -23,7 +23,7 @@ struct search {
 	const DAT_PROVIDER_INFO *request;
 	enum fit best;
 	DAT_PROVIDER_INFO nearest;
-	/* Why the first entry that fitted did not start. */
+	/* Why the first matching entry did not start. */
 	struct datr_text *failure;
 };
 
@@ -130,7 +130,7 @@ static enum fit consider(struct search *search, const DAT_PROVIDER_INFO *offer)
 	return fit;
 }
 
-/* Takes a use of the provider registered as `info`, if there is one. */
+/* Takes a reference to the provider registered as `info`, if there is one. */
 static struct datr_provider *use(const DAT_PROVIDER_INFO *info)
 {
 	struct datr_provider *provider;
@@ -151,7 +151,7 @@ static void initialize(const struct datr_library *library, const DAT_PROVIDER_IN
 	if (!*library->added_parameters) {
 		library->init(info, parameters);
 	} else if (asprintf(&joined, "%s%s", parameters, library->added_parameters) >= 0) {
-		/* Only our own provider gets these, and it copies them. */
+		/* Only our own provider gets added parameters, and it copies them. */
 		library->init(info, joined);
 		free(joined);
 	}
@@ -188,7 +188,10 @@ static bool is_own(const DAT_EXT_ENTRY *entry)
 	return !strncmp(entry->provider_version, OWN_PROVIDER_ID, strlen(OWN_PROVIDER_ID));
 }
 
-/* A 1.x entry is offered as 2.0 too, after those that say 2.0. Then `offer` is changed. */
+/*
+ * A 1.x entry also matches a request for 2.0, at a lower rank than 2.0 entries. In that case
+ * `offer` is changed.
+ */
 static bool fits(struct search *search, DAT_PROVIDER_INFO *offer, enum fit wanted)
 {
 	enum fit fit = consider(search, offer);
@@ -249,7 +252,7 @@ static void explain_name(const char *const *paths, struct datr_text *failure)
 	}
 }
 
-/* Says why no entry fitted. */
+/* Describes why no entry matched. */
 static void explain(const struct search *search)
 {
 	const DAT_PROVIDER_INFO *request = search->request, *nearest = &search->nearest;
@@ -328,7 +331,7 @@ DAT_RETURN datr_provider_get_entry(const DAT_EXT_ENTRY *entry, struct datr_provi
 
 void datr_provider_put(struct datr_provider *provider)
 {
-	/* Once the use is dropped, `provider` can be freed at any time. */
+	/* Once the reference is dropped, `provider` can be freed at any time. */
 	const DAT_PROVIDER_INFO info = provider->info;
 	const DAT_PROVIDER *table = provider->table;
 	DAT_PROVIDER_FINI_FUNC fini;
@@ -339,7 +342,10 @@ void datr_provider_put(struct datr_provider *provider)
 	datr_unlock();
 	if (fini) {
 		fini(&info);
-		/* A table that its fini left behind must not be used again. */
+		/*
+		 * If dat_provider_fini() did not remove the table, remove it so that it is not used
+		 * again.
+		 */
 		remove_provider(table, &info);
 	}
 	datr_unlock_loading();

@@ -30,7 +30,7 @@ enum datr_log_type {
 void datr_log(enum datr_log_type type, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 void datr_log_fault(const char *path, unsigned int line, const char *cause);
-/* False if an adapter of another name has failed to open for that cause. */
+/* False if an adapter of another name has already failed to open for the same cause. */
 bool datr_is_first_with(const char *name, const char *cause);
 
 struct datr_text {
@@ -42,16 +42,16 @@ struct datr_text datr_return_text(DAT_RETURN ret);
 
 /* lock.c */
 
-/* Guards the registry's tables. Nothing is called with it held. */
+/* Protects the registry's tables. No provider is called with it held. */
 void datr_lock(void);
 void datr_unlock(void);
-/* Orders providers' init and fini calls, and is taken before the other. */
+/* Serializes providers' init and fini calls. Taken before datr_lock(). */
 void datr_lock_loading(void);
 void datr_unlock_loading(void);
 
 /* parse.c and conf.c */
 
-/* Gives `conf`, which has none yet, a text's entries and faults. ENOMEM: some are missing. */
+/* Parses `text` into the entries and errors of an empty `conf`. ENOMEM: some are missing. */
 int datr_parse(DAT_EXT_CONF *conf, const char *text, size_t size);
 /* Returns ENOMEM or 0. */
 int datr_add_fault(DAT_EXT_CONF *conf, unsigned int line, const char *cause);
@@ -63,15 +63,15 @@ static inline bool datr_is_passed_over(const DAT_EXT_ENTRY *entry)
 }
 
 bool datr_same_info(const DAT_PROVIDER_INFO *a, const DAT_PROVIDER_INFO *b);
-/* These two follow a dat_ext_conf() that succeeded. */
-/* The first of that name that is not passed over, or NULL. */
+/* Call these two only after dat_ext_conf() has succeeded. */
+/* The first usable entry of that name, or NULL. */
 const DAT_EXT_ENTRY *datr_entry_named(const char *name);
-/* The faults of a later file are reported only when a name is looked up in that file. */
+/* The errors of a later file are reported only when a name is looked up in that file. */
 void datr_report_faults_for(const char *name);
 
 /* load.c */
 
-/* Our core's open, which also takes field 7 of the entry that it is the fallback for. */
+/* Our core's open call, which also takes field 7 of the entry that the fallback replaces. */
 typedef DAT_RETURN (*datr_open_instead_func)(DAT_NAME_PTR name, DAT_COUNT async_evd_qlen,
 					     DAT_EVD_HANDLE *async_evd, DAT_IA_HANDLE *ia,
 					     const char *replaced);
@@ -82,16 +82,16 @@ struct datr_library {
 	DAT_PROVIDER_PARAMS_FUNC params;
 	bool uses_core;
 	datr_open_instead_func open_instead;
-	const char *added_parameters; /* to follow field 7 */
+	const char *added_parameters; /* appended to field 7 */
 };
 
 /* Loads the entry's library, or our verbs provider in place of one of OFA's that cannot be used. */
 bool datr_load(const DAT_EXT_ENTRY *entry, struct datr_library *library, struct datr_text *failure);
 bool datr_is_ofa_library(const char *path);
 bool datr_is_verbs_library(const char *path);
-/* Whether libibverbs, which all of those use, could find one. */
+/* Whether libibverbs, which all of OFA's providers use, could find a device. */
 bool datr_has_rdma_device(void);
-/* Of a failure to load, the part that is about the last library tried. */
+/* The part of a load failure's text that is about the last library tried. */
 const char *datr_last_failure(const struct datr_text *failure);
 
 /* provider.c */
@@ -106,7 +106,9 @@ struct datr_provider {
 	unsigned int users;
 };
 
-/* Finds or starts the provider that serves `request`, and keeps it until the matching put. */
+/*
+ * Finds or starts the provider that serves `request`, and holds a reference until the matching put.
+ */
 DAT_RETURN datr_provider_get(const DAT_PROVIDER_INFO *request, struct datr_provider **provider,
 			     struct datr_text *failure);
 /* Likewise for one entry. It reports a failure itself. */
@@ -126,7 +128,7 @@ enum datr_presence datr_try_entry(const DAT_EXT_ENTRY *entry);
 
 /* handle.c */
 
-/* Handles below this are IA numbers. No object lies so low in memory. */
+/* Handles below this are IA numbers. No object has such a low address. */
 #define DATR_IA_LIMIT 65536
 
 /* The provider's pointer for each IA number. Hidden, so that a look-up is one load. */
@@ -155,9 +157,12 @@ static inline DAT_HANDLE datr_ia_or_object(DAT_HANDLE handle)
 	return datr_is_number(handle) ? datr_ia(handle) : handle;
 }
 
-/* Numbers an open IA; NULL if the numbers have run out. */
+/* Assigns a handle to an open IA. Returns NULL if none is free. */
 DAT_IA_HANDLE datr_handle_add(DAT_IA_HANDLE object, struct datr_provider *provider);
-/* Gives one caller the right to close an IA, and its provider; NULL for a bad handle. */
+/*
+ * Claims an IA for closing, which only one caller can. Returns its provider, or NULL for a bad
+ * handle.
+ */
 struct datr_provider *datr_handle_begin_close(DAT_IA_HANDLE handle);
 void datr_handle_end_close(DAT_IA_HANDLE handle, bool closed);
 
@@ -165,7 +170,7 @@ void datr_handle_end_close(DAT_IA_HANDLE handle, bool closed);
 
 /* One way to open an adapter, which its caller embeds. */
 struct datr_opener {
-	/* On success it keeps the use of `provider`. */
+	/* On success it keeps the reference to `provider`. */
 	DAT_RETURN (*open)(struct datr_opener *opener, struct datr_provider *provider);
 	/* While DAT_FALLBACK is tried: the entry that was asked for, if there is one. */
 	const DAT_EXT_ENTRY *replaced;
@@ -174,15 +179,15 @@ struct datr_opener {
 
 /* Opens the adapter that serves `request`, or else that of DAT_FALLBACK. */
 DAT_RETURN datr_open(struct datr_opener *opener, const DAT_PROVIDER_INFO *request);
-/* These two never substitute another. */
+/* These two never use the fallback. */
 DAT_RETURN datr_open_exactly(struct datr_opener *opener, const DAT_PROVIDER_INFO *request);
 DAT_RETURN datr_open_entry(struct datr_opener *opener, const DAT_EXT_ENTRY *entry);
-/* Nor does this, and it leaves a failure unreported. */
+/* Never uses the fallback, and does not log a failure. */
 enum datr_presence datr_try_open(struct datr_opener *opener, const DAT_PROVIDER_INFO *request);
-/* The entry that DAT_FALLBACK names, or NULL. It follows a dat_ext_conf() that succeeded. */
+/* The entry that DAT_FALLBACK names, or NULL. Call it after dat_ext_conf() has succeeded. */
 const DAT_EXT_ENTRY *datr_fallback_entry(void);
 
-/* Returns false if `name` cannot be an adapter's. */
+/* Returns false if `name` is not a valid adapter name. */
 bool datr_make_request(DAT_PROVIDER_INFO *request, const char *name, DAT_UINT32 major,
 		       DAT_UINT32 minor, DAT_BOOLEAN thread_safe);
 

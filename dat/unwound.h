@@ -7,7 +7,7 @@
 #include <sanitizer/asan_interface.h>
 #endif
 
-/* AddressSanitizer does not learn that a cancellation has left frames behind. */
+/* AddressSanitizer does not unpoison the stack frames that a cancellation has unwound. */
 static inline __attribute__((always_inline)) void forget_unwound_frames(void)
 {
 #ifdef __SANITIZE_ADDRESS__

@@ -23,7 +23,10 @@ static bool says(const DAT_PROVIDER_ATTR *provider, const char *name, const char
 
 static DAT_RETURN study(DAT_RMA *rma, const DAT_IA_ATTR *attr, const DAT_PROVIDER_ATTR *provider)
 {
-	/* OFA's providers leave the field for this unset. Those without the extension are iWARP. */
+	/*
+	 * OFA's providers leave rdma_write_for_rdma_read_req unset. Those without the extension are
+	 * iWARP.
+	 */
 	bool may_be_iwarp = !dat_ext_provider_attr(provider, DAT_ATTR_PASSIVE_SENDS_FIRST) &&
 			    attr->extension_supported != DAT_EXTENSION_IB;
 
@@ -65,7 +68,7 @@ static DAT_RETURN study(DAT_RMA *rma, const DAT_IA_ATTR *attr, const DAT_PROVIDE
 	return DAT_SUCCESS;
 }
 
-/* All peers share one EVD, so that waiting for any of them keeps every queue moving. */
+/* All peers share one EVD, so that a wait for any of them progresses every queue. */
 static DAT_RETURN create_resources(DAT_RMA *rma, DAT_COUNT max_events)
 {
 	DAT_COUNT events = MIN(max_events, RMA_MAX_EVENTS);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Connecting and accepting peers. Requests are answered in any wait, so no order can deadlock. */
+/*
+ * Connecting and accepting peers. Every wait handles connection requests, so no order of connects
+ * and accepts can deadlock.
+ */
 #include <endian.h>
 #include <inttypes.h>
 #include <netdb.h>
@@ -22,7 +25,9 @@ static struct rma_hello own_hello(const DAT_RMA *rma)
 	};
 }
 
-/* Returns its version, or 0 if this is no hello. Some transports pad private data. */
+/*
+ * Returns the hello's version, or 0 if the data is not a hello. Some transports pad private data.
+ */
 static unsigned int read_hello(struct rma_hello *hello, const void *data, DAT_COUNT size)
 {
 	*hello = (struct rma_hello){ 0 };
@@ -163,7 +168,7 @@ DAT_RETURN dat_rma_listen(DAT_RMA *rma, DAT_CONN_QUAL *qualifier)
 	return DAT_SUCCESS;
 }
 
-/* The oldest peer that waits to be accepted. Those that failed on the way in are dropped. */
+/* The oldest peer that waits to be accepted. Peers that failed while connecting are dropped. */
 static DAT_RMA_PEER *next_arrival(DAT_RMA *rma)
 {
 	DAT_RMA_PEER *next;
@@ -218,7 +223,7 @@ static DAT_RETURN resolve(const DAT_RMA *rma, const char *host, struct sockaddr_
 	return DAT_SUCCESS;
 }
 
-/* Leaves the peer ready or failed. */
+/* One connection attempt. Afterwards the peer is either ready or failed. */
 static void attempt(DAT_RMA_PEER *peer, DAT_IA_ADDRESS_PTR address, DAT_CONN_QUAL qualifier,
 		    struct rma_deadline *deadline)
 {

@@ -88,7 +88,7 @@ DAT_RETURN dat_rma_expose(DAT_RMA *rma, DAT_UINT32 tag, void *buffer, size_t len
 	entry = (struct rma_entry){ htobe64((uintptr_t)buffer), htobe64(length),
 				    htobe32(rma->exposed[i].remote_key), htobe32(tag), 0 };
 	entry.check = check_of(&entry);
-	/* Pairs with a peer's read: whoever finds the buffer sees what was stored in it. */
+	/* Pairs with a peer's read: a peer that finds the buffer also sees its contents. */
 	__atomic_thread_fence(__ATOMIC_RELEASE);
 	rma->directory[i] = entry;
 	return DAT_SUCCESS;
@@ -127,7 +127,9 @@ DAT_RETURN dat_rma_withdraw(DAT_RMA *rma, DAT_UINT32 tag)
 	return DAT_SUCCESS;
 }
 
-/* Takes the directory just read as all that the peer exposes, and returns the buffer with `tag`. */
+/*
+ * Replaces the list of the peer's buffers with the directory just read. Returns the one with `tag`.
+ */
 static const struct rma_range *learn(DAT_RMA_PEER *peer, DAT_UINT32 tag)
 {
 	const struct rma_range *found = NULL;

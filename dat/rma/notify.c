@@ -42,7 +42,7 @@ static void keep(DAT_RMA_PEER *peer, DAT_UINT32 value)
 	peer->credits_to_return += ++peer->num_notifications <= RMA_MAX_KEPT;
 }
 
-/* OFA's providers do not name the operation, which dat_ext_immed_data() needs of a message. */
+/* OFA's providers do not set `operation`, which dat_ext_immed_data() needs for a message. */
 void rma_received(DAT_RMA_PEER *peer, const DAT_EVENT *event)
 {
 	const DAT_DTO_COMPLETION_EVENT_DATA *dto = &event->event_data.dto_completion_event_data;
@@ -88,7 +88,9 @@ DAT_RETURN dat_rma_wait_notify(DAT_RMA_PEER *peer, DAT_TIMEOUT timeout, DAT_UINT
 		return rma_null_argument(peer ? 3 : 1);
 	while (!ret && !take(peer, value)) {
 		if (peer->failure) {
-			/* What arrived before the end may not have been looked at. */
+			/*
+			 * Completions from before the disconnect may not have been processed yet.
+			 */
 			rma_poll(peer->rma);
 			return take(peer, value) ? DAT_SUCCESS : rma_peer_error(peer);
 		}
@@ -123,7 +125,7 @@ DAT_RETURN dat_rma_wait_notify_any(DAT_RMA *rma, DAT_TIMEOUT timeout, DAT_RMA_PE
 		if (ret)
 			return ret;
 	}
-	/* To the back, so that a busy peer does not starve the others. */
+	/* Move it to the tail, so that a busy peer does not starve the others. */
 	TAILQ_REMOVE(&rma->peers, *peer, link);
 	TAILQ_INSERT_TAIL(&rma->peers, *peer, link);
 	ret = dat_rma_wait_notify(*peer, 0, value);

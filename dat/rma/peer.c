@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A peer's resources, from its endpoint's making to its end. */
+/* Creates and frees a peer's endpoint and resources. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -126,7 +126,7 @@ DAT_RETURN dat_rma_disconnect(DAT_RMA_PEER *peer, DAT_TIMEOUT timeout)
 		peer, { peer->started[RMA_TRANSFERS], peer->started[RMA_NOTIFICATIONS] }
 	};
 	ret = rma_await(&everything, &deadline);
-	/* The first credits are what lets the peer accept. */
+	/* The peer's accept does not return until it has the first credits. */
 	while (!ret && peer->posted != peer->completed && !rma_advance(peer->rma, &deadline, NULL))
 		continue;
 	rma_peer_release(peer);

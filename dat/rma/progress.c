@@ -4,7 +4,7 @@
 
 #include "dat/rma/rma.h"
 
-/* Microseconds of waiting on one EVD between looks at the other. */
+/* Microseconds to wait on one EVD before polling the other. */
 enum {
 	TRANSFER_SLICE = 100000,
 	CONNECTION_SLICE = 5000,
@@ -60,7 +60,9 @@ static inline void transfer_event(const DAT_EVENT *event)
 
 		if (slot->temporary || slot->get)
 			rma_finish_slot(peer, index, succeeded);
-		/* Nothing succeeds after a failure, so counts tell what is done. */
+		/*
+		 * Completions are in order and none succeeds after a failure, so a count is enough.
+		 */
 		if (succeeded)
 			for (int i = 0; i < RMA_NUM_SEQUENCES; i++)
 				peer->done[i] += slot->ends[i];
@@ -94,7 +96,7 @@ void rma_poll(DAT_RMA *rma)
 	poll_connections(rma);
 }
 
-/* At the deadline there is one more look at all that has come, and then an error. */
+/* At the deadline, handle the queued events once more and then fail. */
 static DAT_RETURN expire(DAT_RMA *rma, struct rma_deadline *deadline, const char *what)
 {
 	if (!deadline->passed) {
@@ -163,7 +165,7 @@ static inline bool is_done(const DAT_RMA_REQUEST *request)
 			 peer->done[RMA_NOTIFICATIONS] >= request->sequence[RMA_NOTIFICATIONS]);
 }
 
-/* A failure is reported only when the provider has let go of the program's memory. */
+/* A failure is reported only when the provider no longer uses the program's memory. */
 static bool is_lost(const DAT_RMA_PEER *peer)
 {
 	return peer->failure && peer->posted == peer->completed;

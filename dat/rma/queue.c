@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Cuts queued transfers into requests, and posts them as the endpoint has room.
+ * Splits queued transfers into requests, and posts them as the endpoint has room.
  *
- * A long block moves in place: under its exposed buffer's key, or registered for just that request.
- * Nothing is cached, since a program can unmap memory without telling us. Short blocks are packed
- * into the request's bounce buffer.
+ * A long block is transferred without a copy: under its exposed buffer's key, or registered for
+ * just that request. Nothing is cached, since a program can unmap memory without telling us. Short
+ * blocks are packed into the request's bounce buffer.
  */
 #include <endian.h>
 #include <stdlib.h>
@@ -121,7 +121,7 @@ static struct rma_slot *new_slot(DAT_RMA_PEER *peer)
 	return slot;
 }
 
-/* The next request's bounce buffer. */
+/* The bounce buffer of the next request. */
 static char *bounce_of(const DAT_RMA_PEER *peer)
 {
 	return peer->buffers->bounce[peer->posted % RMA_DEPTH];
@@ -144,7 +144,7 @@ static void count_post(DAT_RMA_PEER *peer, DAT_RETURN ret)
 		      rma_result_name(ret));
 }
 
-/* After a failure the piece is copied if `copies` is set, and otherwise tried again later. */
+/* If registration fails, the piece is copied if `copies` is set, and otherwise retried later. */
 static bool register_piece(DAT_RMA_PEER *peer, struct rma_transfer *transfer, struct iovec piece,
 			   struct rma_region *region)
 {
@@ -154,7 +154,7 @@ static bool register_piece(DAT_RMA_PEER *peer, struct rma_transfer *transfer, st
 			  transfer->is_get ? rma->sink_rights : DAT_MEM_PRIV_LOCAL_READ_FLAG,
 			  region))
 		return true;
-	/* Requests under way may be what fills the limit on locked memory. */
+	/* Outstanding requests may be using up the locked-memory limit. */
 	transfer->copies = peer->posted == peer->completed;
 	return false;
 }
@@ -241,7 +241,10 @@ static bool post_next_piece(DAT_RMA_PEER *peer, struct rma_transfer *transfer)
 	return true;
 }
 
-/* A notification that no write carried waits aside, so that the peer's credits hold up no data. */
+/*
+ * A notification that needs a message of its own goes to a separate queue, so that a lack of
+ * credits does not block data.
+ */
 static bool advance_queue(DAT_RMA_PEER *peer)
 {
 	struct rma_transfer *transfer = STAILQ_FIRST(&peer->queue);

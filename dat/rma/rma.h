@@ -59,7 +59,7 @@ struct rma_transfer {
 	/* Registration has failed, so the rest goes through bounce buffers. */
 	bool copies;
 	DAT_UINT32 value;
-	/* What is still to be posted: its place at the peer and here. */
+	/* The remote and the local position of what is still to be posted. */
 	struct rma_range rest;
 	struct rma_cursor next;
 	/* The local blocks: those of `iov`, or with a stride those that follow iov[0]. */
@@ -77,7 +77,7 @@ struct rma_slot {
 	const struct rma_region *exposed;
 	/* Registered for this request alone. */
 	DAT_LMR_HANDLE temporary;
-	/* The get that this is a piece of, and how much of the bounce buffer is to go where. */
+	/* The get that this request is part of, and how much to copy out of the bounce buffer. */
 	struct rma_transfer *get;
 	size_t bounced;
 	struct rma_cursor cursor;
@@ -103,7 +103,7 @@ struct dat_rma_peer {
 	/* Transfers not yet wholly posted, and posted ones whose notification lacks a credit. */
 	struct rma_transfers queue, late;
 	unsigned int credits, credits_to_return;
-	/* The buffer that was last addressed, and all that the last find saw. */
+	/* The remote buffer that was last used, and all those that the last dat_rma_find() saw. */
 	struct rma_range recent, known[DAT_RMA_MAX_EXPOSED];
 	size_t num_known;
 	struct rma_slot slots[RMA_DEPTH];
@@ -118,14 +118,14 @@ struct dat_rma_peer {
 	struct rma_entry entries[DAT_RMA_MAX_EXPOSED];
 	uint64_t flush_sink;
 	bool takes_immediate;
-	/* A write that has completed is in its memory. */
+	/* A completed write is in the peer's memory. */
 	bool delivery_complete;
 
 	TAILQ_ENTRY(dat_rma_peer) link;
 	bool passive;
-	/* How far the connection has come. A `claimed` one is known to the program. */
+	/* The connection's state. A `claimed` peer has been returned to the program. */
 	bool connecting, established, ready, claimed, ended;
-	/* Refused in a way that a listener which is yet to start would explain. */
+	/* The connect was refused, perhaps because the listener has not started yet. */
 	bool no_listener;
 	bool loss_reported;
 	DAT_RETURN failure;
@@ -149,10 +149,12 @@ struct dat_rma {
 	bool native_immediate, emulated_immediate, delivery_complete;
 	size_t room_for_peers;
 
-	/* Freed peers are retired if their provider may still report a completion. */
+	/* A freed peer goes to `retired` if the provider may still report a completion for it. */
 	struct rma_peers peers, retired;
 
-	/* `exposed` and `directory` go in parallel, and have gaps below `num_exposed`. */
+	/*
+	 * `exposed` and `directory` are parallel arrays, which may have gaps below `num_exposed`.
+	 */
 	const struct rma_region *recent;
 	size_t num_exposed;
 	struct rma_region exposed[DAT_RMA_MAX_EXPOSED];
@@ -177,7 +179,7 @@ static inline bool rma_has_room(const DAT_RMA_PEER *peer)
 
 DAT_RETURN rma_error(DAT_RETURN ret, const char *format, ...)
 	__attribute__((cold, format(printf, 2, 3)));
-/* Passes DAT_SUCCESS on in silence. */
+/* Returns DAT_SUCCESS without setting the text. */
 DAT_RETURN rma_check(DAT_RETURN ret, const char *doing);
 DAT_RETURN rma_null_argument(unsigned int position);
 DAT_RETURN rma_no_memory(void);
@@ -193,7 +195,7 @@ const struct rma_region *rma_find_exposed(DAT_RMA *rma, const void *address, siz
 /* peer.c */
 
 DAT_RETURN rma_peer_create(DAT_RMA *rma, DAT_RMA_PEER **peer);
-/* Ends the connection, waits a moment for what that flushes, and frees the peer. */
+/* Ends the connection, waits briefly for the flushed completions, and frees the peer. */
 void rma_peer_release(DAT_RMA_PEER *peer);
 void rma_peer_free(DAT_RMA_PEER *peer);
 /* Ends the connection. The first cause is kept. */
@@ -206,11 +208,11 @@ void rma_connection_event(DAT_RMA *rma, const DAT_EVENT *event);
 
 /* queue.c */
 
-/* Posts all that there is room for. */
+/* Posts as much queued work as the endpoint has room for. */
 void rma_post_queued(DAT_RMA_PEER *peer);
-/* What a slot needs when it has more than an exposed buffer. */
+/* Frees a slot's temporary registration, and copies a get's data out of its bounce buffer. */
 void rma_finish_slot(DAT_RMA_PEER *peer, unsigned int index, bool succeeded);
-/* Whether an unfinished transfer has yet to touch this exposed buffer. */
+/* Whether an unfinished transfer still needs this exposed buffer. */
 bool rma_needs(const DAT_RMA_PEER *peer, const struct rma_region *exposed);
 
 /* notify.c */
@@ -229,11 +231,13 @@ struct rma_deadline {
 
 /* The microseconds that are left. */
 DAT_TIMEOUT rma_remaining(struct rma_deadline *deadline);
-/* Handles all the events that are there. */
+/* Handles all queued events. */
 void rma_poll(DAT_RMA *rma);
-/* Handles an event or lets a little time pass. At the deadline it fails, naming any `what`. */
+/*
+ * Handles an event or waits briefly. At the deadline it fails, with `what`, if any, in the message.
+ */
 DAT_RETURN rma_advance(DAT_RMA *rma, struct rma_deadline *deadline, const char *what);
-/* Likewise, where the event that matters is a connection's. */
+/* Likewise, for a caller that waits for a connection event. */
 DAT_RETURN rma_advance_connections(DAT_RMA *rma, struct rma_deadline *deadline, const char *what);
 /* Handles events for this long, or until the deadline. */
 void rma_pause(DAT_RMA *rma, DAT_TIMEOUT length, struct rma_deadline *deadline);

@@ -18,7 +18,7 @@ static inline void issue(DAT_RMA_PEER *peer, bool notifies, DAT_RMA_REQUEST *req
 						notifies ? peer->started[RMA_NOTIFICATIONS] : 0 } };
 }
 
-/* Takes `transfer` over. */
+/* Takes ownership of `transfer`. */
 static DAT_RETURN submit(DAT_RMA_PEER *peer, struct rma_transfer *transfer,
 			 DAT_RMA_REQUEST *request)
 {
@@ -34,7 +34,9 @@ static DAT_RETURN submit(DAT_RMA_PEER *peer, struct rma_transfer *transfer,
 	else
 		free(transfer);
 	rma_post_queued(peer);
-	/* A program that never waits still makes room, and still collects its credits. */
+	/*
+	 * Poll here, so that a program that never waits still reaps completions and gets credits.
+	 */
 	if (!STAILQ_EMPTY(&peer->queue) || !STAILQ_EMPTY(&peer->late))
 		rma_poll(peer->rma);
 	return DAT_SUCCESS;
@@ -94,7 +96,7 @@ static struct rma_transfer *new_strided(enum direction direction, const void *lo
 	transfer->strided = true;
 	transfer->stride = stride;
 	transfer->rest.length = total;
-	/* Blocks that touch are one. */
+	/* Adjacent blocks are merged into one. */
 	transfer->iov[0] =
 		(struct iovec){ (void *)local, (size_t)stride == length ? total : length };
 	return transfer;
@@ -146,7 +148,7 @@ static DAT_RETURN start_scattered(DAT_RMA_PEER *peer, enum direction direction,
 	return aim(peer, transfer, remote, request);
 }
 
-/* The usual case needs no queue: one piece, between the same two buffers as last time. */
+/* The fast path, with no queue: one piece, between the same two buffers as last time. */
 static inline __attribute__((always_inline)) DAT_RETURN
 start(DAT_RMA_PEER *peer, enum direction direction, const void *local, size_t length,
       DAT_VADDR remote, DAT_RMA_REQUEST *request)
@@ -248,6 +250,8 @@ DAT_RETURN dat_rma_fence(DAT_RMA_PEER *peer, DAT_RMA_REQUEST *request)
 	/* An empty put posts nothing, and is done when all earlier transfers are. */
 	if (peer->delivery_complete)
 		return dat_rma_put(peer, NULL, 0, 0, request);
-	/* A write's completion says only that its source is free, but a read follows the write. */
+	/*
+	 * A write's completion means only that its source is free, but a read is ordered after it.
+	 */
 	return read_directory(peer, &peer->flush_sink, sizeof(peer->flush_sink), request);
 }

@@ -39,7 +39,7 @@ static inline DAT_RETURN dat1_new_result(DAT1_RETURN ret)
 	(offsetof(__typeof__(object), last) + sizeof(__typeof__((object).last)) - \
 	 offsetof(__typeof__(object), first))
 
-/* Copies the members from `first` to `last`, which the two versions lay out alike. */
+/* Copies the members from `first` to `last`, which have the same layout in both versions. */
 #define DAT1_COPY(to, from, first, last)                                                       \
 	do {                                                                                   \
 		_Static_assert(DAT1_RUN(*(to), first, last) == DAT1_RUN(*(from), first, last), \

@@ -12,7 +12,7 @@ static const DAT_EP_ATTR *new_attr(DAT_EP_ATTR *attr, const DAT1_EP_ATTR *old)
 	return attr;
 }
 
-/* The bit of `comm` was put in before these. */
+/* Version 2.0 inserted the mask bit for `comm` before these. */
 static DAT_EP_PARAM_MASK new_mask(DAT1_EP_PARAM_MASK old)
 {
 	const DAT1_EP_PARAM_MASK moved =

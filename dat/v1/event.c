@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Events, and the objects that announce them. */
+/* Events, EVDs and CNOs. */
 #include "dat/v1/layer.h"
 
 #include <pthread.h>
@@ -8,13 +8,13 @@
 
 #include "dat/unwound.h"
 
-/* Every kind of data but a completion's starts as in 2.0. */
+/* Event data has the same layout as in 2.0, except for completions. */
 static void old_event(DAT1_EVENT *old, const DAT_EVENT *event)
 {
 	old->event_number = (DAT1_EVENT_NUMBER)event->event_number;
 	old->evd_handle = event->evd_handle;
 	memcpy(&old->event_data, &event->event_data, sizeof(old->event_data));
-	/* A 2.0 peer can spend a receive on immediate data. */
+	/* A 2.0 peer's immediate data can consume a receive. */
 	if (event->event_number == DAT_DTO_COMPLETION_EVENT ||
 	    (int)event->event_number == (int)DAT_IB_DTO_EVENT)
 		old->event_data.dto_completion_event_data.transfered_length =
@@ -48,8 +48,8 @@ static void store_taken(void *argument)
 
 /*
  * For a thread whose cancellation was asynchronous, and is now deferred. The provider is called
- * with the thread's own type, and an event that it has taken reaches the caller even if the thread
- * ends.
+ * with the thread's original cancellation type, and an event that it has taken reaches the caller
+ * even if the thread ends.
  */
 static DAT_RETURN wait_cancellably(DAT1_EVD_HANDLE evd, DAT1_TIMEOUT timeout, DAT1_COUNT threshold,
 				   DAT1_EVENT *event, DAT1_COUNT *remaining)

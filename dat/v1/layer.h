@@ -10,7 +10,7 @@
 
 #include "dat/v1/convert.h"
 
-/* libdat2's calls. By their own names, the linker would bind them to this library's. */
+/* Pointers to libdat2's calls. If called by name, they would resolve to this library's own. */
 struct dat2_calls {
 #define DAT_SYMBOL(name) __typeof__(dat_##name) *name /* NOLINT(bugprone-macro-parentheses) */
 #include <dat/dat_symbols.h>

@@ -6,7 +6,7 @@
 
 struct dat2_calls dat2;
 
-/* A name that 1.2 lacks, so that the linker records the need for libdat2. */
+/* Refers to a symbol that 1.2 lacks, so that the linker records the dependency on libdat2. */
 __attribute__((used)) static __typeof__(dat_extension_op) *const anchor = dat_extension_op;
 
 __attribute__((constructor)) static void find_calls(void)

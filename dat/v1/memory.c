@@ -2,7 +2,7 @@
 /* Local and remote memory regions. */
 #include "dat/v1/layer.h"
 
-/* Renumbers the argument that a result blames, where 2.0 has one more, at `position`. */
+/* Renumbers the DAT_INVALID_ARGn of a result, where 2.0 has an extra argument at `position`. */
 static DAT_RETURN skip_argument(DAT_RETURN ret, unsigned int position)
 {
 	DAT_UINT32 subtype = DAT_GET_SUBTYPE(ret);

@@ -12,7 +12,7 @@ enum {
 enum use {
 	/* Every byte moves, so a length that does not fit is an error. */
 	SOURCE,
-	/* Room to spare does no harm, and no transfer could fill what is cut off. */
+	/* The length can be clamped, since no transfer could fill the part that is cut off. */
 	SINK,
 };
 
@@ -28,7 +28,7 @@ static inline DAT1_RETURN release(struct segments *segments, DAT_RETURN ret)
 	return dat1_old_result(ret);
 }
 
-/* Whatever the result, release() follows. A missing list is left for the provider to judge. */
+/* The caller must call release() whatever the result. A NULL list is left to the provider. */
 static inline DAT_RETURN convert(struct segments *segments, DAT1_COUNT count,
 				 const DAT1_LMR_TRIPLET *old, enum use use)
 {

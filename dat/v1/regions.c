@@ -3,7 +3,7 @@
  * Finds an LMR by its key: a 1.2 bind gives only the key, and 2.0 wants the handle too.
  *
  * No DAT call is made under the lock. So another thread may be given a key, or an adapter's number,
- * between its release and its removal here, and both can stand twice for a moment.
+ * between its release and its removal here, so either may briefly be listed twice.
  */
 #include <pthread.h>
 #include <search.h>

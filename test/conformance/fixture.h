@@ -59,7 +59,10 @@ DAT_COUNT evd_length(DAT_EVD_HANDLE evd);
 DAT_EP_HANDLE new_ep(const struct side *s);
 /* Replaces `s->ep`, after a case has changed any of those. */
 void renew_ep(struct side *s);
-/* Replaces `s->ep` and its two DTO EVDs with ones this deep, or as deep as allowed: the result. */
+/*
+ * Replaces `s->ep` and its two DTO EVDs with ones this deep, or as deep as allowed. Returns the
+ * depth.
+ */
 DAT_COUNT set_depth(struct side *s, DAT_COUNT depth);
 DAT_EP_STATE ep_state(DAT_EP_HANDLE ep);
 
@@ -192,7 +195,7 @@ void need_kind(const struct side *s, enum kind kind);
 int immed_size(const struct side *s);
 /* The most bytes, up to `wanted`, that any kind of request can move. */
 size_t size_limit(const struct side *s, size_t wanted);
-/* `id` is also the immediate, the addend, or what replaces a 0. A send ignores `target`. */
+/* `id` is also the immediate, the addend, or the value swapped for a 0. A send ignores `target`. */
 DAT_RETURN post(DAT_EP_HANDLE ep, enum kind kind, DAT_COUNT segments, DAT_LMR_TRIPLET *iov,
 		DAT_RMR_TRIPLET target, uint64_t id, DAT_COMPLETION_FLAGS flags);
 DAT_RETURN post_one(DAT_EP_HANDLE ep, enum kind kind, DAT_LMR_TRIPLET segment,

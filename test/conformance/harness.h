@@ -83,9 +83,9 @@ __attribute__((format(printf, 1, 2))) void trying(const char *format, ...);
 __attribute__((format(printf, 1, 2), noreturn)) void fail(const char *format, ...);
 /* Only for a feature that the provider's attributes say is absent. */
 __attribute__((format(printf, 1, 2), noreturn)) void skip(const char *format, ...);
-/* Starts the watchdog's time afresh, in a case that is meant to be long. */
+/* Restarts the watchdog, in a case that is meant to be long. */
 void still_going(void);
-/* Kills this process, as a crash would, and leaves the verdict to the other one. */
+/* Kills this process, as a crash would. The other process decides the case's result. */
 __attribute__((noreturn)) void die(void);
 
 enum {

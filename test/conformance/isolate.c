@@ -204,7 +204,9 @@ enum case_result run_isolated(const struct test *test, int log)
 	start_process(&run, true);
 	if (test->layout == TWO_PROCESSES)
 		start_process(&run, false);
-	/* The link stays open here, so that one end's skip or failure is not echoed by the other.
+	/*
+	 * The socket pair stays open here, so that one end's skip or failure does not fail the
+	 * other too.
 	 */
 	case_result = watch(&run);
 	kill_the_rest(&run);

@@ -150,7 +150,7 @@ static void do_nothing(struct side *s)
 	(void)s;
 }
 
-/* One message serves better than the same failure in every case. */
+/* Fail once here, instead of in every case. */
 static bool adapter_works(void)
 {
 	const struct test probe = { .file = __FILE__, .line = __LINE__, .body = do_nothing };
@@ -179,7 +179,9 @@ static void run_and_report(const struct test *test, struct totals *totals)
 		printf(" # SKIP %s", skip_reason());
 		totals->skipped++;
 	} else if (case_result == PASSED) {
-		/* No TODO here: a device's fault may come and go, and a pass must not fail a run.
+		/*
+		 * Do not mark it TODO: a device's fault may be intermittent, and a pass must not
+		 * fail the run.
 		 */
 		if (test->known_fault)
 			printf("\n# passed, though listed as a known fault");

@@ -83,7 +83,7 @@ DAT_RMR_TRIPLET whole_remote(struct buf buf)
 	return remote(buf, 0, buf.size);
 }
 
-/* Patterns go by words, which keeps large transfers quick under emulation. */
+/* Patterns are made a word at a time, which keeps large transfers quick under emulation. */
 static uint64_t pattern_word(uint64_t seed, size_t offset)
 {
 	uint64_t word = ((seed + 1) * 0x9e3779b97f4a7c15 + offset) * 0xbf58476d1ce4e5b9;
@@ -169,7 +169,7 @@ void await_byte(const uint8_t *byte, uint8_t value)
 	}
 }
 
-/* Not by memcmp(), which may load a byte twice and so call changing memory equal. */
+/* Not memcmp(), which may load a byte twice and so report changing memory as equal. */
 void await_same(const void *seen, const void *expected, size_t size)
 {
 	const uint8_t *bytes = seen, *wanted = expected;

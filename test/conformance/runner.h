@@ -13,7 +13,9 @@ enum case_result {
 	SKIPPED = 77,
 };
 
-/* How far one thread has come. The runner forked it, so the pointers hold there too. */
+/*
+ * The last line that one thread marked. The runner forked it, so the pointers are valid there too.
+ */
 struct place {
 	const char *role;
 	const char *file;
@@ -35,7 +37,7 @@ extern struct progress *progress;
 enum case_result run_isolated(const struct test *test, int log);
 const char *skip_reason(void);
 
-/* Gives this thread its place on the board. */
+/* Assigns this thread its entry in `progress`. */
 void take_place(bool active, const char *role);
 void print_place(int fd, const struct place *place, const char *message);
 

@@ -136,7 +136,7 @@ struct waiter *wait_on_cno(DAT_CNO_HANDLE cno)
 {
 	struct waiter *waiter = new_memory(sizeof(*waiter));
 
-	/* Not NULL, which is one of the answers. */
+	/* Not NULL, which is a possible result. */
 	*waiter = (struct waiter){ .cno = cno, .evd = waiter };
 	return start_waiter(waiter);
 }

@@ -26,7 +26,7 @@ struct buf bind_window(const struct side *s, DAT_RMR_HANDLE rmr, struct buf view
 DAT_RMR_PARAM query_rmr(DAT_RMR_HANDLE rmr);
 
 /*
- * For both ends of a PAIR. The active one aims a request at `target`, which breaks the connection,
+ * For both ends of a PAIR. The active one posts a request to `target`, which breaks the connection,
  * and both reset their endpoints.
  */
 void expect_denied(const struct side *s, enum kind kind, DAT_RMR_TRIPLET target);

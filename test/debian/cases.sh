@@ -39,7 +39,8 @@ run_case() {
 	esac
 }
 
-# dtest, dtestx and dtestcm trade addresses over TCP, and say that they wait before they listen.
+# dtest, dtestx and dtestcm exchange addresses over TCP, and print that they wait before they call
+# listen().
 listening() {
 	ss -Hltn 'sport = :15828' | grep -q .
 }

@@ -12,7 +12,7 @@ begin_case() {
 	rm -rf "$logs"
 	mkdir "$logs"
 	: >"$logs/verdict"
-	# The programs exit 0 after most failures, so their words decide. A case may change these.
+	# The programs exit 0 after most failures, so their output decides. A case may change these.
 	complaints='\berr\b|error|fail|abort|invalid|unexpected|timed? ?out|disable|sanitizer'
 	excuses='^$'
 }
@@ -91,7 +91,7 @@ stop_programs() {
 	server_pid='' client_pid=''
 }
 
-# judge ROLE STATUS: what holds for every process.
+# judge ROLE STATUS: the checks that apply to every process.
 judge() {
 	[ "$2" -ne 124 ] || fail "$1 was stopped after $limit s" || return
 	[ "$2" -eq 0 ] || fail "$1 ended with status $2" || return

@@ -169,7 +169,7 @@ static bool open_and_close(char *name, rlim_t descriptors, long allocation)
 	return opened && (spared || !allocation);
 }
 
-/* What a library sets up on its first failure and keeps is no leak, so the second one counts. */
+/* A library may allocate state on its first failure and keep it, so only the second is measured. */
 static bool try_open(char *name, rlim_t descriptors, long allocation)
 {
 	long fds = count_descriptors(), blocks;
@@ -191,7 +191,7 @@ static void fail_each_step(char *name)
 	DAT_IA_HANDLE ia;
 	int lowest_free;
 
-	/* What the libraries set up once and keep is no leak. */
+	/* Warm up, since state that the libraries allocate once and keep is not a leak. */
 	for (int i = 0; i < WARM_UPS; i++) {
 		check(open_adapter(name, &ia));
 		check(dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG));

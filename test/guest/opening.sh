@@ -60,7 +60,7 @@ connects_by() {
 		"${top_builddir:?}/.libs/datinfo" -v x | grep -E "DAT_VERBS_CM\\W+$1"
 }
 
-# warns PARAMETERS NAME=VALUE MESSAGE: the adapter opens, and that is said once for two of them.
+# warns PARAMETERS NAME=VALUE MESSAGE: the adapter opens, and two opens print the message once.
 warns() {
 	entry "$1"
 	env "$2" datverbs -t 30 x device.loopback_means_the_adapter >"$tap_scratch/out" 2>&1 &&

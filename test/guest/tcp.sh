@@ -1,6 +1,7 @@
 # shellcheck shell=sh
 # SPDX-License-Identifier: BSD-2-Clause
-# The part that sets our tcp provider against Debian's libdaplofa on Soft-iWARP; ./parts sources it.
+# The part that tests our tcp provider against Debian's libdaplofa on Soft-iWARP; ./parts sources
+# it.
 
 # tcp_conf NAME LIBRARY PARAMETERS: both ends must know their adapter by the same name.
 tcp_conf() {

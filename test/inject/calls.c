@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Stand-ins that fail as the manual pages allow, and keep account of memory. Left out are calls
- * that cannot fail on good arguments: close, munmap, shutdown, changing or removing an epoll
- * entry, the clocks, futexes, and reading or writing an eventfd.
+ * Wrappers that fail as the manual pages allow, and track memory. Left out are calls that cannot
+ * fail on good arguments: close, munmap, shutdown, changing or removing an epoll entry, the clocks,
+ * futexes, and reading or writing an eventfd.
  */
 #define FIXTURE_SOURCE
 #include <dlfcn.h>
@@ -87,7 +87,10 @@ static void *note_block(void *block, const void *site)
 {
 	pthread_mutex_lock(&mutex);
 	CHECK(num_blocks < MAX_BLOCKS);
-	/* A library has freed that one. Freeing this one must not count as our having done so. */
+	/*
+	 * Another library freed an earlier block at this address. Our free of the new one must not
+	 * count for it.
+	 */
 	for (size_t i = 0; block && i < num_blocks; i++)
 		if (blocks[i].inverted == ~(uintptr_t)block)
 			blocks[i].inverted = 0;
@@ -195,7 +198,7 @@ static int our_epoll_ctl(int set, int op, int fd, struct epoll_event *event)
 		       epoll_ctl(set, op, fd, event);
 }
 
-/* Its buffer is small, so that long messages also have to be queued. */
+/* The socket's buffer is made small, so that long messages also have to be queued. */
 static int our_socket(int family, int type, int protocol)
 {
 	int fd = SHOULD_FAIL("socket", ENFILE) ? -1 : socket(family, type, protocol);
@@ -211,7 +214,7 @@ static int our_open(const char *path, int flags)
 	return SHOULD_FAIL("open", ENFILE) ? -1 : open(path, flags);
 }
 
-/* A real failure leaves something for dlerror() to say. */
+/* Fail in the real dlopen(), so that dlerror() has a message. */
 static void *our_dlopen(const char *path, int flags)
 {
 	return dlopen(SHOULD_FAIL("dlopen", ENOMEM) ? "/dev/null" : path, flags);

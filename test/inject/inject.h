@@ -33,17 +33,20 @@ struct plan {
 extern struct plan *plan;
 
 /* calls.c */
-/* What takes the place of that function of the C library, or NULL. */
+/* The wrapper for that function of the C library, or NULL. */
 void (*wrapper_for(const char *name))(void);
 /* After the last close: the libraries hold no mapping, and only the memory that they keep. */
 void expect_all_returned(void);
 
 /* rebind.c */
-/* Sends the calls of those of our libraries that are loaded to the stand-ins. */
+/* Redirects the calls of our loaded libraries to the wrappers. */
 void rebind_libraries(void);
 
 /* main.c */
-/* Something has failed. That is allowed once, if the trial caused it, and the cause then ends. */
+/*
+ * Call it when something has failed. That is allowed once, if the failure was injected, and
+ * injection then stops.
+ */
 void expect_injected(const char *what);
 bool failure_was_injected(void);
 /* For a connect: a listener that has no descriptor leaves its clients waiting. */

@@ -11,7 +11,7 @@ enum {
 	GRH = 40,
 	PART = LONG + 4096,
 	WAIT = 1000,
-	/* Waits after which a datagram that had reason to be lost is given up. */
+	/* The number of waits after which a datagram is taken as lost to the injected failure. */
 	DATAGRAM_WAITS = 20,
 };
 
@@ -47,7 +47,7 @@ static uint8_t attempt;
 
 static bool failed(DAT_RETURN ret, const char *call)
 {
-	/* The loader does not tell a shortage from any other reason. */
+	/* dlopen() does not distinguish a lack of resources from other errors. */
 	bool unloaded = DAT_GET_SUBTYPE(ret) == DAT_LIBRARY_NOT_LOADED;
 
 	if (ret) {
@@ -218,14 +218,17 @@ static bool all_done(void)
 	return has_failed() || (!active.pending && !passive.pending);
 }
 
-/* An end that was connected hears of the end by itself, and gets back all that it posted. */
+/*
+ * An end that was connected gets a connection event by itself, and a completion for all that it
+ * posted.
+ */
 static bool both_ended(void)
 {
 	return (!active.up || (active.ended && !active.pending)) &&
 	       (!passive.up || (passive.ended && !passive.pending));
 }
 
-/* Returns whether all is still well. */
+/* Returns false if anything has failed. */
 static bool await(bool (*condition)(void))
 {
 	time_t deadline = time(NULL) + max_wait / 1000000;
@@ -339,7 +342,9 @@ static bool send_datagram(void)
 	POST(&passive, dat_ep_post_recv(passive.ep, 1, near(&passive, WORD, GRH + SHORT), none, 0));
 	POST(&active, dat_ib_post_send_ud(active.ep, 1, near(&active, SOURCE, SHORT),
 					  &active.address, none, 0));
-	/* The failure that loses it may be the receiver's, and yet to come. */
+	/*
+	 * The datagram may be lost to an injected failure at the receiver, which has yet to happen.
+	 */
 	AT(await(done_or_injected));
 	for (int waits = 0; !all_done() && failure_was_injected(); waits += !take_events())
 		if (waits == DATAGRAM_WAITS)

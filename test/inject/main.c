@@ -69,7 +69,7 @@ static size_t count_entries(const char *path)
 static void run_trial(rlim_t descriptors)
 {
 	size_t files = count_entries("/proc/self/fd"), threads = count_entries("/proc/self/task");
-	/* How many a library below the provider opens for good. */
+	/* How many descriptors a library below the provider opens and never closes. */
 	const char *kept = getenv("KEPT_DESCRIPTORS");
 	/* A key that each trial has to make anew. */
 	const char *key = getenv("REMOVED_KEY");
@@ -78,7 +78,10 @@ static void run_trial(rlim_t descriptors)
 		unlink(key);
 	alarm(WATCHDOG_SECONDS);
 	limited = descriptors;
-	/* The last limit has to be enough, so a slow handshake must not pass for a shortage. */
+	/*
+	 * The last limit has to be enough, so a slow handshake must not be taken for a lack of
+	 * descriptors.
+	 */
 	out_of_fds = descriptors < MAX_DESCRIPTORS;
 	if (limited)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ descriptors, usual_limit.rlim_max });
@@ -86,8 +89,8 @@ static void run_trial(rlim_t descriptors)
 	setrlimit(RLIMIT_NOFILE, &usual_limit);
 	expect_all_returned();
 	/*
-	 * A joined thread is listed for a moment longer, and one closes an unknown peer's
-	 * socket.
+	 * A joined thread stays in /proc briefly, and a background thread closes an untrusted
+	 * peer's socket.
 	 */
 	while (count_entries("/proc/self/task") != threads)
 		usleep(100);
@@ -154,7 +157,7 @@ static bool fail_calls(bool all)
 	return injected && !failures;
 }
 
-/* From no descriptor at all, up to as many as the whole life takes. */
+/* From no descriptor at all, up to as many as the whole life cycle needs. */
 static bool exhaust_descriptors(void)
 {
 	unsigned int failures = 0, injected = 0;

@@ -23,7 +23,7 @@ skip_all() {
 	exit
 }
 
-# step NAME COMMAND...: a test without which the later ones mean nothing.
+# step NAME COMMAND...: a test that the later ones depend on.
 step() {
 	failures=$tap_failures
 	tap_run "$@"
@@ -39,7 +39,7 @@ shows_none() {
 	"$@" >"$tap_scratch/shown" && ! grep -E "$pattern" "$tap_scratch/shown"
 }
 
-# ran_unprivileged FILE: judges the output of ./example.
+# ran_unprivileged FILE: checks the output of ./example.
 ran_unprivileged() {
 	cat "$1" && grep -q '^The example ran as user [1-9]' "$1"
 }

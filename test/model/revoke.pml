@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * shm's withdrawal of keys (providers/shm/revoke.c, push.h, attach.c and guard.h). No byte lands
- * through a key once it is withdrawn, no tail lands without its body, no write through another key
- * is cut short, and the owner never waits for a writer that is stopped, perhaps for good. The writer
- * may sleep on a page fault for any time, and its program may close the socket.
+ * shm's withdrawal of keys (providers/shm/revoke.c, push.h, attach.c and guard.h). No byte is
+ * written through a key once it is withdrawn, no tail lands without its body, no write through
+ * another key is cut short, and the owner never waits for a writer that is stopped, perhaps for
+ * ever. The writer may sleep on a page fault for any time, and its program may close the socket.
  *
  * Each NO_ option leaves out one step, to show that the model needs it.
  */

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * shm's sleep and wake protocol (providers/shm/doorbell.c), for one connection: a receiver never sleeps
- * on work that nobody will wake it for. The sender's store may wait in its processor's buffer.
+ * shm's sleep and wake protocol (providers/shm/doorbell.c), for one connection: a receiver never
+ * sleeps on work that nobody will wake it for. The sender's store may wait in its processor's
+ * buffer.
  *
- * With STALL the work is the sender's count of slots taken, which it rings for only when asked.
- * Each NO_ option leaves out one step, to show that the model needs it.
+ * With STALL the work is the sender's count of slots taken, for which it rings the doorbell only
+ * when asked. Each NO_ option leaves out one step, to show that the model needs it.
  */
 #define MESSAGES 3
 
@@ -128,7 +129,7 @@ inline arm(whom) {
 	poll()
 }
 
-/* A sleep may also end for reasons of the receiver's own, so its end is never held up here. */
+/* The receiver may also wake for its own reasons, so the model lets a sleep end at any time. */
 active proctype receiver() {
 	bool in_poll_set, seen;
 

@@ -253,7 +253,10 @@ static void discard(struct profile_cq *cq, const struct profile_qp *qp)
 	}
 }
 
-/* As u:mlx5/cq.c __mlx5_cq_clean() and its like do, for a queue pair that is reset or destroyed. */
+/*
+ * As u:mlx5/cq.c __mlx5_cq_clean() and its equivalents in other drivers do, for a queue pair that
+ * is reset or destroyed.
+ */
 void profile_discard(struct profile_qp *qp)
 {
 	discard(qp->send_cq, qp);

@@ -27,7 +27,7 @@ static struct {
 
 static void *real_symbol(const char *name, const char *version)
 {
-	/* libibverbs is among what it needs, and so is searched too. */
+	/* libibverbs is one of the provider's dependencies, so dlsym() searches it too. */
 	void *library = dlopen("librdmacm.so.1", RTLD_LAZY);
 	void *symbol = library ? dlvsym(library, name, version) : NULL;
 
@@ -51,7 +51,7 @@ __attribute__((constructor)) static void choose_profile(void)
 	profile_control.profile = profile;
 #define RESOLVE(name, version) *(void **)&profile_real.name = real_symbol(#name, version);
 	PROFILE_CALLS(RESOLVE)
-	/* Soft-iWARP raises it in a thread that posts. */
+	/* Soft-iWARP raises SIGPIPE in a thread that posts. */
 	if (profile->iwarp)
 		signal(SIGPIPE, SIG_IGN);
 }

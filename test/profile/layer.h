@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The inside of the layer. The software driver gets every request signaled, under a number of the
- * layer's, and the layer writes the completions that the profile's driver would have.
+ * Internals of the profile layer. The software driver gets every request signaled, under a number
+ * of the layer's, and the layer writes the completions that the profile's driver would have.
  *
  * The provider no longer knows which software driver is below, so the layer also hides what
- * providers/verbs/driver.c lists for those. It leaves Soft-iWARP's races to test/guest/siw.sed,
- * and does nothing about `read_blocks_queue`, which needs both ends to read too much at once.
+ * providers/verbs/driver.c lists for those. It leaves Soft-iWARP's races to test/guest/siw.sed, and
+ * does nothing about `read_blocks_queue`, which needs both ends to read too much at once.
  */
 #ifndef PROFILE_LAYER_H
 #define PROFILE_LAYER_H
@@ -84,7 +84,7 @@ struct profile_context {
 	LIST_HEAD(, profile_qp) qps;
 };
 
-/* The calls that the layer stands in for, with their symbols' versions. */
+/* The calls that the layer interposes, with their symbols' versions. */
 #define PROFILE_CALLS(X)                      \
 	X(ibv_ack_async_event, "IBVERBS_1.1") \
 	X(ibv_close_device, "IBVERBS_1.1")    \

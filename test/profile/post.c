@@ -153,7 +153,10 @@ static int post_receive(struct profile_context *context, struct profile_qp *qp,
 		return EINVAL;
 	if (qp->receives == qp->cap.max_recv_wr)
 		return ENOMEM;
-	/* Behind others it makes no difference, since those tell of the flush. */
+	/*
+	 * If earlier receives are still posted, their flush reports the error, so post this one as
+	 * usual.
+	 */
 	if (!profile->loses_late_receives || qp->receives || !profile_has_ended(qp))
 		err = context->ops.post_recv(qp->ibv, &wr, &bad);
 	qp->receives += !err;

@@ -8,7 +8,10 @@
 
 enum {
 	SHALLOW = 40,
-	/* Enough to fill a shallow queue again, and to pass what goes unsignaled in a row. */
+	/*
+	 * Enough to fill a shallow queue again, and to exceed the longest run of unsignaled
+	 * requests.
+	 */
 	EXCESS = 100,
 	SPARE = 16,
 };

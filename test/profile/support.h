@@ -17,7 +17,7 @@ bool is_iwarp(const struct side *s);
 struct side *open_deep_side(size_t *count);
 /* As connected_peer(), with queues as deep as those of `s`. Either side may then send. */
 struct side *deep_peer(struct side *s);
-/* Ends the connection from `s`, and checks that both sides call that orderly. */
+/* Ends the connection from `s`, and checks that both sides report an orderly disconnect. */
 void expect_orderly_end(struct side *s, struct side *peer, DAT_CLOSE_FLAGS flags);
 
 #ifndef FIXTURE_SOURCE

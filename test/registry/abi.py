@@ -30,7 +30,7 @@ void constant(const char *name, const char *value) { printf("string %s: %s\n", n
 	typeid(&((t *)0)->m).name());
 """
 
-# Faults in libdapl-dev's macros, and the words that ours have instead.
+# Errors in libdapl-dev's macros, and the text that ours have instead.
 CORRECTED = {
     "DAT_IA_FIELD_IA_MAX_DTO_PER_OP":
         {"DAT_IA_FIELD_IA_MAX_DTO_PER_EP_IN": "0x000000200UL"},

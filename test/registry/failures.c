@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Meets the usual misfortunes on one adapter, for the traces to explain. It prints nothing itself.
- */
+/* Causes common failures on one adapter, to test the traces. It prints nothing itself. */
 #include <stdint.h>
 #include <stdlib.h>
 
@@ -20,7 +19,7 @@ static void must(DAT_RETURN ret)
 		abort();
 }
 
-/* Passes over any others. */
+/* Skips any other events. */
 static DAT_EVENT_DATA await(DAT_EVENT_NUMBER number)
 {
 	DAT_EVENT event;

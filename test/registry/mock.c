@@ -28,7 +28,7 @@ static bool is(const struct adapter *adapter, const char *parameters)
 	return !strcmp(adapter->text, parameters);
 }
 
-/* Like anydapl's core, this knows an adapter by the address of its name. */
+/* Like anydapl's core, this identifies an adapter by the address of its name. */
 static DAT_RETURN ia_open(DAT_NAME_PTR name, DAT_COUNT qlen, DAT_EVD_HANDLE *evd,
 			  DAT_IA_HANDLE *out)
 {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A provider that only opens, closes and answers. Its parameters steer it: "noregister" fails init,
- * "noopen", "nodevice" and "internal" fail each open, "bare" leaves the optional slots NULL,
+ * A provider that only opens, closes and answers. Its parameters control it: "noregister" fails
+ * init, "noopen", "nodevice" and "internal" fail each open, "bare" leaves the optional slots NULL,
  * "untidy" makes fini do nothing and "partner=NAME" names its high-availability partner.
  */
 #ifndef MOCK_H

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * traffic ADAPTER PEER-ADAPTER refused|carried|unclosed|mapped: makes posts that are refused, or
- * known transfers, for the traces to tell of. It prints nothing itself.
+ * known transfers, to test the traces. It prints nothing itself.
  */
 #include <stdint.h>
 #include <stdlib.h>

@@ -56,7 +56,7 @@ void part(const struct side *s, const struct end *end)
 	RMA(dat_rma_close(end->rma));
 }
 
-/* The rest take the place of the registry's calls. */
+/* The remaining functions wrap the registry's calls. */
 
 static bool is_large(DAT_VLEN length)
 {

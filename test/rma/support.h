@@ -31,7 +31,7 @@ void expect_cause(const char *text);
 /* Waits for the other end without a call to the library, and closes. */
 void part(const struct side *s, const struct end *end);
 
-/* What stands between the library and the registry, to make a lesser adapter of a good one. */
+/* Faults that are injected between the library and the registry, to imitate a weaker adapter. */
 struct adapter_faults {
 	/* Refuses to hold more than this many regions of over 256 KiB, if it is limited. */
 	bool limits_regions;

@@ -53,7 +53,7 @@ void stop_self(void)
 
 void need_attach(const struct side *s)
 {
-	/* Both ends are forks of the runner, so it has one address in both. */
+	/* Both ends are forks of the runner, so this has the same address in both. */
 	static char byte;
 	struct iovec iov = { &byte, sizeof(byte) };
 
@@ -93,7 +93,7 @@ void refuse_attach(void)
 	refuse_call(SYS_process_vm_writev, EPERM);
 }
 
-/* The fixtures send too, but they wait. */
+/* The fixtures also call send(), but without MSG_DONTWAIT. */
 void refuse_doorbells(void)
 {
 	const unsigned int low_half = BYTE_ORDER == BIG_ENDIAN ? sizeof(uint32_t) : 0;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A peer that speaks the shm protocol by hand. */
+/* A peer that implements the shm protocol without the provider. */
 #define FIXTURE_SOURCE
 #include <errno.h>
 #include <fcntl.h>

@@ -140,7 +140,7 @@ struct rlimit limit_free_descriptors(int count)
 	return usual;
 }
 
-/* Any verdict but success becomes this process's own. */
+/* Any result but success becomes this process's own. */
 static void await_result(pid_t child)
 {
 	int status;

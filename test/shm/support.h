@@ -76,7 +76,7 @@ void refuse_doorbells(void);
 void watch_calls(void (*body)(struct side *s), struct side *s,
 		 void (*see)(const struct seccomp_data *call));
 
-/* mock.c: a peer that is no provider, and so can say anything. */
+/* mock.c: a raw peer, which can send anything. */
 
 struct mock {
 	int socket;
@@ -85,7 +85,7 @@ struct mock {
 	struct shm_handshake answer;
 };
 
-/* A valid request or answer. */
+/* A valid request or reply. */
 struct shm_handshake mock_handshake(enum shm_handshake_type type);
 int mock_listen(DAT_CONN_QUAL qual);
 int mock_connect_socket(struct side *to, uid_t user);

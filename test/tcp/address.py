@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""The adapter's address on each kind of network, and the environment's say in it."""
+"""The adapter's address on each kind of network, and how the environment overrides it."""
 
 import json
 import os

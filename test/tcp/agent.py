@@ -93,7 +93,7 @@ class Memory:
 
 @dataclass(frozen=True)
 class Remote:
-    """Memory that only a raw peer pretends to have."""
+    """Memory that a raw peer advertises but does not have."""
 
     key: int = 0
     address: int = 0
@@ -104,7 +104,7 @@ def pattern(size: int, seed: int = 0) -> bytes:
 
 
 def agent_command() -> list[str]:
-    """AGENT names another build's, or puts a tool before it."""
+    """AGENT names another build's agent, or a command that runs one."""
     return (shlex.split(os.environ.get("AGENT", "")) or
             [f"{os.environ['top_builddir']}/test/tcp/.libs/agent"])
 

@@ -30,7 +30,7 @@ __attribute__((visibility("default"), no_sanitize("address"))) long syscall(long
 	return real(number, arg[0], arg[1], arg[2], arg[3], arg[4], arg[5]);
 }
 
-/* Long enough to be taken for a poller. */
+/* Long enough for the provider to enter polling mode. */
 static void keep_polling(const struct side *s)
 {
 	for (int i = 0; i < 1000; i++)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""Making connections, against a raw peer: MPA, rejection, ports, and peers that keep silent."""
+"""Making connections, against a raw peer: MPA, rejection, ports, and peers that send nothing."""
 
 import os
 import socket
@@ -21,7 +21,9 @@ REJECTION = MpaFrame(Flag.CRC | Flag.ENHANCED | Flag.REJECT)
 
 
 def responder_ready(kind: Ready) -> None:
-    """The responder's first send waits for the ready message, which uses up no receive."""
+    """The responder's first send waits for the ready-to-receive (RTR) message, which consumes no
+    receive.
+    """
     dat = Agent()
     peer, ep, reply = request(dat, MpaFrame(ready=Ready.PEER_TO_PEER | kind, data=b"knock"))
     same((reply.revision, reply.flags), (2, Flag.CRC | Flag.ENHANCED))
@@ -38,7 +40,7 @@ def responder_ready(kind: Ready) -> None:
 
 
 def initiator_ready(kind: Ready) -> None:
-    """A kind that was offered is sent; any other draws "no common RTR"."""
+    """An RTR type that was offered is sent. Any other gets the Terminate "no common RTR"."""
     dat = Agent()
     peer, ep, offer = called(dat)
     same((offer.revision, offer.flags), (2, Flag.CRC | Flag.ENHANCED))
@@ -65,7 +67,7 @@ def serve_read(peer: Peer, ep: Endpoint) -> None:
 
 
 def responder_plain(mpa: MpaFrame) -> None:
-    """With no ready message, the responder may send only after it has received."""
+    """With no RTR message, the responder may send only after it has received."""
     dat = Agent()
     peer, ep, reply = request(dat, replace(mpa, data=b"knock"))
     same((reply.flags, reply.ready), (mpa.flags, Ready.NONE))
@@ -106,7 +108,7 @@ for title, plain in PLAIN.items():
 
 
 def crc_choice(ours: bool, theirs: bool) -> None:
-    """It is on if either end asks. The peer checks each CRC, or that the field is zero."""
+    """The CRC is on if either end asks. The peer checks each CRC, or that the field is zero."""
     dat = Agent(LOOPBACK if ours else f"{LOOPBACK} crc=off")
     peer, ep = accepted(dat, theirs)
     same(peer.crc, ours or theirs)
@@ -356,7 +358,7 @@ def silent_client() -> None:
 
 @case("a connection that starts just as another ends lives on")
 def start_beside_an_end() -> None:
-    """As a batch job on our processor, the adapter's thread learns of both at once."""
+    """With SCHED_BATCH on our processor, the adapter's thread sees both events at once."""
     usual = os.sched_getaffinity(0)
     cleanup.callback(os.sched_setaffinity, 0, usual)
     os.sched_setaffinity(0, {min(usual)})

@@ -17,7 +17,7 @@ from peer import (CREDIT_READ, EMPTY_READ, EMPTY_WRITE, SINK, SOURCE, WITH_READS
 
 REVISION_1 = MpaFrame(Flag.CRC, 1, Ready.NONE)
 RESPONSE = tagged(Opcode.READ_RESPONSE, 1, 0)
-LONG = 9000  # a signaled request is asked about before a message as long as this
+LONG = 9000  # a Read queries a signaled request before a message this long
 UNCREDITED = 128 << 10
 SO_ATTACH_FILTER, SO_DETACH_FILTER = 26, 27
 
@@ -221,7 +221,7 @@ for ird in 1, 2, 5:
     add(f"reads, atomics and empty Reads together keep to an IRD of {ird}", within_ord,
         replace(WITH_READS, ird=ird), 8, ird)
 add("empty Reads take none of the consumer's slots", within_ord, replace(WITH_READS, ird=100), 2, 6)
-# The consumers have agreed on the limit, and the peer knows of no slots to spare.
+# The consumers have agreed on the limit, and the peer has no extra read slots.
 add("a foreign peer under revision 1 gets no more reads than the consumer allows", within_ord,
     REVISION_1, 2, 2)
 add("a foreign peer that leaves its IRD to the consumers gets no more reads than they allow",
@@ -302,7 +302,7 @@ def no_slot() -> None:
 
 
 def as_provider(dat: Agent, credit: int = 1, **options: int) -> tuple[Peer, Endpoint]:
-    """A raw peer that passes for this provider. Each end has had the other's first frame."""
+    """A raw peer that imitates this provider. Each end has received the other's first frame."""
     peer, ep = established(dat, WITH_READS, ack(credit, 0), **options)
     same(pending(peer), [ack(1, 0)])
     return peer, ep
@@ -361,7 +361,9 @@ def invalid_acks() -> None:
 
 
 def foreign(first: Segment) -> None:
-    """It is sent no acknowledgement, is not held to credits, and completes nothing by one."""
+    """A foreign peer is sent no acknowledgement and needs no credits. Its acknowledgements are
+    ignored.
+    """
     dat = Agent()
     peer, ep = established(dat, first=first)
     peer.send(ack(1, unanswered_writes(peer, ep, 1)[0]))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""Frames that break a rule: each draws its Terminate, ends one connection, and writes nothing."""
+"""Frames that break a rule: each causes a Terminate, ends one connection, and writes nothing."""
 
 from dataclasses import replace
 from typing import Callable
@@ -31,7 +31,7 @@ class Setup:
         return self.peer.untagged(Opcode.SEND, pattern(size))
 
     def begun_send(self, size: int) -> Segment:
-        """Its fault may show only once some of it is in the receive."""
+        """The error may be detected only after part of the message is in the receive."""
         self.corrupt(self.inbox)
         return self.send(size)
 
@@ -79,7 +79,7 @@ class Setup:
         return self.peer.untagged(Opcode.ATOMIC_RESPONSE, body[:size])
 
     def after(self, first: Segment, second: Segment) -> Segment:
-        """Sends the start of a message, which is in order, and returns its sequel."""
+        """Sends the start of a message, which is valid, and returns its next segment."""
         self.peer.send(replace(first, last=False))
         return second
 
@@ -198,7 +198,7 @@ for change in -1, 4:
     fault(f"Immediate Data of {8 + change} bytes", MALFORMED,
           lambda s, n=change: s.peer.untagged(Opcode.IMMEDIATE, bytes(8 + n)))
 
-# A way to come by a target of 8 bytes, and its code in a Write's Terminate and in a Read's.
+# A way to get a target of 8 bytes, and its code in a Write's Terminate and in a Read's.
 TARGETS: dict[str, tuple[Callable[[Setup], Memory], str, str]] = {
     "a wrong key": (Setup.wrong_key, "00", "00"),
     "key 0": (lambda s: replace(s.memory(), key=0), "00", "00"),

@@ -66,7 +66,7 @@ def content(body: bytes, ep: int, number: int) -> bytes:
 
 
 class RawSender:
-    """A foreign peer, which keeps to no credits."""
+    """A foreign peer, which ignores credits."""
 
     def __init__(self, receiver: Receiver, count: int, srq: int = 0) -> None:
         self.peer, self.ep = established(receiver.dat, replace(WITH_READS, flags=Flag.ENHANCED),
@@ -103,7 +103,7 @@ def push(senders: list[RawSender], seconds: float = 0) -> None:
 
 
 def fill(senders: list[RawSender]) -> None:
-    """Until the budget is spent: the adapter probes a peer that it has stopped reading."""
+    """Until the budget is used up: the adapter probes a peer that it has stopped reading."""
     deadline = time.monotonic() + MAX_WAIT
     while not (probed := select.select(senders, [], [], MOMENT)[0]):
         holds(time.monotonic() < deadline, "the adapter never stops reading")

@@ -21,7 +21,7 @@ class Flag(IntFlag):
 
 
 class Ready(IntFlag):
-    """The peer-to-peer bits, as they lie in the 32 bits that hold IRD and ORD."""
+    """The peer-to-peer bits, as positioned in the 32 bits that hold IRD and ORD."""
 
     NONE = 0
     PEER_TO_PEER = 0x80000000

@@ -41,7 +41,9 @@ def rank(host: Host, provider: str, parameters: str = "", wrapper: Sequence[str]
 
 
 def connect_ranks(client: Agent, server: Agent) -> None:
-    """As MPI ranks do: the client dials the address and the qualifier that the server publishes."""
+    """As MPI ranks do: the client connects to the address and the qualifier that the server
+    publishes.
+    """
     join(Endpoint(client), Endpoint(server))
 
 

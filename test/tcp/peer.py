@@ -14,7 +14,7 @@ from iwarp import (ACK_MAGIC, ADD, ATOMIC_REQUEST, ONES, QUEUES, READ_REQUEST, R
 SINK = Remote(0x100, 0x1000)
 SOURCE = Remote(0x200, 0x2000)
 
-# Greeting() offers no Read as the ready message, as Soft-iWARP's does not.
+# MpaFrame() offers no Read as the RTR message, like Soft-iWARP.
 WITH_READS = MpaFrame(ready=Ready.PEER_TO_PEER | Ready.WRITE | Ready.READ)
 
 EMPTY_WRITE = tagged(Opcode.WRITE, 1, 0)
@@ -35,7 +35,7 @@ class Peer:
     @staticmethod
     def connect(port: int, address: str = LOOPBACK) -> "Peer":
         sock = socket.create_connection((address, port), MAX_WAIT)
-        # Or its port, in TIME-WAIT, could be a later case's qualifier.
+        # Otherwise its port, in TIME-WAIT, could be a later case's qualifier.
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         return Peer(sock)
 
@@ -200,7 +200,7 @@ def accepted(dat: Agent, crc: bool = True, port: int = 0, reads: int = 8) -> tup
 
 def established(dat: Agent, mpa: MpaFrame = WITH_READS, first: Segment = EMPTY_WRITE,
                 **options: int) -> tuple[Peer, Endpoint]:
-    """The same with any Request and ready message. The options are those of request()."""
+    """The same with any Request and RTR message. The options are those of request()."""
     peer, ep, _ = request(dat, mpa, **options)
     peer.send(first)
     ep.expect(Kind.ESTABLISHED)

@@ -81,7 +81,7 @@ class Relay:
 
 
 class Tap:
-    """Gets the datagrams for an endpoint that was met through a relay, and sends it any."""
+    """Gets the datagrams for an endpoint that was resolved through a relay, and sends it any."""
 
     def __init__(self, port: int) -> None:
         self._port = port

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""Who gets in under TLS, and what somebody on the way can see or do."""
+"""Who can connect under TLS, and what an on-path observer can see or do."""
 
 import os
 import resource
@@ -231,7 +231,7 @@ class Tapped:
         return self.taps[sender].take()
 
     def delivers(self, datagrams: list[bytes], expected: list[bytes], sender: int = CLIENT) -> None:
-        """Loopback keeps their order, so a last genuine one shows that all have been judged."""
+        """Loopback keeps their order, so a final valid one shows that all have been processed."""
         self.taps[sender].give(*datagrams, self.record(b"the end", sender))
         same(list(iter(self.ends[1 - sender].take, b"the end")), expected)
 
@@ -389,7 +389,7 @@ def need_descriptors(count: int) -> None:
 
 
 def flood(words: Callable[[bytes], bytes], stays: bool) -> None:
-    """`words` makes what each client says from a good ClientHello. Their addresses differ."""
+    """`words` makes what each client sends from a good ClientHello. Their addresses differ."""
     need_descriptors(4096)
     client, server = pair()
     port = server.listen()

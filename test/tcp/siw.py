@@ -37,7 +37,7 @@ def rejection(we_serve: bool) -> None:
     ep = Endpoint(client)
     ep.connect(ADDRESS, server.listen(0xAFFAB1E + we_serve))
     server.reject(server.request(), b"no room")
-    if we_serve:  # on Soft-iWARP, libdaplofa takes no rejection for a consumer's, even its own
+    if we_serve:  # libdaplofa on Soft-iWARP reports every rejection as non-peer
         ep.expect(Kind.NON_PEER_REJECTED)
     else:
         same(ep.expect(Kind.PEER_REJECTED).data, b"no room")

@@ -41,7 +41,9 @@ class Sniffer:
         self.process.communicate()
 
     def tshark(self, *options: str) -> str:
-        """The guesses of the protocols above iWARP would find fault with arbitrary payloads."""
+        """Disable the dissectors of protocols above iWARP, which would flag arbitrary payloads as
+        malformed.
+        """
         return subprocess.run(
             ["tshark", "-n", "-r", str(self.file), "-o", "tcp.try_heuristic_first:TRUE",
              "-o", "tcp.reassemble_out_of_order:TRUE", "--disable-protocol", "rpcordma",

@@ -19,7 +19,7 @@ ROUTING_HEADER = 40
 
 
 def become_other_user() -> list[str]:
-    """It may still open any file, since the build may be closed to it."""
+    """It may still open any file, since it may otherwise be unable to read the build."""
     need_tools("setpriv")
     command = ["setpriv", f"--reuid={OTHER_UID}", f"--regid={OTHER_UID}", "--clear-groups",
                "--inh-caps=+dac_override", "--ambient-caps=+dac_override"]

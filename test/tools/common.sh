@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # SPDX-License-Identifier: BSD-2-Clause
-# What the tests of the tools share: adapters, and ways to judge a command.
+# What the tests of the tools share: adapters, and ways to check a command.
 
 : "${top_srcdir:?}" "${top_builddir:?}"
 . "$top_srcdir/test/tap.sh"
@@ -51,7 +51,7 @@ fails() {
 	exits "$failure" "$@" && has "$err" "$message" && ! grep '' "$out"
 }
 
-# report_is OPS SIZES TESTS ITERATIONS [KEY=JSON...]: judges the JSON in $out.
+# report_is OPS SIZES TESTS ITERATIONS [KEY=JSON...]: checks the JSON in $out.
 report_is() {
 	python3 "$top_srcdir/test/tools/check_report.py" "$@" <"$out"
 }

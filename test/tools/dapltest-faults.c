@@ -77,7 +77,7 @@ DAT_RETURN __wrap_dat_ep_create(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_EVD_HAND
 	return ret;
 }
 
-/* A slow receiver gives a sender that does not wait for it the time to show itself. */
+/* A slow receiver exposes a sender that does not wait for it. */
 DAT_RETURN __wrap_dat_ep_post_recv(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET *local,
 				   DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
 {
@@ -99,7 +99,7 @@ static void check_send(DAT_EP_HANDLE ep)
 }
 
 /*
- * Spoils this end's third transfer of several segments: one bit, the last byte or the order.
+ * Corrupts this end's third transfer of several segments: one bit, the last byte or the order.
  * Returns how many bytes it dropped.
  */
 static DAT_SEG_LENGTH corrupt(DAT_COUNT count, DAT_LMR_TRIPLET **local, DAT_LMR_TRIPLET *copy)

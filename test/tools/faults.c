@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Linked into a copy of datperf, between it and the library (ld --wrap), to make the fault that
- * $FAULT names. It reaches the paths that a sound adapter and a matching peer never take.
+ * $FAULT names. It reaches the paths that a working adapter and a matching peer never take.
  */
 #include <stdbool.h>
 #include <stdlib.h>
@@ -22,7 +22,7 @@ static bool fault(const char *name)
 	return chosen && !strcmp(chosen, name);
 }
 
-/* A greeting starts with 8 bytes of magic and a big-endian version of 4. */
+/* A handshake starts with 8 bytes of magic and a big-endian version of 4. */
 DAT_RETURN __wrap_dat_ep_connect(DAT_EP_HANDLE ep, DAT_IA_ADDRESS_PTR address, DAT_CONN_QUAL qual,
 				 DAT_TIMEOUT timeout, DAT_COUNT size, const DAT_PVOID data,
 				 DAT_QOS qos, DAT_CONNECT_FLAGS flags)
@@ -45,7 +45,7 @@ DAT_RETURN __wrap_dat_cr_reject(DAT_CR_HANDLE cr, DAT_COUNT size, const DAT_PVOI
 	return __real_dat_cr_reject(cr, size, data);
 }
 
-/* The last byte of a transfer stays behind. */
+/* The last byte of a transfer is not sent. */
 DAT_RETURN __wrap_dat_ep_post_rdma_write(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET *local,
 					 DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
 					 DAT_COMPLETION_FLAGS flags)
@@ -68,7 +68,7 @@ DAT_RETURN __wrap_dat_ep_post_rdma_read(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_L
 	return __real_dat_ep_post_rdma_read(ep, count, &to, cookie, &from, flags);
 }
 
-/* An adapter that promises nothing: no immediate data, and no waiting for a late receive. */
+/* A minimal adapter: no immediate data, and no waiting for a late receive. */
 DAT_RETURN __wrap_dat_ia_query(DAT_IA_HANDLE ia, DAT_EVD_HANDLE *async_evd,
 			       DAT_IA_ATTR_MASK ia_mask, DAT_IA_ATTR *ia_attr,
 			       DAT_PROVIDER_ATTR_MASK provider_mask,

@@ -6,7 +6,9 @@
 #include "test/trials/costs.h"
 
 enum {
-	/* A cost that grew with the size would be up by ten; caches account for less than this. */
+	/*
+	 * A cost that grew with the size would rise tenfold. Cache effects stay below this factor.
+	 */
 	FLAT = 3,
 };
 

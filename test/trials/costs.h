@@ -19,9 +19,9 @@ struct costs {
 };
 
 void start_clock(struct costs *costs);
-/* Puts the time since the last call down to so many of `what`. */
+/* Charges the time since the last call to that many of `what`. */
 void charge(struct costs *costs, const char *what, uint64_t times);
-/* Reports both sets of costs as those of `who`. Only a trial of full size judges them. */
+/* Reports both sets of costs as those of `who`. Only a trial of full size checks them. */
 void compare(struct side *s, const char *who, unsigned int size,
 	     struct costs (*measure)(struct side *s, unsigned int size));
 /* Sleeps, and returns the thousandths of a core that this process took meanwhile. */

@@ -77,7 +77,10 @@ static void enter_mount_namespace(void)
 	must(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
 }
 
-/* Only the child returns. The parent ends as it does, or says so if it is an init, which cannot. */
+/*
+ * Only the child returns. The parent ends in the same way as the child. As PID 1 it cannot raise a
+ * fatal signal, so it exits with 128 plus the signal's number.
+ */
 static void go_on_in_a_child(void)
 {
 	pid_t child = fork_child();

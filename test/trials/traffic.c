@@ -43,7 +43,7 @@ static struct shape shape_of(const struct node *node, uint64_t chance)
 	return (struct shape){ hash64(~chance) % OFFSETS, spread(chance, node->most) };
 }
 
-/* Both ends can work out any message. A question's size is odd, and an answer's even. */
+/* Both ends can compute any message. A question's size is odd, and an answer's even. */
 static struct shape message(const struct node *node, uint64_t seed, uint64_t number, bool question)
 {
 	struct shape shape = shape_of(node, hash64(seed + 2 * number + question));
@@ -97,7 +97,7 @@ static void answer(struct flow *flow)
 	start(flow, (struct step){ .kind = SEND, .shape = shape });
 }
 
-/* False if the step that chance has picked has to wait. */
+/* False if the randomly chosen step has to wait. */
 static bool try_step(struct flow *flow)
 {
 	const struct side *s = flow->node->side;
@@ -141,7 +141,7 @@ static uint64_t outstanding(const struct queue *queue)
 	return queue->posted - queue->completed;
 }
 
-/* Where the initiator must speak first, so must its flow. */
+/* Where the initiator must send first, the passive flow waits for its first message. */
 static void advance(struct flow *flow)
 {
 	if (!flow->active && !flow->heard && !has(flow->node->side, DAT_ATTR_PASSIVE_SENDS_FIRST))

@@ -65,7 +65,7 @@ struct node {
 	struct buf pattern;
 	size_t most;  /* bytes in a transfer; alike at both ends */
 	bool polls;   /* instead of waiting */
-	bool mirrors; /* each question that it hears adds a step to that flow's budget */
+	bool mirrors; /* each question that it receives adds a step to that flow's budget */
 	bool faults;  /* peers may die, so work may fail otherwise than by a flush */
 	uint64_t operations, bytes;
 	/* Optional. The first gets a flow that is about to be accepted; the second may free its. */

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What trials need beside the conformance suite's fixtures: size, chance, processes and gauges. */
+/*
+ * What trials need beside the conformance suite's fixtures: size, random numbers, processes and
+ * resource usage.
+ */
 #ifndef TRIALS_TRIAL_H
 #define TRIALS_TRIAL_H
 
@@ -14,9 +17,9 @@ enum {
 /* Whether TRIAL_SIZE is "full". */
 bool full_size(void);
 unsigned int trial_size(unsigned int brief, unsigned int full);
-/* The same number always gives the same, unrelated one. */
+/* A hash: the same input always gives the same pseudo-random output. */
 uint64_t hash64(uint64_t number);
-/* The next of a sequence that TRIAL_SEED decides. */
+/* The next pseudo-random number of the sequence that TRIAL_SEED selects. */
 uint64_t draw(void);
 uint64_t draw_below(uint64_t limit);
 /* From 1 to `most`, with every order of magnitude as likely as the next. */
@@ -29,7 +32,7 @@ void *shared_memory(size_t size);
 void signal_self(int signal, uint64_t delay);
 /* A line of the trial's results. */
 __attribute__((format(printf, 1, 2))) void report(const char *format, ...);
-/* Empties the case's log of the warnings that it meant to draw. */
+/* Removes the expected warnings from the case's log. */
 void forget_messages(void);
 /* Raises the limit on descriptors, or skips. */
 void need_descriptors(unsigned int count);

@@ -61,7 +61,7 @@ struct usage usage(void)
 			       .pss = read_pss() };
 }
 
-/* A socket is closed in the background, and a joined thread is listed for a moment longer. */
+/* A socket is closed in the background, and a joined thread stays in /proc briefly. */
 void expect_nothing_left(struct usage before)
 {
 	uint64_t deadline = now() + max_wait;

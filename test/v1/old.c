@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A DAT 1.2 program, in C89 that is also C++. It checks what 2.0 has no way to say. */
+/* A DAT 1.2 program, in C89 that is also C++. It checks what 2.0 cannot express. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * DAT 2.0 on top of libdat.so.1, so that the conformance suite's objects run through the layer as
- * they are. A case that needs more than 1.2 can say is skipped.
+ * they are. A case that needs more than 1.2 can express is skipped.
  */
 #define FIXTURE_SOURCE
 #include <dlfcn.h>
@@ -429,7 +429,7 @@ DAT_RETURN dat_rmr_bind(DAT_RMR_HANDLE rmr, DAT_LMR_HANDLE lmr, const DAT_LMR_TR
 	return with_argument(with_argument(dat1_new_result(ret), 2), 5);
 }
 
-/* The labels spare these their real prototypes. */
+/* With asm labels these need not have their real prototypes. */
 #define ABSENT(name)                                                                    \
 	__attribute__((visibility("default"))) void absent_##name(void) __asm__(#name); \
 	void absent_##name(void)                                                        \

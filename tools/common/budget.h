@@ -13,11 +13,11 @@ enum {
 	TOOL_CONNECTION_COST = 1280 << 10,
 	/* One that has no receive posted and no memory in its PZ. */
 	TOOL_IDLE_CONNECTION_COST = 256 << 10,
-	/* The stack that it touches, and its EVDs. */
+	/* The stack that a thread touches, and its EVDs. */
 	TOOL_THREAD_COST = 256 << 10,
 };
 
-/* Of the work requests in a queue, and of their completions. */
+/* The cost of the work requests in a queue, and of their completions. */
 static inline uint64_t tool_queue_cost(uint64_t depth, uint64_t segments)
 {
 	return depth * (512 + 32 * segments);
@@ -48,7 +48,7 @@ struct tool_shortage_text {
 
 /* Reads the value of --max-memory. A bad one ends the program. */
 uint64_t tool_parse_memory_limit(const char *text);
-/* A `limit` of 0 stands for the default. */
+/* A `limit` of 0 means the default. */
 void tool_budget_init(struct tool_budget *budget, uint64_t limit);
 /* Adds to a share. It waits only for clients that are ending, and only if that would be enough. */
 bool tool_reserve(struct tool_reservation *reservation, uint64_t bytes,

@@ -44,7 +44,7 @@ uint64_t tool_parse_number(const char *what, const char *text, uint64_t min, uin
 	return value;
 }
 
-/* An hour still fits a DAT_TIMEOUT. */
+/* The limit of an hour fits in a DAT_TIMEOUT. */
 uint64_t tool_parse_seconds(const char *what, const char *text, double min)
 {
 	char *end;

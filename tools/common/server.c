@@ -86,7 +86,7 @@ void tool_raise_descriptor_limit(void)
 	setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-/* When the client fails, a server that is failing too gets a moment to give its reason. */
+/* When the client fails, a server that is failing too gets a short time to print its error. */
 static void abandon_child(void)
 {
 	if (child)
@@ -97,7 +97,7 @@ bool tool_fork_server(void)
 {
 	int fds[2];
 
-	signal(SIGCHLD, SIG_DFL); /* if it came ignored, the child's status would be lost */
+	signal(SIGCHLD, SIG_DFL); /* if inherited as ignored, the child's status would be lost */
 	if (pipe2(fds, O_CLOEXEC))
 		err(EXIT_FAILURE, "pipe");
 	child = fork();

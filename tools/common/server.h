@@ -27,7 +27,7 @@ struct tool_location tool_location(const struct sockaddr *address, DAT_CONN_QUAL
  * result.
  */
 int tool_resolve(const char *host, const struct sockaddr *own, struct sockaddr_storage *address);
-/* A connection may cost a descriptor. If this fails, so will the connection that lacks one. */
+/* Each connection may need a descriptor. If this fails, a connect reports the lack later. */
 void tool_raise_descriptor_limit(void);
 
 /* Forks, before any adapter is open. Returns true in the child, which is to be the server. */

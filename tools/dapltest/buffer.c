@@ -3,8 +3,8 @@
 #include "tools/dapltest/session.h"
 
 /*
- * Whoever posts a vector lays its segments out last first, so that an adapter which took them for
- * one run of memory would be caught. The target of an RDMA operation has to be one run.
+ * Local segments are laid out in reverse order, to catch an adapter that treats them as contiguous.
+ * The target of an RDMA operation has to be contiguous.
  */
 static size_t segment_offset(const struct dt_session *session, uint32_t index, uint32_t segment)
 {
@@ -54,7 +54,7 @@ static uint8_t pattern(uint32_t place, uint32_t iteration)
 	return (uint8_t)(((mixed ^ mixed >> 15) * 0xc2b2ae35U >> 24) + iteration);
 }
 
-/* Some adapters must be told when the CPU and a peer's RDMA take turns at memory. */
+/* Some adapters need dat_lmr_sync_*() between the CPU's and a peer's accesses to memory. */
 static bool hand_over(struct dt_session *session, const struct dt_endpoint *endpoint,
 		      uint32_t index, enum dt_transfer transfer)
 {

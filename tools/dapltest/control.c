@@ -7,7 +7,7 @@
 
 #include "tools/dapltest/control.h"
 
-/* The messages in the control's memory. A failure may strike while OUTBOX is still in use. */
+/* The messages in the control's memory. A failure may occur while OUTBOX is still in use. */
 enum {
 	INBOXES = 3,
 	OUTBOX = INBOXES,
@@ -139,7 +139,7 @@ bool dt_control_check(struct dt_control *control)
 	return take(control, &event, &message) && out_of_turn(control, &message);
 }
 
-/* The peer hangs up once it has read the reason. Until then, our closing could lose it. */
+/* The peer disconnects once it has read the reason. Closing before that could lose the message. */
 static void await_hang_up(struct dt_control *control)
 {
 	uint64_t deadline = tool_now() + NS_PER_S;

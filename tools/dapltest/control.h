@@ -62,7 +62,7 @@ bool dt_control_send(struct dt_control *control, const struct dt_message *messag
 bool dt_control_receive(struct dt_control *control, struct dt_message *message);
 bool dt_control_expect(struct dt_control *control, enum dt_message_type type,
 		       struct dt_message *message);
-/* For a time when the peer has nothing to say: fails if it has failed or gone. */
+/* For when no message is expected: fails if the peer has failed or gone. */
 bool dt_control_check(struct dt_control *control);
 /* After a failure: tells the peer the reason, and adds the peer's own if it has one. */
 void dt_control_abort(struct dt_control *control);

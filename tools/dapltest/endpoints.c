@@ -107,7 +107,10 @@ uint64_t dt_memory_needed(const struct dt_session *session)
 	       (uint64_t)session->plan.threads * TOOL_THREAD_COST;
 }
 
-/* An empty message from the client opens each connection, since on iWARP nothing else may. */
+/*
+ * The client opens each connection with an empty message, since on iWARP the initiator must send
+ * first.
+ */
 static bool post_opening(struct dt_session *session, const struct dt_endpoint *endpoint)
 {
 	DAT_DTO_COOKIE none = { 0 };

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The function test: small cases that each try one call, well or badly, with no server. */
+/*
+ * The function test: small cases that each try one call, with good or bad arguments, with no
+ * server.
+ */
 #ifndef DAPLTEST_FUNCTION_H
 #define DAPLTEST_FUNCTION_H
 

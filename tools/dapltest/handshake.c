@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Connects, accepts and refuses, and tells this program's peers from all others. */
+/* Connects, accepts and rejects, and checks that the peer is this program. */
 #include <endian.h>
 #include <inttypes.h>
 #include <string.h>
@@ -33,7 +33,7 @@ static struct wire encode(const struct dt_handshake *handshake)
 	};
 }
 
-/* Hardware pads private data, so its size proves nothing. */
+/* Hardware pads private data, so its size is not checked exactly. */
 static bool decode(struct dt_status *status, const char *peer, const void *data, DAT_COUNT size,
 		   struct dt_handshake *handshake)
 {

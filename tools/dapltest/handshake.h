@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Makes connections. The two ends of each greet each other in its private data. */
+/* Makes connections. The two ends exchange a handshake in the private data. */
 #ifndef DAPLTEST_HANDSHAKE_H
 #define DAPLTEST_HANDSHAKE_H
 
@@ -39,7 +39,7 @@ struct dt_request {
 	struct dt_handshake handshake;
 };
 
-/* `handshake` comes back as the server's. */
+/* On return `handshake` holds the server's. */
 bool dt_connect(const struct dt_waiter *waiter, DAT_EP_HANDLE ep, DAT_EVD_HANDLE evd, DAT_QOS qos,
 		struct tool_location *server, struct dt_handshake *handshake);
 /* If this fails, as it does for any other program or version, it has refused the request. */

@@ -19,7 +19,7 @@ const char *const dt_limit_names[DT_LIMITS] = {
 	"limit_rsp", "limit_psp", "limit_lmr", "limit_rpost", "limit_size_lmr",
 };
 
-/* An opening of the adapter, with all that the objects under test depend on. -w makes several. */
+/* One open of the adapter, with all that the objects under test depend on. -w makes several. */
 struct set {
 	struct dt_scope scope;
 	struct dt_adapter adapter;
@@ -70,7 +70,7 @@ static bool post_receive(struct set *set)
 		       (DAT_DTO_COOKIE){ 0 }, DAT_COMPLETION_DEFAULT_FLAG);
 }
 
-/* Each size goes before the next comes, since an adapter may pin it. */
+/* Each region is freed before the next is registered, since an adapter may pin it. */
 static bool register_once(struct trial *trial, const struct set *set, size_t size)
 {
 	struct dt_scope scope = { &set->adapter, set->scope.status, set->scope.pz, NULL };
@@ -133,7 +133,7 @@ static bool make_one(struct trial *trial, struct set *set)
 	}
 }
 
-/* The sets take turns. A refusal is what the test looks for, so it has a status of its own. */
+/* The sets are used in turn. The test expects a refusal, so that has a separate status. */
 static void exhaust(struct trial *trial, struct dt_status *refusal)
 {
 	uint32_t width = trial->options->plan.endpoints;

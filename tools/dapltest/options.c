@@ -213,7 +213,7 @@ static DAT_QOS parse_qos(const char *arg)
 	for (size_t i = 0; i < sizeof(names) / sizeof(names[0]); i++)
 		if (!strcmp(arg, names[i]))
 			return values[i];
-	/* As in OFA's dapltest, on which scripts have come to rely. */
+	/* OFA's dapltest accepts this, and scripts rely on it. */
 	warnx("-R: '%s' is not one of BE, HT, LL, EC, PM; using BE", arg);
 	return DAT_QOS_BEST_EFFORT;
 }

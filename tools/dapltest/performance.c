@@ -3,8 +3,10 @@
 #include "tools/dapltest/ofa_lines.h"
 
 enum {
-	/* Reading the clock costs as much as a small write. A prime, to keep out of step with
-	 * queues. */
+	/*
+	 * Reading the clock costs as much as a small write. A prime, so that samples do not line up
+	 * with queue depths.
+	 */
 	SAMPLE_STEP = 61,
 };
 
@@ -42,7 +44,7 @@ static bool await_arrival(struct dt_worker *worker)
 		reap(worker));
 }
 
-/* Adds the time since `*mark`, which it moves on. */
+/* Adds the time since `*mark`, and advances the mark. */
 static void add_sample(struct dt_sample *sample, uint32_t calls, uint64_t *mark)
 {
 	uint64_t now = tool_now();

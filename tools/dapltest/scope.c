@@ -176,7 +176,7 @@ bool dt_listen_on(struct dt_scope *scope, DAT_EVD_HANDLE evd, DAT_CONN_QUAL *qua
 	return dt_keep(scope, "dat_psp_create", ret, DAT_HANDLE_TYPE_PSP, &psp);
 }
 
-/* DAT generates no qualifier for an RSP, so it takes one that a PSP has just given up. */
+/* DAT generates no qualifier for an RSP, so it takes one that a PSP has just released. */
 static bool reserve(struct dt_scope *scope, DAT_EVD_HANDLE evd, DAT_EP_HANDLE ep,
 		    DAT_CONN_QUAL *qualifier)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A scope owns DAT objects, and frees them last first. Every free is part of the test. */
+/* A scope owns DAT objects, and frees them in reverse order. Every free is part of the test. */
 #ifndef DAPLTEST_SCOPE_H
 #define DAPLTEST_SCOPE_H
 
@@ -54,7 +54,7 @@ bool dt_listen_on(struct dt_scope *scope, DAT_EVD_HANDLE evd, DAT_CONN_QUAL *qua
 /* A PSP, or an RSP for `ep`, on a qualifier that the adapter chooses, which firewalls pass. */
 bool dt_listen(struct dt_scope *scope, DAT_EVD_HANDLE evd, DAT_EP_HANDLE ep,
 	       DAT_CONN_QUAL *qualifier);
-/* Takes over what `call` made, if it succeeded. */
+/* Takes ownership of the object that `call` made, if it succeeded. */
 bool dt_keep(struct dt_scope *scope, const char *call, DAT_RETURN ret, DAT_HANDLE_TYPE type,
 	     const DAT_HANDLE *handle);
 
@@ -62,7 +62,7 @@ bool dt_keep(struct dt_scope *scope, const char *call, DAT_RETURN ret, DAT_HANDL
 DAT_HANDLE dt_latest(const struct dt_scope *scope);
 /* Frees one object early, or tries to: a refusal is no failure. Memory stays mapped. */
 DAT_RETURN dt_free(struct dt_scope *scope, DAT_HANDLE handle);
-/* For when an abrupt close has taken every object with it. */
+/* For use after an abrupt close, which has destroyed every object. */
 void dt_forget_all(struct dt_scope *scope);
 bool dt_close(struct dt_scope *scope);
 

@@ -75,7 +75,7 @@ static bool join_workers(struct dt_session *session)
 	return !session->status->reason;
 }
 
-/* Whether they all ended within two slices of time. */
+/* Whether all workers ended within twice DT_SLICE_NS. */
 static bool join_workers_soon(struct dt_session *session)
 {
 	uint64_t ns = tool_now() + 2ULL * DT_SLICE_NS;
@@ -102,7 +102,7 @@ static void show_progress(const struct dt_session *session)
 	dt_progress(dt_test_names[plan->test], done, rounds * plan->iterations);
 }
 
-/* The performance test moves the same bytes each time, so one look at the end is enough. */
+/* The performance test moves the same bytes each time, so one check at the end is enough. */
 static bool verify_performance(struct dt_session *session)
 {
 	return session->plan.test != DT_PERFORMANCE || dt_is_source(session, session->plan.ops) ||

@@ -47,7 +47,10 @@ static void interrupt(int signal)
 	interrupted = true;
 }
 
-/* The same signal again ends the program at once. One that came ignored stays so. */
+/*
+ * The same signal again ends the program at once. A signal that was inherited as ignored stays
+ * ignored.
+ */
 void dt_catch_signals(void)
 {
 	static const int signals[] = { SIGINT, SIGTERM };

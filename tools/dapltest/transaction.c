@@ -8,7 +8,7 @@
  */
 #include "tools/dapltest/ofa_lines.h"
 
-/* Finds what a cookie names, which a faulty adapter could make anything. */
+/* Looks up the operation of a cookie, which is validated since the adapter may be faulty. */
 static struct dt_endpoint *reap(struct dt_worker *worker, DAT_EVD_HANDLE evd, const char *what,
 				uint32_t *index, uint32_t *length)
 {
@@ -69,7 +69,10 @@ static bool receive(struct dt_worker *worker, uint64_t count)
 	return reap_requests(worker);
 }
 
-/* No transfer is under way: check what RDMA brought, and fill in the next iteration's data. */
+/*
+ * No transfer is under way: check the data that RDMA transferred, and fill in the next iteration's
+ * data.
+ */
 static bool checkpoint(struct dt_session *session, const struct dt_endpoint *endpoint,
 		       uint32_t iteration)
 {

@@ -18,9 +18,9 @@ struct dt_waiter {
 	DAT_CNO_HANDLE cno; /* if the EVDs feed one */
 };
 
-/* Whether a wait or a dequeue ended with no event and no fault. */
+/* Whether a wait or a dequeue ended with no event and no error. */
 bool dt_is_nothing_yet(DAT_RETURN ret);
-/* False after a failure, and after `ns` with no event, which is not one. */
+/* Returns false after a failure, and also after `ns` with no event, which is not a failure. */
 bool dt_try_wait(const struct dt_waiter *waiter, DAT_EVD_HANDLE evd, uint64_t ns, DAT_EVENT *event);
 /* `what` ends the sentence "waited 30 s for the server's ...". */
 bool dt_wait(const struct dt_waiter *waiter, DAT_EVD_HANDLE evd, const char *what,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What an open adapter says of itself. */
+/* The attributes of an open adapter. */
 #include <netdb.h>
 #include <stdlib.h>
 

@@ -47,7 +47,7 @@ static void become_child(int output)
 	setvbuf(stdout, NULL, _IONBF, 0);
 }
 
-/* SIGCHLD is blocked. One from an earlier child only starts the time again. */
+/* SIGCHLD is blocked. A pending one from an earlier child only restarts the timeout. */
 static bool wait_for(pid_t pid, const sigset_t *sigchld, unsigned int seconds, int *status)
 {
 	const struct timespec limit = { .tv_sec = seconds };
@@ -73,7 +73,7 @@ struct info_child info_run(void (*job)(const void *argument), const void *argume
 			       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (shared_findings == MAP_FAILED)
 		err(EXIT_FAILURE, "cannot map memory");
-	/* Where it is inherited as ignored, children leave no status. */
+	/* If SIGCHLD is inherited as ignored, children leave no status. */
 	signal(SIGCHLD, SIG_DFL);
 	sigemptyset(&sigchld);
 	sigaddset(&sigchld, SIGCHLD);
@@ -91,7 +91,7 @@ struct info_child info_run(void (*job)(const void *argument), const void *argume
 	child.timed_out = !wait_for(pid, &sigchld, seconds, &child.status);
 	if (child.timed_out) {
 		kill(pid, SIGKILL);
-		/* One that is stuck in a driver does not even die. */
+		/* A child that is stuck in a driver cannot even be killed. */
 		wait_for(pid, &sigchld, 1, &child.status);
 	}
 	sigprocmask(SIG_SETMASK, &before, NULL);

@@ -60,7 +60,7 @@ void info_publish(json_object *findings);
 #define INFO_HANGS "hangs"
 #define INFO_PASSED_OVER "passed over"
 
-/* Adds what comes of trying `entry` to `result`. */
+/* Tries to open `entry`, and adds the outcome to `result`. */
 void info_probe(json_object *result, const DAT_EXT_ENTRY *entry, unsigned int seconds);
 
 /* adapter.c */
@@ -91,7 +91,7 @@ void info_print(json_object *report, bool details);
 /* A line of dat.conf. One that is not `listed` opens by name only. */
 void info_put_entry(FILE *file, const char *name, const char *library, const char *parameters,
 		    bool listed);
-/* Has the registry read an entry for each adapter that this machine may have, fastest first. */
+/* Makes the registry read an entry for each adapter that this machine may have, fastest first. */
 const DAT_EXT_CONF *info_read_proposals(void);
 
 /* generate.c */

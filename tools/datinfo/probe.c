@@ -88,7 +88,10 @@ static DAT_RETURN open_and_close(json_object *findings, const DAT_EXT_ENTRY *ent
 	return dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG);
 }
 
-/* It runs in the child. What the libraries say there is the reason, so it must be all they say. */
+/*
+ * Runs in the child. The libraries' messages there are used as the reason, so only errors are
+ * enabled.
+ */
 static void try_entry(const void *entry)
 {
 	json_object *findings = json_object_new_object();
@@ -109,7 +112,7 @@ static void try_entry(const void *entry)
 	info_publish(findings);
 }
 
-/* Takes `reason`, which was allocated. */
+/* Takes ownership of `reason`. */
 static void conclude(json_object *result, const char *status, char *reason, const char *advice)
 {
 	info_set(result, "status", status);

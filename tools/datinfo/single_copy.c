@@ -9,7 +9,9 @@
 
 #include "tools/datinfo/datinfo.h"
 
-/* Returns an errno value. Yama treats a child that reaches for its parent as it does a stranger. */
+/*
+ * Returns an errno value. Yama treats a child's access to its parent like an unrelated process's.
+ */
 static int copy_from_a_child(void)
 {
 	static char byte;

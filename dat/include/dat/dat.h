@@ -8,7 +8,7 @@
 #include <dat/dat_error.h>
 
 /*
- * Ties each call to libdat.so.1. DAT 2.0 has the same names with other arguments, so without this
+ * Binds each call to libdat.so.1. DAT 2.0 has the same names with other arguments, so without this
  * a program linked with -ldat2 would build, and then misbehave.
  */
 #define DAT_SYMBOL(name) __asm__(".symver dat_" #name ", dat_" #name "@DAT_1.2")

@@ -44,7 +44,7 @@ typedef enum dat_return_type {
 } DAT_RETURN_TYPE;
 #define DAT_NAME_NOT_FOUND DAT_PROVIDER_NOT_FOUND
 
-/* Which resource, handle, argument or state was at fault. */
+/* Which resource, handle, argument or state caused the error. */
 typedef enum dat_return_subtype {
 	DAT_NO_SUBTYPE,
 	DAT_SUB_INTERRUPTED,

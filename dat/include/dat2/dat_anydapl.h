@@ -20,9 +20,9 @@ extern "C" {
 /* Provider-specific attributes. These two hold a byte count and native, emulated or none. */
 #define DAT_ATTR_IMMED_DATA_SIZE "DAT_IMMED_DATA_SIZE"
 #define DAT_ATTR_IMMED_DATA_MODE "DAT_IMMED_DATA_MODE"
-/* Whom the adapter admits. tls: holders of the key. user: its own user. none: anybody. */
+/* Who may connect. tls: holders of the key. user: the same user. none: anybody. */
 #define DAT_ATTR_SECURITY "DAT_SECURITY"
-/* With tls. The fingerprint is empty until there is a key, and the fault unless that is unfit. */
+/* With tls. The fingerprint is empty if there is no key yet, and the fault if the key is usable. */
 #define DAT_ATTR_KEY_FILE "DAT_KEY_FILE"
 #define DAT_ATTR_KEY_FINGERPRINT "DAT_KEY_FINGERPRINT"
 #define DAT_ATTR_KEY_FAULT "DAT_KEY_FAULT"
@@ -41,7 +41,7 @@ extern "C" {
 /* dat_ext_direct_pointer() can succeed. */
 #define DAT_ATTR_DIRECT_POINTER "DAT_DIRECT_POINTER"
 
-/* Clear of DAT_IB_OP and of the bits that mark an open or a close query. */
+/* These do not overlap DAT_IB_OP, or the bits that mark an open or a close query. */
 typedef enum dat_ext_op {
 	DAT_EXT_RDMA_WRITE_IMMED_OP = 0x400,
 	DAT_EXT_MEM_ALLOC_OP,
@@ -50,8 +50,9 @@ typedef enum dat_ext_op {
 } DAT_EXT_OP;
 
 /*
- * The extension data of a native immediate's receive. It starts as DAT_IB_EXTENSION_EVENT_DATA
- * does. Other vendors leave `high` unset, so it counts only beside the mark.
+ * The extension data of a receive with native immediate data. Its first members are those of
+ * DAT_IB_EXTENSION_EVENT_DATA. Other vendors leave `high` unset, so it is valid only if the mark is
+ * present.
  */
 #define DAT_EXT_IMMED_MARK UINT64_C(0x3436646d6d696164)
 typedef struct dat_ext_immed_event_data {
@@ -85,8 +86,8 @@ static inline DAT_RETURN dat_ext_post_rdma_write_immed(DAT_EP_HANDLE ep, DAT_COU
 }
 
 /*
- * The immediate value that a receive completion brought, native or emulated. `buffer` is the start
- * of that receive's memory. DAT_INVALID_PARAMETER means that the event cannot be an immediate.
+ * The immediate value of a receive completion, native or emulated. `buffer` is the start of that
+ * receive's memory. DAT_INVALID_PARAMETER means that the event cannot be an immediate.
  */
 static inline DAT_RETURN dat_ext_immed_data(const DAT_EVENT *event, const void *buffer,
 					    DAT_UINT64 *value)
@@ -186,18 +187,18 @@ typedef struct dat_ext_param {
 
 #pragma GCC visibility push(default)
 
-/* Constant for the life of the process. It fails only for a shortage, which may pass. */
+/* Constant for the life of the process. Fails only for lack of memory or descriptors. */
 DAT_RETURN dat_ext_conf(const DAT_EXT_CONF **found);
 /* As dat_ia_open(), but of this entry and no other. DAT_INVALID_ADDRESS means no device. */
 DAT_RETURN dat_ext_entry_open(const DAT_EXT_ENTRY *entry, DAT_COUNT async_evd_qlen,
 			      DAT_EVD_HANDLE *async_evd, DAT_IA_HANDLE *ia);
-/* Opens no adapter. `count` is how many there are, even if that is more than `capacity`. */
+/* Opens no adapter. `count` is set to the total, even if that is more than `capacity`. */
 DAT_RETURN dat_ext_entry_params(const DAT_EXT_ENTRY *entry, DAT_COUNT capacity, DAT_COUNT *count,
 				DAT_EXT_PARAM *params);
 
 struct dat_provider;
 
-/* A provider's optional third entry point, which answers that call for a table that it added. */
+/* A provider's optional third entry point. It implements that call for one of its tables. */
 DAT_RETURN dat_provider_params(const struct dat_provider *provider, DAT_COUNT capacity,
 			       DAT_COUNT *count, DAT_EXT_PARAM *params);
 typedef DAT_RETURN (*DAT_PROVIDER_PARAMS_FUNC)(const struct dat_provider *provider,

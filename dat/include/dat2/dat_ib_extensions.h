@@ -179,7 +179,7 @@ static inline DAT_RETURN dat_strerror_extension(DAT_IB_RETURN status, const char
 	return DAT_SUCCESS;
 }
 
-/* The name of an event's status; success is a blank. */
+/* The name of an event's status. For success it is a blank. */
 static inline DAT_RETURN dat_strerror_ext_status(DAT_IB_STATUS status, const char **name)
 {
 	if (status == DAT_OP_SUCCESS) {
@@ -434,7 +434,7 @@ typedef void *DAT_IB_COLLECTIVE_MEMBER;
 typedef unsigned int DAT_IB_COLLECTIVE_RANK;
 typedef unsigned int DAT_IB_COLLECTIVE_ID;
 
-/* How the ranks lie within and across hosts. */
+/* How the ranks are distributed over the hosts. */
 typedef struct dat_ib_collective_group {
 	int local_size;
 	int local_rank;

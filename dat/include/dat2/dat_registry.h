@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* How a provider and the registry meet. */
+/* The interface between providers and the registry. */
 #ifndef _DAT_REGISTRY_H_
 #define _DAT_REGISTRY_H_
 

@@ -17,7 +17,7 @@ extern "C" {
 typedef struct dat_rma DAT_RMA;
 typedef struct dat_rma_peer DAT_RMA_PEER;
 
-/* A plain value that needs no freeing, good until its peer is disconnected. Zeroed, it is done. */
+/* Needs no freeing, and is valid until its peer is disconnected. A zeroed request is complete. */
 typedef struct dat_rma_request {
 	DAT_RMA_PEER *peer;
 	DAT_UINT64 sequence[2];
@@ -37,7 +37,7 @@ const DAT_SOCK_ADDR *dat_rma_address(const DAT_RMA *rma);
 /* Given a qualifier of 0, this picks one and stores it. */
 DAT_RETURN dat_rma_listen(DAT_RMA *rma, DAT_CONN_QUAL *qualifier);
 DAT_RETURN dat_rma_accept(DAT_RMA *rma, DAT_TIMEOUT timeout, DAT_RMA_PEER **peer);
-/* Keeps trying while nobody listens. A NULL host is this adapter's own address. */
+/* Retries while nobody listens. A NULL host means this adapter's own address. */
 DAT_RETURN dat_rma_connect(DAT_RMA *rma, const char *host, DAT_CONN_QUAL qualifier,
 			   DAT_TIMEOUT timeout, DAT_RMA_PEER **peer);
 /* Waits for the peer's requests, and frees the peer whatever the result. */
@@ -51,8 +51,9 @@ DAT_RETURN dat_rma_find(DAT_RMA_PEER *peer, DAT_UINT32 tag, DAT_TIMEOUT timeout,
 			DAT_VLEN *length);
 
 /*
- * None of these blocks. Local memory need not be registered, and is the library's until the request
- * is done. The remote range is contiguous, within one buffer that was found. `request` may be NULL.
+ * None of these blocks. Local memory need not be registered, and must not be touched until the
+ * request is complete. The remote range is contiguous, within one buffer that dat_rma_find()
+ * returned. `request` may be NULL.
  */
 DAT_RETURN dat_rma_put(DAT_RMA_PEER *peer, const void *local, size_t length, DAT_VADDR remote,
 		       DAT_RMA_REQUEST *request);

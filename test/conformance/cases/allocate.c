@@ -98,7 +98,7 @@ CASE(held_by_an_lmr_across_adjacent_blocks)
 			OK(dat_ext_mem_free(s->ia, blocks[i]));
 }
 
-/* Each block is likely to get the last one's address, and a peer must not confuse the two. */
+/* Each block is likely to reuse the previous one's address, and a peer must not confuse the two. */
 PAIR(comes_and_goes_on_one_connection)
 {
 	struct buf from = new_buf(s, MIB);

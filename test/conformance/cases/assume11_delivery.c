@@ -18,7 +18,7 @@ enum activity {
 static const char *const activity_names[NUM_ACTIVITIES] = { "polls", "sleeps", "waits",
 							    "has just polled" };
 
-/* On both sides of each length at which a provider changes its way of moving bytes. */
+/* Sizes on both sides of each threshold at which a provider changes its transfer method. */
 static const size_t sizes[] = {
 	1,     8,	 9,	 16,	17,	     48,	  49,	 2047,
 	2048,  8192,	 8193,	 16391, 16392,	     32767,	  32768, 64 * KIB,
@@ -30,7 +30,7 @@ static bool is_at_barrier(const struct side *s)
 	return poll(&(struct pollfd){ .fd = s->link, .events = POLLIN }, 1, 0) == 1;
 }
 
-/* The target's part between two meetings. `idle` is a DTO EVD that gets no completion. */
+/* What the target does between two barriers. `idle` is a DTO EVD that gets no completion. */
 static void be_target(const struct side *s, enum activity activity, DAT_EVD_HANDLE idle)
 {
 	uint64_t deadline = now() + max_wait;
@@ -49,7 +49,7 @@ static void be_target(const struct side *s, enum activity activity, DAT_EVD_HAND
 	barrier(s);
 }
 
-/* Whether the other end is a thread, whose memory can be checked without a moment's delay. */
+/* Whether the other end is a thread, whose memory can be checked at once. */
 static bool shares_memory(const struct side *s)
 {
 	static atomic_int ends;
@@ -87,7 +87,7 @@ static void is_in_place(struct side *s, enum kind kind, bool in_two)
 			OK(post_recv(s->ep, whole(inbox), i));
 		if (!s->active) {
 			be_target(s, i % NUM_ACTIVITIES, idle);
-			/* The tail first: it is the last to land. */
+			/* Check the tail first, since it is placed last. */
 			EQ(buf.bytes[size - 1], i % 64 + 0x80);
 			expect_filled(buf.bytes, size - 1, i);
 			if (receives)
@@ -240,7 +240,7 @@ PAIR(answered_requests_are_not_flushed)
 	}
 }
 
-/* It has answered every message but the last, so that one's acknowledgement may be held back. */
+/* The receiver has replied to every message but the last, whose acknowledgement may be delayed. */
 PROCESS_PAIR(receiver_may_close_at_once)
 {
 	const uint64_t rounds = 20;
@@ -286,7 +286,7 @@ static void close_by(struct side *s, enum close_mode close_mode)
 	close_side(s);
 }
 
-/* Stops this process for a moment, as a busy host may. */
+/* Stops this process briefly, as a busy host may. */
 static void be_stopped(void)
 {
 	pid_t self = getpid(), child = fork_child();
@@ -301,8 +301,8 @@ static void be_stopped(void)
 }
 
 /*
- * The receiver answers each message, which a sender that has gone does not read. It is slow
- * either to post its receives or to run at all.
+ * The receiver replies to each message, though the sender has gone. It is slow either to post its
+ * receives or to run at all.
  */
 static void outlive_the_sender(struct side *s, enum close_mode close_mode, bool late)
 {

@@ -131,7 +131,10 @@ PAIR(ping_pong_on_memory)
 	}
 }
 
-/* As `chrt -f` and `taskset` leave a program. The case skips for a user who may not do that. */
+/*
+ * Sets a real-time priority and pins to one CPU, as `chrt -f` and `taskset` do. Skips if not
+ * permitted.
+ */
 static void take_a_processor(int priority)
 {
 	cpu_set_t one;
@@ -189,7 +192,7 @@ PROCESS_PAIR(lands_in_a_pinned_real_time_target)
 	lands_in_a_real_time_target(s, sched_get_priority_min(SCHED_FIFO));
 }
 
-/* No thread can have a higher one. */
+/* No thread can have a higher priority than this target. */
 PROCESS_PAIR(lands_in_a_pinned_target_of_top_priority)
 {
 	cpu_set_t allowed;

@@ -6,7 +6,7 @@
 
 enum {
 	TAIL = 8,
-	/* A careless copy shows the tail early once in some hundreds of rounds. */
+	/* An unordered copy shows the tail early once in some hundreds of rounds. */
 	MOST_ROUNDS = 1500,
 	LEAST_ROUNDS = 8,
 	TIME_PER_SIZE = 2 * MOMENT,
@@ -19,7 +19,7 @@ struct race {
 	uint8_t *expected;
 };
 
-/* A length that arrived in halves would be believed. */
+/* A program would accept a half-written length as valid, so the word must arrive in one store. */
 static void await_whole_word(const uint8_t *at, const uint8_t *expected)
 {
 	const uint32_t blank = BLANK * 0x01010101U;
@@ -46,10 +46,12 @@ static void watch_tail(const struct race *race, size_t size, uint64_t round)
 		await_whole_word(bytes + flag, race->expected + flag);
 	else
 		await_byte(bytes + flag, race->expected[flag]);
-	/* The likeliest stragglers first, while they may still be on their way. */
+	/*
+	 * First check the bytes that are most likely to be late, while they may still be in flight.
+	 */
 	expect_same(bytes + body - edge, race->expected + body - edge, edge);
 	expect_same(bytes, race->expected, body);
-	/* Programs clear the flag at once; a second store would raise it again. */
+	/* Programs clear the flag at once; a second store would set it again. */
 	for (size_t i = body; i < size; i++)
 		await_byte(bytes + i, race->expected[i]);
 	memset(bytes + body, BLANK, TAIL);

@@ -2,12 +2,14 @@
 /* Programs written for hardware assume that requests take effect in the order of posting. */
 #include "test/conformance/fixture.h"
 
-/* Far enough apart that a provider would carry each by another path. */
+/* Sizes far enough apart that a provider would use a different path for each. */
 static const size_t sizes[] = { 8, 3000, 40 * KIB, 400 * KIB };
 
 #define LARGEST (sizes[COUNT(sizes) - 1])
 
-/* Two requests aim at the same memory, for each pair of sizes; the second must win. */
+/*
+ * Two requests target the same memory, for each pair of sizes. The second one's data must remain.
+ */
 static void second_wins(struct side *s, enum kind first, enum kind second)
 {
 	struct buf early = filled_buf(s, LARGEST, 1), late = filled_buf(s, LARGEST, 2);
@@ -17,7 +19,7 @@ static void second_wins(struct side *s, enum kind first, enum kind second)
 	for (size_t i = 0; i < COUNT(sizes) * COUNT(sizes); i++) {
 		size_t a = size_limit(s, sizes[i / COUNT(sizes)]);
 		size_t b = size_limit(s, sizes[i % COUNT(sizes)]);
-		/* The ends coincide, since that is where the first one finishes. */
+		/* Both ranges end at the same byte, which the first request writes last. */
 		size_t at_a = LARGEST - a, at_b = LARGEST - b;
 
 		trying("%zu bytes, then %zu", a, b);

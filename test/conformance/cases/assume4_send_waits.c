@@ -161,7 +161,7 @@ static size_t resident_bytes(void)
 	return strtoul(strchr(line, ' '), NULL, 10) * sysconf(_SC_PAGESIZE);
 }
 
-/* Each connection offers 4 MiB. */
+/* Each connection tries to send 4 MiB. */
 PROCESS_PAIR(waiting_sends_cost_the_receiver_little)
 {
 	enum {

@@ -97,7 +97,7 @@ PAIR(overlapping_and_twice)
 	}
 }
 
-/* A provider must not take the new pages for the ones that it knew at that address. */
+/* A provider must not confuse the new pages with those that were registered at that address. */
 PAIR(remapped_at_the_same_address)
 {
 	uint8_t *memory = map(SIZE, MAP_PRIVATE);
@@ -204,7 +204,9 @@ static void die_beside_a_child(struct side *s, bool dies)
 		expect_ending(s->conn_evd, s->ep);
 		return;
 	}
-	/* An accepted connection has to be known without its service point. */
+	/*
+	 * The provider must keep track of an accepted connection after its service point is freed.
+	 */
 	if (s->psp)
 		OK(dat_psp_free(s->psp));
 	/* The child stays until the other side has finished. */

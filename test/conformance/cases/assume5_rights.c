@@ -14,10 +14,10 @@ enum {
 	READ_WRITE = PROT_READ | PROT_WRITE,
 };
 
-/* A provider that cannot open /proc, for this or any other reason, has to find out otherwise. */
+/* With no free descriptor the provider cannot open /proc, and must check memory another way. */
 static bool without_descriptors;
 
-/* One case for each way in which a software provider may have to learn about memory. */
+/* One case for each method by which a software provider may check memory. */
 #define EACH_WAY(fn)                        \
 	BODY(fn);                           \
 	CASE(fn##_on_an_old_kernel)         \
@@ -106,7 +106,7 @@ static uint8_t *map_apart(size_t size)
 	return all + gap;
 }
 
-/* The bytes on either side of the odd page are good, and one byte into it is too far. */
+/* Ranges that stop just short of the odd page are accepted, and those one byte into it are not. */
 static void try_odd_page(const struct side *s, size_t total, size_t odd, int protection,
 			 bool resident)
 {
@@ -127,7 +127,7 @@ static void try_odd_page(const struct side *s, size_t total, size_t odd, int pro
 		expect_rights(s, memory + end, size - end, READ_WRITE);
 	if (resident)
 		expect_filled(memory, start, 1);
-	/* Nothing has grown into the hole. */
+	/* Check that no other mapping has filled the hole. */
 	if (protection == HOLE)
 		EQ(mincore(memory + start, 1, &(unsigned char){ 0 }), -1);
 	EQ(munmap(memory, size), 0);

@@ -27,7 +27,10 @@ PAIR(sixteen_bytes_suffice_and_the_port_is_ignored)
 	memcpy(address, &peer.address, sizeof(*address));
 	EQ(address->sin_family, AF_INET);
 	CHECK(address->sin_addr.s_addr != INADDR_ANY);
-	/* It names this side's own listener, which would be the wrong one. */
+	/*
+	 * The port in the address is that of this side's own listener, so using it would be
+	 * noticed.
+	 */
 	address->sin_port = htons(s->qual);
 	memset(address->sin_zero, BLANK, sizeof(address->sin_zero));
 	if (s->active)
@@ -38,7 +41,7 @@ PAIR(sixteen_bytes_suffice_and_the_port_is_ignored)
 	accept_on(s, s->qual);
 }
 
-/* A transport may fold qualifiers into ports, so one may be taken by chance. */
+/* A transport may map qualifiers to ports, so one may be in use by chance. */
 static DAT_CONN_QUAL listen_near(struct side *s, DAT_CONN_QUAL qual)
 {
 	DAT_RETURN result;

@@ -11,7 +11,7 @@
 #include "dat/unwound.h"
 #include "test/conformance/fixture.h"
 
-/* A thread that waits once, for one software event whose pointer is the victim. */
+/* A thread that waits once, for one software event that points to this structure. */
 struct victim {
 	DAT_EVD_HANDLE evd;
 	DAT_CNO_HANDLE cno;
@@ -57,7 +57,7 @@ static void prepare(const struct side *s, struct victim *victim, DAT_EVD_FLAGS f
 	OK(dat_evd_create(s->ia, 4, victim->cno, DAT_EVD_SOFTWARE_FLAG | flags, &victim->evd));
 }
 
-/* The victim has the event or the trigger, or else it is still to be had; never both. */
+/* Either the cancelled thread got the event or trigger, or it is still queued, but never both. */
 static void expect_nothing_lost(struct victim *victim)
 {
 	DAT_EVD_HANDLE hint;
@@ -126,7 +126,7 @@ CASE(cno_wait_races_its_trigger)
 	race(s, true);
 }
 
-/* ThreadSanitizer's own code, in every function, cannot be interrupted so. */
+/* ThreadSanitizer adds code to every function, which cannot be interrupted at each instruction. */
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 
 static struct victim stepped;
@@ -158,7 +158,10 @@ static void cancel_at_each_instruction(const struct side *s, bool on_cno)
 	EQ(pthread_cancel(first->thread), 0);
 	wait_result(first);
 	EQ(sigaction(SIGTRAP, &action, NULL), 0);
-	/* The first round is not stepped, so that the later ones bind no symbols. */
+	/*
+	 * The first round is not single-stepped, so that lazy symbol binding is over before the
+	 * others.
+	 */
 	do {
 		trying("instruction %u", steps);
 		CHECK(steps < 10000);

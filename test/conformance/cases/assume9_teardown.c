@@ -22,7 +22,7 @@ PAIR(cancelled_waiters_leave_the_evds_usable)
 		cancel(waiter[!round]);
 		sync_by_send(s);
 	}
-	/* The first waiter may have been driving the adapter for the second. */
+	/* The first waiter may have been progressing the adapter for the second. */
 	if (s->active) {
 		barrier(s);
 		OK(dat_ep_disconnect(s->ep, DAT_CLOSE_ABRUPT_FLAG));

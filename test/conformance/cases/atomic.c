@@ -136,7 +136,7 @@ MEMORY_PAIR(no_update_is_lost_between_connections)
 	expect_target(s, &w, COUNT(seen));
 }
 
-/* Whether the post or the target notices is the provider's choice. */
+/* The provider chooses whether the post or the target detects the error. */
 PAIR(unaligned_target_fails)
 {
 	struct words w = prepare(s, FETCH_ADD, 0);

@@ -322,7 +322,9 @@ CASE(is_triggered_by_connection_events)
 	expect_trigger(cno, s->conn_evd);
 }
 
-/* The EVD that the CNO names is a hint, so this takes from the one whose turn it is. */
+/*
+ * The EVD that the CNO returns is only a hint, so dequeue from the one that should have the event.
+ */
 static void take_through(DAT_CNO_HANDLE cno, DAT_EVD_HANDLE evd)
 {
 	DAT_EVD_HANDLE hint;

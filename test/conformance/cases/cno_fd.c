@@ -129,7 +129,7 @@ static void take_through(int epoll, struct notifier n, DAT_EVD_HANDLE evd)
 	DAT_EVENT event;
 
 	while (dat_evd_dequeue(evd, &event) != DAT_SUCCESS) {
-		/* A trigger can be withdrawn only by this thread, so a timeout is a lost one. */
+		/* Only this thread consumes triggers, so a timeout means that one was lost. */
 		EQ(epoll_wait(epoll, &ready, 1, (int)(max_wait / 1000)), 1);
 		OK(dat_cno_trigger(n.cno, &hint));
 	}

@@ -27,7 +27,7 @@ CASE(no_group_can_be_made)
 	expect_empty(s->conn_evd);
 }
 
-/* With no group to be had, the adapter stands in for one. */
+/* No group can be created, so the adapter's handle is passed instead. */
 CASE(no_operation_is_served)
 {
 	const DAT_IB_COLLECTIVE_REDUCE_DATA_OP sum = DAT_IB_COLLECTIVE_REDUCE_OP_SUM;

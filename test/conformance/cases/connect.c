@@ -17,7 +17,7 @@ static void post_two_receives(const struct side *s)
 	OK(post_recv(s->ep, whole(buf), 1));
 }
 
-/* Every failure leaves the endpoint the same: disconnected, flushed and fit to use again. */
+/* Every failure leaves the endpoint disconnected, flushed and reusable. */
 static DAT_EVENT expect_failure(const struct side *s, int number)
 {
 	DAT_EVENT event = expect_connection(s->conn_evd, number, s->ep);
@@ -117,7 +117,7 @@ CASE(timed_out)
 	expect_reusable(s);
 }
 
-/* The limits are in no order, and every other attempt is given up before its own. */
+/* The timeouts are unordered, and every other attempt is abandoned before it times out. */
 CASE(each_of_many_times_out_no_sooner_than_asked)
 {
 	enum {
@@ -248,12 +248,12 @@ PAIR(largest_private_data)
 		OK(dat_cr_query(cr, DAT_CR_FIELD_ALL, &request));
 		AT_LEAST(request.private_data_size, size);
 		expect_filled(request.private_data, size, 1);
-		/* Programs write their answer over the request. */
+		/* Programs write their reply over the request's private data. */
 		fill(request.private_data, size, 2);
 		OK(dat_cr_accept(cr, s->ep, size, request.private_data));
 	}
 	event = expect_event(s->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
-	/* The answer lasts as long as the endpoint, whatever else happens. */
+	/* The reply's private data stays valid as long as the endpoint, whatever else happens. */
 	join_ep(s, new_ep(s));
 	if (s->active) {
 		AT_LEAST(CONNECTION(event).private_data_size, size);

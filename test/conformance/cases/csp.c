@@ -37,7 +37,7 @@ static union address own_address(const struct side *s)
 	return with_port(copy_address(s->attr.ia_address_ptr), unused_qual(s));
 }
 
-/* Only an adapter on loopback can be expected to serve the loopback address of each family. */
+/* Only an adapter on loopback can be expected to listen on the loopback address of each family. */
 static union address loopback(const struct side *s, int family)
 {
 	union address own = own_address(s), address = { .in6.sin6_family = family };

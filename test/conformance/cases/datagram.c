@@ -112,7 +112,7 @@ CASE(wakes_a_sleeping_receiver)
 	EQ(DTO(waiter->event).transfered_length, GRH + 8);
 }
 
-/* Nothing tells when a datagram has been dropped, so each round gives it longer to arrive. */
+/* Nothing reports a dropped datagram, so each round waits longer for it to arrive. */
 CASE(is_dropped_if_no_receive_is_posted)
 {
 	struct route route = new_route(s);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A peer process that dies. Whether that reads as DISCONNECTED or BROKEN is up to the transport. */
+/*
+ * A peer process that dies. Whether that is reported as DISCONNECTED or BROKEN is up to the
+ * transport.
+ */
 #include <unistd.h>
 
 #include "test/conformance/fixture.h"
@@ -21,7 +24,7 @@ static void idle_peer_dies(struct side *s, bool victim)
 		pause_a_moment();
 		die();
 	}
-	/* Only the receives are watched, so the news has to reach that EVD unprompted. */
+	/* Only the receive EVD is polled, so the flush must get there without any other call. */
 	expect_status(s->recv_evd, 0, DAT_DTO_ERR_FLUSHED);
 	expect_death(s);
 	expect_flushed(s->recv_evd, 1);

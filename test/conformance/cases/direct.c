@@ -78,7 +78,7 @@ PAIR(pointer_survives_later_and_larger_allocations)
 	}
 }
 
-/* A pointer cannot be revoked, so what it points to must stay out of use. */
+/* A pointer cannot be revoked, so what it points to must never be reused. */
 PAIR(stale_pointer_reaches_no_later_allocation)
 {
 	struct buf old = new_buf(use_pointers(s), 64 * KIB), theirs = exchange_buf(s, old);

@@ -77,7 +77,7 @@ CASE(mixes_streams_as_reported)
 	}
 }
 
-/* Programs compare this one with ==. */
+/* Programs compare this result with ==, so it has no error class. */
 CASE(empty_dequeue_is_bare)
 {
 	DAT_EVENT event;
@@ -127,7 +127,7 @@ CASE(resize_loses_nothing)
 	DAT_EVD_HANDLE evd = holding(s, 6);
 	DAT_RETURN result;
 
-	/* Makes a ring wrap. */
+	/* Makes the EVD's queue wrap around, if it is a ring. */
 	for (int i = 0; i < 5; i++) {
 		expect_software(evd, token + i);
 		OK(post_software(evd, token + i + 6));

@@ -258,7 +258,10 @@ CASE(solicited_rules_out_a_threshold)
 	FAILS(dat_evd_wait(s->recv_evd, 0, 2, &event, &more), DAT_INVALID_STATE);
 }
 
-/* The first write would spoil the read's source, and the second sends on what the read brought. */
+/*
+ * Without the fence the first write would corrupt the read's source. The second write forwards the
+ * data that was read.
+ */
 MEMORY_PAIR(fence_waits_for_reads)
 {
 	size_t size = size_limit(s, 256 * KIB);

@@ -20,7 +20,7 @@ static DAT_RETURN reject(DAT_HANDLE cr)
 	return dat_cr_reject(cr, 0, NULL);
 }
 
-/* One of each kind but the IA, none of which holds another. */
+/* One object of each kind but the IA, with no references between them. */
 static struct objects one_of_each(struct side *s)
 {
 	DAT_SRQ_ATTR srq_attr = { .max_recv_dtos = 4, .max_recv_iov = 1 };

@@ -71,7 +71,7 @@ CASE(attribute_names_are_unique)
 	}
 }
 
-/* Other cases skip unless these are reported, so their absence must not pass unseen. */
+/* Other cases skip unless these are reported, so their absence must fail here. */
 CASE(states_its_promises)
 {
 	static const char *const names[] = {
@@ -233,7 +233,7 @@ static int count_descriptors(void)
 	return count;
 }
 
-/* The first round may leave what a library opens once for the process. */
+/* The first round may leave descriptors that a library opens once for the process. */
 CASE(reopens_without_leaking_descriptors)
 {
 	int before = 0;

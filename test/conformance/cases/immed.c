@@ -26,7 +26,7 @@ static struct ends prepare(struct side *s)
 	return e;
 }
 
-/* A provider that states a size has the call that goes with it. */
+/* A provider that reports DAT_IMMED_DATA_SIZE must support dat_ext_post_rdma_write_immed(). */
 static void need_wide_call(const struct side *s)
 {
 	if (!attribute(s, DAT_ATTR_IMMED_DATA_SIZE))
@@ -133,7 +133,7 @@ PAIR(values_up_to_the_reported_size)
 	}
 }
 
-/* Each value needs storage of its own until it has gone. */
+/* Each value needs storage of its own until it has been sent. */
 PAIR(burst_fills_the_queue)
 {
 	uint64_t depth = set_depth(s, 100);

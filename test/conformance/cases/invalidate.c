@@ -9,7 +9,7 @@ static DAT_RETURN invalidate(const struct side *s, DAT_LMR_TRIPLET from, DAT_BOO
 						DAT_COMPLETION_DEFAULT_FLAG, flag, key);
 }
 
-/* The active end fills the window and then closes it, without a wait in between. */
+/* The active end fills the window and then invalidates it, without a wait in between. */
 static struct buf write_and_invalidate(struct side *s, DAT_RMR_HANDLE rmr, size_t size)
 {
 	struct buf view = bind_window(s, rmr, private_buf(s, size), REMOTE_RIGHTS), theirs;
@@ -168,7 +168,7 @@ PAIR(unknown_key_breaks_the_connection)
 				    .rmr_context);
 }
 
-/* Neither an LMR nor another connection's window is the sender's to close. */
+/* A sender can invalidate neither an LMR nor another connection's window. */
 static void expect_spared(struct side *s, struct buf mine)
 {
 	struct buf theirs = exchange_buf(s, mine), from = filled_buf(s, mine.size, 1);

@@ -5,13 +5,13 @@
 
 #include "test/conformance/fixture.h"
 
-/* A limit that lies beyond either of these is only approached. */
+/* A limit above either of these is tested only up to that value. */
 enum {
 	MOST = 1 << 18,
 	MICROSECONDS = 1500000,
 };
 
-/* `on` is whatever such an object is made from. */
+/* `on` is the parent object, such as the IA or a PZ. */
 typedef DAT_RETURN maker(struct side *s, void *on, DAT_HANDLE *made);
 
 static void make_all(struct side *s, maker *make, void *on, DAT_RETURN (*release)(DAT_HANDLE),
@@ -84,7 +84,7 @@ CASE(max_lmrs)
 {
 	struct rlimit locked = { RLIM_INFINITY, RLIM_INFINITY };
 
-	/* Each counts as a page. */
+	/* Each LMR counts as a page of locked memory. */
 	if (has(s, DAT_ATTR_REGISTRATION_PINS))
 		EQ(getrlimit(RLIMIT_MEMLOCK, &locked), 0);
 	make_all(s, make_lmr, new_memory(1), dat_lmr_free, s->attr.max_lmrs,

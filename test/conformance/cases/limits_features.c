@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What dat_ia_query() advertises works, and what it does not is refused. The promises among the
- * provider-specific attributes have the assume* topics.
+ * What dat_ia_query() advertises works, and what it does not is refused. The assume* topics test
+ * the guarantees that provider-specific attributes report.
  */
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -106,7 +106,7 @@ CASE(supports_multipath)
 		 DAT_CONNECT_MULTIPATH_REQUIRED_FLAG);
 }
 
-/* The flags topic has what each of them does. */
+/* flags.c tests what each flag does. */
 CASE(completion_flags_supported)
 {
 	DAT_COMPLETION_FLAGS flags = s->provider.completion_flags_supported;
@@ -118,7 +118,7 @@ CASE(completion_flags_supported)
 	peer = connected_peer(s);
 	into = new_buf(peer, 8);
 	for (unsigned int flag = 1; flag <= flags; flag <<= 1) {
-		/* That one is for endpoints. */
+		/* The threshold flag is an endpoint attribute, not a flag of a post. */
 		if (!(flags & flag) || flag == DAT_COMPLETION_EVD_THRESHOLD_FLAG)
 			continue;
 		trying("flag %#x", flag);
@@ -272,7 +272,7 @@ CASE(srq_ep_pz_difference_supported)
 	take_shared(s, peer);
 }
 
-/* These attributes have a hexadecimal digit for each thing that they promise. */
+/* These attributes have a hexadecimal digit for each feature. */
 CASE(srq_info_supported)
 {
 	struct side *peer = open_side();
@@ -343,7 +343,7 @@ CASE(datagrams)
 	s->ep_attr.service_type = (DAT_SERVICE_TYPE)DAT_IB_SERVICE_TYPE_UD;
 	WORKS_IF(has(s, DAT_IB_ATTR_UD), dat_ep_create(s->ia, s->pz, s->recv_evd, s->request_evd,
 						       s->conn_evd, &s->ep_attr, &ep));
-	/* Programs take the attribute's presence for a yes. */
+	/* Programs take the attribute's presence to mean TRUE. */
 	EQ(attribute(s, DAT_IB_ATTR_UD) != NULL, has(s, DAT_IB_ATTR_UD));
 }
 

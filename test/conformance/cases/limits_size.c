@@ -10,7 +10,7 @@
 #define PERIOD (4 * MIB)
 #define MARK ((size_t)1000)
 
-/* A size that would take longer than this to move is only approached. */
+/* A size that would take longer than this to transfer is not tested in full. */
 enum {
 	MICROSECONDS = 2000000
 };

@@ -43,7 +43,7 @@ struct object *add_object(struct world *w, enum object_type object_type, int ada
 			continue;
 		if (o->live)
 			FAIL("a new object has the handle of a live one");
-		/* It is no longer a stale handle, but NULL is as invalid. */
+		/* The handle has been reused, so this object stands for NULL from now on. */
 		o->handle = NULL;
 	}
 	*added = (struct object){ object_type, adapter, handle, .live = handle };
@@ -129,7 +129,7 @@ bool check_result(struct world *w, DAT_RETURN ret)
 	return !errors;
 }
 
-/* So that an ending has something to cut short. */
+/* Posts several requests, so that a disconnect finds work in flight. */
 static void burst(struct world *w)
 {
 	for (int i = 0; i < DEPTH; i++)
@@ -198,7 +198,7 @@ static void begin(struct world *w)
 	add_object(w, NOTHING, 0, NULL);
 	for (int i = 0; i < ADAPTERS; i++)
 		w->side[i] = open_bare();
-	/* Memory that peers can map takes paths of its own. */
+	/* Memory that peers can map uses different code paths. */
 	if (one_in(w, 3) && has(w->anchor, DAT_ATTR_DIRECT_POINTER))
 		OK(dat_ext_mem_alloc(w->side[ADAPTERS - 1]->ia, ARENA, &arena));
 	if (arena)
@@ -207,8 +207,7 @@ static void begin(struct world *w)
 	fill(w->shadow, ARENA, 0);
 }
 
-/* Frees whatever will go, until nothing is left. An object is held only by those of a later kind.
- */
+/* Frees objects until none is left. An object is referenced only by objects of a later type. */
 static void free_everything(struct world *w)
 {
 	for (enum object_type object_type = RSP; object_type > NOTHING; object_type--)
@@ -227,7 +226,7 @@ static void end(struct world *w)
 
 	catch_up(w);
 	expect_same(w->arena, w->shadow, ARENA);
-	/* Some transports cannot close while a request of theirs has no answer. */
+	/* Some transports cannot close while a connection request of theirs is unanswered. */
 	for (struct object *o = w->objects; o < w->end; o++)
 		if (is_valid(o, CR, ANY_ADAPTER))
 			reject_request(w, o);
@@ -277,7 +276,7 @@ static void choose_seeds(uint64_t *first, uint64_t *last)
 		     UINT32_MAX, text);
 }
 
-/* The seeds are shared out among cases, so that each is short even on a slow device. */
+/* The seeds are divided among cases, so that each is short even on a slow device. */
 static void run_share(const struct side *s, uint64_t share)
 {
 	const struct world empty = {

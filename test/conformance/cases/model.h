@@ -32,7 +32,7 @@ enum object_type {
 	CR,
 };
 
-/* What one object can hold another as. A service point's EVD is its CONN_EVD. */
+/* The roles in which one object can reference another. A service point's EVD is its CONN_EVD. */
 enum role {
 	ITS_PZ,
 	ITS_LMR,
@@ -66,7 +66,7 @@ struct work {
 	size_t length;	    /* what its completion reports */
 	size_t filled;	    /* how much of `room` it fills */
 	uint64_t immediate; /* 0 for none */
-	/* These are set only if success means delivered. */
+	/* These are set only if the provider has DAT_DELIVERY_COMPLETE. */
 	struct span placed; /* what a send or a write fills at the peer */
 	bool is_write;
 	uint64_t partner; /* the id of a message's receive, or of a receive's message */
@@ -76,12 +76,14 @@ struct queue {
 	struct work work[2 * DEPTH];
 	int count;
 	bool failed;
-	/* Of sends that have succeeded; each is in place once a later write has. */
+	/*
+	 * The targets of successful sends. Each must be in place once a later write has succeeded.
+	 */
 	struct span sent[MAX_SPANS];
 	int num_sent;
 };
 
-/* The connection events that an endpoint awaits; a sum of these. */
+/* The connection events that an endpoint awaits; a mask of these. */
 enum {
 	ESTABLISHED = 1,
 	DISCONNECTED = 2,
@@ -119,7 +121,7 @@ struct object {
 	struct queue requests, receives;
 	unsigned int awaits;
 	bool may_send, cut;
-	/* An endpoint's peer or request; a request's initiator; the last to draw on an SRQ. */
+	/* An endpoint's peer or request; a request's initiator; the last endpoint to use an SRQ. */
 	struct object *peer;
 };
 
@@ -149,16 +151,19 @@ struct object *add_object(struct world *w, enum object_type object_type, int ada
 struct object *pick_any(struct world *w);
 /* A live object, or one whose handle is NULL. */
 struct object *pick_live(struct world *w, enum object_type object_type, int adapter);
-/* Mostly the same; else one that was freed, is of another species or is another adapter's. */
+/* Usually as pick_live(), but sometimes a freed object, or one of another type or adapter. */
 struct object *pick(struct world *w, enum object_type object_type, int adapter);
 /* As pick(), but mostly an endpoint in this state. */
 struct object *pick_ep(struct world *w, int adapter, DAT_EP_STATE state);
 bool is_valid(const struct object *o, enum object_type object_type, int adapter);
 /* If `broken`, the next call must fail, and may do so with this type. */
 void rule(struct world *w, bool broken, DAT_RETURN_TYPE type);
-/* The rule on handles. Returns whether this one is valid. */
+/* Applies the rule for invalid handles. Returns whether this one is valid. */
 bool needs(struct world *w, const struct object *o, enum object_type object_type, int adapter);
-/* Checks a result against the rules given since the last, and returns whether it is a success. */
+/*
+ * Checks a result against the rules given since the last check, and returns whether it is a
+ * success.
+ */
 bool check_result(struct world *w, DAT_RETURN ret);
 
 /* model_objects.c */
@@ -185,9 +190,9 @@ void reject_request(struct world *w, struct object *cr);
 void reject_some_request(struct world *w);
 void disconnect_ep(struct world *w);
 void reset_ep(struct world *w);
-/* Comes before a call that may end the connection of `ep`. */
+/* Call this before any DAT call that may end the connection of `ep`. */
 void prepare_to_cut(struct world *w, const struct object *ep);
-/* Ends the connection or the attempt of `ep`; its peer gets one of `endings`, as it does. */
+/* Ends the connection or the attempt of `ep`. It and its peer each get one of `end_events`. */
 void cut(struct object *ep, unsigned int end_events);
 unsigned int disconnect_events(const struct object *ep);
 

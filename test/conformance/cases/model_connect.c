@@ -167,7 +167,7 @@ void reject_some_request(struct world *w)
 	reject_request(w, pick(w, CR, ANY_ADAPTER));
 }
 
-/* Nobody could tell which of an SRQ's buffers the messages in flight had taken. */
+/* The model could not tell which of an SRQ's buffers the messages in flight had consumed. */
 void prepare_to_cut(struct world *w, const struct object *ep)
 {
 	if (ep->holds[ITS_SRQ] || (ep->peer && ep->peer->holds[ITS_SRQ]))
@@ -205,7 +205,7 @@ void cut(struct object *ep, unsigned int end_events)
 	cut_end(ep, end_events);
 }
 
-/* A transfer that runs into the end may fail first. */
+/* A transfer that races with the disconnect may fail first, and break the connection. */
 unsigned int disconnect_events(const struct object *ep)
 {
 	bool busy = ep->requests.count || (ep->peer && ep->peer->requests.count);

@@ -25,7 +25,7 @@ static bool may_stay_silent(const struct work *work)
 	return work->suppressed && (work->expected == SUCCEEDS || work->expected == MAY_FAIL);
 }
 
-/* Work may have ended either way with its connection, but its partner has to agree. */
+/* Work cut off by a disconnect may succeed or fail, but a send and its receive must agree. */
 static void bind_partner(const struct world *w, const struct work *work, enum prediction expected)
 {
 	for (struct object *o = w->objects; work->partner && o < w->end; o++) {
@@ -42,7 +42,7 @@ static void expect_placed(const struct world *w, struct span span)
 	expect_same(w->arena + span.at, w->shadow + span.at, span.size);
 }
 
-/* Follows the success of any work, whether it has said so or a later one has. */
+/* Called when work has succeeded, as shown by its own completion or by a later one. */
 static void check_delivery(const struct world *w, struct queue *queue, const struct work *work)
 {
 	if (!work->placed.size)
@@ -191,7 +191,7 @@ static bool awaits_completion(const struct queue *queue)
 	return false;
 }
 
-/* Suppressed requests show in no other way. */
+/* Polls the endpoint's status, since suppressed requests give no event. */
 static void await_idle(const struct object *ep)
 {
 	uint64_t deadline = now() + max_wait;
@@ -237,7 +237,7 @@ static void drain(const struct world *w, struct object *evd)
 	EQ(evd->taken, evd->posted);
 }
 
-/* What a connection was moving when it ended may have arrived in any part. */
+/* Any part of a transfer that was in flight when its connection ended may have arrived. */
 static void check_memory(struct world *w)
 {
 	for (const struct claim *claim = w->claims; claim < w->claims + w->num_claims; claim++) {
@@ -256,7 +256,7 @@ static void check_ep(struct object *ep)
 	DAT_BOOLEAN recv_idle, request_idle;
 	DAT_EP_STATE state;
 
-	/* With no EVD, its flushed receives went unseen. */
+	/* With no receive EVD, the flushed receives were not reported. */
 	if (ep->cut && !ep->holds[RECV_EVD])
 		ep->receives.count = 0;
 	OK(dat_ep_get_status(ep->handle, &state, &recv_idle, &request_idle));
@@ -276,7 +276,7 @@ void catch_up(struct world *w)
 	for (struct object *o = w->objects; o < w->end; o++)
 		if (is_valid(o, EVD, ANY_ADAPTER))
 			drain(w, o);
-	/* The end of a connection may be told here too. */
+	/* The end of a connection may also be reported on the asynchronous EVD. */
 	for (int i = 0; i < ADAPTERS; i++)
 		while (dat_evd_dequeue(w->side[i]->async_evd, &event) == DAT_SUCCESS)
 			EQ_NAMED(event.event_number, DAT_ASYNC_ERROR_EP_BROKEN, event_name);

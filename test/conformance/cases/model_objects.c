@@ -7,7 +7,7 @@ enum {
 	MAX_SOFTWARE_EVENTS = 8,
 };
 
-/* An adapter with room for another; few objects make it likely that they meet. */
+/* An adapter with room for another; with few objects, steps are more likely to interact. */
 static bool find_room(struct world *w, enum object_type object_type, int most, int *adapter)
 {
 	*adapter = (int)below(w, ADAPTERS);
@@ -188,7 +188,7 @@ static void pick_evds(struct world *w, struct object *ep)
 	ep->holds[CONN_EVD] = pick_evd(w, ep->adapter, DAT_EVD_CONNECTION_FLAG);
 }
 
-/* Keeps an endpoint in its SRQ's PZ, where the provider cannot part them. */
+/* Keeps an endpoint in its SRQ's PZ, where the provider needs both in one PZ. */
 static void follow_srq(const struct world *w, struct object *ep)
 {
 	const struct object *srq = ep->holds[ITS_SRQ];

@@ -75,7 +75,7 @@ static DAT_COUNT segment(struct world *w, const struct work *work, const struct 
 	return (DAT_COUNT)count;
 }
 
-/* `owner` is an endpoint or an SRQ, as `species` says, unless the step is a misuse. */
+/* `owner` is an endpoint or an SRQ, as `object_type` says, unless the step is a misuse. */
 static void receive_into(struct world *w, struct object *owner, enum object_type object_type)
 {
 	struct work work = { .id = ++w->next_id, .expected = WAITS };
@@ -86,7 +86,10 @@ static void receive_into(struct world *w, struct object *owner, enum object_type
 	work.lmr = pick_lmr(w, owner->adapter, owner->holds[ITS_PZ]);
 	if (!work.lmr->live)
 		return;
-	/* Whether a slot is free once its work is done, or only once that is reaped, is open. */
+	/*
+	 * DAT leaves open whether a slot is free when its work is done or when the completion is
+	 * reaped.
+	 */
 	if (object_type == SRQ || owner->receives.count == DEPTH)
 		catch_up(w);
 	work.room = part_of(w, work.lmr->span, some_size(w, work.lmr->span.size));
@@ -125,7 +128,7 @@ static struct work *next_receive(struct world *w, struct object *ep)
 	struct object *srq = ep->holds[ITS_SRQ];
 	struct queue *queue = srq ? &srq->receives : &ep->receives;
 
-	/* Messages of different connections come in no order. */
+	/* Messages of different connections arrive in no defined order. */
 	if (srq && srq->peer != ep) {
 		catch_up(w);
 		srq->peer = ep;
@@ -151,7 +154,7 @@ static bool is_exposed(const struct world *w, int adapter, DAT_RMR_CONTEXT conte
 	return false;
 }
 
-/* Memory that the peer exposes or, now and then, once did. */
+/* Memory that the peer exposes or, occasionally, that it no longer exposes. */
 static const struct object *pick_target(struct world *w, const struct object *peer)
 {
 	const struct object *old = pick_any(w);
@@ -172,7 +175,7 @@ static bool allows(const struct object *target, const struct object *ep, enum ki
 	return target->live && target->holds[ITS_PZ] == ep->holds[ITS_PZ] && target->rights & right;
 }
 
-/* Chooses the far end of a request of at most `size` bytes. Returns false to drop the step. */
+/* Chooses the remote range of a request of at most `size` bytes. Returns false to drop the step. */
 static bool aim(struct world *w, struct plan *p, size_t *size)
 {
 	struct object *peer = p->ep->peer;
@@ -217,7 +220,7 @@ static void claim(struct world *w, struct span span, const struct object *ep)
 	w->claims[w->num_claims++] = (struct claim){ span, ep };
 }
 
-/* Where an emulated immediate lands. */
+/* Where emulated immediate data is placed. */
 static struct span value_span(const struct world *w, const struct plan *p)
 {
 	if (p->kind != WRITE_IMMED || !p->receive || has(w->anchor, DAT_IB_ATTR_IMMED_DATA))
@@ -225,7 +228,7 @@ static struct span value_span(const struct world *w, const struct plan *p)
 	return (struct span){ p->receive->room.at, sizeof(uint32_t) };
 }
 
-/* Waits for earlier work that is in the way. Returns false if the request is in its own. */
+/* Waits for earlier work that overlaps the request. Returns false if its own ranges overlap. */
 static bool clear_the_way(struct world *w, struct plan *p)
 {
 	struct span here = p->work.room, value = value_span(w, p);
@@ -235,7 +238,7 @@ static bool clear_the_way(struct world *w, struct plan *p)
 	if (p->will_fail || p->ep->requests.count == DEPTH || w->num_claims > MAX_SPANS - 3 ||
 	    is_claimed(w, here) || is_claimed(w, p->there) || is_claimed(w, value)) {
 		catch_up(w);
-		/* That moves the receives up. */
+		/* catch_up() has removed completed receives from the queue. */
 		if (p->receive)
 			p->receive = next_receive(w, p->ep->peer);
 	}
@@ -305,7 +308,9 @@ static void expect_effect(struct world *w, struct plan *p)
 	push(&p->ep->requests, p->work);
 }
 
-/* A send may succeed once it has a receive, though that is too short. RDMA must leave no trace. */
+/*
+ * A send may succeed once it has a receive, even one that is too short. RDMA must change no memory.
+ */
 static void expect_refusal(struct world *w, struct plan *p)
 {
 	bool awaits_peer = p->kind != SEND && has(w->anchor, DAT_ATTR_DELIVERY_COMPLETE);
@@ -413,7 +418,7 @@ void bind_rmr(struct world *w)
 	bool flushed = ep->state == DAT_EP_STATE_DISCONNECTED, unbind = one_in(w, 5);
 	DAT_LMR_TRIPLET range;
 
-	/* What a flushed bind leaves of the one before it is open. */
+	/* DAT leaves open whether the previous binding survives a flushed bind. */
 	if (!lmr->live || !can_request(ep) || (flushed && rmr->holds[ITS_LMR]))
 		return;
 	catch_up(w);
@@ -432,7 +437,7 @@ void bind_rmr(struct world *w)
 	catch_up(w);
 	if (flushed)
 		return;
-	/* The old binding stays as a dead object, for a request to aim at. */
+	/* The old binding stays as a dead object, so that a request can use its stale key. */
 	rmr->live = false;
 	rmr->handle = NULL;
 	if (unbind)

@@ -32,7 +32,7 @@ static uint32_t next_random(uint64_t *state)
 	return *state >> 33;
 }
 
-/* Both ends work out the same steps. The last is a send, which shows that all have landed. */
+/* Both ends compute the same steps. The last is a send, which shows that all have landed. */
 static struct flow new_flow(struct side *s, struct plan plan)
 {
 	struct flow flow = { .s = s, .count = set_depth(s, plan.count) };
@@ -94,7 +94,7 @@ static void expect_step(const struct flow *flow, struct buf buf, int i)
 	expect_same(buf.bytes + step.offset, flow->peers_source + step.offset, step.size);
 }
 
-/* Each receive vouches for the writes before it. */
+/* A completed receive shows that the writes before it have been placed. */
 static void reap_receives(const struct flow *flow)
 {
 	for (int i = 0, checked = 0; i < flow->count; i++) {

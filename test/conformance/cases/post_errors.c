@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Posts that are refused on the spot, and leave no trace. */
+/* Posts that are refused immediately, and have no effect. */
 #include "test/conformance/fixture.h"
 
 struct rig {
@@ -76,7 +76,7 @@ CASE(unknown_lmr)
 	expect_all_refuse(&rig, bad, DAT_PRIVILEGES_VIOLATION);
 }
 
-/* It has just been used, in case the provider remembers that. */
+/* The LMR has just been used, in case the provider caches it. */
 CASE(freed_lmr)
 {
 	struct rig rig = new_rig(s);

@@ -22,7 +22,7 @@ CASE(completions_name_their_operation)
 	EQ_NAMED(DTO(event).operation, DAT_DTO_RECEIVE, operation_name);
 	EQ(event.evd_handle, peer->recv_evd);
 	EQ(DTO(event).ep_handle, peer->ep);
-	/* The target of RDMA hears nothing. */
+	/* The target of RDMA gets no event. */
 	expect_stays_empty(peer->recv_evd);
 	expect_empty(peer->request_evd);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Requests that only the target can tell are wrong. They break the connection. */
+/* Requests with errors that only the target can detect. They break the connection. */
 #include "test/conformance/fixture.h"
 
 enum fault {
@@ -89,7 +89,7 @@ static void refuse(struct side *s, enum kind kind, enum fault fault, size_t size
 	expect_state(s->ep, DAT_EP_STATE_DISCONNECTED);
 	expect_empty(s->request_evd);
 	barrier(s);
-	/* A transfer that starts well may be placed, or fetched, as far as the region goes. */
+	/* A transfer that starts inside the region may be carried out up to the region's end. */
 	expect_blank(memory, fault == PAST_THE_END ? size : 3 * size);
 	expect_blank(memory + 2 * size, size);
 	if (fault != PAST_THE_END)

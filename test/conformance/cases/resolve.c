@@ -73,7 +73,7 @@ CASE(gives_each_end_the_others_address)
 	expect_delivery(peer, back.active.remote_ah, s);
 }
 
-/* Each answer is its request's number plus 100. The data is looked at once all are in. */
+/* Each answer is its request's number plus 100. The data is checked after all have arrived. */
 CASE(many_at_once_each_with_its_own_private_data)
 {
 	enum {

@@ -182,7 +182,7 @@ static DAT_RETURN call_modify_attr(struct setup *c)
 	return modify(c, DAT_EP_FIELD_EP_ATTR_MAX_REQUEST_DTOS, &param);
 }
 
-/* Work that was accepted is done in CONNECTED and flushed in DISCONNECTED; receives wait. */
+/* Work that was accepted completes in CONNECTED and flushed in DISCONNECTED; receives wait. */
 
 static void check_request(const struct setup *c, enum state state)
 {
@@ -296,7 +296,7 @@ static void requests_drain(struct setup *c)
 	expect_connection(c->s->conn_evd, DAT_CONNECTION_EVENT_DISCONNECTED, c->s->ep);
 }
 
-/* Where the transport completes an accept without hearing from the initiator, it ends after. */
+/* If the transport completes an accept without the initiator's reply, a disconnect follows. */
 static void initiator_has_gone(struct setup *c)
 {
 	DAT_EVENT event;
@@ -331,9 +331,9 @@ static const struct event {
 	{ "the peer disconnects", peer_disconnects, DIP, DIS },
 };
 
-/* Getting there */
+/* Putting an endpoint in each state */
 
-/* The provider's endpoint is given all that a call could miss, so that only its state counts. */
+/* The provider's endpoint is given a PZ and EVDs, so that only its state can make a call fail. */
 static void get_providers_ep(struct setup *c)
 {
 	struct side *s = c->s;
@@ -387,7 +387,7 @@ static struct setup stage(enum state state)
 	return c;
 }
 
-/* Some transports cannot close while a request of theirs has no answer. */
+/* Some transports cannot close while a connection request of theirs is unanswered. */
 static void tear_down(struct setup *c)
 {
 	reject(&c->incoming);
@@ -406,7 +406,7 @@ static void expect_now(const struct setup *c, enum state state)
 	expect_empty(c->s->conn_evd);
 }
 
-/* Takes the event that a change of state brings, and follows a state that passes by itself. */
+/* Dequeues the event of a state change, and waits for a transient state to end. */
 static void expect_change(const struct setup *c, enum state from, enum state to)
 {
 	if (to == COM) {
@@ -520,9 +520,9 @@ static void expect_disconnected_early_or_late(const struct setup *c)
 }
 
 /*
- * No consumer can hold an endpoint in COMPLETION_PENDING: the providers end that state between
- * themselves. So each call comes right after the accept, and must act as in that state or as in
- * CONNECTED. Its two events are those of the rows above that accept.
+ * No consumer can hold an endpoint in COMPLETION_PENDING: the providers leave that state on their
+ * own. So each call comes right after the accept, and must act as in that state or as in CONNECTED.
+ * Its two events are those of the rows above that accept.
  */
 CASE(completion_pending)
 {

@@ -98,7 +98,7 @@ static void move(struct transfer_ctx *m, size_t size, int segments, size_t skew)
 		explicit_bzero(&posted, sizeof(posted));
 		expect_done(s->request_evd, id, size);
 		expect_scattered(&shape, m->message);
-		/* A completion gives the buffer back. */
+		/* After the completion the buffer may be reused. */
 		memset(m->buf.bytes, 0, shape.extent);
 	} else if (m->kind == SEND) {
 		expect_done(s->recv_evd, id, size);

@@ -115,7 +115,7 @@ CASE(one_waiter_at_a_time)
 	expect_empty(evd);
 }
 
-/* Whichever thread drives the adapter, each of the others must still get its own event. */
+/* Whichever thread progresses the adapter, each of the others must still get its own event. */
 CASE(waiters_on_different_evds)
 {
 	struct side *peer = open_side();

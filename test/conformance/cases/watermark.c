@@ -78,7 +78,7 @@ CASE(low_mark_of_zero_disarms)
 	expect_stays_empty(s->async_evd);
 }
 
-/* The event is there to tell a program that is not looking at its receives. */
+/* The event must arrive even if the program does not poll its receives. */
 PAIR(low_mark_fires_with_no_completion_taken)
 {
 	DAT_SRQ_HANDLE srq = srq_with_buffers(s, 4);

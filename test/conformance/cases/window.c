@@ -48,7 +48,7 @@ static void run_trial(struct side *s, DAT_RMR_SCOPE scope, size_t size,
 	       scope == DAT_RMR_SCOPE_EP ? "EP" : "PZ");
 	join_both_ways(s);
 	move_window(&t, 1, REMOTE_RIGHTS);
-	/* So that whatever the initiator remembers of the key is there to go stale. */
+	/* Use the key first, so that anything that the initiator caches about it becomes stale. */
 	use_window(&t);
 	body(&t);
 	expect_blank(t.buf.bytes, t.buf.size);
@@ -93,7 +93,7 @@ PAIR(write_cannot_start_before_it)
 static void write_past(struct trial *t)
 {
 	expect_denied(t->s, WRITE, remote(t->theirs, 1, t->size));
-	/* A write that starts well may be placed as far as the window goes. */
+	/* A write that starts inside the window may be placed up to the window's end. */
 	memset(t->view.bytes, BLANK, t->size);
 }
 
@@ -327,7 +327,10 @@ static void unbind_under_fire(struct trial *t)
 		await_byte(t->view.bytes + t->size - 1, 1);
 		OK(post_bind(s->ep, t->rmr, &(struct buf){ .lmr = t->buf.lmr },
 			     DAT_MEM_PRIV_NONE_FLAG, 1, DAT_COMPLETION_DEFAULT_FLAG));
-		/* The write that it stops may break the connection first, and so flush it. */
+		/*
+		 * The write that the unbind stops may break the connection first, which flushes the
+		 * unbind.
+		 */
 		expect_event(s->request_evd, DAT_RMR_BIND_COMPLETION_EVENT);
 		memset(t->view.bytes, BLANK, t->size);
 	}

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the verbs provider does to make a device keep DAT's rules, and what tunes it. */
+/* What the verbs provider does to make a device follow DAT's rules, and its tuning variables. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <stdio.h>
@@ -26,7 +26,7 @@ static void send_one(struct side *from, DAT_EP_HANDLE from_ep, struct side *to, 
 	expect_filled(in.bytes, size, size);
 }
 
-/* Together these queues are beyond one completion queue on Soft-RoCE, and siw cannot resize. */
+/* Together these queues exceed one completion queue on Soft-RoCE, and siw cannot resize one. */
 CASE(completion_queues_grow)
 {
 	struct side *peer = open_side();
@@ -108,7 +108,7 @@ CASE(connecting_passes_over_ports_that_tcp_holds)
 	if (!is_iwarp(s))
 		skip("only iWARP shares its ports with TCP");
 	EQ(setrlimit(RLIMIT_NOFILE, &descriptors), 0);
-	/* A quarter of those that it chooses from. */
+	/* Occupy a quarter of the ports that the connection manager chooses from. */
 	for (uint16_t port = 32768; port < 61000; port += 4) {
 		int fd = socket(AF_INET, SOCK_STREAM, 0);
 
@@ -123,7 +123,7 @@ CASE(connecting_passes_over_ports_that_tcp_holds)
 	}
 }
 
-/* The answer comes after the acknowledgements of all that went before. */
+/* The reply arrives after the acknowledgements of all earlier requests. */
 static void write_quietly(struct side *s, struct side *peer)
 {
 	struct buf out = filled_buf(s, 64, 1), in = new_buf(peer, 64);
@@ -196,7 +196,7 @@ CASE(reads_beyond_the_limit_both_ways)
 	}
 }
 
-/* On iWARP the kernel would hold the caller until the peer answered. */
+/* On iWARP the kernel would block the caller until the peer answered. */
 CASE(an_unanswered_attempt_can_be_abandoned)
 {
 	struct side *peer = open_side();
@@ -251,7 +251,10 @@ static void *wait_while_cancelled(void *evd)
 	return NULL;
 }
 
-/* The second wait reads the notification that woke the first, and read() is such a point too. */
+/*
+ * The second wait reads the notification that woke the first, and read() is a cancellation point
+ * too.
+ */
 CASE(a_cancelled_wait_leaves_the_adapter_usable)
 {
 	struct side *peer = connected_peer(s);
@@ -367,7 +370,10 @@ static DAT_RMR_TRIPLET bind_all(struct side *s, DAT_RMR_HANDLE rmr, struct buf b
 	return window;
 }
 
-/* A hardware key has only 8 bits that change, and a queue pair cannot die with a window bound. */
+/*
+ * A hardware key has only 8 bits that change, and a queue pair cannot be destroyed with a window
+ * bound.
+ */
 CASE(windows_outlast_keys_and_connections)
 {
 	struct buf target = new_buf(s, 64), out;

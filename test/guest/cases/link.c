@@ -75,7 +75,7 @@ CASE(a_removed_device_ends_everything)
 	OK(wait_result(waiter));
 	EQ(DTO(waiter->event).status, DAT_DTO_ERR_FLUSHED);
 	expect_status(peer->recv_evd, 2, DAT_DTO_ERR_FLUSHED);
-	/* One end may hear of the other's disconnect first. */
+	/* One end may see the other's disconnect first. */
 	expect_ending(s->conn_evd, s->ep);
 	expect_ending(peer->conn_evd, peer->ep);
 	expect_removal(s);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What Soft-iWARP's races would spoil. These show it only with the delays of ../siw.sed. */
+/*
+ * Cases that Soft-iWARP's races would break. They show the races only with the delays of
+ * ../siw.sed.
+ */
 #include "test/conformance/fixture.h"
 
 /* Unlike join(), this lets the initiator go on while the other end is still accepting. */
@@ -80,7 +83,7 @@ PROCESS_PAIR(last_message_succeeds)
 	last_message(s, 5000);
 }
 
-/* The kernel's own thread sends the end of this one. */
+/* A kernel thread sends the last part of this message. */
 PROCESS_PAIR(long_last_message_succeeds)
 {
 	last_message(s, 4 * MIB);
@@ -106,7 +109,9 @@ PROCESS_PAIR(refused_read_breaks_the_target)
 	barrier(s);
 }
 
-/* The send waits behind the read, and that for the accept, unless this process is the slower. */
+/*
+ * The send waits behind the read, and the read waits for the accept, unless this process is slow.
+ */
 PROCESS_PAIR(send_from_a_freed_lmr_succeeds_only_if_it_left)
 {
 	struct buf buf = new_buf(s, 1000), message = new_buf(s, 1000);

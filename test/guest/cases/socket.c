@@ -35,7 +35,7 @@ struct message {
 
 static struct ibv_qp_attr last_init, last_rtr, last_rts;
 
-/* The path is not on the wire, so it is read where the provider gives it to the device. */
+/* The path attributes are not on the wire, so they are intercepted on their way to the device. */
 __attribute__((visibility("default"))) int ibv_modify_qp(struct ibv_qp *qp,
 							 struct ibv_qp_attr *attr, int attr_mask)
 {

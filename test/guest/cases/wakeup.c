@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Orders of waking that a scheduler seldom picks, forced by standing in for two system calls. */
+/* Wake-up orders that a scheduler seldom picks, forced by interposing two system calls. */
 #include <poll.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
@@ -75,7 +75,7 @@ CASE(the_thread_leaves_a_waiter_its_notification)
 	expect_working(s, peer);
 	OK(post_recv(s->ep, whole(in), 1));
 	OK(post_recv(s->ep, whole(in), 2));
-	/* This waiter does not poll, so the adapter's thread listens for completions. */
+	/* This waiter does not poll, so the adapter's thread waits for completion events. */
 	bystander = wait_on_evd(s->conn_evd, 1);
 	pause_a_moment();
 	step = HOLD_THREAD;

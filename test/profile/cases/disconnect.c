@@ -4,7 +4,7 @@
 #include "test/profile/support.h"
 
 enum {
-	/* In microseconds; less than the provider allows a driver that is sure to flush. */
+	/* In microseconds. Less than the provider's timeout for a driver that is known to flush. */
 	PROMPT = 1500000
 };
 
@@ -52,7 +52,7 @@ CASE(posts_may_cross_the_peers_disconnect)
 	OK(dat_ep_disconnect(peer->ep, DAT_CLOSE_ABRUPT_FLAG));
 	pause_a_moment();
 	OK(post_recv(s->ep, whole(buf), 1));
-	/* Elsewhere it would go unanswered, which is a fault of its own. */
+	/* On other transports the send would go unacknowledged, which is a different error. */
 	if (is_iwarp(s))
 		OK(post_send(s->ep, whole(buf), 2));
 	began = now();
@@ -64,7 +64,10 @@ CASE(posts_may_cross_the_peers_disconnect)
 		expect_flushed(s->request_evd, 2);
 }
 
-/* Most drivers flush all that has had no completion, and erdma and mana refuse a last marker. */
+/*
+ * Most drivers flush all that has had no completion, and erdma and mana refuse a final marker
+ * request.
+ */
 CASE(suppressed_work_that_finished_is_not_flushed)
 {
 	struct side *peer = connected_peer(s);
@@ -133,7 +136,7 @@ CASE(a_receive_after_an_error_does_not_delay_a_disconnect)
 	expect_flushed(peer->recv_evd, 2);
 }
 
-/* qedr never says that a queue pair has let go of its shared queue. */
+/* qedr never raises IBV_EVENT_QP_LAST_WQE_REACHED. */
 CASE(a_shared_queue_does_not_delay_a_disconnect)
 {
 	DAT_SRQ_HANDLE srq = new_srq(s, 4);

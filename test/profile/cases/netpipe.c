@@ -5,7 +5,7 @@
 enum {
 	DEPTH = 50000,
 	EVD_LENGTH = 1024,
-	/* iWARP has no way to make a send wait, so there the peer says how far it has come. */
+	/* iWARP has no way to make a send wait, so there the peer reports its progress. */
 	STRIDE = 1000,
 };
 
@@ -31,7 +31,7 @@ static void set_up(struct side *s, DAT_COUNT evd_length)
 	renew_ep(s);
 }
 
-/* Each side sends silently and spins on the last byte. A trial ends with an empty message. */
+/* Each side sends unsignaled and spins on the last byte. A trial ends with an empty message. */
 static void trial(struct side *s, enum kind kind, struct buf out, struct buf in, struct buf theirs,
 		  int repeats)
 {
@@ -83,7 +83,7 @@ PROCESS_PAIR(trials)
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_DISCONNECTED, s->ep);
 }
 
-/* Only the last of a queueful asks for a completion. */
+/* Only the last request of a full queue is signaled. */
 static void send_all(struct side *s, struct buf buf, bool paced)
 {
 	for (size_t i = 0; i < DEPTH; i++) {

@@ -46,7 +46,7 @@ CASE(an_empty_receive_takes_nothing)
 	expect_blank(in.bytes, in.size);
 }
 
-/* cxgb4 has key 1 in its own. */
+/* cxgb4 uses key 1, not 0, in its own empty writes. */
 CASE(an_empty_write_needs_no_key)
 {
 	struct side *peer = connected_peer(s);
@@ -73,7 +73,7 @@ CASE(a_fenced_write_waits_for_a_read)
 	expect_same(target.bytes, source.bytes + tail, target.size);
 }
 
-/* cxgb4 cannot poll its completion. */
+/* cxgb4 fails to poll the completion of a solicited send. */
 CASE(a_solicited_send_arrives)
 {
 	struct side *peer = connected_peer(s);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Puts and gets. While one end works, the other waits in meet(), and so makes no call. */
+/* Puts and gets. While one end works, the other waits in barrier(), and so makes no call. */
 #include <sys/mman.h>
 #include <sched.h>
 
@@ -146,7 +146,9 @@ PROCESS_PAIR(scattered)
 	part(s, &end);
 }
 
-/* Each put covers its own word and spoils the next, so only their order gives the right result. */
+/*
+ * Each put covers its own word and overwrites the next, so only their order gives the right result.
+ */
 PROCESS_PAIR(many_requests_keep_their_order)
 {
 	enum {

@@ -14,7 +14,7 @@ static uint32_t value_of(uint32_t i)
 	return i * 0x81234567;
 }
 
-/* Every third has no data of its own, and vouches for a plain put. */
+/* Every third has no data of its own, and only notifies of an earlier plain put. */
 static void flood(const struct end *end, DAT_RMA_REQUEST *requests)
 {
 	uint8_t *from = new_memory((size_t)FLOOD * SIZE);
@@ -85,7 +85,7 @@ PROCESS_PAIR(unread_ones_hold_up_no_data)
 	part(s, &end);
 }
 
-/* The target is in the library all the while, for another reason. */
+/* The target is inside the library all the time, waiting for something else. */
 /* The other end has not been accepted yet. */
 static DAT_RMA *connect_to_self(DAT_RMA_PEER **near)
 {

@@ -105,7 +105,7 @@ PROCESS_PAIR(buffer_in_use_stays)
 	part(s, &end);
 }
 
-/* Neither of these moves in place yet: one is queued, and the other is packed. */
+/* Neither of these uses the buffer in place yet: one is queued, and the other is packed. */
 PROCESS_PAIR(buffer_that_will_be_used_stays)
 {
 	struct end end = pair_up(s, 16);
@@ -191,7 +191,7 @@ PROCESS_PAIR(foreign_listener)
 	barrier(s);
 }
 
-/* The active end is one at first, and is refused. The listener goes on. */
+/* The active end is a plain DAT program at first, and is rejected. The listener keeps listening. */
 PROCESS_PAIR(foreign_client)
 {
 	static char newer[24] = "DRMA\0\2";

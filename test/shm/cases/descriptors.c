@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Another user sends a descriptor whose last close blocks, by every way that there is. The passive
- * end is stopped meanwhile, so that the last reference is sure to be its own.
+ * Another user sends a descriptor whose last close blocks, in each possible way. The passive end is
+ * stopped meanwhile, so that the last reference is sure to be its own.
  */
 #include <fcntl.h>
 #include <inttypes.h>
@@ -40,7 +40,7 @@ static int lingering_socket(int *other_end)
 	return fd;
 }
 
-/* Returns the descriptor that keeps it blocking. */
+/* Returns the descriptor that, while open, keeps the sent one's close blocking. */
 static int send_blocking_fd(int socket, const void *bytes, size_t size)
 {
 	int other_end, file = lingering_socket(&other_end);
@@ -50,7 +50,7 @@ static int send_blocking_fd(int socket, const void *bytes, size_t size)
 	return other_end;
 }
 
-/* A stand-in for the passive end's side, for the mock to dial. */
+/* A copy of the passive end's address, for the mock to connect to. */
 static struct side listener_of(struct side *s)
 {
 	DAT_CONN_QUAL qual = exchange_contact(s, listen_on(s)).qual;
@@ -75,7 +75,7 @@ static void send_request(struct side *s)
 	barrier(s);
 }
 
-/* The adapter's thread takes the stranger's request before it can see to this one. */
+/* The adapter's thread must handle the untrusted peer's request before it gets to this one. */
 static void expect_service(struct side *s)
 {
 	join(s);
@@ -95,7 +95,7 @@ PROCESS_PAIR(in_an_admitted_request)
 	expect_service(s);
 }
 
-/* A stopped listener queues few clients, so most connect before it stops and speak afterwards. */
+/* A stopped listener queues few clients, so most connect before it stops and send afterwards. */
 static void send_too_many_requests(struct side *s)
 {
 	const struct shm_handshake request = mock_handshake(SHM_REQUEST);
@@ -135,7 +135,7 @@ PROCESS_PAIR(too_many_hold_up_only_new_requests)
 
 		expect_logged("have to wait: another user has sent descriptors");
 		OK(dat_psp_free(s->psp));
-		/* Those that close a socket with nothing in it end by themselves. */
+		/* The threads that close an empty socket exit by themselves. */
 		while (count_files("/proc/self/task/*") > MAX_THREADS && now() < deadline)
 			usleep(1000);
 		BETWEEN(count_files("/proc/self/task/*"), MAX_STUCK, MAX_THREADS);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Meeting in a directory, as containers do that share only a volume. */
+/* Connecting through a directory, as containers do that share only a volume. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -18,7 +18,7 @@ static void count_call(const struct seccomp_data *call)
 	calls++;
 }
 
-/* Settling down takes calls, and does again whenever the thread has lost its processor. */
+/* Reaching the steady state takes system calls, and does again after each preemption. */
 static void expect_steady(void (*round)(struct side *s, uint64_t number), struct side *s)
 {
 	uint64_t deadline = now() + max_wait, number = 0;
@@ -32,7 +32,7 @@ static void expect_steady(void (*round)(struct side *s, uint64_t number), struct
 		for (int i = 0; i < STEADY_ROUNDS; i++)
 			round(s, number++);
 	} while (calls != before);
-	/* The watcher does see this thread. */
+	/* Check that the watcher sees this thread's calls. */
 	pause_a_moment();
 	CHECK(calls != before);
 }
@@ -69,7 +69,7 @@ static void keep_ping_pong(struct side *s)
 	expect_steady(ping_pong, s);
 }
 
-/* One thread plays both ends, so that it needs only one processor. */
+/* One thread runs both ends, so that it needs only one processor. */
 CASE(polled_ping_pong)
 {
 	peer = connected_peer(s);

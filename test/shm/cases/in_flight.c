@@ -267,7 +267,9 @@ enum shortage {
 	SHORTAGES
 };
 
-/* Both ends call this at each step, and the one that makes the chosen step runs short. */
+/*
+ * Both ends call this at each step, and the one that makes the chosen step runs out of descriptors.
+ */
 static void run_short(const struct side *s, enum shortage step, enum shortage chosen, int *held)
 {
 	bool by_active = step == SENDING_REQUEST || step == RECEIVING_ANSWER;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Peers of another version, peers that talk nonsense, and counts that wrap. */
+/* Peers of another version, peers that send malformed data, and counts that wrap. */
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -169,7 +169,10 @@ CASE(bad_slots_break_the_connection)
 	}
 }
 
-/* A slot carries 16 bits of how much its writer had taken; an old one must not pass for new. */
+/*
+ * A slot carries the low 16 bits of its writer's consumed count. A stale one must not be taken for
+ * new.
+ */
 CASE(stale_counts_complete_nothing)
 {
 	const uint64_t waiting = 10, taken = (1 << 16) - waiting;
@@ -194,7 +197,9 @@ CASE(stale_counts_complete_nothing)
 	}
 }
 
-/* The receive would report bytes that never came, and an echo would show what lay there before. */
+/*
+ * The receive would report bytes that never came, and an echo would show the buffer's old contents.
+ */
 CASE(message_with_a_gap_breaks_the_connection)
 {
 	struct shm_slot *slot;

@@ -27,7 +27,7 @@ static size_t find_mappings(const char *text, void **start)
 	return count;
 }
 
-/* A thread that has been joined is listed for a moment longer. */
+/* A thread that has been joined stays in /proc briefly. */
 static void await_threads(size_t count)
 {
 	uint64_t deadline = now() + max_wait;
@@ -57,7 +57,7 @@ PROCESS_PAIR(nothing_is_left_after_close)
 	join(s);
 	transfer_all(s);
 	write_to_shareable(s);
-	/* The peer's board, a view of it, our own, the segment and the allocation. */
+	/* The peer's control page, a view of it, our own, the segment and the allocation. */
 	AT_LEAST(find_mappings("memfd:anydapl", NULL), mappings + 4);
 	EQ(find_mappings(" /dev/shm/", NULL) + count_files("/dev/shm/*dapl*"), files);
 	close_side(s);

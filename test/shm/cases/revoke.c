@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The active end is held in the middle of a write, at a chosen place, while the passive one takes
- * back the grant. That must wait for as long as a byte can land, and no longer.
+ * The active end is held in the middle of a write, at a chosen place, while the passive one revokes
+ * its access. That must wait for as long as a byte can still be written, and no longer.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -257,7 +257,7 @@ PROCESS_PAIR(no_way_waits_for_stores_that_sleep)
 		sleep_amid_stores(s, way);
 }
 
-/* Then /proc gives its state, and neither its system call nor its wait channel. */
+/* Then /proc shows the writer's state, but neither its system call nor its wait channel. */
 PROCESS_PAIR(nor_for_those_of_a_writer_that_cannot_be_traced)
 {
 	drop_capabilities();

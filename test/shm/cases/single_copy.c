@@ -46,7 +46,7 @@ PROCESS_PAIR(listener_can_turn_it_off)
 	expect_unused(s, !s->active);
 }
 
-/* A connection gives up at its first refusal, so each transfer has one of its own to meet that. */
+/* A connection gives up at its first refusal, so each transfer needs a new one. */
 static void refuse_and_transfer(struct side *s, bool refuses, bool midway)
 {
 	struct buf mine = new_buf(s, LARGE);

@@ -115,7 +115,7 @@ PROCESS_PAIR(no_plain_store_lands_wherever_the_writer_stops)
 	stop_anywhere(s, shareable_buf(s, MIB).bytes);
 }
 
-/* The window's key comes round again while the writer is stopped, now for another range. */
+/* The window's key is reused while the writer is stopped, now for another range. */
 PROCESS_PAIR(no_plain_store_lands_under_a_reused_key)
 {
 	const unsigned int tags = 1U << (32 - SOFT_INDEX_BITS);

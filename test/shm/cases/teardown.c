@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What can happen between the end of a connection, or of a program, and the news of it. */
+/* Races between the end of a connection, or of a program, and the peer's learning of it. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 
 #include "test/shm/support.h"
 
-/* The receive that was promised has been flushed by the time of the post. */
+/* The receive for which the sender holds a credit has been flushed by the time of the post. */
 CASE(send_after_the_peers_disconnect_fails)
 {
 	struct side *peer = open_side();
@@ -29,7 +29,7 @@ CASE(send_after_the_peers_disconnect_fails)
 	}
 }
 
-/* Shutting our own socket must not pass for the death of a peer that is still writing. */
+/* Shutting our own socket must not be taken for the death of a peer that is still writing. */
 PROCESS_PAIR(failed_doorbell_lets_no_byte_land)
 {
 	const size_t size = 4 * MIB, watched = 4 * KIB;

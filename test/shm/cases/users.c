@@ -23,7 +23,7 @@ static void become(uid_t user)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
-/* The active end is the stranger. Exactly one end does not admit the other. */
+/* The active end is the other user. Exactly one end does not admit the other. */
 static void expect_refusal(struct side *s, bool admits)
 {
 	uid_t usual = getuid();
@@ -152,7 +152,7 @@ static void send_to_own_port(uid_t user)
 	fail("found no datagram socket");
 }
 
-/* Without /proc, nobody cannot be told from an unmapped user. */
+/* Without /proc, the user "nobody" cannot be told from an unmapped user. */
 CASE(datagram_of_an_ambiguous_id_is_dropped)
 {
 	s = use_datagrams(open_without_proc(s));

@@ -38,7 +38,10 @@ static unsigned int hash64(uint64_t number)
 	return (number ^ number >> 31) * 0xbf58476d1ce4e5b9 >> 40;
 }
 
-/* In every other phase an end's threads all act alike, so that none covers for another. */
+/*
+ * In every other phase all threads of an end wait in the same way, so that none hides another's
+ * lost wake-up.
+ */
 static enum manner manner_of(const struct player *player, unsigned int round)
 {
 	unsigned int phase = round / ROUNDS_PER_PHASE;
@@ -140,7 +143,7 @@ static void expect_delivery_without_calls(struct side *from, struct side *to)
 
 static struct waiter *_Atomic overtaker;
 
-/* An agent runs on the adapter's thread, between two of its turns. */
+/* An agent runs on the adapter's thread, between two passes of its loop. */
 static void start_waiting(DAT_PVOID evd, DAT_EVD_HANDLE trigger)
 {
 	(void)trigger;
@@ -155,7 +158,9 @@ CASE(waiter_takes_over_from_the_busy_thread)
 	DAT_CNO_HANDLE cno;
 	DAT_EVENT event;
 
-	/* After a spin that did not pay, the next waiter sleeps at once and is taken for no poller.
+	/*
+	 * After a spin that found nothing, the next waiter sleeps at once and is not counted as a
+	 * poller.
 	 */
 	FAILS(dat_evd_wait(idle, MOMENT, 1, &event, NULL), DAT_TIMEOUT_EXPIRED);
 	OK(dat_cno_create(s->ia, (DAT_OS_WAIT_PROXY_AGENT){ idle, start_waiting }, &cno));
@@ -170,7 +175,7 @@ CASE(waiter_takes_over_from_the_busy_thread)
 	expect_delivery_without_calls(peer, s);
 }
 
-/* The next connection gets the same bit on the board. */
+/* The next connection gets the same doorbell bit in the control page. */
 CASE(peer_dies_halfway_through_ringing)
 {
 	struct mock mock = mock_connect(s, geteuid());
@@ -222,7 +227,7 @@ CASE(busy_waiter_can_be_cancelled)
 	pthread_t thread;
 	void *result;
 
-	/* Until this has a receive it holds them back. */
+	/* The reads are blocked behind this send until it has a receive. */
 	OK(post_send(s->ep, local(mine, 0, 8), 0));
 	for (DAT_COUNT id = 1; id < depth; id++)
 		OK(post_read(s->ep, whole(mine), whole_remote(theirs), id));

@@ -170,7 +170,7 @@ static void idle_after(struct side *s, unsigned int count, unsigned int echoes, 
 	struct conn_set first = conn_set;
 	struct usage before;
 
-	/* What an adapter takes once is not a connection's. */
+	/* Leave out the costs that an adapter pays only once. */
 	first.count = 1;
 	connect_set(&first);
 	echo_on_each(&first, first.from.size);
@@ -190,7 +190,7 @@ PROCESS_PAIR(idle)
 	idle_after(s, trial_size(500, 10000), 1, MESSAGE);
 }
 
-/* Enough to go round any ring, and to grow any buffer. */
+/* Enough to wrap any ring, and to grow any buffer. */
 PROCESS_PAIR(idle_after_heavy_use)
 {
 	idle_after(s, trial_size(30, 1000), 300, 512 * KIB);

@@ -22,8 +22,8 @@ static int open_shm_socket(struct side *to)
 }
 
 /*
- * Without a first byte, the kernel would keep the client to itself for a while. This one starts a
- * ClientHello or a Request.
+ * Sends a first byte, without which the kernel defers the accept. It starts a ClientHello or a
+ * Request.
  */
 static int open_tcp_socket(struct side *to)
 {
@@ -80,7 +80,7 @@ static void overfill(struct side *s, const struct link *link)
 		   i < extra);
 	connect_sides(valid_client, s);
 	expect_working(valid_client, s);
-	/* The newcomer may itself have been silent for a moment. */
+	/* The new client may briefly have been pending itself, and evicted one more. */
 	for (int i = extra + 1; i < count; i++)
 		CHECK(!is_dropped(clients[i], 0));
 	/* Both ends are in this process. */
@@ -95,7 +95,7 @@ CASE(oldest_is_evicted_at_the_limit)
 	on_each_link(s, overfill);
 }
 
-/* Once continued, the child opens so many silent connections and then a real one. */
+/* Once continued, the child opens that many connections that send nothing, and then a real one. */
 static pid_t spawn_client(struct side *s, const struct link *link, int silent)
 {
 	struct sockaddr_in to = *(struct sockaddr_in *)s->attr.ia_address_ptr;
@@ -157,7 +157,9 @@ CASE(requests_wait_for_a_descriptor)
 	on_each_link(s, starve);
 }
 
-/* A listener in a child, with so many silent shm clients. It is stopped, and expects a request. */
+/*
+ * A listener in a child, with that many pending shm clients. It is stopped, and expects a request.
+ */
 static pid_t spawn_listener(struct side *shared, int *clients, int count)
 {
 	pid_t child = spawn("the stopped listener: ");
@@ -198,7 +200,7 @@ static void expect_accepted(pid_t listener)
 	expect_child_success(listener);
 }
 
-/* The listener learns at once of too many clients, and then that the oldest has spoken. */
+/* The listener sees too many clients at once, and only then the oldest one's request. */
 CASE(oldest_is_read_before_it_is_evicted)
 {
 	struct side *shared = shared_memory(sizeof(*shared));

@@ -37,7 +37,7 @@ static void keep_flow(struct flow *flow)
 	flows[num_flows++] = flow;
 }
 
-/* A barrier, at which the others' questions are still answered. The watchdog bounds it. */
+/* A barrier, at which the other processes' requests are still answered. The watchdog bounds it. */
 static void finish(struct node *node, enum phase phase)
 {
 	static uint64_t before;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The passive end takes back a grant while the active one writes through it, or is stopped
- * somewhere in a write. Both ends draw the same numbers.
+ * The passive end revokes access while the active one writes through it, or is stopped somewhere in
+ * a write. Both ends use the same random numbers.
  */
 #include <inttypes.h>
 #include <signal.h>
@@ -12,7 +12,7 @@
 #include "test/trials/trial.h"
 
 enum {
-	/* Half of what shm would give a writer that it took to be running. */
+	/* Half of the time that shm would wait for a writer that it considers running. */
 	PROMPTLY = 5 * SECOND,
 	MAX_DEPTH = 8,
 	MAX_DELAY = 2000,
@@ -140,7 +140,7 @@ static void take_back(struct side *s, struct race *race)
 	}
 }
 
-/* Returns how long taking back took. */
+/* Returns how long the revocation took. */
 static uint64_t own(struct side *s, struct race *race, void *memory)
 {
 	uint64_t time;

@@ -177,7 +177,7 @@ static void send_signal(struct survivor *me, int signal)
 	me->signalled[this_round->stage]++;
 }
 
-/* A request that the victim made at the last moment may come only now. */
+/* A connection request that the victim made just before it died may arrive only now. */
 static void see_out(struct survivor *me)
 {
 	struct flow *flow;
@@ -217,7 +217,7 @@ static void resume_victim(struct survivor *me)
 	EQ(serve_victim(me, 0), 0);
 }
 
-/* Soft-iWARP fails a request that meets the peer's closed socket, which breaks the connection. */
+/* Soft-iWARP fails a request that hits the peer's closed socket, which breaks the connection. */
 static void expect_orderly_end(struct flow *flow)
 {
 	serve_until(flow, flow_is_over);
@@ -317,7 +317,7 @@ CASE(stopped)
 	run_rounds(stop_one, "work with a bystander while the victim was stopped");
 }
 
-/* The end of its stream lies behind more than the target will hold without a receive. */
+/* The end of its stream is queued behind more data than the target buffers without a receive. */
 PROCESS_PAIR(killed_far_ahead_of_its_target)
 {
 	struct buf buf = new_buf(s, size_limit(s, MIB));

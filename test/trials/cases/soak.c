@@ -13,7 +13,9 @@ enum {
 	WARM = 2,
 	CLIENTS = 3,
 	MAX_FLOWS = 4,
-	/* A client rests this many times as long as it has run: all take about a tenth of a core.
+	/*
+	 * A client sleeps this many times as long as it has run, so that together they take about a
+	 * tenth of a core.
 	 */
 	REST = 60,
 	HEAP_SLACK = 256 << 10,
@@ -91,7 +93,7 @@ static void run_client(struct contact server)
 	finish(node);
 }
 
-/* What is held once the epoch's connections have gone, against what was when warm. */
+/* Compares resource usage after the epoch's connections have ended with that after the warm-up. */
 static void check_usage(const char *who, unsigned int epoch)
 {
 	static struct usage warm;
@@ -101,7 +103,10 @@ static void check_usage(const char *who, unsigned int epoch)
 		expect_nothing_left(warm);
 	else
 		usleep(trial_size(5 * MOMENT, SECOND));
-	/* How much free memory the allocator keeps varies by megabytes. */
+	/*
+	 * The allocator's free memory varies by megabytes. glibc's per-thread cache also grows by
+	 * some tens of KiB, unless GLIBC_TUNABLES=glibc.malloc.tcache_count=0.
+	 */
 	malloc_trim(0);
 	held = usage();
 	if (epoch == WARM)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Another user at a shm qualifier: turned away, or admitted and then writing nonsense. */
+/* An untrusted peer on shm: rejected, or admitted and then corrupting the shared segment. */
 #include <errno.h>
 #include <poll.h>
 #include <sys/mman.h>
@@ -14,7 +14,7 @@ enum {
 	TURNS = 200,
 	PIECE = 40 << 10,
 	SECRET = 0xc3,
-	/* So many secret bytes in a row are no accident. */
+	/* This many secret bytes in a row cannot occur by chance. */
 	LEAK = 16,
 };
 
@@ -111,7 +111,7 @@ static struct victim new_victim(const struct side *s)
 	return victim;
 }
 
-/* What comes from such a peer may be anything, but each piece of work completes once, in order. */
+/* Data from such a peer may be anything, but each request and receive completes once, in order. */
 static void reap(struct victim *victim)
 {
 	const DAT_EVD_HANDLE evds[] = { victim->side->request_evd, victim->side->recv_evd };
@@ -172,7 +172,7 @@ static uint32_t corrupt(uint32_t word)
 	}
 }
 
-/* It knows no layout: now and then it spoils a word that has just changed, or any other. */
+/* Does not know the layout: it occasionally corrupts a word that has just changed, or any other. */
 static void scribble(uint32_t *words, uint32_t *seen, uint64_t odds)
 {
 	const size_t count = sizeof(struct shm_segment) / sizeof(*words);
@@ -187,7 +187,9 @@ static void scribble(uint32_t *words, uint32_t *seen, uint64_t odds)
 	}
 }
 
-/* A stranger's connection to the victim, through a relay that sees the segment go by. */
+/*
+ * An untrusted peer's connection to the victim, through a relay that gets the segment's descriptor.
+ */
 static void *connect_untrusted(struct side *a, struct side *b, int relay[2])
 {
 	DAT_CONN_QUAL qual = unused_qual(a);
@@ -216,7 +218,7 @@ static void *connect_untrusted(struct side *a, struct side *b, int relay[2])
 	return segment;
 }
 
-/* Another connection of the victim's adapter, whose far end is `far`. */
+/* Another connection of the victim's adapter, whose remote end is `far`. */
 static struct side *add_bystander(const struct victim *victim, struct side *far)
 {
 	struct side *own = memcpy(new_memory(sizeof(*own)), victim->side, sizeof(*own));
@@ -229,7 +231,7 @@ static struct side *add_bystander(const struct victim *victim, struct side *far)
 	return own;
 }
 
-/* Returns the turns for which the connection lasted. */
+/* Returns the number of iterations for which the connection lasted. */
 static unsigned int scribble_between(struct victim ends[2], void *segment, const int relay[2])
 {
 	static uint32_t seen[sizeof(struct shm_segment) / sizeof(uint32_t)];
@@ -250,7 +252,10 @@ static unsigned int scribble_between(struct victim ends[2], void *segment, const
 	return turn;
 }
 
-/* The stranger stands between two adapters, so it has real traffic to spoil in both directions. */
+/*
+ * The untrusted peer relays between two adapters, so it can corrupt real traffic in both
+ * directions.
+ */
 CASE(corrupt_ring_breaks_only_its_own_connection)
 {
 	const unsigned int rounds = trial_size(100, 20000);
