@@ -23,7 +23,7 @@ static void put(struct output *output, const DAT_EXT_ENTRY *entry)
 }
 
 /* Whether each listed entry is present. Entries are probed only once, so that two calls agree. */
-static const enum datr_presence *presences(const DAT_EXT_CONF *conf)
+static const enum datr_presence *probe_entries(const DAT_EXT_CONF *conf)
 {
 	static _Atomic(enum datr_presence *) known;
 	enum datr_presence *found, *earlier = atomic_load(&known);
@@ -50,7 +50,7 @@ static const enum datr_presence *presences(const DAT_EXT_CONF *conf)
 static bool put_present(struct output *output, const DAT_EXT_CONF *conf,
 			const DAT_EXT_ENTRY *fallback)
 {
-	const enum datr_presence *presence = presences(conf);
+	const enum datr_presence *presence = probe_entries(conf);
 	static atomic_flag reported = ATOMIC_FLAG_INIT;
 	bool needs_fallback = true;
 

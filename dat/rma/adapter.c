@@ -14,14 +14,15 @@ enum {
 	MAX_COPIED_IF_PINNING = 32 << 10,
 };
 
-static bool says(const DAT_PROVIDER_ATTR *provider, const char *name, const char *value)
+static bool attr_is(const DAT_PROVIDER_ATTR *provider, const char *name, const char *value)
 {
 	const char *seen = dat_ext_provider_attr(provider, name);
 
 	return seen && !strcmp(seen, value);
 }
 
-static DAT_RETURN study(DAT_RMA *rma, const DAT_IA_ATTR *attr, const DAT_PROVIDER_ATTR *provider)
+static DAT_RETURN apply_attributes(DAT_RMA *rma, const DAT_IA_ATTR *attr,
+				   const DAT_PROVIDER_ATTR *provider)
 {
 	/*
 	 * OFA's providers leave rdma_write_for_rdma_read_req unset. Those without the extension are
@@ -42,16 +43,16 @@ static DAT_RETURN study(DAT_RMA *rma, const DAT_IA_ATTR *attr, const DAT_PROVIDE
 
 	rma->address = attr->ia_address_ptr;
 	rma->max_piece = MIN(attr->max_rdma_size, MAX_PIECE);
-	rma->max_copied = says(provider, DAT_ATTR_REGISTRATION_PINS, "FALSE") ?
+	rma->max_copied = attr_is(provider, DAT_ATTR_REGISTRATION_PINS, "FALSE") ?
 				  RMA_BOUNCE_SIZE :
 				  MAX_COPIED_IF_PINNING;
 	rma->sink_rights = DAT_MEM_PRIV_LOCAL_READ_FLAG | DAT_MEM_PRIV_LOCAL_WRITE_FLAG;
 	if (provider->rdma_write_for_rdma_read_req || may_be_iwarp)
 		rma->sink_rights |= DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
 	rma->native_immediate = attr->extension_supported == DAT_EXTENSION_IB &&
-				says(provider, DAT_IB_ATTR_IMMED_DATA, "TRUE");
-	rma->emulated_immediate = says(provider, DAT_ATTR_IMMED_DATA_MODE, "emulated");
-	rma->delivery_complete = says(provider, DAT_ATTR_DELIVERY_COMPLETE, "TRUE");
+				attr_is(provider, DAT_IB_ATTR_IMMED_DATA, "TRUE");
+	rma->emulated_immediate = attr_is(provider, DAT_ATTR_IMMED_DATA_MODE, "emulated");
+	rma->delivery_complete = attr_is(provider, DAT_ATTR_DELIVERY_COMPLETE, "TRUE");
 	rma->ep_attr = (DAT_EP_ATTR){
 		.service_type = DAT_SERVICE_TYPE_RC,
 		.max_message_size = sizeof(uint32_t),
@@ -96,7 +97,7 @@ static DAT_RETURN set_up(DAT_RMA *rma)
 
 	if (ret)
 		return rma_check(ret, "query the adapter");
-	ret = study(rma, &attr, &provider);
+	ret = apply_attributes(rma, &attr, &provider);
 	return ret ? ret : create_resources(rma, attr.max_evd_qlen);
 }
 

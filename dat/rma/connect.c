@@ -71,7 +71,7 @@ static bool admit(DAT_RMA *rma, DAT_CR_HANDLE cr)
 	return false;
 }
 
-static void answer(DAT_RMA *rma, DAT_CR_HANDLE cr)
+static void handle_request(DAT_RMA *rma, DAT_CR_HANDLE cr)
 {
 	struct rma_hello refusal = { .magic = RMA_MAGIC, .version = htobe16(RMA_VERSION) };
 
@@ -79,7 +79,7 @@ static void answer(DAT_RMA *rma, DAT_CR_HANDLE cr)
 		dat_cr_reject(cr, sizeof(refusal), &refusal);
 }
 
-static void answered(DAT_RMA_PEER *peer, const DAT_CONNECTION_EVENT_DATA *data, bool accepted)
+static void handle_reply(DAT_RMA_PEER *peer, const DAT_CONNECTION_EVENT_DATA *data, bool accepted)
 {
 	struct rma_hello hello;
 	unsigned int version = read_hello(&hello, data->private_data, data->private_data_size);
@@ -104,7 +104,7 @@ static void answered(DAT_RMA_PEER *peer, const DAT_CONNECTION_EVENT_DATA *data, 
 	}
 }
 
-static void changed(DAT_RMA_PEER *peer, const DAT_EVENT *event)
+static void handle_connection_event(DAT_RMA_PEER *peer, const DAT_EVENT *event)
 {
 	const DAT_CONNECTION_EVENT_DATA *data = &event->event_data.connect_event_data;
 
@@ -113,13 +113,13 @@ static void changed(DAT_RMA_PEER *peer, const DAT_EVENT *event)
 	case DAT_CONNECTION_EVENT_ESTABLISHED:
 		peer->established = true;
 		if (!peer->passive)
-			answered(peer, data, true);
+			handle_reply(peer, data, true);
 		peer->depth = peer->failure ? 0 : RMA_DEPTH;
 		rma_post_queued(peer);
 		break;
 	case DAT_CONNECTION_EVENT_PEER_REJECTED:
 	case DAT_CONNECTION_EVENT_NON_PEER_REJECTED:
-		answered(peer, data, false);
+		handle_reply(peer, data, false);
 		break;
 	case DAT_CONNECTION_EVENT_TIMED_OUT:
 		rma_peer_fail(peer, DAT_TIMEOUT_EXPIRED, "timed out");
@@ -138,12 +138,12 @@ void rma_connection_event(DAT_RMA *rma, const DAT_EVENT *event)
 	DAT_RMA_PEER *peer;
 
 	if (event->event_number == DAT_CONNECTION_REQUEST_EVENT) {
-		answer(rma, event->event_data.cr_arrival_event_data.cr_handle);
+		handle_request(rma, event->event_data.cr_arrival_event_data.cr_handle);
 		return;
 	}
 	TAILQ_FOREACH(peer, &rma->peers, link)
 	if (peer->ep == event->event_data.connect_event_data.ep_handle)
-		changed(peer, event);
+		handle_connection_event(peer, event);
 }
 
 DAT_RETURN dat_rma_listen(DAT_RMA *rma, DAT_CONN_QUAL *qualifier)

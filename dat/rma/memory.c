@@ -130,7 +130,7 @@ DAT_RETURN dat_rma_withdraw(DAT_RMA *rma, DAT_UINT32 tag)
 /*
  * Replaces the list of the peer's buffers with the directory just read. Returns the one with `tag`.
  */
-static const struct rma_range *learn(DAT_RMA_PEER *peer, DAT_UINT32 tag)
+static const struct rma_range *update_directory(DAT_RMA_PEER *peer, DAT_UINT32 tag)
 {
 	const struct rma_range *found = NULL;
 
@@ -161,7 +161,7 @@ static DAT_RETURN look_for(DAT_RMA_PEER *peer, DAT_UINT32 tag, struct rma_deadli
 			ret = rma_await(&request, deadline);
 		if (ret)
 			return ret;
-		*found = learn(peer, tag);
+		*found = update_directory(peer, tag);
 		if (*found)
 			return DAT_SUCCESS;
 		if (!rma_remaining(deadline))

@@ -25,7 +25,8 @@ static struct iovec block_at(const struct rma_transfer *transfer, struct rma_cur
 	return (struct iovec){ start + cursor.offset, block.iov_len - cursor.offset };
 }
 
-static void move_on(const struct rma_transfer *transfer, struct rma_cursor *cursor, size_t length)
+static void advance_cursor(const struct rma_transfer *transfer, struct rma_cursor *cursor,
+			   size_t length)
 {
 	if (length < block_at(transfer, *cursor).iov_len)
 		cursor->offset += length;
@@ -46,7 +47,7 @@ static size_t pack(const DAT_RMA *rma, struct rma_transfer *transfer, char *boun
 			break;
 		if (!transfer->is_get)
 			memcpy(bounce + used, block.iov_base, length);
-		move_on(transfer, &transfer->next, length);
+		advance_cursor(transfer, &transfer->next, length);
 		used += length;
 	}
 	return used;
@@ -61,7 +62,7 @@ static void unpack(const struct rma_slot *slot, const char *bounce)
 		size_t length = MIN(block.iov_len, slot->bounced - used);
 
 		memcpy(block.iov_base, bounce + used, length);
-		move_on(slot->get, &cursor, length);
+		advance_cursor(slot->get, &cursor, length);
 		used += length;
 	}
 }
@@ -88,7 +89,7 @@ static bool overlaps(const struct rma_transfer *transfer, struct rma_cursor curs
 
 		if (start < range->address + range->length && range->address < start + length)
 			return true;
-		move_on(transfer, &cursor, length);
+		advance_cursor(transfer, &cursor, length);
 		left -= length;
 	}
 	return false;
@@ -183,7 +184,7 @@ static bool cut_piece(DAT_RMA_PEER *peer, struct rma_transfer *transfer, struct 
 	if (region) {
 		*local = (DAT_LMR_TRIPLET){ (uintptr_t)piece.iov_base, piece.iov_len,
 					    region->local.key };
-		move_on(transfer, &transfer->next, piece.iov_len);
+		advance_cursor(transfer, &transfer->next, piece.iov_len);
 	} else {
 		slot->cursor = transfer->next;
 		slot->bounced = pack(rma, transfer, bounce_of(peer));

@@ -56,8 +56,8 @@ static bool is_known(DAT_RMA_PEER *peer, DAT_VADDR remote, DAT_VLEN length)
 }
 
 /* A bad range is refused here, because at the peer it would end the connection. */
-static DAT_RETURN aim(DAT_RMA_PEER *peer, struct rma_transfer *transfer, DAT_VADDR remote,
-		      DAT_RMA_REQUEST *request)
+static DAT_RETURN find_remote_range(DAT_RMA_PEER *peer, struct rma_transfer *transfer,
+				    DAT_VADDR remote, DAT_RMA_REQUEST *request)
 {
 	DAT_VLEN length = transfer->rest.length;
 
@@ -119,7 +119,7 @@ static DAT_RETURN start_strided(DAT_RMA_PEER *peer, enum direction direction, co
 	if (!peer || (total && !local))
 		return rma_null_argument(peer ? 2 : 1);
 	transfer = new_strided(direction, local, length, stride, total);
-	return transfer ? aim(peer, transfer, remote, request) : rma_no_memory();
+	return transfer ? find_remote_range(peer, transfer, remote, request) : rma_no_memory();
 }
 
 static DAT_RETURN start_scattered(DAT_RMA_PEER *peer, enum direction direction,
@@ -145,7 +145,7 @@ static DAT_RETURN start_scattered(DAT_RMA_PEER *peer, enum direction direction,
 		if (iov[i].iov_len)
 			transfer->iov[kept++] = iov[i];
 	transfer->rest.length = total;
-	return aim(peer, transfer, remote, request);
+	return find_remote_range(peer, transfer, remote, request);
 }
 
 /* The fast path, with no queue: one piece, between the same two buffers as last time. */
@@ -223,7 +223,7 @@ DAT_RETURN dat_rma_put_notify(DAT_RMA_PEER *peer, const void *local, size_t leng
 		return rma_no_memory();
 	transfer->notifies = true;
 	transfer->value = value;
-	return aim(peer, transfer, remote, request);
+	return find_remote_range(peer, transfer, remote, request);
 }
 
 static DAT_RETURN read_directory(DAT_RMA_PEER *peer, void *into, size_t length,

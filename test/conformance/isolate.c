@@ -45,7 +45,7 @@ static void run_end(const struct run *run, bool active)
 	trying("to finish");
 	shutdown(s->link, SHUT_WR);
 	if (test->layout != ALONE && read(s->link, &byte, 1) > 0)
-		fail("the other side is still waiting to meet this one");
+		fail("the other side is still waiting at a barrier");
 }
 
 static void *run_passive_thread(void *run)

@@ -164,7 +164,7 @@ void await_byte(const uint8_t *byte, uint8_t value)
 		if (spins % 4096)
 			continue;
 		if (now() > deadline)
-			fail("waited in vain for a byte to become %#x; it is %#x", value, *byte);
+			fail("timed out waiting for a byte to become %#x; it is %#x", value, *byte);
 		sched_yield();
 	}
 }

@@ -9,7 +9,7 @@ void exchange(const struct side *s, const void *mine, void *theirs, size_t size)
 {
 	if (send(s->link, mine, size, MSG_NOSIGNAL) != (ssize_t)size ||
 	    recv(s->link, theirs, size, MSG_WAITALL) != (ssize_t)size)
-		fail("the other side finished without meeting this one");
+		fail("the other side finished without reaching this barrier");
 }
 
 void barrier(const struct side *s)

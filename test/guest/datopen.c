@@ -24,7 +24,7 @@ enum {
 
 static atomic_long live_blocks;
 /* The allocation that brings this to zero fails. */
-static atomic_long fuse;
+static atomic_long countdown;
 
 #ifndef __SANITIZE_ADDRESS__
 #pragma GCC visibility push(default)
@@ -34,9 +34,9 @@ void *__libc_realloc(void *block, size_t size);
 void *__libc_memalign(size_t alignment, size_t size);
 void __libc_free(void *block);
 
-static bool blows(void)
+static bool should_fail(void)
 {
-	if (fuse <= 0 || --fuse)
+	if (countdown <= 0 || --countdown)
 		return false;
 	errno = ENOMEM;
 	return true;
@@ -51,12 +51,12 @@ static void *counted(void *block)
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 void *malloc(size_t size)
 {
-	return blows() ? NULL : counted(__libc_malloc(size));
+	return should_fail() ? NULL : counted(__libc_malloc(size));
 }
 
 void *calloc(size_t count, size_t size)
 {
-	return blows() ? NULL : counted(__libc_calloc(count, size));
+	return should_fail() ? NULL : counted(__libc_calloc(count, size));
 }
 
 void *realloc(void *block, size_t size)
@@ -66,7 +66,7 @@ void *realloc(void *block, size_t size)
 
 void *aligned_alloc(size_t alignment, size_t size)
 {
-	return blows() ? NULL : counted(__libc_memalign(alignment, size));
+	return should_fail() ? NULL : counted(__libc_memalign(alignment, size));
 }
 
 int posix_memalign(void **block, size_t alignment, size_t size)
@@ -157,16 +157,16 @@ static void limit_descriptors(rlim_t count)
 static bool open_and_close(char *name, rlim_t descriptors, long allocation)
 {
 	DAT_IA_HANDLE ia;
-	bool opened, spared;
+	bool opened, not_reached;
 
 	limit_descriptors(descriptors);
-	fuse = allocation;
+	countdown = allocation;
 	opened = open_adapter(name, &ia) == DAT_SUCCESS;
-	spared = atomic_exchange(&fuse, 0) > 0;
+	not_reached = atomic_exchange(&countdown, 0) > 0;
 	limit_descriptors(0);
 	if (opened)
 		check(dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG));
-	return opened && (spared || !allocation);
+	return opened && (not_reached || !allocation);
 }
 
 /* A library may allocate state on its first failure and keep it, so only the second is measured. */

@@ -80,7 +80,7 @@ active proctype sender() {
 }
 
 /* shm_update_stalled() */
-inline mind_stall() {
+inline update_stalled() {
 #ifdef STALL
 	if
 	:: !in_poll_set && !stalled -> stalled = true; taken = published
@@ -108,7 +108,7 @@ inline poll() {
 		fi;
 #endif
 		taken = published;
-		mind_stall()
+		update_stalled()
 	:: else
 	fi
 }
@@ -133,12 +133,12 @@ inline arm(whom) {
 active proctype receiver() {
 	bool in_poll_set, seen;
 
-	mind_stall();
+	update_stalled();
 	do
 	:: true -> poll()
 	:: sleeper = NOBODY
 	:: sleeper == NOBODY -> in_poll_set = true; db_state = POLLED
-	:: !in_poll_set && stalled -> stalled = false; mind_stall()
+	:: !in_poll_set && stalled -> stalled = false; update_stalled()
 	:: true -> arm(WAITER);
 	   asleep = (summary -> NOBODY : WAITER);
 	   d_step { asleep = NOBODY; futex_woken = false }

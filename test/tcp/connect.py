@@ -100,8 +100,8 @@ def initiator_plain(mpa: MpaFrame) -> None:
 
 
 for ready in KINDS:
-    add(f"responder: {ready.name} as the ready message", responder_ready, ready)
-    add(f"initiator: {ready.name} as the ready message", initiator_ready, ready)
+    add(f"responder: {ready.name} as the RTR message", responder_ready, ready)
+    add(f"initiator: {ready.name} as the RTR message", initiator_ready, ready)
 for title, plain in PLAIN.items():
     add(f"responder: {title}", responder_plain, plain)
     add(f"initiator: {title}", initiator_plain, plain)
@@ -143,13 +143,13 @@ def spare_slots() -> None:
         same((offer.ird, offer.ord, reply.ird, reply.ord), (slots,) * 4)
 
 
-@case("responder: offered every ready message, it takes Write and Read")
+@case("responder: offered every RTR message, it takes Write and Read")
 def responder_choice() -> None:
     _, _, reply = request(Agent(), replace(WITH_READS, ready=WITH_READS.ready | Ready.SEND))
     same(reply.ready, WITH_READS.ready)
 
 
-@case("initiator: if the peer takes Write and Read, the ready message is an acknowledgement")
+@case("initiator: if the peer takes Write and Read, the RTR message is an acknowledgement")
 def initiator_choice() -> None:
     peer, ep, _ = called(Agent())
     peer.reply(WITH_READS)

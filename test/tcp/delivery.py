@@ -160,7 +160,7 @@ def before_long() -> None:
         completes(ep, [cookie])
 
 
-@case("unsignaled requests draw no Read at first, but one later")
+@case("unsignaled requests cause no Read at first, but one later")
 def unsignaled() -> None:
     peer, ep, frames = batch(Agent(), 100, [SUPPRESS] * 10)
     same(frames, "W" * 10)
@@ -183,7 +183,7 @@ def before_full(parameters: str) -> None:
 
 
 for immed in "native", "emulated":
-    add(f"unsignaled requests draw a Read before the queue is full, immed={immed}", before_full,
+    add(f"unsignaled requests cause a Read before the queue is full, immed={immed}", before_full,
         f"immed={immed}")
 
 
@@ -381,7 +381,7 @@ add("a peer that starts with a plain Write is foreign", foreign, EMPTY_WRITE)
 add("a peer that starts with another version is foreign", foreign, ack(1, 0, ACK_MAGIC + 1))
 
 
-@case("out: an acknowledgement goes ahead of a response or a request, if it has news")
+@case("out: an acknowledgement goes ahead of a response or a request, if its counts changed")
 def sends_ack() -> None:
     dat = Agent()
     peer, ep = as_provider(dat)

@@ -145,7 +145,7 @@ def refused(make: Callable[[Setup], Segment | bytes], causes: str) -> None:
 
 def fault(name: str, causes: str, make: Callable[..., object]) -> None:
     """Several causes are listed where the RFCs have no code for the fault, or more than one."""
-    add(f"{name} draws {causes}", refused, make, causes)
+    add(f"{name} causes {causes}", refused, make, causes)
 
 
 fault("a bad CRC on a Send", "2/0/02", lambda s: flipped(s.begun_send(8), -1))
@@ -266,7 +266,7 @@ add("a Terminate in Soft-iWARP's bit order", terminated, bytes.fromhex("21020300
 add("a Terminate whose attachments are missing", terminated, bytes.fromhex("0100e000"))
 
 
-@case("keys cannot be told from their neighbours")
+@case("keys cannot be guessed from adjacent ones")
 def random_keys() -> None:
     first, second = ([dat.memory(8).key for _ in range(32)] for dat in (Agent(), Agent()))
     holds(len(set(first) & set(second)) < 2, "two processes make the same keys")

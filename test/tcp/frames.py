@@ -226,7 +226,7 @@ for checked in True, False:
             *recipe)
 
 
-@case("cut everywhere: a Request, and the ready message")
+@case("cut everywhere: a Request, and the RTR message")
 def cut_request() -> None:
     dat = Agent()
     port, mpa = dat.listen(), MpaFrame(data=b"knock").encode(REQUEST_KEY)

@@ -128,7 +128,7 @@ add("auto: a dropped link breaks a connection with one read in time", dropped_li
 
 
 @case("tcp: a peer that is idle, or has no receive, is not taken for dead")
-def long_timeout() -> None:
+def idle_is_not_dead() -> None:
     near, far = two_hosts()
     client, server = near.agent(f"{NEAR} timeout=2"), far.agent(f"{FAR} timeout=2")
     idle, (sender, receiver) = pairs = [(Endpoint(client), Endpoint(server)) for _ in range(2)]
@@ -147,7 +147,7 @@ def long_timeout() -> None:
     exchange.notify(*idle)
 
 
-@case("tcp: a connect with no time limit ends when the listener's host falls silent")
+@case("tcp: a connect with no time limit ends when the listener's host stops answering")
 def listener_lost() -> None:
     near, far = two_hosts()
     ep, server = Endpoint(near.agent(f"{NEAR} timeout=2")), far.agent(FAR)

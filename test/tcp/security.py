@@ -139,7 +139,7 @@ def replayed_handshake() -> None:
     says_once(server, "has not shown the key")
 
 
-@case("a listener's replayed answers draw no request from a client")
+@case("a listener's replayed answers cause no request from a client")
 def replayed_answers() -> None:
     client, server = pair()
     first, *_ = relayed(client, server)

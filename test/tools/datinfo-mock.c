@@ -27,7 +27,7 @@ static int open_device(struct adapl_ia *ia, const struct adapl_config *config,
 		sleep(300);
 	for (int i = 0; !strcmp(fate, "babble") && i < 10000; i++)
 		puts("\033[31m\xff babble");
-	adapl_log(ia, ADAPL_LOG_ERROR, "the pigeon has flown");
+	adapl_log(ia, ADAPL_LOG_ERROR, "no acme device");
 	return ENODEV;
 }
 
@@ -36,7 +36,7 @@ static int open_device(struct adapl_ia *ia, const struct adapl_config *config,
 
 static const struct adapl_transport transport = {
 	.abi = ADAPL_TRANSPORT_ABI,
-	.name = "pigeon",
+	.name = "acme",
 	.params = params,
 	.open = open_device,
 	UNREACHED(close),

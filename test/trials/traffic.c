@@ -92,7 +92,7 @@ static void ask(struct flow *flow, enum kind kind)
 
 static void answer(struct flow *flow)
 {
-	struct shape shape = message(flow->node, flow->own.seed, flow->told++, false);
+	struct shape shape = message(flow->node, flow->own.seed, flow->replied++, false);
 
 	start(flow, (struct step){ .kind = SEND, .shape = shape });
 }
@@ -144,10 +144,11 @@ static uint64_t outstanding(const struct queue *queue)
 /* Where the initiator must send first, the passive flow waits for its first message. */
 static void advance(struct flow *flow)
 {
-	if (!flow->active && !flow->heard && !has(flow->node->side, DAT_ATTR_PASSIVE_SENDS_FIRST))
+	if (!flow->active && !flow->received &&
+	    !has(flow->node->side, DAT_ATTR_PASSIVE_SENDS_FIRST))
 		return;
 	while (may_post(flow) && outstanding(&flow->requests) < FLOW_REQUESTS) {
-		if (flow->told < flow->heard)
+		if (flow->replied < flow->received)
 			answer(flow);
 		else if (flow->budget && try_step(flow))
 			flow->budget--;
@@ -168,7 +169,7 @@ static void take_message(struct flow *flow, DAT_EVENT event, uint64_t id)
 {
 	bool immediate = (int)event.event_number == DAT_IB_DTO_EVENT;
 	bool question = immediate || DTO(event).transfered_length % 2;
-	uint64_t number = question ? flow->heard++ : flow->answered++;
+	uint64_t number = question ? flow->received++ : flow->answered++;
 	struct shape shape = message(flow->node, flow->far.seed, number, question);
 
 	if (immediate) {

@@ -54,8 +54,8 @@ struct flow {
 	struct step steps[FLOW_REQUESTS];
 	struct shape written[FLOW_SLOTS];
 	bool reading[FLOW_SLOTS];
-	uint64_t asked, answered; /* our questions */
-	uint64_t heard, told;	  /* and the other end's */
+	uint64_t asked, answered;   /* our questions */
+	uint64_t received, replied; /* and the other end's */
 	uint64_t added;
 };
 

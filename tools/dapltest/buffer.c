@@ -55,8 +55,8 @@ static uint8_t pattern(uint32_t place, uint32_t iteration)
 }
 
 /* Some adapters need dat_lmr_sync_*() between the CPU's and a peer's accesses to memory. */
-static bool hand_over(struct dt_session *session, const struct dt_endpoint *endpoint,
-		      uint32_t index, enum dt_transfer transfer)
+static bool sync_buffer(struct dt_session *session, const struct dt_endpoint *endpoint,
+			uint32_t index, enum dt_transfer transfer)
 {
 	const struct dt_adapter *adapter = session->scope.adapter;
 	const struct dt_op *op = &session->plan.ops[index];
@@ -82,7 +82,7 @@ bool dt_fill(struct dt_session *session, const struct dt_endpoint *endpoint, uin
 		for (uint32_t i = 0; i < op.segment_size; i++)
 			bytes[i] = pattern(place++, iteration);
 	}
-	return hand_over(session, endpoint, index, DT_READ);
+	return sync_buffer(session, endpoint, index, DT_READ);
 }
 
 bool dt_verify(struct dt_session *session, const struct dt_endpoint *endpoint, uint32_t index,
@@ -91,7 +91,7 @@ bool dt_verify(struct dt_session *session, const struct dt_endpoint *endpoint, u
 	const struct dt_op op = session->plan.ops[index];
 	uint32_t place = origin(endpoint, index);
 
-	if (!hand_over(session, endpoint, index, DT_WRITE))
+	if (!sync_buffer(session, endpoint, index, DT_WRITE))
 		return false;
 	for (uint32_t segment = 0; segment < op.segments; segment++) {
 		const uint8_t *bytes =

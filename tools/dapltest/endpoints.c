@@ -181,7 +181,7 @@ static struct dt_worker *worker_of(const struct dt_session *session, uint32_t en
 	return &session->workers[endpoint / session->plan.endpoints];
 }
 
-static struct dt_handshake introduce(const struct dt_endpoint *endpoint, uint32_t token)
+static struct dt_handshake handshake_of(const struct dt_endpoint *endpoint, uint32_t token)
 {
 	return (struct dt_handshake){
 		.purpose = DT_FOR_DATA,
@@ -222,7 +222,7 @@ bool dt_connect_endpoints(struct dt_session *session, const struct tool_location
 		dt_trace(1, "client: endpoint %u connects to qualifier %" PRIu64, i,
 			 offer.qualifier);
 		offered.qualifier = offer.qualifier;
-		handshake = introduce(endpoint, offer.token);
+		handshake = handshake_of(endpoint, offer.token);
 		if (!dt_connect(&session->control.waiter, endpoint->ep,
 				worker_of(session, i)->evds.connection, session->scope.adapter->qos,
 				&offered, &handshake) ||
@@ -265,7 +265,7 @@ static bool await_request(struct dt_session *session, DAT_EVD_HANDLE evd, uint32
 static bool accept_endpoint(struct dt_session *session, struct dt_endpoint *endpoint,
 			    DAT_EVD_HANDLE evd, const struct dt_message *offer)
 {
-	struct dt_handshake handshake = introduce(endpoint, offer->token);
+	struct dt_handshake handshake = handshake_of(endpoint, offer->token);
 	struct dt_request request;
 
 	/* A request to an RSP comes with its endpoint. */

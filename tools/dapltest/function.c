@@ -70,7 +70,7 @@ static void repeat(struct run *run, bool is_main)
 	}
 }
 
-static void *repeat_aside(void *run)
+static void *repeat_in_thread(void *run)
 {
 	repeat(run, false);
 	return NULL;
@@ -89,7 +89,7 @@ static void run_case(const struct dt_options *options, unsigned int number)
 
 	snprintf(name, sizeof(name), "%s case%u", dt_feature_names[options->feature], number);
 	for (; started + 1 < options->plan.threads; started++) {
-		int error = pthread_create(&threads[started], NULL, repeat_aside, &run);
+		int error = pthread_create(&threads[started], NULL, repeat_in_thread, &run);
 
 		if (error) {
 			dt_record(&run.status, "cannot start a thread: %s", strerror(error));

@@ -27,7 +27,7 @@ static bool begin(struct dt_session *session, const struct dt_adapter *adapter, 
 	       dt_control_create(&session->control, &session->scope);
 }
 
-static bool say(struct dt_session *session, enum dt_message_type type)
+static bool send_message(struct dt_session *session, enum dt_message_type type)
 {
 	return dt_control_send(
 		&session->control,
@@ -109,7 +109,7 @@ static bool verify_performance(struct dt_session *session)
 	       dt_verify(session, session->endpoints, 0, 0);
 }
 
-static bool lead(struct dt_session *session)
+static bool run_as_client(struct dt_session *session)
 {
 	struct dt_control *control = &session->control;
 	struct dt_message answer;
@@ -118,17 +118,18 @@ static bool lead(struct dt_session *session)
 		return false;
 	while (!join_workers_soon(session)) {
 		show_progress(session);
-		if (!say(session, DT_ALIVE) || !dt_control_expect(control, DT_ALIVE, &answer))
+		if (!send_message(session, DT_ALIVE) ||
+		    !dt_control_expect(control, DT_ALIVE, &answer))
 			return false;
 	}
-	if (dt_failed(session->status) || !verify_performance(session) || !say(session, DT_DONE) ||
-	    !dt_control_expect(control, DT_DONE, &answer))
+	if (dt_failed(session->status) || !verify_performance(session) ||
+	    !send_message(session, DT_DONE) || !dt_control_expect(control, DT_DONE, &answer))
 		return false;
 	session->peer_totals = answer.totals;
 	return true;
 }
 
-static bool follow(struct dt_session *session)
+static bool run_as_server(struct dt_session *session)
 {
 	struct dt_message message;
 
@@ -137,7 +138,7 @@ static bool follow(struct dt_session *session)
 	while (dt_control_receive(&session->control, &message)) {
 		if (message.type == DT_DONE)
 			return join_workers(session) && verify_performance(session);
-		if (!say(session, DT_ALIVE))
+		if (!send_message(session, DT_ALIVE))
 			break;
 	}
 	return false;
@@ -194,7 +195,7 @@ static bool run_plan(struct dt_session *session, const struct tool_location *ser
 	return dt_lay_out(session) && fits_client(session) &&
 	       dt_control_expect(&session->control, DT_ADMITTED, &message) &&
 	       dt_create_endpoints(session) && dt_connect_endpoints(session, server) &&
-	       dt_control_expect(&session->control, DT_READY, &message) && lead(session) &&
+	       dt_control_expect(&session->control, DT_READY, &message) && run_as_client(session) &&
 	       dt_disconnect_endpoints(session);
 }
 
@@ -253,9 +254,10 @@ static bool serve_plan(struct dt_session *session, struct dt_service *service)
 		service->quitting = true;
 		return true;
 	}
-	return dt_lay_out(session) && reserve_memory(session) && say(session, DT_ADMITTED) &&
-	       dt_create_endpoints(session) && dt_accept_endpoints(session) &&
-	       say(session, DT_READY) && follow(session);
+	return dt_lay_out(session) && reserve_memory(session) &&
+	       send_message(session, DT_ADMITTED) && dt_create_endpoints(session) &&
+	       dt_accept_endpoints(session) && send_message(session, DT_READY) &&
+	       run_as_server(session);
 }
 
 enum dt_test dt_serve(struct dt_service *service, const struct dt_request *request,
@@ -270,7 +272,7 @@ enum dt_test dt_serve(struct dt_service *service, const struct dt_request *reque
 	bool served = admit_client(&session, service, request) && serve_plan(&session, service);
 
 	tool_mark_ending(reservation);
-	if (served && say(&session, DT_DONE) &&
+	if (served && send_message(&session, DT_DONE) &&
 	    (session.plan.test == DT_QUIT || dt_disconnect_endpoints(&session)))
 		await_disconnection(&session.control);
 	end(&session);

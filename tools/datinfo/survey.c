@@ -52,19 +52,19 @@ static json_object *describe_entry(const DAT_EXT_ENTRY *entry)
 	return object;
 }
 
-static bool have_same_name(json_object *a, json_object *b)
+static bool is_same_adapter(json_object *a, json_object *b)
 {
 	return info_is(a, "name", info_get(b, "name")) && info_is(a, "api", info_get(b, "api")) &&
 	       info_is(a, "thread_safe", info_get(b, "thread_safe"));
 }
 
 /* Of the entries for one adapter, programs get the first that loads, whether or not it opens. */
-static json_object *winner(json_object *entries, json_object *entry)
+static json_object *effective_entry(json_object *entries, json_object *entry)
 {
 	for (size_t i = 0; i < info_length(entries); i++) {
 		json_object *other = json_object_array_get_idx(entries, i);
 
-		if (have_same_name(entry, other) && !info_is(other, "status", INFO_NOT_LOADED) &&
+		if (is_same_adapter(entry, other) && !info_is(other, "status", INFO_NOT_LOADED) &&
 		    !info_is(other, "status", INFO_PASSED_OVER))
 			return other;
 	}
@@ -120,7 +120,7 @@ json_object *info_survey(char *const *names, bool with_implicit, unsigned int se
 		if (entry->use == DAT_EXT_ENTRY_SPARE)
 			json_object_object_add(result, "hidden_by",
 					       json_object_get(json_object_object_get(
-						       winner(entries, result), "line")));
+						       effective_entry(entries, result), "line")));
 		info_probe(result, entry, seconds);
 		json_object_array_add(entries, result);
 	}
@@ -151,7 +151,7 @@ bool info_name_opens(json_object *report, const char *name)
 static bool may_suit_another_machine(json_object *entries, json_object *entry)
 {
 	return info_is(entry, "status", INFO_OPENS) || info_is(entry, "status", INFO_NO_DEVICE) ||
-	       (info_is(entry, "status", INFO_NOT_LOADED) && winner(entries, entry));
+	       (info_is(entry, "status", INFO_NOT_LOADED) && effective_entry(entries, entry));
 }
 
 const char *info_check(json_object *report, bool strict)

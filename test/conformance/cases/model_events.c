@@ -20,7 +20,7 @@ struct work pop(struct queue *queue)
 	return first;
 }
 
-static bool may_stay_silent(const struct work *work)
+static bool may_give_no_event(const struct work *work)
 {
 	return work->suppressed && (work->expected == SUCCEEDS || work->expected == MAY_FAIL);
 }
@@ -60,7 +60,7 @@ static struct work complete(const struct world *w, struct queue *queue, uint64_t
 	struct work work = pop(queue);
 
 	while (work.id != id) {
-		if (!may_stay_silent(&work) || queue->failed)
+		if (!may_give_no_event(&work) || queue->failed)
 			FAIL("work %" PRIu64 " completed before %" PRIu64, id, work.id);
 		check_delivery(w, queue, &work);
 		work = pop(queue);
@@ -186,7 +186,7 @@ static void see(const struct world *w, struct object *evd, DAT_EVENT event)
 static bool awaits_completion(const struct queue *queue)
 {
 	for (int i = 0; i < queue->count; i++)
-		if (queue->work[i].expected != WAITS && !may_stay_silent(&queue->work[i]))
+		if (queue->work[i].expected != WAITS && !may_give_no_event(&queue->work[i]))
 			return true;
 	return false;
 }

@@ -176,7 +176,7 @@ static bool allows(const struct object *target, const struct object *ep, enum ki
 }
 
 /* Chooses the remote range of a request of at most `size` bytes. Returns false to drop the step. */
-static bool aim(struct world *w, struct plan *p, size_t *size)
+static bool pick_remote_range(struct world *w, struct plan *p, size_t *size)
 {
 	struct object *peer = p->ep->peer;
 
@@ -229,7 +229,7 @@ static struct span value_span(const struct world *w, const struct plan *p)
 }
 
 /* Waits for earlier work that overlaps the request. Returns false if its own ranges overlap. */
-static bool clear_the_way(struct world *w, struct plan *p)
+static bool wait_for_overlaps(struct world *w, struct plan *p)
 {
 	struct span here = p->work.room, value = value_span(w, p);
 
@@ -374,11 +374,11 @@ void post_request(struct world *w)
 	     !(p.work.lmr->rights & DAT_MEM_PRIV_REMOTE_WRITE_FLAG)))
 		return;
 	size = p.kind >= FETCH_ADD ? 8 : some_size(w, p.work.lmr->span.size);
-	if (connected && !aim(w, &p, &size))
+	if (connected && !pick_remote_range(w, &p, &size))
 		return;
 	p.work.length = size;
 	p.work.room = part_of(w, p.work.lmr->span, size);
-	if (!clear_the_way(w, &p))
+	if (!wait_for_overlaps(w, &p))
 		return;
 	fill_source(w, &p);
 	if (!submit(w, &p))

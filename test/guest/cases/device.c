@@ -124,7 +124,7 @@ CASE(connecting_passes_over_ports_that_tcp_holds)
 }
 
 /* The reply arrives after the acknowledgements of all earlier requests. */
-static void write_quietly(struct side *s, struct side *peer)
+static void write_unsignaled(struct side *s, struct side *peer)
 {
 	struct buf out = filled_buf(s, 64, 1), in = new_buf(peer, 64);
 
@@ -140,7 +140,7 @@ static void write_quietly(struct side *s, struct side *peer)
 
 CASE(finished_unsignaled_work_is_not_flushed)
 {
-	write_quietly(s, connected_peer(s));
+	write_unsignaled(s, connected_peer(s));
 	OK(dat_ep_disconnect(s->ep, DAT_CLOSE_ABRUPT_FLAG));
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_DISCONNECTED, s->ep);
 	expect_empty(s->request_evd);
@@ -151,7 +151,7 @@ CASE(unfinished_unsignaled_work_is_flushed)
 	struct buf out = filled_buf(s, 8, 1);
 
 	need(s, DAT_ATTR_SEND_WAITS);
-	write_quietly(s, connected_peer(s));
+	write_unsignaled(s, connected_peer(s));
 	OK(send_flagged(s->ep, whole(out), 30, DAT_COMPLETION_SUPPRESS_FLAG));
 	OK(dat_ep_disconnect(s->ep, DAT_CLOSE_ABRUPT_FLAG));
 	expect_status(s->request_evd, 30, DAT_DTO_ERR_FLUSHED);
@@ -208,17 +208,17 @@ CASE(an_unanswered_attempt_can_be_abandoned)
 	expect_stays_empty(s->conn_evd);
 }
 
-struct doomed_post {
+struct cancelled_post {
 	DAT_EP_HANDLE ep;
 	DAT_LMR_TRIPLET from;
 };
 
 static void *post_while_cancelled(void *argument)
 {
-	const struct doomed_post *doomed = argument;
+	const struct cancelled_post *post_args = argument;
 
 	pthread_cancel(pthread_self());
-	post_send(doomed->ep, doomed->from, 2);
+	post_send(post_args->ep, post_args->from, 2);
 	pthread_testcancel();
 	return NULL;
 }
@@ -228,13 +228,13 @@ CASE(a_cancelled_post_loses_nothing)
 {
 	struct side *peer = connected_peer(s);
 	struct buf out = filled_buf(s, 300, 1), in = new_buf(peer, 300);
-	struct doomed_post doomed = { s->ep, whole(out) };
+	struct cancelled_post post_args = { s->ep, whole(out) };
 	void *result;
 
 	send_one(s, s->ep, peer, peer->ep, 8);
 	pause_a_moment();
 	OK(post_recv(peer->ep, whole(in), 1));
-	EQ(pthread_join(start_thread(post_while_cancelled, &doomed), &result), 0);
+	EQ(pthread_join(start_thread(post_while_cancelled, &post_args), &result), 0);
 	EQ(result, PTHREAD_CANCELED);
 	expect_done(peer->recv_evd, 1, in.size);
 	expect_filled(in.bytes, in.size, 1);

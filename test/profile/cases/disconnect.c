@@ -125,7 +125,7 @@ CASE(a_receive_after_an_error_does_not_delay_a_disconnect)
 	struct buf out = filled_buf(s, 8, 1), in = new_buf(peer, 8), gone = new_buf(peer, 8);
 
 	if (is_iwarp(s))
-		skip("an iWARP write completes before its target has judged it");
+		skip("an iWARP write completes before its target has checked it");
 	OK(dat_lmr_free(gone.lmr));
 	control->hold_cm_events = true;
 	OK(post_write(s->ep, whole(out), whole_remote(gone), 1));

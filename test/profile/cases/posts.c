@@ -93,7 +93,7 @@ CASE(an_error_names_the_request_that_failed)
 	struct buf out = filled_buf(s, 8, 1), in = new_buf(peer, 8), gone = new_buf(peer, 8);
 
 	if (is_iwarp(s))
-		skip("an iWARP write completes before its target has judged it");
+		skip("an iWARP write completes before its target has checked it");
 	OK(dat_lmr_free(gone.lmr));
 	for (int i = 0; i < 5; i++)
 		OK(write_flagged(s->ep, whole(out), whole_remote(in), i,

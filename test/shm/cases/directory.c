@@ -15,7 +15,7 @@ static struct sockaddr_un file_of(DAT_CONN_QUAL qual)
 	struct sockaddr_un name = { .sun_family = AF_UNIX };
 
 	snprintf(name.sun_path, sizeof(name.sun_path), "%s/anydapl-127.0.0.1-%" PRIu64,
-		 getenv("MEETING_DIR"), (uint64_t)qual);
+		 getenv("SOCKET_DIR"), (uint64_t)qual);
 	return name;
 }
 
@@ -130,7 +130,7 @@ CASE(new_file_is_not_taken_for_stale)
 CASE(bad_one_is_named)
 {
 	FAILS(try_open("missing-dir"), DAT_INVALID_PARAMETER);
-	expect_logged("dir=%s/missing: No such file or directory", getenv("MEETING_DIR"));
+	expect_logged("dir=%s/missing: No such file or directory", getenv("SOCKET_DIR"));
 	FAILS(try_open("file-dir"), DAT_INVALID_PARAMETER);
 	expect_logged("dir=%s: Not a directory", getenv("DAT_OVERRIDE"));
 	FAILS(listen_at(open_named(s, "long-dir"), 1), DAT_INVALID_PARAMETER);

@@ -65,7 +65,7 @@ static void grant_access(struct grant *grant, struct side *s, enum way way, bool
 	grant->window = exchange_buf(s, mine);
 }
 
-static void *take_back(void *argument)
+static void *revoke_access(void *argument)
 {
 	struct grant *grant = argument;
 	struct side *s = grant->s;
@@ -167,7 +167,7 @@ static void sleep_in_the_call(struct side *s, enum way way, uint64_t time,
 		barrier(s);
 		finish_faulting_write(&write);
 	} else {
-		pthread_t thread = start_thread(take_back, &grant);
+		pthread_t thread = start_thread(revoke_access, &grant);
 
 		barrier(s);
 		CHECK(!grant.taken_back);
@@ -244,7 +244,7 @@ static void sleep_amid_stores(struct side *s, enum way way)
 		start_faulting_write(&write, &grant, false);
 	barrier(s);
 	if (!s->active)
-		take_back(&grant);
+		revoke_access(&grant);
 	barrier(s);
 	if (s->active)
 		finish_faulting_write(&write);
@@ -307,7 +307,7 @@ PROCESS_PAIR(writer_that_sleeps_outside_the_call_is_not_waited_for)
 	start_held_write(&grant, s, block_in_another_call);
 	if (!s->active) {
 		barrier(s);
-		take_back(&grant);
+		revoke_access(&grant);
 		barrier(s);
 	}
 	expect_nothing_lands(&grant);
@@ -323,7 +323,7 @@ PROCESS_PAIR(stopped_writer_is_seen_with_no_descriptor_free)
 	if (!s->active) {
 		await_stop(other);
 		usual = limit_free_descriptors(0);
-		take_back(&grant);
+		revoke_access(&grant);
 		EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
 		EQ(kill(other, SIGCONT), 0);
 	}
@@ -386,7 +386,7 @@ PROCESS_PAIR(frozen_writer_is_not_waited_for)
 			await_byte(grant.memory.bytes, *filled_buf(s, 1, 1).bytes);
 			CHECK(write_setting(group, "cgroup.freeze", 1));
 			pause_a_moment();
-			take_back(&grant);
+			revoke_access(&grant);
 			CHECK(write_setting(group, "cgroup.freeze", 0));
 		}
 		expect_nothing_lands(&grant);
@@ -401,7 +401,7 @@ PROCESS_PAIR(dead_writer_is_not_waited_for)
 
 	start_held_write(&grant, s, die);
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_BROKEN, s->ep);
-	take_back(&grant);
+	revoke_access(&grant);
 }
 
 /* The new program has the writer's thread id, and runs without a pause until it is told to end. */
@@ -424,7 +424,7 @@ PROCESS_PAIR(writer_that_an_exec_has_replaced_is_not_waited_for)
 
 	start_held_write(&grant, s, exec_in_another_thread);
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_BROKEN, s->ep);
-	take_back(&grant);
+	revoke_access(&grant);
 	expect_logged("looping");
 	EQ(kill(other, SIGUSR1), 0);
 }

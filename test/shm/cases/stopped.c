@@ -16,7 +16,7 @@ static uint64_t hash64(uint64_t number)
 }
 
 /* The writer is stopped throughout, so a call that waits for it takes too long. */
-static void take_back(struct side *s, struct buf target, bool disconnect, pid_t writer)
+static void revoke_access(struct side *s, struct buf target, bool disconnect, pid_t writer)
 {
 	uint64_t start = now();
 
@@ -53,7 +53,7 @@ static void stop_after_the_check(struct side *s, bool disconnect)
 		EQ(attach_calls, 1);
 	} else {
 		await_stop(other);
-		take_back(s, mine, disconnect, other);
+		revoke_access(s, mine, disconnect, other);
 	}
 	expect_untouched(s, mine);
 }
@@ -99,7 +99,7 @@ static void stop_anywhere(struct side *s, uint8_t *memory)
 			await_byte(memory, *from.bytes);
 			pass_time(s, hash64(round) % 1000, round % 2);
 			stop_process(other);
-			take_back(s, target, round % 3 == 0, other);
+			revoke_access(s, target, round % 3 == 0, other);
 		}
 		expect_untouched(s, target);
 	}

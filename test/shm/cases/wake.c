@@ -15,7 +15,7 @@ enum {
 	LONG_MESSAGE = 100 << 10, /* it goes by reference */
 };
 
-enum manner {
+enum wait_mode {
 	POLLS,
 	WAITS,
 	SLEEPS_BRIEFLY,
@@ -23,7 +23,7 @@ enum manner {
 	WAIT_MODES
 };
 
-struct player {
+struct thread_ctx {
 	struct side side;
 	unsigned int number;
 	DAT_EP_HANDLE eps[CONNECTIONS];
@@ -42,61 +42,61 @@ static unsigned int hash64(uint64_t number)
  * In every other phase all threads of an end wait in the same way, so that none hides another's
  * lost wake-up.
  */
-static enum manner manner_of(const struct player *player, unsigned int round)
+static enum wait_mode wait_mode_of(const struct thread_ctx *ctx, unsigned int round)
 {
 	unsigned int phase = round / ROUNDS_PER_PHASE;
-	unsigned int own = phase % 2 ? round * THREADS + player->number : 0;
+	unsigned int own = phase % 2 ? round * THREADS + ctx->number : 0;
 
-	return hash64((uint64_t)own << 32 | phase << 1 | player->side.active) % WAIT_MODES;
+	return hash64((uint64_t)own << 32 | phase << 1 | ctx->side.active) % WAIT_MODES;
 }
 
-static void take_messages(struct player *player, unsigned int round, size_t size, uint8_t mark)
+static void take_messages(struct thread_ctx *ctx, unsigned int round, size_t size, uint8_t mark)
 {
-	enum manner manner = manner_of(player, round);
-	DAT_EVD_HANDLE evd = player->side.recv_evd;
+	enum wait_mode wait_mode = wait_mode_of(ctx, round);
+	DAT_EVD_HANDLE evd = ctx->side.recv_evd;
 	uint64_t start = now();
 
-	trying("round %u in manner %d", round, manner);
-	if (manner == SLEEPS_BRIEFLY)
+	trying("round %u in wait mode %d", round, wait_mode);
+	if (wait_mode == SLEEPS_BRIEFLY)
 		usleep(hash64(round) % 64 ? hash64(round) % 200 : 6000);
-	for (int i = 0; i < CONNECTIONS && manner == WATCHES_MEMORY; i++)
-		await_byte(player->in[i].bytes + size - 1, mark);
+	for (int i = 0; i < CONNECTIONS && wait_mode == WATCHES_MEMORY; i++)
+		await_byte(ctx->in[i].bytes + size - 1, mark);
 	for (int i = 0; i < CONNECTIONS; i++) {
-		DAT_EVENT event = manner == POLLS ? poll_event(evd) : next_event(evd);
+		DAT_EVENT event = wait_mode == POLLS ? poll_event(evd) : next_event(evd);
 
 		EQ_NAMED(DTO(event).status, DAT_DTO_SUCCESS, status_name);
 		EQ(DTO(event).transfered_length, size);
-		EQ(player->in[DTO(event).user_cookie.as_64].bytes[size - 1], mark);
+		EQ(ctx->in[DTO(event).user_cookie.as_64].bytes[size - 1], mark);
 	}
 	/* A waiter that nobody woke would still find the message when its time was up. */
 	BETWEEN(now() - start, 0, max_wait - 1);
 }
 
-static void send_messages(struct player *player, size_t size, uint8_t mark)
+static void send_messages(struct thread_ctx *ctx, size_t size, uint8_t mark)
 {
-	player->out.bytes[size - 1] = mark;
+	ctx->out.bytes[size - 1] = mark;
 	for (int i = 0; i < CONNECTIONS; i++)
-		OK(send_flagged(player->eps[i], local(player->out, 0, size), 0,
+		OK(send_flagged(ctx->eps[i], local(ctx->out, 0, size), 0,
 				DAT_COMPLETION_SUPPRESS_FLAG));
 }
 
-static void *play(void *argument)
+static void *run_thread(void *argument)
 {
-	struct player *player = argument;
+	struct thread_ctx *ctx = argument;
 
 	for (unsigned int round = 0; round < ROUNDS; round++) {
 		size_t size = hash64(round) % 16 ? 8 : LONG_MESSAGE;
 		uint8_t mark = 0x80 | round;
 
 		for (int i = 0; i < CONNECTIONS; i++) {
-			player->in[i].bytes[size - 1] = 0;
-			OK(post_recv(player->eps[i], whole(player->in[i]), i));
+			ctx->in[i].bytes[size - 1] = 0;
+			OK(post_recv(ctx->eps[i], whole(ctx->in[i]), i));
 		}
-		if (player->side.active)
-			send_messages(player, size, mark);
-		take_messages(player, round, size, mark);
-		if (!player->side.active)
-			send_messages(player, size, mark);
+		if (ctx->side.active)
+			send_messages(ctx, size, mark);
+		take_messages(ctx, round, size, mark);
+		if (!ctx->side.active)
+			send_messages(ctx, size, mark);
 		pthread_barrier_wait(&round_barrier);
 	}
 	return NULL;
@@ -104,26 +104,26 @@ static void *play(void *argument)
 
 PROCESS_PAIR(many_connections_and_wait_modes)
 {
-	struct player *players = new_memory(THREADS * sizeof(*players));
+	struct thread_ctx *contexts = new_memory(THREADS * sizeof(*contexts));
 	pthread_t threads[THREADS];
 
 	listen_on(s);
 	for (unsigned int i = 0; i < THREADS; i++) {
-		struct player *player = &players[i];
+		struct thread_ctx *ctx = &contexts[i];
 
-		memcpy(&player->side, s, sizeof(*s));
-		player->number = i;
-		player->out = new_buf(s, LONG_MESSAGE);
-		player->side.recv_evd = new_evd(s, CONNECTIONS, DAT_EVD_DTO_FLAG);
+		memcpy(&ctx->side, s, sizeof(*s));
+		ctx->number = i;
+		ctx->out = new_buf(s, LONG_MESSAGE);
+		ctx->side.recv_evd = new_evd(s, CONNECTIONS, DAT_EVD_DTO_FLAG);
 		for (int j = 0; j < CONNECTIONS; j++) {
-			player->in[j] = new_buf(s, LONG_MESSAGE);
-			player->eps[j] = new_ep(&player->side);
-			join_ep(s, player->eps[j]);
+			ctx->in[j] = new_buf(s, LONG_MESSAGE);
+			ctx->eps[j] = new_ep(&ctx->side);
+			join_ep(s, ctx->eps[j]);
 		}
 	}
 	EQ(pthread_barrier_init(&round_barrier, NULL, THREADS), 0);
 	for (int i = 0; i < THREADS; i++)
-		threads[i] = start_thread(play, &players[i]);
+		threads[i] = start_thread(run_thread, &contexts[i]);
 	for (int i = 0; i < THREADS; i++)
 		EQ(pthread_join(threads[i], NULL), 0);
 	barrier(s);

@@ -96,7 +96,7 @@ CASE(oldest_is_evicted_at_the_limit)
 }
 
 /* Once continued, the child opens that many connections that send nothing, and then a real one. */
-static pid_t spawn_client(struct side *s, const struct link *link, int silent)
+static pid_t spawn_client(struct side *s, const struct link *link, int pending)
 {
 	struct sockaddr_in to = *(struct sockaddr_in *)s->attr.ia_address_ptr;
 	pid_t child = spawn("the client: ");
@@ -107,7 +107,7 @@ static pid_t spawn_client(struct side *s, const struct link *link, int silent)
 		return child;
 	}
 	raise(SIGSTOP);
-	for (int i = 0; i < silent; i++)
+	for (int i = 0; i < pending; i++)
 		link->open_socket(s);
 	own = open_named(s, link->adapter);
 	OK(dat_ep_connect(own->ep, (DAT_IA_ADDRESS_PTR)&to, s->qual, max_wait, 0, NULL,

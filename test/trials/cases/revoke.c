@@ -119,7 +119,7 @@ static void unbind(const struct side *s, const struct race *race)
 		EQ_NAMED(status, DAT_RMR_BIND_SUCCESS, status_name);
 }
 
-static void take_back(struct side *s, struct race *race)
+static void revoke_access(struct side *s, struct race *race)
 {
 	switch (race->way) {
 	case FREE_LMR:
@@ -148,7 +148,7 @@ static uint64_t own(struct side *s, struct race *race, void *memory)
 	exchange_buf(s, grant(s, race, memory));
 	let_it_write(s, race);
 	time = now();
-	take_back(s, race);
+	revoke_access(s, race);
 	time = now() - time;
 	memset(memory, BLANK, race->size);
 	BETWEEN(time, 0, PROMPTLY);
@@ -193,7 +193,7 @@ static void run_races(struct side *s, bool stops)
 		expect_blank(buf.bytes, buf.size);
 	}
 	if (!s->active)
-		report("taking back took at most %" PRIu64 " ms", slowest / 1000);
+		report("revoking took at most %" PRIu64 " ms", slowest / 1000);
 }
 
 PROCESS_PAIR(heap)

@@ -85,7 +85,7 @@ static bool has_started(const struct flow *flow)
 	return flow->up || flow->ending;
 }
 
-static void be_victim(struct contact survivor)
+static void run_victim(struct contact survivor)
 {
 	struct node *node = new_node(open_side(), most);
 
@@ -115,7 +115,7 @@ static void be_victim(struct contact survivor)
 	_exit(0);
 }
 
-static void stand_by(struct contact survivor)
+static void run_bystander(struct contact survivor)
 {
 	struct node *node = new_node(open_side(), most);
 	struct flow *flow = flow_connect(node, survivor);
@@ -168,7 +168,7 @@ static void send_signal(struct survivor *me, int signal)
 	me->node->polls = draw_below(2);
 	me->victim = spawn("the victim: ");
 	if (!me->victim)
-		be_victim(me->contact);
+		run_victim(me->contact);
 	status = serve_victim(me, WUNTRACED);
 	if (signal == SIGKILL)
 		CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
@@ -178,7 +178,7 @@ static void send_signal(struct survivor *me, int signal)
 }
 
 /* A connection request that the victim made just before it died may arrive only now. */
-static void see_out(struct survivor *me)
+static void drain_victim(struct survivor *me)
 {
 	struct flow *flow;
 
@@ -256,7 +256,7 @@ static pid_t spawn_bystander(struct survivor *me)
 	pid_t child = spawn("the bystander: ");
 
 	if (!child)
-		stand_by(me->contact);
+		run_bystander(me->contact);
 	me->node->arrived = arrived;
 	while (!current)
 		CHECK(serve(me->node, max_wait));
@@ -286,7 +286,7 @@ static void run_rounds(void (*play)(struct survivor *me), const char *measure)
 		still_going();
 		play(&me);
 		work_with_bystander(&me);
-		see_out(&me);
+		drain_victim(&me);
 	}
 	/* The bystander's allocated memory may be mapped by now. */
 	between.shared_mappings++;
@@ -301,7 +301,7 @@ static void run_rounds(void (*play)(struct survivor *me), const char *measure)
 		expect_no_files();
 	else
 		report("no mount namespace, so files left behind would go unseen");
-	report("struck %u connecting, %u transferring, %u disconnecting and %u afterwards",
+	report("signalled %u connecting, %u transferring, %u disconnecting and %u afterwards",
 	       me.signalled[CONNECTING], me.signalled[TRANSFERRING], me.signalled[DISCONNECTING],
 	       me.signalled[FINISHED]);
 	report("%s: at most %" PRIu64 " ms", measure, me.slowest / 1000);

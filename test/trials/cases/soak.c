@@ -121,7 +121,7 @@ static void check_usage(const char *who, unsigned int epoch)
 }
 
 /* One adapter throughout, and one connection for each epoch beside those that it makes in it. */
-static void reside(struct contact server)
+static void run_resident(struct contact server)
 {
 	struct node *node = new_node(open_side(), most);
 
@@ -201,7 +201,7 @@ CASE(clients_come_and_go)
 	node->ended = ended;
 	resident = spawn("the resident: ");
 	if (!resident)
-		reside(own);
+		run_resident(own);
 	for (unsigned int epoch = 1; epoch <= EPOCHS; epoch++)
 		run_epoch(node, own, epoch);
 	expect_child_success(resident);

@@ -173,7 +173,7 @@ static uint32_t corrupt(uint32_t word)
 }
 
 /* Does not know the layout: it occasionally corrupts a word that has just changed, or any other. */
-static void scribble(uint32_t *words, uint32_t *seen, uint64_t odds)
+static void corrupt_segment(uint32_t *words, uint32_t *seen, uint64_t odds)
 {
 	const size_t count = sizeof(struct shm_segment) / sizeof(*words);
 	size_t any = draw_below(count);
@@ -232,7 +232,7 @@ static struct side *add_bystander(const struct victim *victim, struct side *far)
 }
 
 /* Returns the number of iterations for which the connection lasted. */
-static unsigned int scribble_between(struct victim ends[2], void *segment, const int relay[2])
+static unsigned int relay_and_corrupt(struct victim ends[2], void *segment, const int relay[2])
 {
 	static uint32_t seen[sizeof(struct shm_segment) / sizeof(uint32_t)];
 	uint64_t odds = spread(draw(), 256);
@@ -245,7 +245,7 @@ static unsigned int scribble_between(struct victim ends[2], void *segment, const
 		if (ep_state(ends[end].side->ep) != DAT_EP_STATE_CONNECTED)
 			break;
 		work(&ends[end], ends[!end].granted);
-		scribble(segment, seen, odds);
+		corrupt_segment(segment, seen, odds);
 		/* The doorbell; it may find the connection closed, or its socket full. */
 		send(relay[!end], "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
 	}
@@ -277,7 +277,7 @@ CASE(corrupt_ring_breaks_only_its_own_connection)
 
 		trying("round %u", i);
 		still_going();
-		lasted = scribble_between(ends, segment, relay);
+		lasted = relay_and_corrupt(ends, segment, relay);
 		turns += lasted;
 		broken += lasted < TURNS;
 		expect_working(s, bystander);
