@@ -206,7 +206,7 @@ static inline DAT_RETURN dat_strerror_ext_status(DAT_IB_STATUS status, const cha
 			 (DAT_RMR_TRIPLET *)(remote), (DAT_UINT32)(value),                  \
 			 (DAT_COMPLETION_FLAGS)(flags))
 
-/* Atomics act on 8 aligned bytes in host order. The old value lands in `local`. */
+/* Atomics act on 8 aligned bytes in host order. The old value is stored in `local`. */
 #define dat_ib_post_fetch_and_add(ep, addend, local, cookie, remote, flags)                  \
 	dat_extension_op((DAT_EP_HANDLE)(ep), DAT_IB_FETCH_AND_ADD_OP, (DAT_UINT64)(addend), \
 			 (DAT_LMR_TRIPLET *)(local), (cookie), (DAT_RMR_TRIPLET *)(remote),  \
@@ -225,7 +225,7 @@ static inline DAT_RETURN dat_strerror_ext_status(DAT_IB_STATUS status, const cha
 			 (DAT_LMR_TRIPLET *)(local), (DAT_IB_ADDR_HANDLE *)(destination),   \
 			 (cookie), (DAT_COMPLETION_FLAGS)(flags))
 
-/* The payload lands 40 bytes into the buffer. */
+/* The payload is placed 40 bytes into the buffer. */
 #define dat_ib_post_recv_ud dat_ep_post_recv
 
 /* These release the `context` and the `remote_ah` of a connection event. */
