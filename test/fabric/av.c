@@ -66,7 +66,7 @@ static fi_addr_t insert_one(struct sim_av *av, uint64_t id)
 static int av_insert(struct fid_av *fid, const void *addresses, size_t count, fi_addr_t *results,
 		     uint64_t flags, void *context)
 {
-	struct sim_av *av = container_of(fid, struct sim_av, fid);
+	struct sim_av *av = adapl_container_of(fid, struct sim_av, fid);
 	int inserted = 0;
 
 	(void)context;
@@ -87,7 +87,7 @@ static int av_insert(struct fid_av *fid, const void *addresses, size_t count, fi
 
 static int av_remove(struct fid_av *fid, fi_addr_t *addresses, size_t count, uint64_t flags)
 {
-	struct sim_av *av = container_of(fid, struct sim_av, fid);
+	struct sim_av *av = adapl_container_of(fid, struct sim_av, fid);
 	struct sim_ep *ep;
 
 	(void)flags;
@@ -108,7 +108,7 @@ static int av_remove(struct fid_av *fid, fi_addr_t *addresses, size_t count, uin
 
 static int av_close(struct fid *fid)
 {
-	struct sim_av *av = container_of(fid, struct sim_av, fid.fid);
+	struct sim_av *av = adapl_container_of(fid, struct sim_av, fid.fid);
 
 	if (av->endpoints)
 		sim_violation("an address vector is closed before its endpoint");
@@ -140,7 +140,7 @@ int sim_av_open(struct fid_domain *fid, struct fi_av_attr *attr, struct fid_av *
 		return -FI_ENOMEM;
 	av->fid.fid = (struct fid){ FI_CLASS_AV, context, &av_fid_ops };
 	av->fid.ops = &av_ops;
-	av->domain = container_of(fid, struct sim_domain, fid);
+	av->domain = adapl_container_of(fid, struct sim_domain, fid);
 	if (attr->type == FI_AV_UNSPEC)
 		attr->type = FI_AV_MAP;
 	av->first = attr->type == FI_AV_TABLE ? 0 : UINT64_C(0x5100000000000000);

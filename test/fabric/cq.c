@@ -108,7 +108,7 @@ static ssize_t take_entries(struct sim_cq *cq, char *buffer, size_t count)
 
 static ssize_t cq_read(struct fid_cq *fid, void *buffer, size_t count)
 {
-	struct sim_cq *cq = container_of(fid, struct sim_cq, fid);
+	struct sim_cq *cq = adapl_container_of(fid, struct sim_cq, fid);
 	struct sim_ep *ep;
 	ssize_t result;
 
@@ -123,7 +123,7 @@ static ssize_t cq_read(struct fid_cq *fid, void *buffer, size_t count)
 
 static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *error, uint64_t flags)
 {
-	struct sim_cq *cq = container_of(fid, struct sim_cq, fid);
+	struct sim_cq *cq = adapl_container_of(fid, struct sim_cq, fid);
 	ssize_t result = -FI_EAGAIN;
 
 	(void)flags;
@@ -170,7 +170,7 @@ int sim_trywait(struct fid_fabric *fabric, struct fid **fids, int count)
 {
 	(void)fabric;
 	for (int i = 0; i < count; i++) {
-		struct sim_cq *cq = container_of(fids[i], struct sim_cq, fid.fid);
+		struct sim_cq *cq = adapl_container_of(fids[i], struct sim_cq, fid.fid);
 
 		if (fids[i]->fclass != FI_CLASS_CQ || cq->wait_obj != FI_WAIT_FD)
 			sim_violation("fi_trywait on what has no wait descriptor");
@@ -191,7 +191,7 @@ static int64_t now_ms(void)
 static ssize_t cq_sread(struct fid_cq *fid, void *buffer, size_t count, const void *condition,
 			int timeout)
 {
-	struct sim_cq *cq = container_of(fid, struct sim_cq, fid);
+	struct sim_cq *cq = adapl_container_of(fid, struct sim_cq, fid);
 	struct pollfd event = { .fd = cq->epoll_fd, .events = POLLIN };
 	bool spins = sim_profile->wait == SIM_WAIT_IGNORED;
 	int64_t deadline = now_ms() + timeout;
@@ -214,7 +214,7 @@ static ssize_t cq_sread(struct fid_cq *fid, void *buffer, size_t count, const vo
 
 static int cq_signal(struct fid_cq *fid)
 {
-	struct sim_cq *cq = container_of(fid, struct sim_cq, fid);
+	struct sim_cq *cq = adapl_container_of(fid, struct sim_cq, fid);
 
 	if (sim_profile->no_signal)
 		return -FI_ENOSYS;
@@ -237,7 +237,7 @@ static const char *cq_strerror(struct fid_cq *fid, int error, const void *data, 
 
 static int cq_control(struct fid *fid, int command, void *argument)
 {
-	struct sim_cq *cq = container_of(fid, struct sim_cq, fid.fid);
+	struct sim_cq *cq = adapl_container_of(fid, struct sim_cq, fid.fid);
 
 	if (cq->wait_obj != FI_WAIT_FD)
 		return sim_profile->wait == SIM_WAIT_IGNORED ? -FI_ENOSYS : -FI_ENODATA;
@@ -252,7 +252,7 @@ static int cq_control(struct fid *fid, int command, void *argument)
 
 static int cq_close(struct fid *fid)
 {
-	struct sim_cq *cq = container_of(fid, struct sim_cq, fid.fid);
+	struct sim_cq *cq = adapl_container_of(fid, struct sim_cq, fid.fid);
 
 	if (cq->queues)
 		sim_violation("a completion queue is closed before its endpoint");
@@ -315,7 +315,7 @@ int sim_cq_open(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq *
 		return -FI_ENOMEM;
 	cq->fid.fid = (struct fid){ FI_CLASS_CQ, context, &cq_fid_ops };
 	cq->fid.ops = &cq_ops;
-	cq->domain = container_of(fid, struct sim_domain, fid);
+	cq->domain = adapl_container_of(fid, struct sim_domain, fid);
 	cq->entry_size = entry_size(attr->format);
 	cq->size = attr->size ? attr->size : sim_profile->tx_size + sim_profile->rx_size;
 	cq->wait_obj = wait_obj;

@@ -8,7 +8,7 @@
 
 static struct sim_ep *ep_of(struct fid *fid)
 {
-	return container_of(fid, struct sim_ep, fid.fid);
+	return adapl_container_of(fid, struct sim_ep, fid.fid);
 }
 
 static void bind_queue(struct sim_queue *queue, struct sim_cq *cq, uint64_t flags)
@@ -31,11 +31,11 @@ static int ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 		sim_violation("fi_ep_bind after fi_enable");
 	sim_lock(ep->domain);
 	if (other->fclass == FI_CLASS_AV && !ep->av) {
-		ep->av = container_of(other, struct sim_av, fid.fid);
+		ep->av = adapl_container_of(other, struct sim_av, fid.fid);
 		ep->av->endpoints++;
 	} else if (other->fclass == FI_CLASS_CQ) {
-		bind_queue(&ep->tx, container_of(other, struct sim_cq, fid.fid), flags);
-		bind_queue(&ep->rx, container_of(other, struct sim_cq, fid.fid), flags);
+		bind_queue(&ep->tx, adapl_container_of(other, struct sim_cq, fid.fid), flags);
+		bind_queue(&ep->rx, adapl_container_of(other, struct sim_cq, fid.fid), flags);
 	} else {
 		result = -FI_EINVAL;
 	}
@@ -184,7 +184,7 @@ int sim_ep_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **re
 	ep->fid.ops = &ep_ops;
 	ep->fid.cm = &cm_ops;
 	ep->fid.msg = &sim_msg_ops;
-	ep->domain = container_of(fid, struct sim_domain, fid);
+	ep->domain = adapl_container_of(fid, struct sim_domain, fid);
 	ep->mode = info->mode;
 	ep->prefix_size = info->mode & FI_MSG_PREFIX ? sim_profile->prefix_size : 0;
 	ep->ordered = info->tx_attr->msg_order & info->rx_attr->msg_order & FI_ORDER_SAS;

@@ -33,7 +33,7 @@ struct sim_mr *sim_mr_check(const struct sim_op *op, const struct iovec *iov, vo
 
 static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
-	struct sim_mr *mr = container_of(fid, struct sim_mr, fid.fid);
+	struct sim_mr *mr = adapl_container_of(fid, struct sim_mr, fid.fid);
 
 	if (!(mr->domain->mr_mode & FI_MR_ENDPOINT))
 		return -FI_ENOSYS;
@@ -41,7 +41,7 @@ static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 		sim_violation(
 			"FI_MR_ENDPOINT: a region is bound once, to an endpoint, with no flags");
 	sim_lock(mr->domain);
-	mr->ep = container_of(other, struct sim_ep, fid.fid);
+	mr->ep = adapl_container_of(other, struct sim_ep, fid.fid);
 	if (!mr->ep->enabled)
 		sim_violation("FI_MR_ENDPOINT: a region is bound before its endpoint is enabled");
 	mr->ep->regions++;
@@ -51,7 +51,7 @@ static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 
 static int mr_control(struct fid *fid, int command, void *argument)
 {
-	struct sim_mr *mr = container_of(fid, struct sim_mr, fid.fid);
+	struct sim_mr *mr = adapl_container_of(fid, struct sim_mr, fid.fid);
 
 	(void)argument;
 	if (command != FI_ENABLE || !(mr->domain->mr_mode & FI_MR_ENDPOINT))
@@ -64,7 +64,7 @@ static int mr_control(struct fid *fid, int command, void *argument)
 
 static int mr_close(struct fid *fid)
 {
-	struct sim_mr *mr = container_of(fid, struct sim_mr, fid.fid);
+	struct sim_mr *mr = adapl_container_of(fid, struct sim_mr, fid.fid);
 
 	sim_lock(mr->domain);
 	if (mr->operations)
@@ -106,7 +106,7 @@ static int mr_reg(struct fid *fid, const void *buffer, size_t length, uint64_t a
 		  uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **result,
 		  void *context)
 {
-	struct sim_domain *domain = container_of(fid, struct sim_domain, fid.fid);
+	struct sim_domain *domain = adapl_container_of(fid, struct sim_domain, fid.fid);
 	struct sim_mr *mr;
 	bool taken;
 

@@ -194,7 +194,7 @@ static ssize_t post(struct sim_ep *ep, struct sim_queue *queue, const struct fi_
 
 static struct sim_ep *ep_of(struct fid_ep *fid)
 {
-	return container_of(fid, struct sim_ep, fid);
+	return adapl_container_of(fid, struct sim_ep, fid);
 }
 
 static uint64_t with_completion(const struct sim_queue *queue, uint64_t flags)

@@ -85,7 +85,7 @@ int sim_no_control(struct fid *fid, int command, void *argument)
 
 static int domain_close(struct fid *fid)
 {
-	struct sim_domain *domain = container_of(fid, struct sim_domain, fid.fid);
+	struct sim_domain *domain = adapl_container_of(fid, struct sim_domain, fid.fid);
 
 	if (domain->objects)
 		sim_violation("a domain is closed before %u of its objects", domain->objects);
@@ -119,7 +119,7 @@ static int domain_open(struct fid_fabric *fid, struct fi_info *info, struct fid_
 	domain->fid.fid = (struct fid){ FI_CLASS_DOMAIN, context, &domain_fid_ops };
 	domain->fid.ops = &domain_ops;
 	domain->fid.mr = &sim_mr_ops;
-	domain->fabric = container_of(fid, struct sim_fabric, fid);
+	domain->fabric = adapl_container_of(fid, struct sim_fabric, fid);
 	domain->threading = info->domain_attr->threading;
 	domain->mr_mode = info->domain_attr->mr_mode | sim_profile->mr_mode;
 	domain->random = seed + ((uint64_t)domain->fabric->domains++ << 32);
@@ -130,7 +130,7 @@ static int domain_open(struct fid_fabric *fid, struct fi_info *info, struct fid_
 
 static int fabric_close(struct fid *fid)
 {
-	struct sim_fabric *fabric = container_of(fid, struct sim_fabric, fid.fid);
+	struct sim_fabric *fabric = adapl_container_of(fid, struct sim_fabric, fid.fid);
 
 	if (fabric->domains)
 		sim_violation("a fabric is closed before its domains");

@@ -25,6 +25,8 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 
+#include <anydapl/list.h>
+
 #include "test/fabric/profile.h"
 
 enum {

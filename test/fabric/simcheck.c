@@ -173,9 +173,11 @@ static struct fi_cq_err_entry reap(struct node *node, struct node *peer)
 
 static bool refused(void)
 {
-	struct fi_info *info;
+	struct fi_info *info = NULL;
+	int result = get_info(&info);
 
-	return get_info(&info) == -FI_ENODATA;
+	fi_freeinfo(info);
+	return result == -FI_ENODATA;
 }
 
 static void hints_lack_bits(void)
@@ -338,14 +340,24 @@ static void stopped_peer(void)
 		CHECK(!reap(&a, &b).err);
 }
 
+/* The child holds node b's sockets, first stopped and then dead. */
 static void dead_peer(void)
 {
-	int pending = fill_stopped_peer();
-	int error = profile->dead_peer_error ? profile->dead_peer_error : FI_EAGAIN;
+	int pending = fill_stopped_peer(), status;
+	pid_t child = fork();
 
+	CHECK(child >= 0);
+	if (!child) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		raise(SIGSTOP);
+		_exit(1);
+	}
+	CHECK(waitpid(child, &status, WUNTRACED) == child);
 	close_node(&b);
-	while (error != FI_EAGAIN && pending--)
-		CHECK(reap(&a, NULL).err == error);
+	CHECK(reap(&a, NULL).err == FI_EAGAIN);
+	CHECK(!kill(child, SIGKILL) && waitpid(child, &status, 0) == child);
+	while (profile->dead_peer_error && pending--)
+		CHECK(reap(&a, NULL).err == profile->dead_peer_error);
 	CHECK(reap(&a, NULL).err == FI_EAGAIN);
 }
 
