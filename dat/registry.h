@@ -111,7 +111,7 @@ struct datr_provider {
  */
 DAT_RETURN datr_provider_get(const DAT_PROVIDER_INFO *request, struct datr_provider **provider,
 			     struct datr_text *failure);
-/* Likewise for one entry. It reports a failure itself. */
+/* Like datr_provider_get(), for one entry. It logs a failure itself. */
 DAT_RETURN datr_provider_get_entry(const DAT_EXT_ENTRY *entry, struct datr_provider **provider);
 void datr_provider_put(struct datr_provider *provider);
 
@@ -168,7 +168,7 @@ void datr_handle_end_close(DAT_IA_HANDLE handle, bool closed);
 
 /* open.c */
 
-/* One way to open an adapter, which its caller embeds. */
+/* A way to open an adapter. Callers embed this in a structure that holds their arguments. */
 struct datr_opener {
 	/* On success it keeps the reference to `provider`. */
 	DAT_RETURN (*open)(struct datr_opener *opener, struct datr_provider *provider);

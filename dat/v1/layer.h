@@ -31,7 +31,7 @@ static inline DAT1_RETURN dat1_no_memory(void)
 	return dat1_error(DAT1_INSUFFICIENT_RESOURCES, DAT1_RESOURCE_MEMORY);
 }
 
-/* For a size that is only an upper bound. */
+/* Clamps a size that is only an upper bound. */
 static inline DAT_SEG_LENGTH dat1_clamp(DAT1_VLEN length)
 {
 	return length > UINT32_MAX ? UINT32_MAX : (DAT_SEG_LENGTH)length;

@@ -170,7 +170,7 @@ dapltest_performance() {
 }
 
 dapltest_limits() {
-	# It posts receives, and doubles a region, until it is refused.
+	# The limit test posts receives, and doubles a region, until it is refused.
 	excuses='post_recv fails: DAT_INSUFFICIENT_RESOURCES|lmr_create failed DAT_INSUFFICIENT_RES'
 	excuses="$excuses|failed attempting 0x|reg_mr Cannot allocate memory"
 	run_client client dapltest -T L -D "$adapter" -m 50 &&

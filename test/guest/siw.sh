@@ -18,7 +18,7 @@ part_races() {
 	{
 		nested "siw0, races forced" datverbs -t 30 siw0 \
 			$(datverbs -l | grep ^races | grep -vF "$remaining")
-		# One of these can only time out.
+		# One of these cases is expected to time out.
 		siw_set 0 1500 200
 		nested "siw0, races forced" datverbs -t 3 -k "$faults" siw0 $remaining
 		siw_set 1 300 200

@@ -35,7 +35,7 @@ static struct end {
 	DAT_RMR_HANDLE rmr;
 	DAT_EP_HANDLE ep;
 	struct buf heap, allocated;
-	/* Of the present attempt. */
+	/* The state of the current connection attempt. */
 	bool up, ended, corrupted;
 	unsigned int pending;
 	DAT_IB_ADDR_HANDLE address;

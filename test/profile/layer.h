@@ -121,7 +121,7 @@ extern const struct profile *profile;
 const struct profile *profile_named(const char *name, size_t length);
 
 /* device.c */
-/* For what would crash the program or stop the adapter. */
+/* Reports what on the real driver would crash the program or stop the adapter. */
 __attribute__((noreturn)) void profile_fatal(const char *why);
 void *profile_alloc(size_t count, size_t size);
 /* Locks the context, with cancellation off. NULL: the profile is not for that device. */

@@ -192,7 +192,7 @@ static const struct profile profiles[] = {
 		.no_datagrams = true,
 		/* u:qedr/qelr_verbs.c process_req() */
 		.flushes_unsignaled = true,
-		/* It is nowhere in k:hw/qedr. */
+		/* k:hw/qedr never raises IB_EVENT_QP_LAST_WQE_REACHED. */
 		.no_last_wqe = true,
 	},
 	{

@@ -175,7 +175,10 @@ static int destroy_qp(struct profile_context *context, struct profile_qp *qp)
 	if (err)
 		return err;
 	LIST_REMOVE(qp, node);
-	/* Its last flushes, which would otherwise go to its number's next owner. */
+	/*
+	 * Collect its last flushes, which would otherwise go to the next queue pair with this
+	 * number.
+	 */
 	profile_collect(context, qp);
 	profile_discard(qp);
 	free(qp->requests);

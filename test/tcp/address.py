@@ -69,7 +69,7 @@ def route_source(provider: str) -> None:
 
 
 def order(provider: str) -> None:
-    """Each network is added after, and is better than, all before it."""
+    """Networks are added from worst to best, so the newest must always be chosen."""
     near, far = Host(), Host()
 
     def bridge(name: str, address: str) -> None:

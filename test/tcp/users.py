@@ -19,7 +19,7 @@ ROUTING_HEADER = 40
 
 
 def become_other_user() -> list[str]:
-    """It may still open any file, since it may otherwise be unable to read the build."""
+    """Keeps the right to open any file, since that user may be unable to read the build."""
     need_tools("setpriv")
     command = ["setpriv", f"--reuid={OTHER_UID}", f"--regid={OTHER_UID}", "--clear-groups",
                "--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
@@ -64,7 +64,7 @@ def until(condition: Callable[[], object], complaint: str) -> None:
 
 
 def says_once(dat: Agent, *phrases: str) -> None:
-    """Its log is one line, with all of these."""
+    """Checks that the agent's log is one line, with all of these phrases."""
     until(dat.log, "nothing was printed")
     lines = dat.log().splitlines()
     holds(len(lines) == 1 and all(phrase in lines[0] for phrase in phrases),

@@ -197,7 +197,7 @@ static const struct sandbox auto_sandboxes[] = {
 	{ "no-memfd-passive", refuse_memfd_to_the_passive },
 };
 
-/* With none named, it lists them. */
+/* If no sandbox is named, lists them. */
 __attribute__((constructor)) static void choose_sandbox(void)
 {
 	const char *name = getenv("TRIAL_SANDBOX");

@@ -2,7 +2,8 @@
 /*
  * Mixed traffic in which every byte and every completion is checked. A node is an adapter with one
  * EVD for everything, and a flow is one end of one of its connections. Either end may start steps:
- * a write, a read of what it wrote, an addition, or a question that the other end answers.
+ * a write, a read of what it wrote, an addition, or a question (a message that the other end
+ * replies to).
  */
 #ifndef TRIALS_TRAFFIC_H
 #define TRIALS_TRAFFIC_H
@@ -85,9 +86,9 @@ struct flow *flow_connect(struct node *node, struct contact to);
 void flow_run(struct flow *flow, uint64_t steps);
 void flow_leave(struct flow *flow, DAT_CLOSE_FLAGS how);
 void flow_free(struct flow *flow);
-/* It is connected, and all its steps are complete; or it is over. */
+/* The flow is connected and all its steps are complete, or it is over. */
 bool flow_is_idle(const struct flow *flow);
-/* It has ended, and all that was posted has completed. */
+/* The flow has ended, and all that was posted has completed. */
 bool flow_is_over(const struct flow *flow);
 
 #ifndef FIXTURE_SOURCE

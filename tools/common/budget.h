@@ -11,7 +11,7 @@
 enum {
 	/* shm and tcp each buffer about 1 MiB of a connection's data. */
 	TOOL_CONNECTION_COST = 1280 << 10,
-	/* One that has no receive posted and no memory in its PZ. */
+	/* A connection that has no receive posted and no memory in its PZ. */
 	TOOL_IDLE_CONNECTION_COST = 256 << 10,
 	/* The stack that a thread touches, and its EVDs. */
 	TOOL_THREAD_COST = 256 << 10,

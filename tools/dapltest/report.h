@@ -27,7 +27,7 @@ struct dt_result {
 
 void dt_add_count(struct dt_result *result, const char *key, uint64_t count);
 void dt_add_figure(struct dt_result *result, const char *key, double value);
-/* One that was added by either of those. */
+/* Returns a figure that one of the two functions above added. */
 double dt_figure(const struct dt_result *result, const char *key);
 
 void dt_report_begin(const struct dt_options *options);

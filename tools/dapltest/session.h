@@ -30,7 +30,7 @@ struct dt_worker {
 	uint64_t finish_ns;
 };
 
-/* Of the calls that were timed. */
+/* Totals of the calls that were timed. */
 struct dt_sample {
 	uint64_t ns, calls;
 };
@@ -135,7 +135,7 @@ static inline void dt_add_totals(struct dt_totals *sum, const struct dt_totals *
 		sum->bytes[i] += totals->bytes[i];
 }
 
-/* Of the threads at this end, once they have ended. */
+/* The totals of the threads at this end, once they have ended. */
 static inline struct dt_totals dt_own_totals(const struct dt_session *session)
 {
 	struct dt_totals sum = { 0 };

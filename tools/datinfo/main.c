@@ -182,7 +182,7 @@ int main(int argc, char **argv)
 	const struct options options = parse_options(argc, argv);
 	bool good;
 
-	/* That is what dat.conf and JSON are in, whatever the user's locale. */
+	/* dat.conf and JSON are in UTF-8, whatever the user's locale. */
 	setlocale(LC_CTYPE, "C.UTF-8");
 	if (options.generate)
 		good = info_generate(options.names, options.json, options.timeout);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Programs written for hardware assume that the last 8 bytes of a transfer land last, and once. */
+/*
+ * Programs written for hardware assume that the last 8 bytes of a transfer are placed last, and
+ * once.
+ */
 #include <sched.h>
 
 #include "test/conformance/fixture.h"

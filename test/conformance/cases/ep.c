@@ -327,7 +327,7 @@ CASE(free_drops_only_its_own_completions)
 		DAT_EP_HANDLE *ep = &eps[rand_r(&seed) % EPS];
 
 		if (!*ep) {
-			/* It is disconnected, so that each post is flushed at once. */
+			/* The endpoint is disconnected, so that each post is flushed at once. */
 			*ep = new_ep(s);
 			OK(dat_cr_reject(request_from(*ep, peer), 0, NULL));
 			expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_PEER_REJECTED, *ep);

@@ -401,7 +401,7 @@ static void binding_rules(struct world *w, const struct object *rmr, const struc
 	if (!lmr)
 		return;
 	rule(w, lmr->holds[ITS_PZ] != rmr->holds[ITS_PZ], DAT_PROTECTION_VIOLATION);
-	/* Each local right is the bit below its remote one. */
+	/* The bit of each local privilege is the one below that of its remote counterpart. */
 	rule(w, rmr->rights >> 1 & ~lmr->rights, DAT_PRIVILEGES_VIOLATION);
 }
 

@@ -221,7 +221,7 @@ CASE(an_error_flushes_what_follows)
 	expect_blank(link.in.bytes, link.in.size);
 }
 
-/* It is short enough to be inline, but its memory is no longer there to copy. */
+/* The request is short enough to be inline, but its memory has been freed. */
 CASE(a_request_whose_lmr_was_freed_fails)
 {
 	void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

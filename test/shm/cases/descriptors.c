@@ -20,7 +20,7 @@ enum {
 	MAX_THREADS = MAX_STUCK + SHM_BACKLOG / 2,
 };
 
-/* Its close waits for data that is never read, until `*other_end` is closed. */
+/* Closing the result blocks on data that is never read, until `*other_end` is closed. */
 static int lingering_socket(int *other_end)
 {
 	struct sockaddr_in addr = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };

@@ -220,7 +220,7 @@ static void stop_the_client(struct side *s, bool hangs_up)
 		for (unsigned int i = 0; i < count; i++)
 			requests[i] = expect_request(s->cr_evd);
 		stop_process(other);
-		/* As the user's other programs might have. */
+		/* Put descriptors in flight, as the user's other programs might have. */
 		held = hold_in_flight(2);
 		for (unsigned int i = 0; i < count; i++) {
 			DAT_EP_HANDLE ep = new_ep(s);

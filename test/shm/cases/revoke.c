@@ -191,7 +191,7 @@ PROCESS_PAIR(wait_has_no_time_limit)
 	expect_logged("has been writing our memory for 10 s; still waiting");
 }
 
-/* As a program would that closes descriptors which are not its own. */
+/* Imitates a program that closes descriptors which are not its own. */
 static void shut_the_connection(struct side *s)
 {
 	unsigned int found = 0;
@@ -292,7 +292,7 @@ static void start_held_write(struct grant *grant, struct side *s, void (*hold)(v
 
 static struct side *writer;
 
-/* As a signal handler might. */
+/* Blocks in another system call, as a signal handler might. */
 static void block_in_another_call(void)
 {
 	barrier(writer);

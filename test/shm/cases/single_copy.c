@@ -72,7 +72,7 @@ static void refuse_and_transfer(struct side *s, bool refuses, bool midway)
 			transfer(s, eps[i], mine, i + number, number ? 600 * KIB + 5 : LARGE);
 	barrier(s);
 	EQ(attached_bytes == bytes, refuses);
-	/* It asks at most once for each connection and direction. */
+	/* The provider tries at most once for each connection and direction. */
 	if (refuses)
 		BETWEEN(attach_calls - calls, TRANSFERS, 2 * TRANSFERS);
 }

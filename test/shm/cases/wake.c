@@ -130,7 +130,7 @@ PROCESS_PAIR(many_connections_and_wait_modes)
 	expect_empty(s->request_evd);
 }
 
-/* A message lands although `to` makes no call. */
+/* Checks that a message is delivered although `to` makes no call. */
 static void expect_delivery_without_calls(struct side *from, struct side *to)
 {
 	struct buf source = filled_buf(from, 8, 1), sink = new_buf(to, 8);

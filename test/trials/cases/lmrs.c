@@ -71,7 +71,7 @@ static struct costs measure_allocations(struct side *s, unsigned int count)
 	return costs;
 }
 
-/* Each is a mapping, and a process may have some 65,000 of those. */
+/* Each allocation is a mapping, and a process may have about 65,000 mappings. */
 CASE(costs_with_an_allocation_each)
 {
 	use_allocated_memory(s);

@@ -40,7 +40,7 @@ static void need_shm(const struct side *s)
 		skip("only shm knows its peers' users");
 }
 
-/* For this thread only. */
+/* Changes the user of this thread only. */
 static void become(uid_t user)
 {
 	if (syscall(SYS_setresuid, -1, user, -1))
