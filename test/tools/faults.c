@@ -27,21 +27,21 @@ DAT_RETURN __wrap_dat_ep_connect(DAT_EP_HANDLE ep, DAT_IA_ADDRESS_PTR address, D
 				 DAT_TIMEOUT timeout, DAT_COUNT size, const DAT_PVOID data,
 				 DAT_QOS qos, DAT_CONNECT_FLAGS flags)
 {
-	unsigned char *greeting = data;
+	unsigned char *handshake = data;
 
 	if (fault("version"))
-		greeting[11] = 99;
-	if (fault("stranger"))
+		handshake[11] = 99;
+	if (fault("foreign"))
 		size = 3;
 	return __real_dat_ep_connect(ep, address, qual, timeout, size, data, qos, flags);
 }
 
 DAT_RETURN __wrap_dat_cr_reject(DAT_CR_HANDLE cr, DAT_COUNT size, const DAT_PVOID data)
 {
-	unsigned char *greeting = data;
+	unsigned char *handshake = data;
 
 	if (fault("version"))
-		greeting[11] = 98;
+		handshake[11] = 98;
 	return __real_dat_cr_reject(cr, size, data);
 }
 
@@ -52,7 +52,7 @@ DAT_RETURN __wrap_dat_ep_post_rdma_write(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_
 {
 	DAT_LMR_TRIPLET from = *local;
 
-	from.segment_length -= fault("short");
+	from.segment_length -= fault("short") && from.segment_length > 1;
 	return __real_dat_ep_post_rdma_write(ep, count, &from, cookie, remote, flags);
 }
 

@@ -19,8 +19,8 @@ struct perf_batch {
 uint64_t perf_run_batch(struct perf_end *end, const struct perf_batch *batch,
 			struct perf_histogram *trips);
 /* Tells the server that no more batches follow, and waits for it to disconnect. */
-void perf_dismiss_server(struct perf_end *end);
-/* Plays the server's part in every batch, until dismissed. */
+void perf_stop_server(struct perf_end *end);
+/* Runs the server's side of every batch, until the client stops it. */
 void perf_serve(struct perf_end *end);
 
 #endif

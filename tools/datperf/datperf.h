@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What all of datperf shares: the things that it can measure, its options and how it fails. */
+/* What all of datperf shares: the operations and tests, the options, and error handling. */
 #ifndef DATPERF_H
 #define DATPERF_H
 
@@ -17,7 +17,7 @@ enum {
 	PERF_MAX_IDLE = 16384,
 };
 
-/* The values of these two travel between the ends. */
+/* The values of these three are part of the protocol. */
 enum perf_op {
 	PERF_SEND,
 	PERF_WRITE,
@@ -30,17 +30,33 @@ enum perf_test {
 	PERF_STREAM,
 	PERF_TESTS
 };
+/* How an end learns that a transfer has arrived. */
+enum perf_wait {
+	PERF_POLL,
+	PERF_BLOCK,
+	PERF_SPIN,
+	PERF_ALTERNATE,
+	PERF_WAITS
+};
 
 extern const char *const perf_op_names[PERF_OPS];
+extern const char *const perf_wait_names[PERF_WAITS];
 
 /* What the client chooses for both ends. */
 struct perf_setup {
 	uint32_t max_size;
 	uint32_t window;
 	uint32_t idle;
-	bool blocking;
+	enum perf_wait wait;
 	bool adapter_memory;
+	bool credits;
+	bool passive;
 };
+
+static inline bool perf_spins(const struct perf_setup *setup)
+{
+	return setup->wait == PERF_SPIN || setup->wait == PERF_ALTERNATE;
+}
 
 struct perf_options {
 	char *adapter;

@@ -18,7 +18,7 @@ void perf_dat_failed(const char *call, DAT_RETURN ret)
 	errx(EXIT_FAILURE, "%s: %s", call, tool_status_name(ret).text);
 }
 
-void perf_peer_silent(const struct perf_end *end)
+void perf_timed_out(const struct perf_end *end)
 {
 	errx(EXIT_FAILURE, "the %s has been silent for %g s", end->peer,
 	     (double)end->timeout_ns / NS_PER_S);
@@ -114,8 +114,8 @@ static void create_memory(struct perf_end *end)
 		   dat_lmr_create(end->ia, DAT_MEM_TYPE_VIRTUAL, region, length, end->pz,
 				  DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA, &lmr, &end->lmr_context,
 				  &end->rmr_context, NULL, NULL));
-	end->inbox = perf_segment(end, perf_buffer(end, PERF_INBOX),
-				  at_least(end->setup.max_size, PERF_CONTROL_SIZE));
+	end->recv_segment = perf_segment(end, perf_buffer(end, PERF_RECV),
+					 at_least(end->setup.max_size, PERF_CONTROL_SIZE));
 }
 
 static DAT_EVD_HANDLE create_evd(const struct perf_end *end, uint32_t length, DAT_EVD_FLAGS flags)
@@ -135,7 +135,7 @@ static DAT_EP_HANDLE create_ep(const struct perf_end *end, DAT_PZ_HANDLE pz, uin
 						   (uint32_t)limits->max_rdma_read_per_ep_out));
 	DAT_EP_ATTR attr = {
 		.service_type = DAT_SERVICE_TYPE_RC,
-		.max_message_size = end->inbox.segment_length,
+		.max_message_size = end->recv_segment.segment_length,
 		.max_rdma_size = end->setup.max_size,
 		.max_recv_dtos = (DAT_COUNT)receives,
 		.max_request_dtos = (DAT_COUNT)requests,
@@ -158,7 +158,7 @@ DAT_EP_HANDLE perf_create_idle_ep(const struct perf_end *end)
 	return create_ep(end, end->idle_pz, 1, 1);
 }
 
-void perf_equip(struct perf_end *end, const struct perf_setup *setup)
+void perf_create_resources(struct perf_end *end, const struct perf_setup *setup)
 {
 	uint32_t receives = perf_recv_depth(setup);
 

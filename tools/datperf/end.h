@@ -8,9 +8,11 @@
 #include "tools/common/budget.h"
 #include "tools/datperf/datperf.h"
 
-/* The largest control message. */
 enum {
-	PERF_CONTROL_SIZE = 64
+	/* The largest control message. */
+	PERF_CONTROL_SIZE = 64,
+	/* Where in the control page the client tells a passive server that a batch has ended. */
+	PERF_DONE_OFFSET = 2048,
 };
 
 /* What an adapter offers. Once connected, what both offer. */
@@ -26,7 +28,7 @@ struct perf_features {
  */
 enum perf_buffer {
 	PERF_SOURCE, /* of sends, of writes and of the peer's reads */
-	PERF_INBOX,  /* of every receive */
+	PERF_RECV,   /* of every receive */
 	PERF_TARGET, /* of reads and of the peer's writes */
 	PERF_BUFFERS
 };
@@ -36,7 +38,7 @@ struct perf_end {
 	DAT_EVD_HANDLE recv_evd, request_evd, conn_evd;
 	struct perf_setup setup;
 	struct perf_features features;
-	DAT_LMR_TRIPLET inbox;
+	DAT_LMR_TRIPLET recv_segment;
 	/* Requests are numbered from 1. Only number `next_signal` asks for a completion. */
 	uint64_t posted, completed, next_signal;
 
@@ -63,10 +65,10 @@ void perf_open(struct perf_end *end, const struct perf_options *options);
 /* The bytes that an end needs for `setup`, with its idle connections. */
 uint64_t perf_memory_needed(const struct perf_setup *setup);
 /* Makes the memory, the EVDs and the endpoint that `setup` needs, and posts the receives. */
-void perf_equip(struct perf_end *end, const struct perf_setup *setup);
+void perf_create_resources(struct perf_end *end, const struct perf_setup *setup);
 DAT_EP_HANDLE perf_create_idle_ep(const struct perf_end *end);
 void perf_close(struct perf_end *end);
-_Noreturn void perf_peer_silent(const struct perf_end *end);
+_Noreturn void perf_timed_out(const struct perf_end *end);
 _Noreturn void perf_peer_lost(const struct perf_end *end);
 
 /* connect.c. A qualifier of 0 lets the adapter choose; perf_listen() returns the one in use. */
@@ -76,7 +78,7 @@ void perf_connect(struct perf_end *end, const struct perf_setup *setup, struct s
 		  DAT_CONN_QUAL qualifier);
 void perf_await_disconnection(struct perf_end *end);
 
-/* Each end keeps this many receives posted, so that a window's worth can be in return. */
+/* Posted receives: one window for the peer, and one whose credit is in flight. */
 static inline uint32_t perf_recv_depth(const struct perf_setup *setup)
 {
 	return 2 * setup->window;
@@ -103,7 +105,7 @@ static inline DAT_LMR_TRIPLET perf_segment(const struct perf_end *end, const voi
 static inline void perf_post_recv(struct perf_end *end)
 {
 	perf_check("dat_ep_post_recv",
-		   dat_ep_post_recv(end->ep, 1, &end->inbox, (DAT_DTO_COOKIE){ 0 },
+		   dat_ep_post_recv(end->ep, 1, &end->recv_segment, (DAT_DTO_COOKIE){ 0 },
 				    DAT_COMPLETION_DEFAULT_FLAG));
 }
 

@@ -12,7 +12,7 @@
 
 static struct perf_end end;
 
-/* Comes before the adapter is opened, so that its threads and memory follow. */
+/* Comes before the adapter is opened, so that its threads inherit the affinity. */
 static void pin(const struct perf_options *options, unsigned int which)
 {
 	cpu_set_t set;
@@ -36,7 +36,7 @@ static void measure(const struct perf_options *options, struct tool_location *se
 {
 	perf_connect(&end, &options->setup, (struct sockaddr *)&server->address, server->qualifier);
 	perf_measure(&end, options);
-	perf_dismiss_server(&end);
+	perf_stop_server(&end);
 	perf_close(&end);
 }
 

@@ -1,68 +1,68 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The client's plan: which batches to run, and what their times come to. */
+/* Chooses the client's batches, and computes results from their times. */
 #include <string.h>
 
 #include "tools/datperf/batch.h"
 #include "tools/datperf/report.h"
 
 /* Transfers, and the time that they took. */
-struct tally {
+struct total {
 	uint64_t count, ns;
 };
 
 static struct perf_histogram trips;
 
 /*
- * Runs batches until `goal` is met in count or in time. Each is sized by the pace of the one
- * before, and kept short, because a passive server hears nothing until it ends.
+ * Runs batches until `goal` is met in count or in time. Each is sized by the rate of the one
+ * before, and kept short, because a server that takes no part in it would otherwise time out.
  */
-static struct tally run_until(struct perf_end *end, struct perf_batch *batch, struct tally goal,
-			      struct tally *pace)
+static struct total run_until(struct perf_end *end, struct perf_batch *batch, struct total goal,
+			      struct total *previous)
 {
 	const uint64_t max_growth = 16;
 	uint64_t longest_ns = end->timeout_ns / 50;
-	struct tally done = { 0 };
+	struct total done = { 0 };
 
 	while (done.count < goal.count && done.ns < goal.ns) {
-		/* Aims a little high, or the last batches would be ever smaller. */
+		/* 5% more, or the last batches would become ever smaller. */
 		double ns = (double)(goal.ns - done.ns) + (double)goal.ns / 20;
 		double fit;
 		uint64_t count = goal.count - done.count;
 
 		if (ns > (double)longest_ns)
 			ns = (double)longest_ns;
-		fit = ns * (double)pace->count / (double)(pace->ns + 1) + 1;
+		fit = ns * (double)previous->count / (double)(previous->ns + 1) + 1;
 		if ((double)count > fit)
 			count = (uint64_t)fit;
-		if (count > pace->count * max_growth)
-			count = pace->count * max_growth;
+		if (count > previous->count * max_growth)
+			count = previous->count * max_growth;
 		batch->count = count < UINT32_MAX ? (uint32_t)count : UINT32_MAX;
 
-		*pace = (struct tally){ batch->count, perf_run_batch(end, batch, &trips) };
-		done.count += pace->count;
-		done.ns += pace->ns;
+		*previous = (struct total){ batch->count, perf_run_batch(end, batch, &trips) };
+		done.count += previous->count;
+		done.ns += previous->ns;
 	}
 	return done;
 }
 
 /* Checks the data, warms up for a tenth of the run, then measures. */
-static struct tally run_test(struct perf_end *end, const struct perf_options *options,
+static struct total run_test(struct perf_end *end, const struct perf_options *options,
 			     struct perf_batch batch)
 {
 	static uint32_t seed;
-	struct tally goal = { UINT64_MAX, options->duration_ns }, pace;
+	struct total goal = { UINT64_MAX, options->duration_ns }, previous;
 
 	if (options->iterations)
-		goal = (struct tally){ options->iterations, UINT64_MAX };
+		goal = (struct total){ options->iterations, UINT64_MAX };
 
 	batch.count = 2;
 	batch.seed = ++seed;
-	pace = (struct tally){ batch.count, perf_run_batch(end, &batch, &trips) };
+	previous = (struct total){ batch.count, perf_run_batch(end, &batch, &trips) };
 	batch.seed = 0;
 
-	run_until(end, &batch, (struct tally){ goal.count / 10, goal.ns / 10 }, &pace);
+	run_until(end, &batch, (struct total){ goal.count / 10, goal.ns / 10 }, &previous);
 	memset(&trips, 0, sizeof(trips));
-	return run_until(end, &batch, goal, &pace);
+	return run_until(end, &batch, goal, &previous);
 }
 
 static struct perf_result measure(struct perf_end *end, const struct perf_options *options,
@@ -70,30 +70,30 @@ static struct perf_result measure(struct perf_end *end, const struct perf_option
 {
 	struct perf_result result = { .op = op, .size = size };
 	struct perf_batch batch = { .op = op, .size = size };
-	struct tally tally;
+	struct total total;
 
 	if (options->tests & 1U << PERF_LATENCY) {
 		double us_per_ns = (op == PERF_READ ? 1.0 : 0.5) / NS_PER_US;
 
 		batch.test = PERF_LATENCY;
-		tally = run_test(end, options, batch);
-		result.latency.iterations = tally.count;
+		total = run_test(end, options, batch);
+		result.latency.iterations = total.count;
 		result.latency.median_us = (double)perf_percentile(&trips, 50) * us_per_ns;
 		result.latency.p99_us = (double)perf_percentile(&trips, 99) * us_per_ns;
-		result.latency.mean_us = (double)tally.ns / (double)tally.count * us_per_ns;
+		result.latency.mean_us = (double)total.ns / (double)total.count * us_per_ns;
 	}
 	if (options->tests & 1U << PERF_STREAM) {
 		batch.test = PERF_STREAM;
-		tally = run_test(end, options, batch);
-		result.stream.iterations = tally.count;
+		total = run_test(end, options, batch);
+		result.stream.iterations = total.count;
 		/* A coarse clock may not have moved at all. */
 		result.stream.messages_per_s =
-			(double)tally.count * NS_PER_S / (double)(tally.ns ? tally.ns : 1);
+			(double)total.count * NS_PER_S / (double)(total.ns ? total.ns : 1);
 	}
 	return result;
 }
 
-static const char *obstacle(const struct perf_features *features, enum perf_op op)
+static const char *skip_reason(const struct perf_features *features, enum perf_op op)
 {
 	if (op == PERF_READ && !features->read)
 		return "an adapter has no RDMA read";
@@ -108,7 +108,7 @@ void perf_measure(struct perf_end *end, const struct perf_options *options)
 
 	perf_report_begin(&report, options, end);
 	for (enum perf_op op = 0; op < PERF_OPS; op++) {
-		const char *reason = obstacle(&end->features, op);
+		const char *reason = skip_reason(&end->features, op);
 
 		if (!(options->ops & 1U << op))
 			continue;

@@ -12,6 +12,8 @@
 #include "tools/datperf/datperf.h"
 
 const char *const perf_op_names[PERF_OPS] = { "send", "write", "read", "immed" };
+const char *const perf_wait_names[PERF_WAITS] = { "polling", "blocking", "spinning",
+						  "alternating" };
 static const char *const test_names[PERF_TESTS] = { "latency", "stream" };
 static const char *const memory_names[] = { "heap", "adapter" };
 
@@ -27,7 +29,11 @@ static const char usage[] =
 	"  -d, --duration SECONDS  for each test at each size (0.05)\n"
 	"  -n, --iterations N      a count instead of a duration\n"
 	"  -w, --window N          requests in flight (32)\n"
-	"  -b, --blocking          wait for events instead of polling\n"
+	"  -W, --wait MODE         polling, blocking, spinning (on the buffer), or\n"
+	"                          alternating between spinning and polling (polling)\n"
+	"  -b, --blocking          the same as --wait blocking\n"
+	"  -C, --credits           the server returns a credit for each window of messages\n"
+	"  -p, --passive           the server sleeps during reads and streams of writes\n"
 	"  -m, --memory KIND       heap, or adapter for dat_ext_mem_alloc() (heap)\n"
 	"  -i, --idle N            hold N more connections open, unused (0)\n"
 	"  -j, --json              print JSON instead of a table\n"
@@ -35,7 +41,7 @@ static const char usage[] =
 	"For either end:\n"
 	"  -c, --cpus CPU[,CPU]    pin this end, or the client and the server\n"
 	"  -q, --qualifier N       where a separate server listens (18520)\n"
-	"  -T, --timeout SECONDS   give up on a silent peer (10)\n"
+	"  -T, --timeout SECONDS   time out on a silent peer (10)\n"
 	"  -A, --accept-timeout SECONDS\n"
 	"                          how long a server waits for its client (600)\n"
 	"  -M, --max-memory SIZE   the most that a server gives its client\n"
@@ -43,8 +49,8 @@ static const char usage[] =
 	"  -h, --help\n"
 	"  -V, --version\n";
 
-static const char short_options[] = "o:t:s:d:n:w:bm:i:jSc:q:T:A:M:hV";
-static const char client_options[] = "otsdnwbmij";
+static const char short_options[] = "o:t:s:d:n:w:W:bCpm:i:jSc:q:T:A:M:hV";
+static const char client_options[] = "otsdnwWbCpmij";
 static const struct option long_options[] = {
 	{ "ops", required_argument, NULL, 'o' },
 	{ "tests", required_argument, NULL, 't' },
@@ -52,7 +58,10 @@ static const struct option long_options[] = {
 	{ "duration", required_argument, NULL, 'd' },
 	{ "iterations", required_argument, NULL, 'n' },
 	{ "window", required_argument, NULL, 'w' },
+	{ "wait", required_argument, NULL, 'W' },
 	{ "blocking", no_argument, NULL, 'b' },
+	{ "credits", no_argument, NULL, 'C' },
+	{ "passive", no_argument, NULL, 'p' },
 	{ "memory", required_argument, NULL, 'm' },
 	{ "idle", required_argument, NULL, 'i' },
 	{ "json", no_argument, NULL, 'j' },
@@ -142,8 +151,17 @@ static void parse_option(struct perf_options *options, const struct option *opti
 	case 'w':
 		options->setup.window = (uint32_t)tool_parse_number(name, arg, 1, PERF_MAX_WINDOW);
 		break;
+	case 'W':
+		options->setup.wait = tool_parse_name(name, arg, perf_wait_names, PERF_WAITS);
+		break;
 	case 'b':
-		options->setup.blocking = true;
+		options->setup.wait = PERF_BLOCK;
+		break;
+	case 'C':
+		options->setup.credits = true;
+		break;
+	case 'p':
+		options->setup.passive = true;
 		break;
 	case 'm':
 		options->setup.adapter_memory = tool_parse_name(name, arg, memory_names, 2);
@@ -186,7 +204,7 @@ static const struct option *find_option(int letter)
 	for (const struct option *option = long_options; option->name; option++)
 		if (option->val == letter)
 			return option;
-	errx(EXIT_USAGE, "try --help"); /* getopt_long() has named the fault */
+	errx(EXIT_USAGE, "try --help"); /* getopt_long() has printed the error */
 }
 
 static void parse_operands(struct perf_options *options, int count, char **operands)

@@ -7,11 +7,6 @@
 #include "tools/datperf/report.h"
 #include "tools/datperf/timing.h"
 
-static const char *wait_name(const struct perf_setup *setup)
-{
-	return setup->blocking ? "blocking" : "polling";
-}
-
 static const char *memory_name(const struct perf_setup *setup)
 {
 	return setup->adapter_memory ? "adapter" : "heap";
@@ -23,10 +18,14 @@ static void table_begin(const struct perf_options *options, const struct perf_en
 	const struct perf_setup *setup = &options->setup;
 
 	printf("Adapter %s, server %s: %s, %s memory, window %u", options->adapter,
-	       options->host ? options->host : "on this machine", wait_name(setup),
+	       options->host ? options->host : "on this machine", perf_wait_names[setup->wait],
 	       memory_name(setup), setup->window);
 	if (setup->idle)
 		printf(", %u idle connections", setup->idle);
+	if (setup->credits)
+		printf(", credits");
+	if (setup->passive)
+		printf(", passive server");
 	printf("\nImmediate data: %s\n", end->immed_mode);
 	printf("Clock: resolution %" PRIu64 " ns, %.0f ns a reading\n", clock->resolution_ns,
 	       clock->cost_ns);
@@ -68,10 +67,12 @@ static json_object *json_begin(const struct perf_options *options, const struct 
 	tool_json_text(json, "adapter", options->adapter);
 	if (options->host)
 		tool_json_text(json, "host", options->host);
-	tool_json_text(json, "wait", wait_name(&options->setup));
+	tool_json_text(json, "wait", perf_wait_names[options->setup.wait]);
 	tool_json_text(json, "memory", memory_name(&options->setup));
 	tool_json_count(json, "window", options->setup.window);
 	tool_json_count(json, "idle_connections", options->setup.idle);
+	tool_json_add(json, "credits", json_object_new_boolean(options->setup.credits));
+	tool_json_add(json, "passive", json_object_new_boolean(options->setup.passive));
 	tool_json_text(json, "immediate_data", end->immed_mode);
 	tool_json_count(json, "clock_resolution_ns", clock->resolution_ns);
 	tool_json_figure(json, "clock_cost_ns", clock->cost_ns);

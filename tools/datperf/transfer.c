@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The slow paths of waiting: sleeping, giving up and saying why. */
+/* The slow paths of waiting: sleeping, timing out and reporting errors. */
 #include <err.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -10,21 +10,23 @@
 
 void perf_still_waiting(const struct perf_end *end, uint64_t *since)
 {
-	/* Any sooner, and looking for an event could move the data of a write being timed. */
-	const uint64_t suspicious_ns = NS_PER_S / 10;
+	/* An earlier poll could make progress on the write that is being timed. */
+	const uint64_t check_after_ns = NS_PER_S / 10;
 	uint64_t now = tool_now();
 
 	if (!*since)
 		*since = now;
 	if (now - *since > end->timeout_ns)
-		perf_peer_silent(end);
-	if (now - *since > suspicious_ns) {
+		perf_timed_out(end);
+	if (now - *since > check_after_ns) {
 		DAT_EVENT event;
 
 		if (dat_evd_dequeue(end->conn_evd, &event) == DAT_SUCCESS)
 			perf_peer_lost(end);
 	}
-	sched_yield(); /* the peer may need this very CPU */
+	/* The peer may need this CPU. The spinning modes model programs that never yield it. */
+	if (!perf_spins(&end->setup))
+		sched_yield();
 }
 
 void perf_block(const struct perf_end *end, DAT_EVD_HANDLE evd, DAT_EVENT *event)
@@ -37,7 +39,7 @@ void perf_block(const struct perf_end *end, DAT_EVD_HANDLE evd, DAT_EVENT *event
 				   &more);
 	while (DAT_GET_TYPE(ret) == DAT_INTERRUPTED_CALL);
 	if (DAT_GET_TYPE(ret) == DAT_TIMEOUT_EXPIRED)
-		perf_peer_silent(end);
+		perf_timed_out(end);
 	perf_check("dat_evd_wait", ret);
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Posting and waiting: the steps of the measured loops, inline, with their slow paths apart. */
+/* Posting and waiting: the inline steps of the measured loops. Slow paths are in transfer.c. */
 #ifndef DATPERF_TRANSFER_H
 #define DATPERF_TRANSFER_H
 
@@ -7,7 +7,7 @@
 
 #define PERF_INLINE static inline __attribute__((always_inline))
 
-/* A request that can be posted again and again. */
+/* A request that can be posted repeatedly. */
 struct perf_request {
 	enum perf_op op;
 	DAT_LMR_TRIPLET local;
@@ -19,7 +19,7 @@ enum {
 	PERF_IMMED_VALUE = 0x01020304
 };
 
-/* A wait that has gone on for a while. `since` starts as 0. Exits once it is hopeless. */
+/* Called periodically in a long wait. `since` starts as 0. Exits on a timeout or disconnection. */
 void perf_still_waiting(const struct perf_end *end, uint64_t *since);
 _Noreturn void perf_transfer_failed(const struct perf_end *end, DAT_DTO_COMPLETION_STATUS status);
 void perf_block(const struct perf_end *end, DAT_EVD_HANDLE evd, DAT_EVENT *event);
@@ -51,12 +51,31 @@ PERF_INLINE void perf_await_byte(const struct perf_end *end, const uint8_t *byte
 			perf_still_waiting(end, &since);
 }
 
+/* The same, but takes completions meanwhile, as the progress loop of an MPI library does. */
+PERF_INLINE void perf_poll_byte(struct perf_end *end, const uint8_t *byte, uint8_t value)
+{
+	uint64_t since = 0;
+	DAT_EVENT event;
+	const DAT_DTO_COMPLETION_EVENT_DATA *dto = &event.event_data.dto_completion_event_data;
+
+	/* Pairs with the same barrier. */
+	for (unsigned int polls = 1; __atomic_load_n(byte, __ATOMIC_ACQUIRE) != value; polls++) {
+		if (dat_evd_dequeue(end->request_evd, &event) == DAT_SUCCESS) {
+			if (dto->status != DAT_DTO_SUCCESS)
+				perf_transfer_failed(end, dto->status);
+			end->completed = dto->user_cookie.as_64;
+		}
+		if (polls % 4096 == 0)
+			perf_still_waiting(end, &since);
+	}
+}
+
 PERF_INLINE const DAT_DTO_COMPLETION_EVENT_DATA *perf_await(const struct perf_end *end,
 							    DAT_EVD_HANDLE evd, DAT_EVENT *event)
 {
 	const DAT_DTO_COMPLETION_EVENT_DATA *dto = &event->event_data.dto_completion_event_data;
 
-	if (end->setup.blocking)
+	if (end->setup.wait == PERF_BLOCK)
 		perf_block(end, evd, event);
 	else
 		perf_poll(end, evd, event);
@@ -75,20 +94,20 @@ PERF_INLINE void perf_reap(struct perf_end *end, uint32_t outstanding)
 }
 
 /* Follows each perf_post(), so that the next need not wait. */
-PERF_INLINE void perf_make_room(struct perf_end *end)
+PERF_INLINE void perf_await_slot(struct perf_end *end)
 {
 	perf_reap(end, end->setup.window - 1);
 }
 
-/* Two requests in each window ask for a completion, and so does any that is `signalled`. */
-PERF_INLINE void perf_post(struct perf_end *end, struct perf_request *request, bool signalled)
+/* Two requests in each window ask for a completion, and so does any that is `signaled`. */
+PERF_INLINE void perf_post(struct perf_end *end, struct perf_request *request, bool signaled)
 {
 	DAT_COMPLETION_FLAGS flags = DAT_COMPLETION_SUPPRESS_FLAG;
 	DAT_DTO_COOKIE cookie = { .as_64 = ++end->posted };
 	DAT_LMR_TRIPLET *local = &request->local;
 	DAT_RMR_TRIPLET *remote = &request->remote;
 
-	if (signalled || end->posted == end->next_signal) {
+	if (signaled || end->posted == end->next_signal) {
 		flags = DAT_COMPLETION_DEFAULT_FLAG;
 		end->next_signal = end->posted + (end->setup.window + 1) / 2;
 	}
