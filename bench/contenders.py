@@ -26,9 +26,24 @@ class Failed(Exception):
 @dataclass(frozen=True)
 class Machine:
     build: Path
+    libraries: Path
     peers: Optional[Path]
     cpus: tuple[int, int]  # the client's and the server's
-    seconds: float = 0.3  # about how long a contender that can be told runs
+    seconds: float  # the length of a run, for the contenders that take one
+
+    def program(self, name: str) -> str:
+        """Bypasses libtool's wrapper script, which would choose the libraries itself."""
+        path = self.build / name
+        binary = path.parent / ".libs" / path.name
+        return str(binary if binary.is_file() else path)
+
+    def command(self, name: str, *arguments: object) -> list[str]:
+        """For the programs in bench/, which all take the two CPUs first."""
+        return [self.program(f"bench/{name}"), *map(str, (*self.cpus, *arguments))]
+
+    @property
+    def milliseconds(self) -> int:
+        return max(1, round(self.seconds * 1e3))
 
     def peer_environment(self, **settings: str) -> Environment:
         environment = {**os.environ, **settings}
@@ -62,8 +77,8 @@ def output_of(command: list[str], environment: Environment) -> str:
     except OSError as error:
         raise Failed(f"{name}: {error.strerror}") from None
     if result.returncode:
-        last_words = (result.stderr or result.stdout).strip().splitlines()[-1:]
-        raise Failed(": ".join([f"{name} ended with status {result.returncode}", *last_words]))
+        last_lines = (result.stderr or result.stdout).strip().splitlines()[-3:]
+        raise Failed(": ".join([f"{name} ended with status {result.returncode}", *last_lines]))
     return result.stdout
 
 
@@ -74,7 +89,7 @@ def free_port() -> int:
 
 
 def listening(port: int) -> bool:
-    """Looks rather than connects, because these servers take only one connection."""
+    """Reads /proc instead of connecting, because these servers accept only one connection."""
     sockets = (line.split() for table in Path("/proc/net").glob("tcp*")
                for line in table.read_text().splitlines())
     return any(s[1].endswith(f":{port:04X}") and s[3] == "0A" for s in sockets)
@@ -88,8 +103,8 @@ def output_of_pair(server: list[str], client: list[str], port: int,
             deadline = time.monotonic() + 10
             while not listening(port):
                 if process.poll() is not None or time.monotonic() > deadline:
-                    raise Failed(f"no server came of: {' '.join(server)}")
-                time.sleep(0.01)
+                    raise Failed(f"the server did not listen: {' '.join(server)}")
+                time.sleep(0.002)
             output = output_of(client, environment)
             process.wait(5)  # lets it remove its files in /dev/shm
             return output
@@ -110,12 +125,19 @@ def figure(output: str, first_field: str, column: int) -> float:
 @contextmanager
 def adapter(machine: Machine, provider: str, parameters: str) -> Iterator[Environment]:
     """An environment in which the adapter "bench" is that provider, on loopback."""
+    libraries = [machine.libraries]
+    if provider == "ofi" and machine.peers:
+        libraries.append(machine.peers / "lib")  # the libfabric that fi_pingpong loads
     with tempfile.TemporaryDirectory() as scratch:
         conf = Path(scratch, "dat.conf")
         conf.write_text(f"bench u2.0 threadsafe default libdapl{provider}.so.2 anydapl.2.0 "
                         f'"127.0.0.1 {parameters}" ""\n')
         yield {**os.environ, "DAT_OVERRIDE": str(conf), "XDG_CONFIG_HOME": scratch,
-               "LD_LIBRARY_PATH": str(machine.build / ".libs")}
+               "LD_LIBRARY_PATH": os.pathsep.join(map(str, libraries))}
+
+
+def cache_line_time(machine: Machine) -> float:
+    return figure(output_of(machine.command("distance"), dict(os.environ)), "distance", 1)
 
 
 @dataclass(frozen=True)
@@ -130,7 +152,7 @@ class Datperf:
     def measure(self, machine: Machine, size: int) -> float:
         with adapter(machine, self.provider, self.parameters) as environment:
             output = output_of(
-                [str(machine.build / "datperf"), "bench", "--json", f"--ops={self.op}",
+                [machine.program("datperf"), "bench", "--json", f"--ops={self.op}",
                  f"--tests={self.test}", f"--sizes={size}", f"--duration={machine.seconds}",
                  f"--window={WINDOW}", "--cpus={},{}".format(*machine.cpus),
                  *self.options.split()], environment)
@@ -167,7 +189,7 @@ class Ucx:
         return f"UCX {self.test} ({self.transports})"
 
     def count(self, machine: Machine, size: int) -> int:
-        """It takes no duration, so this is a guess at what fills one."""
+        """It takes no duration, so the count is estimated from one."""
         each, bandwidth = (1e-5, 1.5e9) if self.transports == "tcp" else (1e-7, 7e9)
         trips = 3 if self.test.endswith("_lat") else 1
         return max(20, int(machine.seconds / trips / (each + size / bandwidth)))
@@ -191,18 +213,22 @@ class Ucx:
 class Libfabric:
     provider: str
     endpoint: str
-    count: int
 
     @property
     def label(self) -> str:
-        return f"libfabric {self.provider}"
+        return f"libfabric {self.provider} ({self.endpoint})"
+
+    def count(self, machine: Machine, size: int) -> int:
+        """Twice the usual duration, since it has no warm-up and times its own connection set-up."""
+        each, bandwidth = (1e-5, 2e9) if self.provider == "tcp" else (4e-7, 8e9)
+        return max(20, int(machine.seconds / (each + size / bandwidth)))
 
     def measure(self, machine: Machine, size: int) -> float:
         environment = machine.peer_environment(FI_TCP_IFACE="lo")
         require("fi_pingpong", environment)
         port = free_port()
         common = ["fi_pingpong", "-p", self.provider, "-e", self.endpoint, "-S", str(size),
-                  "-I", str(self.count)]
+                  "-I", str(self.count(machine, size))]
         output = output_of_pair(
             ["taskset", "-c", str(machine.cpus[1]), *common, "-B", str(port)],
             ["taskset", "-c", str(machine.cpus[0]), *common, "-P", str(port), "127.0.0.1"],
@@ -218,7 +244,7 @@ class Limit:
     label: str
 
     def measure(self, machine: Machine, size: int) -> float:
-        command = [str(machine.build / "bench/limits"), *map(str, machine.cpus), self.probe]
+        command = machine.command("limits", self.probe)
         return figure(output_of(command, dict(os.environ)), self.probe, 1)
 
 
@@ -226,31 +252,33 @@ class Limit:
 class Put:
     """A run of put.c, whose size is 4 KiB."""
 
-    way: str
+    api: str
     target: str
     window: int
 
     @property
     def label(self) -> str:
-        return {"rma": "dat_rma_put", "dat": "dat_ep_post_rdma_write"}[self.way]
+        return {"rma": "dat_rma_put", "dat": "dat_ep_post_rdma_write"}[self.api]
 
     def measure(self, machine: Machine, size: int) -> float:
-        command = [str(machine.build / "bench/put"), *map(str, machine.cpus), self.way,
-                   self.target, str(self.window), "200000"]
+        command = machine.command("put", self.api, self.target, self.window,
+                                  500 * machine.milliseconds)
         environment = {**os.environ, "DAT_OVERRIDE": os.devnull,
-                       "LD_LIBRARY_PATH": str(machine.build / ".libs")}
-        return figure(output_of(command, environment), self.way, 1)
+                       "LD_LIBRARY_PATH": str(machine.libraries)}
+        return figure(output_of(command, environment), self.api, 1)
 
 
 @dataclass(frozen=True)
 class Wake:
     """A run of wake.c, whose figure is a median."""
+
     provider: str
     op: str
     label: str = "anydapl"
 
     def measure(self, machine: Machine, size: int) -> float:
-        command = [str(machine.build / "bench/wake"), *map(str, machine.cpus), "bench", self.op]
+        # Each round after the first adds 0.2 s.
+        command = machine.command("wake", "bench", self.op, 3 + 2 * int(machine.seconds / 0.4))
         with adapter(machine, self.provider, "") as environment:
             return figure(output_of(command, environment), self.op, 1)
 
@@ -267,21 +295,39 @@ class Threads:
         return "anydapl, " + {"shared": "one adapter", "separate": "two adapters"}[self.adapters]
 
     def measure(self, machine: Machine, size: int) -> float:
-        command = [str(machine.build / "bench/threads"), *map(str, machine.cpus), "bench",
-                   self.adapters, str(round(machine.seconds * 1e3))]
+        command = machine.command("threads", "bench", self.adapters, machine.milliseconds)
         with adapter(machine, self.provider, "") as environment:
             return figure(output_of(command, environment), self.adapters, 1)
 
 
 @dataclass(frozen=True)
+class Ranks:
+    """A run of ranks.c on shm."""
+
+    operation: str
+    count: int
+
+    @property
+    def label(self) -> str:
+        return f"anydapl, {self.count} processes"
+
+    def measure(self, machine: Machine, size: int) -> float:
+        command = machine.command("ranks", "bench", self.operation, self.count,
+                                  machine.milliseconds)
+        with adapter(machine, "shm", "") as environment:
+            return figure(output_of(command, environment), self.operation, 1)
+
+
+@dataclass(frozen=True)
 class OtherBuild:
-    """One of our own contenders, as another build directory has it."""
+    """One of our own contenders: the same program, on the libraries of another build."""
+
     contender: Contender
     build: Path
     label: str = "the other build"
 
     def measure(self, machine: Machine, size: int) -> float:
-        return self.contender.measure(replace(machine, build=self.build), size)
+        return self.contender.measure(replace(machine, libraries=self.build / ".libs"), size)
 
 
 def peer_versions(machine: Machine) -> dict[str, str]:

@@ -90,15 +90,11 @@ void bench_await_connection(const struct bench_adapter *adapter)
 		errx(1, "cannot connect");
 }
 
-/* Takes one completion. Its cookie points to the count that it raises. */
-static void poll_completion(DAT_EVD_HANDLE evd)
+static void poll_event(DAT_EVD_HANDLE evd, DAT_EVENT *event)
 {
-	DAT_EVENT event;
-	const DAT_DTO_COMPLETION_EVENT_DATA *dto = &event.event_data.dto_completion_event_data;
 	double deadline = 0;
-	uint64_t *count;
 
-	for (unsigned int polls = 1; dat_evd_dequeue(evd, &event); polls++) {
+	for (unsigned int polls = 1; dat_evd_dequeue(evd, event); polls++) {
 		if (polls % 65536)
 			continue;
 		if (!deadline)
@@ -106,15 +102,28 @@ static void poll_completion(DAT_EVD_HANDLE evd)
 		else if (bench_now() > deadline)
 			errx(1, "timed out waiting for a completion");
 	}
+}
+
+/* The completion may be another endpoint's. Its cookie points to the count that it raises. */
+static void take_completion(const struct bench_end *end)
+{
+	DAT_EVENT event;
+	const DAT_DTO_COMPLETION_EVENT_DATA *dto = &event.event_data.dto_completion_event_data;
+	uint64_t *count;
+
+	if (end->blocking)
+		event = bench_next_event(end->transfers);
+	else
+		poll_event(end->transfers, &event);
 	if (dto->status != DAT_DTO_SUCCESS)
 		errx(1, "a transfer failed");
 	count = dto->user_cookie.as_ptr;
 	++*count;
 }
 
-void bench_post_recv(struct bench_end *end)
+void bench_post_recv(struct bench_end *end, DAT_LMR_TRIPLET *destination)
 {
-	DAT(dat_ep_post_recv(end->ep, 1, &end->local, (DAT_DTO_COOKIE){ .as_ptr = &end->received },
+	DAT(dat_ep_post_recv(end->ep, 1, destination, (DAT_DTO_COOKIE){ .as_ptr = &end->received },
 			     DAT_COMPLETION_DEFAULT_FLAG));
 }
 
@@ -123,7 +132,7 @@ void bench_send(struct bench_end *end, DAT_LMR_TRIPLET *source)
 	DAT_COMPLETION_FLAGS flags = DAT_COMPLETION_SUPPRESS_FLAG;
 
 	while (end->sent - end->completed * SIGNAL_PERIOD == BENCH_MAX_WINDOW)
-		poll_completion(end->transfers);
+		take_completion(end);
 	if (++end->sent % SIGNAL_PERIOD == 0)
 		flags = DAT_COMPLETION_DEFAULT_FLAG;
 	DAT(dat_ep_post_send(end->ep, 1, source, (DAT_DTO_COOKIE){ .as_ptr = &end->completed },
@@ -133,6 +142,6 @@ void bench_send(struct bench_end *end, DAT_LMR_TRIPLET *source)
 void bench_recv(struct bench_end *end)
 {
 	while (end->received == end->consumed)
-		poll_completion(end->transfers);
+		take_completion(end);
 	end->consumed++;
 }

@@ -32,6 +32,7 @@ struct bench_end {
 	DAT_EP_HANDLE ep;
 	DAT_LMR_TRIPLET local;
 	DAT_RMR_TRIPLET remote;
+	bool blocking; /* bench_send() and bench_recv() wait instead of polling */
 	/* Counts for bench_send() and bench_recv(). */
 	uint64_t sent, completed, received, consumed;
 };
@@ -51,11 +52,11 @@ void bench_accept(const struct bench_adapter *adapter, const struct bench_end *e
 void bench_await_connection(const struct bench_adapter *adapter);
 DAT_EVENT bench_next_event(DAT_EVD_HANDLE evd);
 
-/* Posts a receive into the end's buffer. The end must not move afterwards. */
-void bench_post_recv(struct bench_end *end);
+/* Posts a receive. The end must not move afterwards. */
+void bench_post_recv(struct bench_end *end, DAT_LMR_TRIPLET *destination);
 /* Posts a send. Two in each window are signaled. */
 void bench_send(struct bench_end *end, DAT_LMR_TRIPLET *source);
-/* Polls, without yielding the CPU, until the end has a message. The caller reposts. */
+/* Takes completions until the end has a message. The caller reposts. */
 void bench_recv(struct bench_end *end);
 
 static inline void bench_reap(const struct bench_end *end)

@@ -32,7 +32,7 @@ plot $points using 1:2 with linespoints lc "#0072b2" lw 2 pt 7 ps 0.6 title "any
 unset title
 unset logscale y
 set yrange [0:*]
-set ylabel "anydapl / UCX, median of rounds"
+set ylabel "anydapl / UCX, worst distance"
 plot $points using 1:4 with linespoints lc "#0072b2" lw 2 pt 7 ps 0.6 notitle, \\
      1 with lines lc "#d55e00" dashtype 2 notitle
 unset multiplot

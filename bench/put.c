@@ -18,7 +18,8 @@ enum {
 static const char usage[] = "usage: put CPU CPU rma|dat waiting|absent WINDOW COUNT";
 
 static _Alignas(SIZE) char buffer[SIZE];
-/* The way through libdatrma. */
+
+/* Through libdatrma. */
 
 static DAT_RMA_PEER *peer;
 static DAT_VADDR remote_address;
@@ -58,7 +59,7 @@ static void rma_await_end(void)
 	dat_rma_wait_notify(peer, BENCH_TIMEOUT, &value);
 }
 
-/* The direct way. */
+/* With DAT calls. */
 
 static struct bench_end end;
 
@@ -81,54 +82,51 @@ static void dat_await_end(void)
 	bench_next_event(end.transfers);
 }
 
-static const struct way {
+static const struct api {
 	const char *name;
 	void (*join)(bool is_target);
 	void (*batch)(long window);
 	/* Returns when the initiator has exited. */
 	void (*await_end)(void);
-} ways[] = {
+} apis[] = {
 	{ "rma", rma_join, rma_batch, rma_await_end },
 	{ "dat", dat_join, dat_batch, dat_await_end },
 };
 
-/*
- * Returns the microseconds for each put. Callgrind can count from here: --toggle-
- * collect='timed*'.
- */
-static __attribute__((noinline)) double timed(const struct way *way, long window, long count)
+/* Returns the microseconds for each put. Not inlined, for callgrind's --toggle-collect='timed*'. */
+static __attribute__((noinline)) double timed(const struct api *api, long window, long count)
 {
 	double began = bench_now();
 	long made = 0;
 
 	for (; made < count; made += window)
-		way->batch(window);
+		api->batch(window);
 	return (bench_now() - began) / (double)made;
 }
 
 int main(int argc, char **argv)
 {
-	const struct way *way = &ways[argc > 3 && !strcmp(argv[3], ways[1].name)];
+	const struct api *api = &apis[argc > 3 && !strcmp(argv[3], apis[1].name)];
 	long window, count;
 	bool is_target;
 	char byte;
 
-	if (argc != 7 || strcmp(argv[3], way->name) != 0 ||
+	if (argc != 7 || strcmp(argv[3], api->name) != 0 ||
 	    (strcmp(argv[4], "waiting") != 0 && strcmp(argv[4], "absent") != 0))
 		errx(2, "%s", usage);
 	window = bench_number(argv[5], 1, BENCH_MAX_WINDOW);
 	count = bench_number(argv[6], 1, 100000000);
 	is_target = bench_fork(argv + 1);
-	way->join(is_target);
+	api->join(is_target);
 	if (!is_target) {
 		bench_oob_recv(&byte, 1);
 		for (long made = 0; made < count / 10; made += window)
-			way->batch(window);
-		printf("%s %.5f\n", way->name, timed(way, window, count));
+			api->batch(window);
+		printf("%s %.5f\n", api->name, timed(api, window, count));
 		return 0;
 	}
 	bench_oob_send("", 1);
 	if (!strcmp(argv[4], "waiting"))
-		way->await_end();
+		api->await_end();
 	return bench_wait();
 }

@@ -35,7 +35,7 @@ static void connect_ends(struct thread *thread, const struct bench_adapter *adap
 	for (int i = 0; i < 2; i++) {
 		thread->ends[i] =
 			bench_create_end(adapter, evd, &thread->buffers[i], sizeof(uint64_t));
-		bench_post_recv(&thread->ends[i]);
+		bench_post_recv(&thread->ends[i], &thread->ends[i].local);
 	}
 	bench_connect(adapter, &thread->ends[0], bench_listen(adapter));
 	bench_accept(adapter, &thread->ends[1]);
@@ -47,7 +47,7 @@ static void transfer(struct bench_end *from, struct bench_end *to)
 {
 	bench_send(from, &from->local);
 	bench_recv(to);
-	bench_post_recv(to);
+	bench_post_recv(to, &to->local);
 }
 
 /* Returns the sends a microsecond. */
@@ -79,9 +79,9 @@ static void *run(void *argument)
 
 int main(int argc, char **argv)
 {
-	struct bench_adapter adapter;
+	struct bench_adapter adapters[THREADS];
 	double sends_per_us = 0;
-	int cpus[THREADS];
+	int cpus[THREADS], opened = 0;
 
 	if (argc != 6 || (strcmp(argv[4], "shared") != 0 && strcmp(argv[4], "separate") != 0))
 		errx(2, "%s", usage);
@@ -92,8 +92,8 @@ int main(int argc, char **argv)
 
 	for (int i = 0; i < THREADS; i++) {
 		if (!i || !strcmp(argv[4], "separate"))
-			adapter = bench_open(argv[3]);
-		connect_ends(&threads[i], &adapter);
+			adapters[opened++] = bench_open(argv[3]);
+		connect_ends(&threads[i], &adapters[opened - 1]);
 	}
 	pthread_barrier_init(&start, NULL, THREADS);
 	for (int i = 0; i < THREADS; i++)
@@ -103,6 +103,8 @@ int main(int argc, char **argv)
 		pthread_join(threads[i].id, NULL);
 		sends_per_us += threads[i].sends_per_us;
 	}
+	for (int i = 0; i < opened; i++)
+		DAT(dat_ia_close(adapters[i].ia, DAT_CLOSE_ABRUPT_FLAG));
 	printf("%s %.5f\n", argv[4], 1 / sends_per_us);
 	return 0;
 }
