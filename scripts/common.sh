@@ -72,7 +72,7 @@ build() {
 	logged make.out make -j"$(nproc)" "$@"
 }
 
-# build_and_run TEST ARGUMENT...: builds only the software providers and what the arguments name.
+# build_and_run TESTS ARGUMENT...: builds only the software providers and what the arguments name.
 build_and_run() {
 	only=$1
 	shift

@@ -232,6 +232,22 @@ void join_both_ways(struct side *s);
 /* The active end sends a message, so that on return the passive one sees all that came before. */
 void sync_by_send(const struct side *s);
 
+/* ThreadSanitizer: tsan.c */
+
+/*
+ * For a function that reads memory while a transfer fills it, as programs for hardware do. A
+ * suppression would be slow, and would miss once the reader's stack had left the history.
+ */
+#define SPINS_ON_MEMORY __attribute__((no_sanitize("thread")))
+
+/*
+ * ThreadSanitizer sees no ordering that passes through a peer, or through the fence before a
+ * transfer's tail. Where DAT promises such an order, this tells it so, for the threads that move
+ * the endpoint's data. exchange() and barrier() call it for `s->ep`. In other builds it does
+ * nothing.
+ */
+void tsan_synchronize(DAT_EP_HANDLE ep);
+
 /* Time, threads and children: threads.c */
 
 /* Microseconds on the monotonic clock. */

@@ -53,10 +53,10 @@ struct buf new_buf(const struct side *s, size_t size)
 
 struct buf filled_buf(const struct side *s, size_t size, uint64_t seed)
 {
-	struct buf buf = new_buf(s, size);
+	void *bytes = memory_for(s, size);
 
-	fill(buf.bytes, size, seed);
-	return buf;
+	fill(bytes, size, seed);
+	return register_memory(s, bytes, size, all_rights(s));
 }
 
 DAT_LMR_TRIPLET local(struct buf buf, size_t offset, size_t length)
@@ -155,7 +155,7 @@ void expect_same(const void *seen, const void *expected, size_t size)
 	}
 }
 
-void await_byte(const uint8_t *byte, uint8_t value)
+SPINS_ON_MEMORY void await_byte(const uint8_t *byte, uint8_t value)
 {
 	uint64_t deadline = now() + max_wait;
 
@@ -169,20 +169,28 @@ void await_byte(const uint8_t *byte, uint8_t value)
 	}
 }
 
-/* Not memcmp(), which may load a byte twice and so report changing memory as equal. */
+/*
+ * Returns the first offset from `at` that differs, or `size`. Not memcmp(), which may load a byte
+ * twice and so report changing memory as equal.
+ */
+SPINS_ON_MEMORY static size_t skip_matching(const uint8_t *seen, const uint8_t *expected, size_t at,
+					    size_t size)
+{
+	while (at < size && __atomic_load_n(seen + at, __ATOMIC_RELAXED) == expected[at])
+		at++;
+	return at;
+}
+
 void await_same(const void *seen, const void *expected, size_t size)
 {
-	const uint8_t *bytes = seen, *wanted = expected;
 	uint64_t deadline = now() + max_wait;
+	size_t at = 0;
 
-	for (size_t at = 0; at < size;) {
-		if (__atomic_load_n(bytes + at, __ATOMIC_RELAXED) == wanted[at])
-			at++;
-		else if (now() < deadline)
-			usleep(100);
-		else
-			break;
-	}
+	while ((at = skip_matching(seen, expected, at, size)) < size && now() < deadline)
+		usleep(100);
 	atomic_thread_fence(memory_order_acquire);
-	expect_same(seen, expected, size);
+	if (skip_matching(seen, expected, 0, size) < size) {
+		expect_same(seen, expected, size);
+		fail("%zu bytes changed while they were being checked", size);
+	}
 }

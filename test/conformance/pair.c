@@ -7,9 +7,11 @@
 
 void exchange(const struct side *s, const void *mine, void *theirs, size_t size)
 {
+	tsan_synchronize(s->ep);
 	if (send(s->link, mine, size, MSG_NOSIGNAL) != (ssize_t)size ||
 	    recv(s->link, theirs, size, MSG_WAITALL) != (ssize_t)size)
 		fail("the other side finished without reaching this barrier");
+	tsan_synchronize(s->ep);
 }
 
 void barrier(const struct side *s)

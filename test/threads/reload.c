@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Loads the registry, opens and closes an adapter, and unloads it, 1,000 times. Nothing may grow.
- */
+/* Loads the registry, opens and closes an adapter, and unloads it, 1,000 times, with no leak. */
 #include <dlfcn.h>
 #include <err.h>
 #include <glob.h>
@@ -14,9 +13,9 @@
 enum {
 	CYCLES = 1000,
 	/* The pools of stale handles are full by then. */
-	WARM = 200,
+	WARM_UP = 200,
 	/* Less than the smallest block for each cycle. */
-	HEAP_SLACK = 8 * (CYCLES - WARM),
+	HEAP_SLACK = 8 * (CYCLES - WARM_UP),
 	MAX_WAIT_MS = 10000,
 };
 
@@ -67,12 +66,12 @@ int main(int argc, char **argv)
 
 	if (argc != 2)
 		errx(2, "usage: reload ADAPTER");
-	for (int i = 0; i < WARM; i++)
+	for (int i = 0; i < WARM_UP; i++)
 		cycle(argv[1]);
 	for (size_t i = 0; i < kinds; i++)
 		before[i] = count(patterns[i]);
 	heap = heap_in_use();
-	for (int i = WARM; i < CYCLES; i++)
+	for (int i = WARM_UP; i < CYCLES; i++)
 		cycle(argv[1]);
 	if (heap_in_use() > heap + HEAP_SLACK)
 		errx(EXIT_FAILURE, "the heap grew by %zu bytes", heap_in_use() - heap);

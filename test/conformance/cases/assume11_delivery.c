@@ -75,10 +75,12 @@ static void is_in_place(struct side *s, enum kind kind, bool in_two)
 	DAT_EVD_HANDLE idle = new_evd(s, 1, DAT_EVD_DTO_FLAG);
 	bool near = shares_memory(s), receives = !s->active && kind != WRITE;
 	struct buf inbox = new_buf(s, 8);
+	DAT_EP_HANDLE their_ep;
 
 	need(s, DAT_ATTR_DELIVERY_COMPLETE);
 	need_kind(s, kind);
 	join(s);
+	exchange(s, &s->ep, &their_ep, sizeof(their_ep));
 	for (size_t i = 0; i < NUM_ACTIVITIES * COUNT(sizes); i++) {
 		size_t size = size_limit(s, sizes[i / NUM_ACTIVITIES]);
 
@@ -102,8 +104,10 @@ static void is_in_place(struct side *s, enum kind kind, bool in_two)
 		else
 			OK(post_one(s->ep, kind, local(buf, 0, size), whole_remote(theirs), 1));
 		expect_status(s->request_evd, 1, DAT_DTO_SUCCESS);
-		if (near)
+		if (near) {
+			tsan_synchronize(their_ep);
 			EQ(theirs.bytes[size - 1], buf.bytes[size - 1]);
+		}
 		barrier(s);
 	}
 }

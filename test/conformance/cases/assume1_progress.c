@@ -147,7 +147,7 @@ static void take_a_processor(int priority)
 }
 
 /* Unlike await_byte(), it never yields. */
-static void spin_for(const volatile uint8_t *byte, uint8_t value)
+SPINS_ON_MEMORY static void spin_on_byte(const volatile uint8_t *byte, uint8_t value)
 {
 	for (uint64_t deadline = now() + max_wait; *byte != value;)
 		CHECK(now() < deadline);
@@ -181,7 +181,7 @@ static void lands_in_a_real_time_target(struct side *s, int priority)
 			OK(post_one(own->ep, kind, whole(buf), whole_remote(theirs), 1));
 			expect_done(own->request_evd, 1, buf.size);
 		} else {
-			spin_for(buf.bytes + buf.size - 1, mark);
+			spin_on_byte(buf.bytes + buf.size - 1, mark);
 		}
 		barrier(own);
 	}

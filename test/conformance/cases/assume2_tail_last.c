@@ -23,7 +23,7 @@ struct race {
 };
 
 /* A program would accept a half-written length as valid, so the word must arrive in one store. */
-static void await_whole_word(const uint8_t *at, const uint8_t *expected)
+SPINS_ON_MEMORY static void await_whole_word(const uint8_t *at, const uint8_t *expected)
 {
 	const uint32_t blank = BLANK * 0x01010101U;
 	uint64_t deadline = now() + max_wait;
@@ -49,6 +49,7 @@ static void watch_tail(const struct race *race, size_t size, uint64_t round)
 		await_whole_word(bytes + flag, race->expected + flag);
 	else
 		await_byte(bytes + flag, race->expected[flag]);
+	tsan_synchronize(race->s->ep);
 	/*
 	 * First check the bytes that are most likely to be late, while they may still be in flight.
 	 */

@@ -85,6 +85,7 @@ static void flag_follows(struct side *s, enum kind kind)
 			expect_done(s->request_evd, 2, 1);
 		} else {
 			await_byte(flag.bytes, round);
+			tsan_synchronize(s->ep);
 			expect_filled(data.bytes, size, round);
 			if (kind == SEND)
 				expect_done(s->recv_evd, 1, size);

@@ -138,14 +138,17 @@ PAIR(burst_fills_the_queue)
 {
 	uint64_t depth = set_depth(s, 100);
 	struct buf words = new_buf(s, depth * 4);
+	struct buf targets = new_buf(s, depth * SIZE), theirs = exchange_buf(s, targets);
 	struct ends e = prepare(s);
 
 	for (uint64_t i = 0; !s->active && i < depth; i++)
 		OK(post_recv(s->ep, local(words, i * 4, 4), i));
 	barrier(s);
 	for (uint64_t i = 0; s->active && i < depth; i++)
-		OK(post_one(s->ep, WRITE_IMMED, whole(e.data), whole_remote(e.theirs), 1000 + i));
+		OK(post_one(s->ep, WRITE_IMMED, whole(e.data), remote(theirs, i * SIZE, SIZE),
+			    1000 + i));
 	for (uint64_t i = 0; i < depth; i++) {
+		e.data.bytes = targets.bytes + i * SIZE;
 		e.word.bytes = words.bytes + i * 4;
 		if (s->active)
 			expect_done(s->request_evd, 1000 + i, SIZE);

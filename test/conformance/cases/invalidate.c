@@ -118,6 +118,7 @@ CASE(without_the_flag_is_a_plain_send)
 	EQ_NAMED(DTO(expect_done(peer->recv_evd, 1, 8)).operation, DAT_DTO_RECEIVE, operation_name);
 	expect_done(s->request_evd, 1, 8);
 	expect_filled(into.bytes, 8, 1);
+	tsan_synchronize(peer->ep);
 	fill(from.bytes, 8, 2);
 	OK(post_write(s->ep, whole(from), whole_remote(into), 2));
 	await_same(into.bytes, from.bytes, 8);

@@ -61,6 +61,7 @@ static uint64_t move(const struct side *s, const struct side *peer, enum kind ki
 	fill(from, mark, 1);
 	fill(from + size - mark, mark, 2);
 	to[size] = BLANK;
+	tsan_synchronize(peer->ep);
 	if (is_limit)
 		FAILS(post_one(s->ep, kind, whole(mine), whole_remote(theirs), 1),
 		      DAT_LENGTH_ERROR);

@@ -37,8 +37,16 @@ static void bind_partner(const struct world *w, const struct work *work, enum pr
 	}
 }
 
+static void tsan_synchronize_all(const struct world *w)
+{
+	for (struct object *o = w->objects; o < w->end; o++)
+		if (is_valid(o, EP, ANY_ADAPTER))
+			tsan_synchronize(o->handle);
+}
+
 static void expect_placed(const struct world *w, struct span span)
 {
+	tsan_synchronize_all(w);
 	expect_same(w->arena + span.at, w->shadow + span.at, span.size);
 }
 
@@ -248,6 +256,7 @@ static void check_memory(struct world *w)
 		else
 			await_same(seen, expected, claim->span.size);
 	}
+	tsan_synchronize_all(w);
 	w->num_claims = 0;
 }
 

@@ -381,6 +381,8 @@ void post_request(struct world *w)
 	if (!wait_for_overlaps(w, &p))
 		return;
 	fill_source(w, &p);
+	if (connected)
+		tsan_synchronize(p.ep->peer->handle);
 	if (!submit(w, &p))
 		return;
 	if (!connected)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Many threads on the very same adapter, EVD and endpoint, also while those are taken away. */
+/* Many threads on one adapter, EVD and endpoint, also while those are freed. */
 #include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -21,7 +21,7 @@ enum {
 #define SANITIZED false
 #endif
 
-struct crowd {
+struct shared {
 	struct side *s;
 	struct buf buf, theirs;
 	pthread_t threads[THREADS];
@@ -30,39 +30,39 @@ struct crowd {
 	atomic_uchar completions[TOTAL];
 };
 
-static struct crowd *new_crowd(struct side *s, size_t size)
+static struct shared *new_shared(struct side *s, size_t size)
 {
-	struct crowd *crowd = memset(new_memory(sizeof(*crowd)), 0, sizeof(*crowd));
+	struct shared *shared = memset(new_memory(sizeof(*shared)), 0, sizeof(*shared));
 
-	crowd->s = s;
-	crowd->buf = new_buf(s, size);
-	return crowd;
+	shared->s = s;
+	shared->buf = new_buf(s, size);
+	return shared;
 }
 
-static void start_crowd(struct crowd *crowd, void *(*work)(void *))
-{
-	for (size_t i = 0; i < THREADS; i++)
-		crowd->threads[i] = start_thread(work, crowd);
-}
-
-static void join_crowd(struct crowd *crowd)
+static void start_threads(struct shared *shared, void *(*work)(void *))
 {
 	for (size_t i = 0; i < THREADS; i++)
-		EQ(pthread_join(crowd->threads[i], NULL), 0);
+		shared->threads[i] = start_thread(work, shared);
 }
 
-static uint64_t *word(const struct crowd *crowd, size_t index)
+static void join_threads(struct shared *shared)
 {
-	return (uint64_t *)crowd->buf.bytes + index;
+	for (size_t i = 0; i < THREADS; i++)
+		EQ(pthread_join(shared->threads[i], NULL), 0);
 }
 
-static DAT_LMR_TRIPLET segment(const struct crowd *crowd, size_t index)
+static uint64_t *word(const struct shared *shared, size_t index)
 {
-	return local(crowd->buf, index * sizeof(uint64_t), sizeof(uint64_t));
+	return (uint64_t *)shared->buf.bytes + index;
 }
 
-/* Odd turns wait. Only one thread can, and it keeps the EVD from the others meanwhile. */
-static bool take(struct crowd *crowd, DAT_EVD_HANDLE evd, unsigned int turn, bool must_succeed)
+static DAT_LMR_TRIPLET segment(const struct shared *shared, size_t index)
+{
+	return local(shared->buf, index * sizeof(uint64_t), sizeof(uint64_t));
+}
+
+/* Waits if `turn` is odd. While one thread waits, the others get DAT_INVALID_STATE. */
+static bool take(struct shared *shared, DAT_EVD_HANDLE evd, unsigned int turn, bool must_succeed)
 {
 	DAT_EVENT event;
 	DAT_COUNT more;
@@ -78,30 +78,30 @@ static bool take(struct crowd *crowd, DAT_EVD_HANDLE evd, unsigned int turn, boo
 	if (must_succeed)
 		EQ_NAMED(DTO(event).status, DAT_DTO_SUCCESS, status_name);
 	BETWEEN(DTO(event).user_cookie.as_64, 0, TOTAL - 1);
-	EQ(crowd->completions[DTO(event).user_cookie.as_64]++, 0);
-	crowd->taken++;
+	EQ(shared->completions[DTO(event).user_cookie.as_64]++, 0);
+	shared->taken++;
 	return true;
 }
 
 static void *post_and_take(void *argument)
 {
-	struct crowd *crowd = argument;
-	const struct side *s = crowd->s;
+	struct shared *shared = argument;
+	const struct side *s = shared->s;
 	DAT_EVD_HANDLE evd = s->active ? s->request_evd : s->recv_evd;
-	unsigned int first = crowd->started++ * EACH;
+	unsigned int first = shared->started++ * EACH;
 
 	for (unsigned int id = first; id < first + EACH; id++) {
-		*word(crowd, id) = id;
-		OK((s->active ? post_send : post_recv)(s->ep, segment(crowd, id), id));
-		take(crowd, evd, id, true);
+		*word(shared, id) = id;
+		OK((s->active ? post_send : post_recv)(s->ep, segment(shared, id), id));
+		take(shared, evd, id, true);
 	}
-	for (unsigned int turn = 0; crowd->taken < TOTAL; turn++)
-		take(crowd, evd, turn, true);
+	for (unsigned int turn = 0; shared->taken < TOTAL; turn++)
+		take(shared, evd, turn, true);
 	return NULL;
 }
 
 /* Each receiver's own posts were in order, so they show each sender's messages in order. */
-static void expect_every_message(const struct crowd *crowd)
+static void expect_every_message(const struct shared *shared)
 {
 	bool seen[TOTAL] = { false };
 
@@ -109,7 +109,7 @@ static void expect_every_message(const struct crowd *crowd)
 		uint64_t next[THREADS] = { 0 };
 
 		for (size_t i = receiver * EACH; i < (receiver + 1) * EACH; i++) {
-			uint64_t id = *word(crowd, i);
+			uint64_t id = *word(shared, i);
 
 			CHECK(id < TOTAL && !seen[id] && id >= next[id / EACH]);
 			seen[id] = true;
@@ -120,59 +120,59 @@ static void expect_every_message(const struct crowd *crowd)
 
 PAIR(all_post_on_one_endpoint_and_take_from_one_evd)
 {
-	struct crowd *crowd = new_crowd(s, TOTAL * sizeof(uint64_t));
+	struct shared *shared = new_shared(s, TOTAL * sizeof(uint64_t));
 
 	need(s, DAT_ATTR_SEND_WAITS);
 	EQ(set_depth(s, TOTAL), TOTAL);
 	join(s);
-	start_crowd(crowd, post_and_take);
-	join_crowd(crowd);
+	start_threads(shared, post_and_take);
+	join_threads(shared);
 	if (!s->active)
-		expect_every_message(crowd);
+		expect_every_message(shared);
 }
 
 static void *post_every_kind(void *argument)
 {
-	struct crowd *crowd = argument;
-	const struct side *s = crowd->s;
-	unsigned int first = crowd->started++ * EACH;
+	struct shared *shared = argument;
+	const struct side *s = shared->s;
+	unsigned int first = shared->started++ * EACH;
 
 	for (unsigned int id = first; id < first + EACH; id++) {
 		enum kind kind = id % NUM_KINDS;
 
-		OK(post_one(s->ep, supports(s, kind) ? kind : WRITE, segment(crowd, id),
-			    remote(crowd->theirs, id * sizeof(uint64_t), sizeof(uint64_t)), id));
-		crowd->posted++;
-		take(crowd, s->request_evd, id, false);
+		OK(post_one(s->ep, supports(s, kind) ? kind : WRITE, segment(shared, id),
+			    remote(shared->theirs, id * sizeof(uint64_t), sizeof(uint64_t)), id));
+		shared->posted++;
+		take(shared, s->request_evd, id, false);
 	}
 	return NULL;
 }
 
-PAIR(a_disconnect_amid_posts_completes_each_once)
+PAIR(a_disconnect_during_posts_completes_each_once)
 {
-	struct crowd *crowd = new_crowd(s, TOTAL * sizeof(uint64_t));
+	struct shared *shared = new_shared(s, TOTAL * sizeof(uint64_t));
 
 	EQ(set_depth(s, TOTAL), TOTAL);
-	crowd->theirs = exchange_buf(s, crowd->buf);
+	shared->theirs = exchange_buf(s, shared->buf);
 	for (unsigned int id = 0; !s->active && id < TOTAL; id++)
-		OK(post_recv(s->ep, segment(crowd, 0), id));
+		OK(post_recv(s->ep, segment(shared, 0), id));
 	join(s);
 	if (!s->active)
 		return;
-	start_crowd(crowd, post_every_kind);
-	while (crowd->posted < TOTAL / 2)
+	start_threads(shared, post_every_kind);
+	while (shared->posted < TOTAL / 2)
 		sched_yield();
 	OK(dat_ep_disconnect(s->ep, DAT_CLOSE_ABRUPT_FLAG));
-	join_crowd(crowd);
-	while (take(crowd, s->request_evd, 0, false))
+	join_threads(shared);
+	while (take(shared, s->request_evd, 0, false))
 		continue;
-	EQ(crowd->taken, TOTAL);
+	EQ(shared->taken, TOTAL);
 }
 
-/* Any answer will do but a crash, a hang or a race. Returns whether the endpoint is still there. */
-static bool use_everything(struct crowd *crowd)
+/* The calls may fail, but not crash, hang or race. Returns whether the endpoint still exists. */
+static bool use_everything(struct shared *shared)
 {
-	const struct side *s = crowd->s;
+	const struct side *s = shared->s;
 	DAT_EP_PARAM param;
 	DAT_PZ_HANDLE pz;
 	DAT_EVENT event;
@@ -184,44 +184,44 @@ static bool use_everything(struct crowd *crowd)
 	dat_evd_resize(s->request_evd, TOTAL);
 	if (!dat_pz_create(s->ia, &pz))
 		dat_pz_free(pz);
-	crowd->posted++;
+	shared->posted++;
 	sched_yield();
 	return DAT_GET_TYPE(dat_ep_query(s->ep, DAT_EP_FIELD_ALL, &param)) != DAT_INVALID_HANDLE;
 }
 
-static void *use_while_there(void *argument)
+static void *use_while_valid(void *argument)
 {
-	struct crowd *crowd = argument;
+	struct shared *shared = argument;
 
-	crowd->started++;
-	while (use_everything(crowd) && !crowd->stop)
+	shared->started++;
+	while (use_everything(shared) && !shared->stop)
 		pthread_testcancel();
 	return NULL;
 }
 
-static struct crowd *start_busy_crowd(struct side *s)
+static struct shared *start_busy_threads(struct side *s)
 {
-	struct crowd *crowd = new_crowd(s, 1);
+	struct shared *shared = new_shared(s, 1);
 
-	start_crowd(crowd, use_while_there);
-	while (crowd->started < THREADS || crowd->posted < 4 * THREADS)
+	start_threads(shared, use_while_valid);
+	while (shared->started < THREADS || shared->posted < 4 * THREADS)
 		sched_yield();
-	return crowd;
+	return shared;
 }
 
-CASE(the_endpoint_or_the_adapter_goes_while_in_use)
+CASE(the_endpoint_or_the_adapter_is_freed_while_in_use)
 {
 	for (int round = 0; round < ROUNDS; round++) {
 		struct side *peer = open_side();
-		struct crowd *crowd;
+		struct shared *shared;
 
 		renew_ep(s);
 		connect_sides(s, peer);
-		crowd = start_busy_crowd(peer);
+		shared = start_busy_threads(peer);
 		if (round % 2)
 			OK(dat_ep_free(peer->ep));
 		OK(dat_ia_close(peer->ia, DAT_CLOSE_ABRUPT_FLAG));
-		join_crowd(crowd);
+		join_threads(shared);
 		peer->ia = NULL;
 		expect_ending(s->conn_evd, s->ep);
 	}
@@ -233,11 +233,11 @@ CASE(threads_are_cancelled_in_any_call)
 
 	connect_sides(peer, s);
 	for (int round = 0; round < ROUNDS; round++) {
-		struct crowd *crowd = start_busy_crowd(s);
+		struct shared *shared = start_busy_threads(s);
 
 		for (size_t i = 0; i < THREADS; i++)
-			EQ(pthread_cancel(crowd->threads[i]), 0);
-		join_crowd(crowd);
+			EQ(pthread_cancel(shared->threads[i]), 0);
+		join_threads(shared);
 	}
 	/* No waiter was left on the EVD, and the connection still works. */
 	OK(post_recv(s->ep, whole(new_buf(s, 1)), 1));
@@ -247,9 +247,9 @@ CASE(threads_are_cancelled_in_any_call)
 
 static void *open_and_close(void *argument)
 {
-	struct crowd *crowd = argument;
+	struct shared *shared = argument;
 
-	while (!crowd->stop) {
+	while (!shared->stop) {
 		DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
 		DAT_IA_HANDLE ia;
 
@@ -259,12 +259,12 @@ static void *open_and_close(void *argument)
 	return NULL;
 }
 
-/* Whatever locks the other threads held, the child finds the old handles dead and starts anew. */
-CASE(fork_amid_calls)
+/* Whatever locks were held, the child finds the old handles invalid and can open an adapter. */
+CASE(fork_during_calls)
 {
 	struct side *peer = connected_peer(s);
-	struct crowd *crowd = start_busy_crowd(s);
-	pthread_t opener = SANITIZED ? 0 : start_thread(open_and_close, crowd);
+	struct shared *shared = start_busy_threads(s);
+	pthread_t opener = SANITIZED ? 0 : start_thread(open_and_close, shared);
 
 	for (int round = 0; round < FORKS; round++) {
 		pid_t child = fork_child();
@@ -278,8 +278,8 @@ CASE(fork_amid_calls)
 		}
 		expect_child_success(child);
 	}
-	crowd->stop = true;
-	join_crowd(crowd);
+	shared->stop = true;
+	join_threads(shared);
 	if (!SANITIZED)
 		EQ(pthread_join(opener, NULL), 0);
 	expect_state(peer->ep, DAT_EP_STATE_CONNECTED);
