@@ -3,7 +3,7 @@
 
 ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir) -I$(top_srcdir)/dat/include \
-	-I$(top_srcdir)/dapl/include
+	-I$(top_srcdir)/dapl/include -I$(top_srcdir)/providers/soft/include
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARN_CFLAGS)
 
 # $ORIGIN lets an installation find its own libraries under any prefix. The slashes are padding,

@@ -98,6 +98,7 @@ rm %{buildroot}%{_libdir}/*.la %{buildroot}%{_libdir}/libdapl*.so
 %doc ChangeLog README.md docs/*.md docs/*.svg
 %config(noreplace) %{confdir}/dat.conf
 %{_libdir}/libanydapl-core.so
+%{_libdir}/libanydapl-soft.so
 %{_libdir}/libdaplauto.so.*
 %{_libdir}/libdaplshm.so.*
 %{_libdir}/libdapltcp.so.*

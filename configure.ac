@@ -23,6 +23,10 @@ WARN_CFLAGS="$WARN_CFLAGS -Wmissing-prototypes -Wstrict-prototypes"
 AS_IF([test "$enable_werror" = yes], [WARN_CFLAGS="$WARN_CFLAGS -Werror"])
 AC_SUBST([WARN_CFLAGS])
 
+AC_ARG_ENABLE([debug],
+	[AS_HELP_STRING([--enable-debug], [compile in assertions, which abort when they fail])])
+AS_IF([test "$enable_debug" = yes], [AC_DEFINE([ADAPL_DEBUG], [1], [Define for assertions.])])
+
 # Before glibc 2.34 this is in a separate library.
 AC_SEARCH_LIBS([dlopen], [dl])
 
@@ -38,12 +42,15 @@ PKG_CHECK_MODULES([VERBS], [libibverbs >= 1.11.32 librdmacm >= 1.3.32],
 AM_CONDITIONAL([HAVE_VERBS], [test "$have_verbs" = yes])
 
 PKG_CHECK_MODULES([FABRIC], [libfabric >= 1.17], [have_fabric=yes], [have_fabric=no])
-AM_CONDITIONAL([HAVE_FABRIC], [test "$have_fabric" = yes])
 
 PKG_CHECK_MODULES([TCP], [libisal >= 2.29 openssl >= 1.1.1], [have_tcp=yes], [have_tcp=no])
 AM_CONDITIONAL([HAVE_TCP], [test "$have_tcp" = yes])
 
-AC_CONFIG_FILES([Makefile dapl/anydapl-transport.pc dat/dat2.pc dat/rma/datrma.pc dat/v1/dat.pc])
+test "$have_tcp" = yes || have_fabric=no
+AM_CONDITIONAL([HAVE_FABRIC], [test "$have_fabric" = yes])
+
+AC_CONFIG_FILES([Makefile dapl/anydapl-transport.pc dat/dat2.pc dat/rma/datrma.pc dat/v1/dat.pc
+	providers/soft/anydapl-link.pc])
 AC_OUTPUT
 
 AC_MSG_NOTICE([
@@ -51,7 +58,7 @@ AC_MSG_NOTICE([
   shm provider:    yes
   tcp and auto:    $have_tcp (need ISA-L 2.29 and OpenSSL 1.1.1, or later)
   verbs provider:  $have_verbs (needs libibverbs and librdmacm from rdma-core 32 or later)
-  ofi provider:    $have_fabric (needs libfabric 1.17 or later)
+  ofi provider:    $have_fabric (needs tcp, and libfabric 1.17 or later)
   tools:           $have_json_c (need json-c 0.13 or later)
   C tests:         $have_cmocka (need cmocka 1.1 or later)
 ])

@@ -70,7 +70,7 @@ DAT_RETURN adapl_cm_reserve(struct adapl_cm *cm)
 {
 	/* One for the beginning and one for the end. */
 	while (cm->events.count < 2) {
-		struct adapl_work *work = adapl_event_new(cm->ep->obj.ia, 0);
+		struct adapl_work *work = adapl_event_new(0);
 
 		if (!work)
 			return adapl_no_resource(DAT_RESOURCE_MEMORY);
@@ -84,23 +84,40 @@ static bool is_own(const struct adapl_cm *cm)
 	return cm == &cm->ep->cm;
 }
 
+static void set_phase(struct adapl_cm *cm, enum adapl_cm_phase phase)
+{
+	struct adapl_ia *ia = cm->ep->obj.ia;
+
+	adapl_assert(adapl_worker_is_locked(cm->ep->obj.worker));
+	adapl_assert(cm->phase == ADAPL_CM_UP || adapl_ia_is_locked(ia));
+	if (cm->phase == ADAPL_CM_PENDING)
+		ia->num_pending--;
+	if (phase == ADAPL_CM_PENDING)
+		ia->num_pending++;
+	cm->phase = phase;
+}
+
 static void attach(struct adapl_cm *cm, struct adapl_conn *conn)
 {
 	conn->cm = cm;
 	cm->conn = conn;
-	cm->phase = ADAPL_CM_PENDING;
-	if (is_own(cm))
-		cm->ep->conn = conn;
+	set_phase(cm, ADAPL_CM_PENDING);
 }
 
-static void detach(struct adapl_cm *cm)
+void adapl_qp_attach(struct adapl_qp *qp, struct adapl_conn *conn)
+{
+	adapl_assert(adapl_worker_is_locked(qp->pollset->worker));
+	adapl_ep_of(qp)->conn = conn;
+}
+
+void adapl_cm_stop(struct adapl_cm *cm)
 {
 	bool attached = cm->phase == ADAPL_CM_PENDING || cm->phase == ADAPL_CM_UP;
 	bool was_up = cm->phase == ADAPL_CM_UP;
 	int cancel_state;
 
-	cm->phase = ADAPL_CM_IDLE;
-	adapl_timer_stop(&cm->timer);
+	set_phase(cm, ADAPL_CM_IDLE);
+	adapl_timer_stop(was_up ? &cm->ep->end_timer : &cm->timer);
 	if (!attached)
 		return;
 	if (is_own(cm))
@@ -122,10 +139,10 @@ static void free_conn(struct adapl_cm *cm)
 
 void adapl_cm_clear(struct adapl_cm *cm)
 {
-	detach(cm);
+	adapl_assert(cm->phase == ADAPL_CM_IDLE);
 	free_conn(cm);
 	while (cm->events.head)
-		adapl_work_put(cm->ep->obj.ia, adapl_wq_pop(&cm->events));
+		adapl_work_free(adapl_wq_pop(&cm->events));
 }
 
 void adapl_cm_end(struct adapl_cm *cm, DAT_EVENT_NUMBER number, struct adapl_private_data data)
@@ -135,7 +152,7 @@ void adapl_cm_end(struct adapl_cm *cm, DAT_EVENT_NUMBER number, struct adapl_pri
 	if (was_up)
 		cm->conn->faulted = number == DAT_CONNECTION_EVENT_BROKEN;
 	keep_data(cm, data);
-	detach(cm);
+	adapl_cm_stop(cm);
 	if (is_own(cm))
 		adapl_ep_ended(cm->ep, number, was_up);
 	else
@@ -147,22 +164,25 @@ static void end(struct adapl_cm *cm, enum adapl_end_reason why, struct adapl_pri
 	DAT_EVENT_NUMBER number = endings[why].number;
 
 	adapl_cm_trace(cm, endings[why].text);
-	/* A rejection is the other program's answer: MPI libraries settle crossed connects so. */
+	/*
+	 * Rejections are not logged: MPI libraries resolve simultaneous
+	 * connects with them.
+	 */
 	if (!cm->passive && cm->phase != ADAPL_CM_UP && why != ADAPL_END_REJECTED)
 		adapl_failure_log(cm, ADAPL_LOG_WARN, endings[why].text);
 	if (cm->phase == ADAPL_CM_PENDING && cm->passive)
 		number = DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR;
-	else if (cm->phase == ADAPL_CM_PENDING && why <= ADAPL_END_BROKEN)
+	else if (cm->phase == ADAPL_CM_PENDING &&
+		 (why == ADAPL_END_DISCONNECTED || why == ADAPL_END_BROKEN))
 		number = DAT_CONNECTION_EVENT_NON_PEER_REJECTED;
 	adapl_cm_end(cm, number, data);
 }
 
-void adapl_cm_end_soon(struct adapl_cm *cm, enum adapl_end_reason why)
+void adapl_cm_end_now(struct adapl_timer *timer)
 {
-	if (cm->phase != ADAPL_CM_UP)
-		return;
-	cm->timer_reason = why;
-	adapl_timer_start(cm->ep->obj.ia, &cm->timer, 0);
+	struct adapl_ep *ep = adapl_container_of(timer, struct adapl_ep, end_timer);
+
+	end(&ep->cm, ep->end_reason, no_data);
 }
 
 /*
@@ -181,36 +201,29 @@ static void retry_or_end(struct adapl_cm *cm, enum adapl_end_reason why,
 		end(cm, why, data);
 		return;
 	}
-	detach(cm);
+	adapl_cm_stop(cm);
 	if (pause < left) {
-		cm->phase = ADAPL_CM_RETRYING;
+		set_phase(cm, ADAPL_CM_RETRYING);
 		cm->backoff = 2 * pause;
 	} else {
-		cm->phase = ADAPL_CM_EXPIRING;
+		set_phase(cm, ADAPL_CM_EXPIRING);
 		cm->timer_reason = why;
 	}
-	adapl_timer_start(cm->ep->obj.ia, &cm->timer, MIN(pause, left));
+	adapl_timer_start(&cm->ep->obj.ia->loop, &cm->timer, MIN(pause, left));
 }
 
-/* Returns an error that is no ending. */
-static int try_connect(struct adapl_cm *cm)
+/* Returns 0, or an error that no connection event can report. */
+static int take_outcome(struct adapl_cm *cm, int err, struct adapl_conn *conn)
 {
-	struct adapl_private_data data = { cm->data, cm->data_size };
 	struct adapl_ia *ia = cm->ep->obj.ia;
-	struct adapl_conn *conn;
-	int err;
 
-	free_conn(cm);
-	adapl_failure_begin(cm);
-	err = ia->ops->connect(&cm->ep->qp, &cm->remote, cm->remote_port, data, &conn);
-	adapl_failure_end(ia, err);
 	if (!err) {
 		uint64_t now = adapl_now();
 
 		attach(cm, conn);
 		ia->counters[DCNT_IA_CM_REQ_TX]++;
 		if (cm->deadline != ADAPL_NEVER)
-			adapl_timer_start(ia, &cm->timer, MAX(cm->deadline, now) - now);
+			adapl_timer_start(&ia->loop, &cm->timer, MAX(cm->deadline, now) - now);
 	} else if (err == ECONNREFUSED) {
 		retry_or_end(cm, ADAPL_END_NO_LISTENER, no_data);
 	} else if (err == EAGAIN) {
@@ -226,17 +239,39 @@ static int try_connect(struct adapl_cm *cm)
 	return 0;
 }
 
+static int try_connect(struct adapl_cm *cm)
+{
+	struct adapl_private_data data = { cm->data, cm->data_size };
+	struct adapl_worker *worker = cm->ep->obj.worker;
+	struct adapl_conn *conn = NULL;
+	int err;
+
+	adapl_assert(!worker->depth);
+	free_conn(cm);
+	adapl_failure_begin(cm);
+	err = worker->ia->ops->connect(&cm->ep->qp, &cm->remote, cm->remote_port, data, &conn);
+	adapl_failure_end(worker->ia, err);
+	adapl_worker_lock(worker);
+	err = take_outcome(cm, err, conn);
+	adapl_worker_unlock(worker);
+	return err;
+}
+
 static void expired(struct adapl_timer *timer)
 {
 	struct adapl_cm *cm = adapl_container_of(timer, struct adapl_cm, timer);
+	struct adapl_worker *worker = cm->ep->obj.worker;
+	bool retries = cm->phase == ADAPL_CM_RETRYING;
 
-	if (cm->phase != ADAPL_CM_RETRYING) {
-		end(cm, cm->timer_reason, no_data);
+	worker->ia->counters[DCNT_IA_CM_ERR_REQ_RETRY] += retries;
+	if (retries && !try_connect(cm))
 		return;
-	}
-	cm->ep->obj.ia->counters[DCNT_IA_CM_ERR_REQ_RETRY]++;
-	if (try_connect(cm))
+	adapl_worker_lock(worker);
+	if (retries)
 		adapl_cm_end(cm, DAT_CONNECTION_EVENT_NON_PEER_REJECTED, no_data);
+	else
+		end(cm, cm->timer_reason, no_data);
+	adapl_worker_unlock(worker);
 }
 
 void adapl_cm_init(struct adapl_cm *cm, struct adapl_ep *ep)
@@ -268,23 +303,30 @@ DAT_RETURN adapl_cm_connect(struct adapl_cm *cm, const union adapl_addr *addr, D
 
 void adapl_cm_accept(struct adapl_cm *cm, struct adapl_conn *conn, struct adapl_private_data data)
 {
-	struct adapl_ia *ia = cm->ep->obj.ia;
+	struct adapl_worker *worker = cm->ep->obj.worker;
+	struct adapl_ia *ia = worker->ia;
 
+	adapl_assert(!worker->depth);
 	cm->passive = true;
 	cm->local = conn->local;
 	cm->local_port = conn->local_port;
 	cm->remote = conn->remote;
 	cm->remote_port = conn->remote_port;
 	adapl_cm_trace(cm, "accepting");
+	adapl_worker_lock(worker);
 	attach(cm, conn);
+	adapl_worker_unlock(worker);
 	ia->counters[DCNT_IA_CM_REP_TX]++;
-	if (ia->ops->accept(conn, &cm->ep->qp, data))
-		adapl_conn_ended(conn, ADAPL_END_BROKEN, no_data);
+	if (!ia->ops->accept(conn, &cm->ep->qp, data))
+		return;
+	adapl_worker_lock(worker);
+	adapl_conn_ended(conn, ADAPL_END_BROKEN, no_data);
+	adapl_worker_unlock(worker);
 }
 
 static void succeed(struct adapl_cm *cm, struct adapl_private_data data)
 {
-	DAT_UINT64 *counters = cm->ep->obj.ia->counters;
+	_Atomic DAT_UINT64 *counters = cm->ep->obj.ia->counters;
 
 	adapl_timer_stop(&cm->timer);
 	adapl_cm_trace(cm, "established");
@@ -303,7 +345,8 @@ void adapl_conn_established(struct adapl_conn *conn, struct adapl_private_data d
 
 	cm->data_size = 0;
 	succeed(cm, data);
-	cm->phase = ADAPL_CM_UP;
+	set_phase(cm, ADAPL_CM_UP);
+	cm->ep->conn = conn;
 	adapl_summary_begin(cm->ep);
 	adapl_ep_established(cm->ep);
 }
@@ -314,7 +357,7 @@ void adapl_conn_resolved(struct adapl_conn *conn, struct adapl_ah *ah,
 	struct adapl_cm *cm = conn->cm;
 
 	succeed(cm, data);
-	detach(cm);
+	adapl_cm_stop(cm);
 	adapl_peer_report(cm, ah, DAT_CONNECTION_EVENT_ESTABLISHED);
 }
 
@@ -323,7 +366,7 @@ void adapl_conn_ended(struct adapl_conn *conn, enum adapl_end_reason why,
 {
 	struct adapl_cm *cm = conn->cm;
 
-	if (!cm || cm->conn != conn || cm->phase < ADAPL_CM_PENDING)
+	if (!cm || cm->conn != conn || (cm->phase != ADAPL_CM_PENDING && cm->phase != ADAPL_CM_UP))
 		return;
 	if (why == ADAPL_END_DISCONNECTED)
 		cm->ep->obj.ia->counters[DCNT_IA_CM_DREQ_RX]++;

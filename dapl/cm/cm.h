@@ -4,6 +4,7 @@
 #define ADAPL_CM_H
 
 #include "dapl/dto/ep.h"
+#include "dapl/net/net.h"
 
 /* A public, reserved or common service point. */
 struct adapl_sp {
@@ -30,8 +31,9 @@ struct adapl_cr {
 };
 
 /*
- * What a datagram endpoint learns by one connect or accept. The consumer knows it both as an
- * address handle and as a CM token, and frees the two separately.
+ * A remote datagram endpoint, resolved by one connect or accept. The consumer
+ * holds it both as an address handle and as a CM token, and frees the two
+ * separately.
  */
 struct adapl_peer {
 	struct adapl_object obj;
@@ -42,29 +44,26 @@ struct adapl_peer {
 	struct adapl_cm cm;
 };
 
-/* Where generated qualifiers come from. */
-struct adapl_ports {
-	struct adapl_port_range range;
-	char reserved[4096]; /* as in ip_local_reserved_ports: 5000,6000-6009 */
+/* What an endpoint is made of, as dat_ep_create() and dat_ep_modify() give it. */
+struct adapl_ep_setup {
+	DAT_PZ_HANDLE pz;
+	DAT_EVD_HANDLE recv_evd, request_evd, conn_evd;
+	const DAT_EP_ATTR *attr; /* NULL for the defaults */
+	unsigned int attr_arg;	 /* its position, for an error */
 };
 
-/* addr.c */
-DAT_RETURN adapl_addr_import(union adapl_addr *addr, const struct sockaddr *from);
+/* ep.c */
+DAT_RETURN adapl_ep_new(struct adapl_ia *ia, const struct adapl_ep_setup *setup,
+			struct adapl_shared_rq *shared, struct adapl_ep **out);
+void adapl_ep_destroy(struct adapl_object *obj);
 
-/* interface.c */
-/* Returns 0 if `where` is an interface that is up and has an address, or is such an address. */
-int adapl_interface_check(const char *where);
-
-/* route.c */
-/* `fd` is a NETLINK_ROUTE socket. ENETUNREACH: there is no default route. */
-int adapl_route_source(int fd, int family, union adapl_addr *addr);
-
-/* ports.c */
-/* Takes LOW-HIGH. */
-int adapl_ports_parse(const char *text, struct adapl_port_range *range);
-/* The adapter's own range, or else the kernel's. */
-int adapl_ports_get(const struct adapl_ia *ia, struct adapl_ports *ports);
-bool adapl_port_is_reserved(const struct adapl_ports *ports, unsigned int port);
+/* ep_setup.c */
+DAT_RETURN adapl_ep_configure(struct adapl_ia *ia, struct adapl_ep *ep,
+			      const struct adapl_ep_setup *setup);
+/*
+ * Releases the endpoint's PZ, EVDs and datagram port. Needs the worker's lock.
+ */
+void adapl_ep_unconfigure(struct adapl_ia *ia, struct adapl_ep *ep);
 
 /* cm.c */
 DAT_RETURN adapl_private_data_check(const struct adapl_ia *ia, DAT_COUNT size, const void *bytes,
@@ -72,23 +71,34 @@ DAT_RETURN adapl_private_data_check(const struct adapl_ia *ia, DAT_COUNT size, c
 void adapl_cm_trace(const struct adapl_cm *cm, const char *what);
 void adapl_cm_init(struct adapl_cm *cm, struct adapl_ep *ep);
 DAT_RETURN adapl_cm_reserve(struct adapl_cm *cm);
-/* These two follow adapl_cm_reserve(). Unless they fail, an event will tell the outcome. */
+/* These two follow adapl_cm_reserve(), with no worker's lock. Unless they fail, an event will tell
+ * the outcome. */
 DAT_RETURN adapl_cm_connect(struct adapl_cm *cm, const union adapl_addr *addr, DAT_CONN_QUAL qual,
 			    DAT_TIMEOUT timeout, struct adapl_private_data data);
 void adapl_cm_accept(struct adapl_cm *cm, struct adapl_conn *conn, struct adapl_private_data data);
 void adapl_cm_end(struct adapl_cm *cm, DAT_EVENT_NUMBER number, struct adapl_private_data data);
-/* For a caller that is within a transport's report. */
-void adapl_cm_end_soon(struct adapl_cm *cm, enum adapl_end_reason why);
-/* Ends it with no event, and frees what it holds. */
+
+/* Ends the connection or attempt without an event. */
+void adapl_cm_stop(struct adapl_cm *cm);
+/*
+ * Frees the connection and the reserved events of an idle `cm`. Needs only the
+ * adapter's lock.
+ */
 void adapl_cm_clear(struct adapl_cm *cm);
-/* One of the events set aside, filled in as a connection event. */
+/* The handler of an endpoint's `end_timer`. */
+void adapl_cm_end_now(struct adapl_timer *timer);
+/* Takes a reserved event, and fills it in as a connection event. */
 struct adapl_work *adapl_cm_event(struct adapl_cm *cm, DAT_EVENT_NUMBER number);
 
 /* connect.c */
 DAT_RETURN adapl_ep_check_ready(const struct adapl_ep *ep);
-/* The attempt that a connect or an accept on `ep` will use, with its events set aside. */
+/*
+ * Returns the `cm` that a connect or an accept on `ep` will use, with its
+ * events reserved.
+ */
 DAT_RETURN adapl_ep_attempt(struct adapl_ep *ep, struct adapl_cm **cm);
 void adapl_ep_set_state(struct adapl_ep *ep, DAT_EP_STATE state);
+void adapl_ep_lock_and_set_state(struct adapl_ep *ep, DAT_EP_STATE state);
 void adapl_ep_established(struct adapl_ep *ep);
 void adapl_ep_ended(struct adapl_ep *ep, DAT_EVENT_NUMBER number, bool was_up);
 
@@ -96,8 +106,7 @@ void adapl_ep_ended(struct adapl_ep *ep, DAT_EVENT_NUMBER number, bool was_up);
 /* Around a transport's `connect`, whose first error or warning is kept as the cause. */
 void adapl_failure_begin(const struct adapl_cm *cm);
 void adapl_failure_end(struct adapl_ia *ia, int err);
-/* Returns whether it has kept the line. */
-bool adapl_failure_capture(const char *line);
+
 /* `cause` serves if the transport gave none. */
 void adapl_failure_log(const struct adapl_cm *cm, enum adapl_log_type type, const char *cause);
 
@@ -114,7 +123,7 @@ struct adapl_peer *adapl_peer_new(struct adapl_ep *ep);
 void adapl_peer_destroy(struct adapl_object *obj);
 /* `ah` is NULL after a failure, and `number` is what a connection would have reported. */
 void adapl_peer_report(struct adapl_cm *cm, struct adapl_ah *ah, DAT_EVENT_NUMBER number);
-void adapl_peer_sent(struct adapl_peer *peer);
+
 DAT_RETURN adapl_post_datagram(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
 			       const DAT_IB_ADDR_HANDLE *address, DAT_DTO_COOKIE cookie,
 			       DAT_COMPLETION_FLAGS flags);

@@ -1,22 +1,41 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The endpoint's state machine: connecting, disconnecting and resetting. */
-#include "dapl/object/calls.h"
+#include "dapl/cm/calls.h"
 #include "dapl/cm/cm.h"
 
 void adapl_ep_set_state(struct adapl_ep *ep, DAT_EP_STATE state)
 {
-	/* Somebody has to notice when a graceful disconnect has drained. */
+	adapl_assert(adapl_worker_is_locked(ep->obj.worker));
+	/* Completions have to be collected for a graceful disconnect to end. */
 	if (ep->state == DAT_EP_STATE_DISCONNECT_PENDING)
-		adapl_interest_drop(ep->obj.ia);
+		adapl_interest_drop(ep->qp.pollset->worker);
 	if (state == DAT_EP_STATE_DISCONNECT_PENDING)
-		adapl_interest_add(ep->obj.ia);
+		adapl_interest_add(ep->qp.pollset->worker);
 	ep->state = state;
 	ep->sender = state == DAT_EP_STATE_CONNECTED && !ep->qp.datagram ? ep->cm.conn : NULL;
 }
 
+void adapl_ep_lock_and_set_state(struct adapl_ep *ep, DAT_EP_STATE state)
+{
+	adapl_worker_lock(ep->obj.worker);
+	adapl_ep_set_state(ep, state);
+	adapl_worker_unlock(ep->obj.worker);
+}
+
+/*
+ * Programs count their ESTABLISHED events before they expect any other. So a
+ * disconnect that a worker detects is reported after the set-ups that the
+ * adapter's thread can already finish.
+ */
 static void report(struct adapl_ep *ep, DAT_EVENT_NUMBER number)
 {
-	adapl_event_post(ep->obj.ia, ep->conn_evd, adapl_cm_event(&ep->cm, number));
+	struct adapl_work *work = adapl_cm_event(&ep->cm, number);
+	struct adapl_ia *ia = ep->obj.ia;
+
+	if (ia->num_pending && !adapl_ia_is_locked(ia))
+		adapl_event_defer(ia, ep->conn_evd, work);
+	else
+		adapl_event_post(ep->obj.worker, ep->conn_evd, work);
 }
 
 void adapl_ep_established(struct adapl_ep *ep)
@@ -24,7 +43,7 @@ void adapl_ep_established(struct adapl_ep *ep)
 	adapl_ep_set_state(ep, DAT_EP_STATE_CONNECTED);
 	report(ep, DAT_CONNECTION_EVENT_ESTABLISHED);
 	if (ep->qp.rq.count > ep->hard_watermark)
-		adapl_cm_end_soon(&ep->cm, ADAPL_END_BROKEN);
+		adapl_ep_end_soon(ep, ADAPL_END_BROKEN);
 }
 
 static void count_ending(struct adapl_ia *ia, DAT_EVENT_NUMBER number)
@@ -45,9 +64,12 @@ void adapl_ep_ended(struct adapl_ep *ep, DAT_EVENT_NUMBER number, bool was_up)
 	adapl_ep_flush(ep);
 	count_ending(ep->obj.ia, number);
 	report(ep, number);
-	/* Adapters say so when an endpoint has taken its last shared receive, and programs wait. */
+	/*
+	 * Hardware raises "last WQE reached" for an endpoint with an SRQ, and
+	 * programs wait for it.
+	 */
 	if (ep->shared && was_up)
-		adapl_async_post(ep->obj.ia, DAT_ASYNC_ERROR_EP_BROKEN, ep,
+		adapl_async_post(ep->obj.worker, DAT_ASYNC_ERROR_EP_BROKEN, ep,
 				 DAT_EP_TRANSFER_TO_ERROR);
 }
 
@@ -65,7 +87,7 @@ DAT_RETURN adapl_ep_attempt(struct adapl_ep *ep, struct adapl_cm **cm)
 
 	if (ret)
 		return ret;
-	adapl_preempt_caller(ep->obj.ia);
+	adapl_preempt_caller(ep->qp.pollset->worker);
 	if (!ep->qp.datagram) {
 		*cm = &ep->cm;
 		return adapl_cm_reserve(*cm);
@@ -82,12 +104,27 @@ struct destination {
 	DAT_CONN_QUAL qual;
 };
 
+/* Checks the endpoint's state, and starts an active connection attempt. */
+static DAT_RETURN begin_attempt(struct adapl_ep *ep, struct adapl_cm **cm)
+{
+	DAT_RETURN ret;
+
+	if (ep->state != DAT_EP_STATE_UNCONNECTED &&
+	    !(ep->qp.datagram && ep->state == DAT_EP_STATE_CONNECTED))
+		return adapl_ep_refuse(ep);
+	ret = adapl_ep_attempt(ep, cm);
+	if (!ret && !ep->qp.datagram)
+		adapl_ep_set_state(ep, DAT_EP_STATE_ACTIVE_CONNECTION_PENDING);
+	return ret;
+}
+
 /* The time limit, the size and the data are consecutive arguments, from `position`. */
 static DAT_RETURN start(struct adapl_ep *ep, const struct destination *to, DAT_TIMEOUT timeout,
 			DAT_COUNT size, const void *bytes, unsigned int position)
 {
+	struct adapl_worker *worker = ep->obj.worker;
 	struct adapl_private_data data;
-	struct adapl_cm *cm;
+	struct adapl_cm *cm = NULL;
 	DAT_RETURN ret;
 
 	if (!timeout)
@@ -95,21 +132,20 @@ static DAT_RETURN start(struct adapl_ep *ep, const struct destination *to, DAT_T
 	ret = adapl_private_data_check(ep->obj.ia, size, bytes, position + 1, &data);
 	if (ret)
 		return ret;
-	if (ep->state != DAT_EP_STATE_UNCONNECTED &&
-	    !(ep->qp.datagram && ep->state == DAT_EP_STATE_CONNECTED))
-		return adapl_ep_refuse(ep);
-	ret = adapl_ep_attempt(ep, &cm);
+	adapl_worker_lock(worker);
+	ret = begin_attempt(ep, &cm);
+	adapl_worker_unlock(worker);
 	if (ret)
 		return ret;
-	if (!ep->qp.datagram)
-		adapl_ep_set_state(ep, DAT_EP_STATE_ACTIVE_CONNECTION_PENDING);
 	ret = adapl_cm_connect(cm, &to->addr, to->qual, timeout, data);
+	adapl_worker_lock(worker);
 	if (!ret)
 		ep->counters[DCNT_EP_CONNECT]++;
 	else if (ep->qp.datagram)
 		adapl_peer_destroy(&adapl_peer_of(cm)->obj);
 	else
 		adapl_ep_set_state(ep, DAT_EP_STATE_UNCONNECTED);
+	adapl_worker_unlock(worker);
 	return ret;
 }
 
@@ -140,14 +176,18 @@ DAT_RETURN adapl_ep_dup_connect(DAT_EP_HANDLE handle, DAT_EP_HANDLE model_handle
 	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
 	const struct adapl_ep *model;
 	struct destination to;
+	DAT_RETURN ret;
 
 	if (!ep)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
 	model = adapl_lookup(ep->obj.ia, model_handle, ADAPL_EP);
 	if (!model)
 		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_bad_handle(DAT_INVALID_HANDLE_EP));
-	if (!model->sender)
-		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_ep_refuse(model));
+	adapl_worker_lock(model->obj.worker);
+	ret = model->sender ? DAT_SUCCESS : adapl_ep_refuse(model);
+	adapl_worker_unlock(model->obj.worker);
+	if (ret)
+		return adapl_ia_leave_nocancel(ep->obj.ia, ret);
 	if (qos != DAT_QOS_BEST_EFFORT)
 		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_unsupported());
 	to = (struct destination){ model->cm.remote, model->cm.remote_port };
@@ -203,27 +243,39 @@ static DAT_RETURN disconnect(struct adapl_ep *ep, bool graceful)
 DAT_RETURN adapl_ep_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags)
 {
 	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
+	DAT_RETURN ret;
 
 	if (!ep)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
 	if (flags != DAT_CLOSE_ABRUPT_FLAG && flags != DAT_CLOSE_GRACEFUL_FLAG)
 		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_bad_arg(2));
-	return adapl_ia_leave_nocancel(ep->obj.ia,
-				       disconnect(ep, flags == DAT_CLOSE_GRACEFUL_FLAG));
+	adapl_worker_lock(ep->obj.worker);
+	ret = disconnect(ep, flags == DAT_CLOSE_GRACEFUL_FLAG);
+	adapl_worker_unlock(ep->obj.worker);
+	adapl_deferred_flush(ep->obj.ia, ep->conn_evd);
+	return adapl_ia_leave_nocancel(ep->obj.ia, ret);
 }
 
 DAT_RETURN adapl_ep_reset(DAT_EP_HANDLE handle)
 {
 	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
+	DAT_RETURN ret = DAT_SUCCESS;
+	bool ended;
 
 	if (!ep)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
-	if (ep->state == DAT_EP_STATE_UNCONNECTED)
-		return adapl_ia_leave_nocancel(ep->obj.ia, DAT_SUCCESS);
-	if (ep->state != DAT_EP_STATE_DISCONNECTED)
-		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_ep_refuse(ep));
-	adapl_cm_clear(&ep->cm);
-	adapl_cm_init(&ep->cm, ep);
-	adapl_ep_set_state(ep, DAT_EP_STATE_UNCONNECTED);
-	return adapl_ia_leave_nocancel(ep->obj.ia, DAT_SUCCESS);
+	adapl_worker_lock(ep->obj.worker);
+	ended = ep->state == DAT_EP_STATE_DISCONNECTED;
+	if (ended)
+		adapl_ep_set_state(ep, DAT_EP_STATE_UNCONNECTED);
+	else if (ep->state != DAT_EP_STATE_UNCONNECTED)
+		ret = adapl_ep_refuse(ep);
+	adapl_worker_unlock(ep->obj.worker);
+	if (ended) {
+		/* The event of this end must precede those of the next connection. */
+		adapl_deferred_flush(ep->obj.ia, ep->conn_evd);
+		adapl_cm_clear(&ep->cm);
+		adapl_cm_init(&ep->cm, ep);
+	}
+	return adapl_ia_leave_nocancel(ep->obj.ia, ret);
 }

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "dapl/object/calls.h"
+#include "dapl/cm/calls.h"
 #include "dapl/cm/cm.h"
 
 static void release_ep(struct adapl_ep *ep)
@@ -11,7 +11,7 @@ static void release_ep(struct adapl_ep *ep)
 	if (ep && ep->state == DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING)
 		adapl_ep_destroy(&ep->obj);
 	else if (ep)
-		adapl_ep_set_state(ep, DAT_EP_STATE_UNCONNECTED);
+		adapl_ep_lock_and_set_state(ep, DAT_EP_STATE_UNCONNECTED);
 }
 
 /* The endpoint that a request gets from its service point, if that supplies one. */
@@ -22,13 +22,13 @@ static DAT_RETURN claim_ep(struct adapl_sp *sp, struct adapl_ep **ep)
 	*ep = sp->ep;
 	if (sp->ep) {
 		sp->spent = true;
-		adapl_ep_set_state(sp->ep, DAT_EP_STATE_PASSIVE_CONNECTION_PENDING);
+		adapl_ep_lock_and_set_state(sp->ep, DAT_EP_STATE_PASSIVE_CONNECTION_PENDING);
 	}
 	if (sp->flags != DAT_PSP_PROVIDER_FLAG)
 		return DAT_SUCCESS;
 	ret = adapl_ep_new(sp->obj.ia, &(struct adapl_ep_setup){ 0 }, NULL, ep);
 	if (!ret)
-		adapl_ep_set_state(*ep, DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING);
+		adapl_ep_lock_and_set_state(*ep, DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING);
 	return ret;
 }
 
@@ -48,6 +48,17 @@ static void describe(DAT_EVENT *event, struct adapl_cr *cr, struct adapl_sp *sp)
 	}
 }
 
+static bool is_full(struct adapl_evd *evd, uint32_t *qlen)
+{
+	bool full;
+
+	adapl_worker_lock(evd->obj.worker);
+	*qlen = evd->qlen;
+	full = evd->events.count >= evd->qlen;
+	adapl_worker_unlock(evd->obj.worker);
+	return full;
+}
+
 /* Announces `cr` at `sp`. A failure changes nothing. */
 static DAT_RETURN present(struct adapl_cr *cr, struct adapl_sp *sp)
 {
@@ -55,29 +66,32 @@ static DAT_RETURN present(struct adapl_cr *cr, struct adapl_sp *sp)
 	struct adapl_work *work;
 	struct adapl_ep *ep;
 	DAT_RETURN ret;
+	uint32_t qlen;
 
 	if (sp->spent)
 		return adapl_bad_arg(2);
-	if (sp->evd->events.count >= sp->evd->qlen) {
+	if (is_full(sp->evd, &qlen)) {
 		ia->counters[DCNT_IA_CM_ERR_REQ_FULLQ]++;
 		adapl_log(ia, ADAPL_LOG_CM, "qualifier %" PRIu64 ": its EVD is full, at %u events",
-			  (uint64_t)sp->qual, sp->evd->qlen);
+			  (uint64_t)sp->qual, qlen);
 		return adapl_no_resource(DAT_RESOURCE_TEVD);
 	}
-	work = adapl_event_new(ia, DAT_CONNECTION_REQUEST_EVENT);
+	work = adapl_event_new(DAT_CONNECTION_REQUEST_EVENT);
 	if (!work)
 		return adapl_no_resource(DAT_RESOURCE_MEMORY);
 	ret = claim_ep(sp, &ep);
 	if (ret) {
-		adapl_work_put(ia, work);
+		adapl_work_free(work);
 		return ret;
 	}
 	release_ep(cr->ep);
 	cr->ep = ep;
 	cr->conn->local_port = sp->qual;
 	describe(&work->event, cr, sp);
-	adapl_event_post(ia, sp->evd, work);
 	ia->counters[DCNT_IA_SP_CR]++;
+	adapl_worker_lock(sp->evd->obj.worker);
+	adapl_event_post(sp->evd->obj.worker, sp->evd, work);
+	adapl_worker_unlock(sp->evd->obj.worker);
 	return DAT_SUCCESS;
 }
 
@@ -86,7 +100,7 @@ bool adapl_conn_request(struct adapl_listener *listener, struct adapl_conn *conn
 {
 	struct adapl_sp *sp = listener->whole ? listener->whole->sp : listener->sp;
 	struct adapl_ia *ia = sp->obj.ia;
-	struct adapl_cr *cr = adapl_object_alloc(ADAPL_CR);
+	struct adapl_cr *cr = adapl_object_alloc(ADAPL_CR, sizeof(struct adapl_cr));
 
 	adapl_log(ia, ADAPL_LOG_CM,
 		  "qualifier %" PRIu64 ": a request from %s, with %u bytes of private data",
@@ -139,18 +153,31 @@ DAT_RETURN adapl_cr_query(DAT_CR_HANDLE handle, DAT_CR_PARAM_MASK mask, DAT_CR_P
 	return adapl_ia_leave_nocancel(cr->obj.ia, DAT_SUCCESS);
 }
 
-static DAT_RETURN choose_ep(const struct adapl_cr *cr, DAT_EP_HANDLE handle, struct adapl_ep **out)
+static DAT_RETURN begin_accept(const struct adapl_cr *cr, struct adapl_ep *ep, struct adapl_cm **cm)
 {
-	struct adapl_ep *ep = cr->ep ? cr->ep : adapl_lookup(cr->obj.ia, handle, ADAPL_EP);
+	DAT_RETURN ret = adapl_ep_attempt(ep, cm);
 
-	if (!ep || (cr->ep && handle))
-		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
+	if (ret)
+		return ret;
+	if (!cr->datagram) {
+		adapl_ep_set_state(ep, DAT_EP_STATE_COMPLETION_PENDING);
+		return DAT_SUCCESS;
+	}
+	/* Its event repeats the initiator's data, which is how programs tell peers apart. */
+	(*cm)->data_size = cr->data_size;
+	memcpy((*cm)->data, cr->data, cr->data_size);
+	if (cr->ep)
+		adapl_ep_set_state(ep, DAT_EP_STATE_UNCONNECTED);
+	return DAT_SUCCESS;
+}
+
+static DAT_RETURN check_ep(const struct adapl_cr *cr, const struct adapl_ep *ep)
+{
 	if (cr->datagram != (ep->qp.datagram != NULL))
 		return adapl_bad_arg(2);
 	if (!cr->ep && ep->state != DAT_EP_STATE_UNCONNECTED &&
 	    !(cr->datagram && ep->state == DAT_EP_STATE_CONNECTED))
 		return adapl_ep_refuse(ep);
-	*out = ep;
 	return DAT_SUCCESS;
 }
 
@@ -159,31 +186,26 @@ DAT_RETURN adapl_cr_accept(DAT_CR_HANDLE handle, DAT_EP_HANDLE ep_handle, DAT_CO
 {
 	struct adapl_cr *cr = adapl_ia_enter_nocancel(handle, ADAPL_CR);
 	struct adapl_private_data data;
-	struct adapl_ep *ep = NULL;
-	struct adapl_cm *cm;
+	struct adapl_cm *cm = NULL;
+	struct adapl_ep *ep;
 	struct adapl_ia *ia;
 	DAT_RETURN ret;
 
 	if (!cr)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_CR);
 	ia = cr->obj.ia;
-	ret = choose_ep(cr, ep_handle, &ep);
+	ep = cr->ep ? cr->ep : adapl_lookup(ia, ep_handle, ADAPL_EP);
+	if (!ep || (cr->ep && ep_handle))
+		return adapl_ia_leave_nocancel(ia, adapl_bad_handle(DAT_INVALID_HANDLE_EP));
+	adapl_worker_lock(ep->obj.worker);
+	ret = check_ep(cr, ep);
 	if (!ret)
 		ret = adapl_private_data_check(ia, size, bytes, 3, &data);
 	if (!ret)
-		ret = adapl_ep_attempt(ep, &cm);
+		ret = begin_accept(cr, ep, &cm);
+	adapl_worker_unlock(ep->obj.worker);
 	if (ret)
 		return adapl_ia_leave_nocancel(ia, ret);
-	if (cr->datagram) {
-		/* Its event repeats the initiator's data, which is how programs tell peers apart.
-		 */
-		cm->data_size = cr->data_size;
-		memcpy(cm->data, cr->data, cr->data_size);
-		if (cr->ep)
-			adapl_ep_set_state(ep, DAT_EP_STATE_UNCONNECTED);
-	} else {
-		adapl_ep_set_state(ep, DAT_EP_STATE_COMPLETION_PENDING);
-	}
 	ia->counters[DCNT_IA_SP_CR_ACCEPTED]++;
 	adapl_cm_accept(cm, cr->conn, data);
 	adapl_object_free(&cr->obj);
@@ -225,8 +247,11 @@ DAT_RETURN adapl_cr_handoff(DAT_CR_HANDLE handle, DAT_CONN_QUAL qual)
 	sp = adapl_sp_find(ia, qual);
 	if (!sp)
 		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(2));
-	/* The old handle is spent, so the request arrives under a new one. */
-	moved = adapl_object_alloc(ADAPL_CR);
+	/*
+	 * A handoff invalidates the handle, so the request arrives under a new
+	 * one.
+	 */
+	moved = adapl_object_alloc(ADAPL_CR, sizeof(struct adapl_cr));
 	if (!moved)
 		return adapl_ia_leave_nocancel(ia, adapl_no_resource(DAT_RESOURCE_MEMORY));
 	memcpy(&moved->conn, &cr->conn, sizeof(*cr) - offsetof(struct adapl_cr, conn));

@@ -5,11 +5,12 @@
 
 struct adapl_peer *adapl_peer_new(struct adapl_ep *ep)
 {
-	struct adapl_peer *peer = adapl_object_alloc(ADAPL_PEER);
+	struct adapl_peer *peer = adapl_object_alloc(ADAPL_PEER, sizeof(*peer));
 
 	if (!peer)
 		return NULL;
 	adapl_object_add(ep->obj.ia, &peer->obj, ADAPL_PEER);
+	adapl_object_move(&peer->obj, ep->obj.worker);
 	adapl_list_add(&ep->peers, &peer->node);
 	adapl_cm_init(&peer->cm, ep);
 	ep->obj.ia->counters[DCNT_IA_CM_AH_REQ_TX]++;
@@ -23,6 +24,7 @@ void adapl_peer_destroy(struct adapl_object *obj)
 {
 	struct adapl_peer *peer = (struct adapl_peer *)obj;
 
+	adapl_cm_stop(&peer->cm);
 	adapl_cm_clear(&peer->cm);
 	if (peer->ah)
 		obj->ia->ops->free_ah(peer->ah);
@@ -57,33 +59,32 @@ void adapl_peer_report(struct adapl_cm *cm, struct adapl_ah *ah, DAT_EVENT_NUMBE
 	}
 	work = adapl_cm_event(cm, (DAT_EVENT_NUMBER)event);
 	memcpy(work->event.event_extension_data, &data, sizeof(data));
-	adapl_event_post(ia, cm->ep->conn_evd, work);
+	adapl_event_post(cm->ep->obj.worker, cm->ep->conn_evd, work);
 }
 
+/* A peer with sends outstanding is destroyed with its endpoint instead. */
 static void destroy_if_unused(struct adapl_peer *peer)
 {
 	if (peer->ah_freed && peer->cm_freed && !peer->sends)
 		adapl_peer_destroy(&peer->obj);
 }
 
-/* This is within a transport's report, so a peer that is left unused goes with its endpoint. */
-void adapl_peer_sent(struct adapl_peer *peer)
-{
-	peer->sends--;
-}
-
 static struct adapl_peer *find_peer(const struct adapl_ep *ep, DAT_HANDLE handle)
 {
-	struct adapl_peer *peer = adapl_lookup(ep->obj.ia, handle, ADAPL_PEER);
+	struct adapl_peer *peer = handle;
 
-	return peer && peer->cm.ep == ep && peer->cm.phase == ADAPL_CM_IDLE ? peer : NULL;
+	return adapl_is_pointer(handle) &&
+			       adapl_worker_has(ep->obj.worker, &peer->obj, ADAPL_PEER) &&
+			       peer->cm.ep == ep && peer->cm.phase == ADAPL_CM_IDLE ?
+		       peer :
+		       NULL;
 }
 
 DAT_RETURN adapl_post_datagram(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
 			       const DAT_IB_ADDR_HANDLE *address, DAT_DTO_COOKIE cookie,
 			       DAT_COMPLETION_FLAGS flags)
 {
-	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_EP);
+	struct adapl_worker *worker = adapl_worker_enter(handle, ADAPL_EP);
 	const struct adapl_post post = {
 		.ep = handle,
 		.op = ADAPL_OP_SEND_DATAGRAM,
@@ -98,50 +99,58 @@ DAT_RETURN adapl_post_datagram(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TR
 	struct adapl_work *work;
 	DAT_RETURN ret;
 
-	if (!ia)
+	if (!worker)
 		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_EP);
-	ret = adapl_request_prepare(ia, &post, &work);
+	ret = adapl_request_prepare(worker, &post, &work);
 	if (ret)
-		return adapl_worker_leave(ia, ret);
+		return adapl_worker_leave(worker, ret);
 	peer = address ? find_peer(post.ep, address->ah) : NULL;
 	if (!peer || peer->ah_freed)
-		ret = adapl_refuse_post(ia, post.op, adapl_bad_arg(4),
+		ret = adapl_refuse_post(worker->ia, post.op, adapl_bad_arg(4),
 					"the address handle is freed, or is not of endpoint %p",
 					handle);
-	else if (work->length > ia->dev->caps.mtu)
-		ret = adapl_refuse_post(ia, post.op, adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE),
+	else if (work->length > worker->ia->dev->caps.mtu)
+		ret = adapl_refuse_post(worker->ia, post.op,
+					adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE),
 					"it has %u bytes, and the MTU is %u", work->length,
-					ia->dev->caps.mtu);
+					worker->ia->dev->caps.mtu);
 	if (ret) {
-		adapl_work_put(ia, work);
-		return adapl_worker_leave(ia, ret);
+		adapl_work_put(worker, work);
+		return adapl_worker_leave(worker, ret);
 	}
-	work->peer = peer;
+	work->sends = &peer->sends;
 	work->wr.ah = peer->ah;
 	peer->sends++;
 	post.ep->counters[DCNT_EP_POST_SEND_UD]++;
 	post.ep->counters[DCNT_EP_POST_SEND_UD_DATA] += work->length;
-	adapl_request_submit(ia, work);
-	return adapl_worker_leave(ia, DAT_SUCCESS);
+	adapl_request_submit(worker, work);
+	return adapl_worker_leave(worker, DAT_SUCCESS);
+}
+
+static DAT_RETURN mark_freed(struct adapl_peer *peer, bool ah)
+{
+	bool *freed = ah ? &peer->ah_freed : &peer->cm_freed;
+
+	if (*freed)
+		return adapl_bad_arg(2);
+	*freed = true;
+	destroy_if_unused(peer);
+	return DAT_SUCCESS;
 }
 
 static DAT_RETURN free_half(DAT_EP_HANDLE handle, DAT_HANDLE peer_handle, bool ah)
 {
 	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
 	struct adapl_peer *peer;
-	bool *freed;
+	DAT_RETURN ret;
 
 	if (!ep)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
+	adapl_worker_lock(ep->obj.worker);
 	peer = find_peer(ep, peer_handle);
-	if (!peer)
-		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_bad_arg(2));
-	freed = ah ? &peer->ah_freed : &peer->cm_freed;
-	if (*freed)
-		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_bad_arg(2));
-	*freed = true;
-	destroy_if_unused(peer);
-	return adapl_ia_leave_nocancel(ep->obj.ia, DAT_SUCCESS);
+	ret = peer ? mark_freed(peer, ah) : adapl_bad_arg(2);
+	adapl_worker_unlock(ep->obj.worker);
+	return adapl_ia_leave_nocancel(ep->obj.ia, ret);
 }
 
 DAT_RETURN adapl_peer_free_cm(DAT_EP_HANDLE handle, DAT_CONTEXT token)

@@ -1,24 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The life of an endpoint, and what can be asked of one. */
-#include "dapl/object/calls.h"
+/* Creating, freeing and querying endpoints. */
+#include "dapl/cm/calls.h"
 #include "dapl/cm/cm.h"
-
-DAT_RETURN adapl_ep_refuse(const struct adapl_ep *ep)
-{
-	static const DAT_RETURN_SUBTYPE subtypes[] = {
-		[DAT_EP_STATE_UNCONNECTED] = DAT_INVALID_STATE_EP_UNCONNECTED,
-		[DAT_EP_STATE_RESERVED] = DAT_INVALID_STATE_EP_RESERVED,
-		[DAT_EP_STATE_PASSIVE_CONNECTION_PENDING] = DAT_INVALID_STATE_EP_PASSCONNPENDING,
-		[DAT_EP_STATE_ACTIVE_CONNECTION_PENDING] = DAT_INVALID_STATE_EP_ACTCONNPENDING,
-		[DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING] = DAT_INVALID_STATE_EP_TENTCONNPENDING,
-		[DAT_EP_STATE_CONNECTED] = DAT_INVALID_STATE_EP_CONNECTED,
-		[DAT_EP_STATE_DISCONNECT_PENDING] = DAT_INVALID_STATE_EP_DISCPENDING,
-		[DAT_EP_STATE_DISCONNECTED] = DAT_INVALID_STATE_EP_DISCONNECTED,
-		[DAT_EP_STATE_COMPLETION_PENDING] = DAT_INVALID_STATE_EP_COMPLPENDING,
-	};
-
-	return adapl_bad_state(subtypes[ep->state]);
-}
 
 DAT_RETURN adapl_ep_new(struct adapl_ia *ia, const struct adapl_ep_setup *setup,
 			struct adapl_shared_rq *shared, struct adapl_ep **out)
@@ -28,7 +11,7 @@ DAT_RETURN adapl_ep_new(struct adapl_ia *ia, const struct adapl_ep_setup *setup,
 
 	if (ia->count[ADAPL_EP] >= ia->dev->caps.max_conns)
 		return adapl_no_resource(DAT_RESOURCE_TEP);
-	ep = adapl_object_alloc(ADAPL_EP);
+	ep = adapl_object_alloc(ADAPL_EP, sizeof(*ep));
 	if (!ep)
 		return adapl_no_resource(DAT_RESOURCE_MEMORY);
 	adapl_wq_init(&ep->qp.sq);
@@ -41,6 +24,7 @@ DAT_RETURN adapl_ep_new(struct adapl_ia *ia, const struct adapl_ep_setup *setup,
 	ep->hard_watermark = DAT_WATERMARK_INFINITE;
 	adapl_object_add(ia, &ep->obj, ADAPL_EP);
 	adapl_cm_init(&ep->cm, ep);
+	adapl_timer_init(&ep->end_timer, adapl_cm_end_now);
 	ret = adapl_ep_configure(ia, ep, setup);
 	if (ret) {
 		adapl_object_free(&ep->obj);
@@ -98,11 +82,14 @@ DAT_RETURN adapl_ep_create_with_srq(DAT_IA_HANDLE handle, DAT_PZ_HANDLE pz, DAT_
 void adapl_ep_destroy(struct adapl_object *obj)
 {
 	struct adapl_ep *ep = (struct adapl_ep *)obj;
+	struct adapl_worker *worker = obj->worker;
+	struct adapl_evd *conn_evd = ep->conn_evd;
 	struct adapl_ia *ia = obj->ia;
 
+	adapl_worker_lock(worker);
 	/* First, so that its last completions wake nobody. */
 	adapl_ep_unconfigure(ia, ep);
-	adapl_cm_clear(&ep->cm);
+	adapl_cm_stop(&ep->cm);
 	adapl_ep_set_state(ep, DAT_EP_STATE_DISCONNECTED);
 	adapl_ep_flush(ep);
 	adapl_list_for_each(node, &ep->peers)
@@ -111,23 +98,31 @@ void adapl_ep_destroy(struct adapl_object *obj)
 		ep->shared->users--;
 	adapl_summary_keep_all(ep);
 	ia->counters[DCNT_IA_EP_FREE]++;
-	adapl_object_free(obj);
+	adapl_object_remove(obj);
+	adapl_worker_unlock(worker);
+	adapl_deferred_flush(ia, conn_evd);
+	adapl_cm_clear(&ep->cm);
+	adapl_object_recycle(obj, ADAPL_EP);
 }
 
 DAT_RETURN adapl_ep_free(DAT_EP_HANDLE handle)
 {
 	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
+	DAT_RETURN ret = DAT_SUCCESS;
 	struct adapl_ia *ia;
 
 	if (!ep)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
 	ia = ep->obj.ia;
+	adapl_worker_lock(ep->obj.worker);
 	if (ep->state == DAT_EP_STATE_RESERVED ||
 	    ep->state == DAT_EP_STATE_PASSIVE_CONNECTION_PENDING ||
 	    ep->state == DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING)
-		return adapl_ia_leave_nocancel(ia, adapl_ep_refuse(ep));
-	adapl_ep_destroy(&ep->obj);
-	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
+		ret = adapl_ep_refuse(ep);
+	adapl_worker_unlock(ep->obj.worker);
+	if (!ret)
+		adapl_ep_destroy(&ep->obj);
+	return adapl_ia_leave_nocancel(ia, ret);
 }
 
 DAT_RETURN adapl_ep_query(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, DAT_EP_PARAM *param)
@@ -139,6 +134,7 @@ DAT_RETURN adapl_ep_query(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, DAT_EP_P
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
 	if (!param)
 		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_bad_arg(3));
+	adapl_worker_lock(ep->obj.worker);
 	*param = (DAT_EP_PARAM){
 		.ia_handle = adapl_ia_handle(ep->obj.ia),
 		.ep_state = ep->state,
@@ -154,27 +150,27 @@ DAT_RETURN adapl_ep_query(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, DAT_EP_P
 		.srq_handle = ep->shared,
 		.ep_attr = ep->attr,
 	};
+	adapl_worker_unlock(ep->obj.worker);
 	return adapl_ia_leave_nocancel(ep->obj.ia, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_ep_get_status(DAT_EP_HANDLE handle, DAT_EP_STATE *state, DAT_BOOLEAN *recv_idle,
 			       DAT_BOOLEAN *request_idle)
 {
-	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
-	struct adapl_ia *ia;
+	struct adapl_worker *worker = adapl_worker_enter(handle, ADAPL_EP);
+	struct adapl_ep *ep = handle;
 
-	if (!ep)
+	if (!worker)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
-	ia = ep->obj.ia;
 	/* A program may loop on this call until its requests are done. */
-	if (request_idle && ep->sender && ep->qp.sq.head && ia->ops->signal)
-		ia->ops->signal(ep->sender);
-	ia->ops->poll(ia->dev);
+	if (request_idle && ep->sender && ep->qp.sq.head && worker->ia->ops->signal)
+		worker->ia->ops->signal(ep->sender);
+	adapl_poll_once(worker);
 	if (state)
 		*state = ep->state;
 	if (recv_idle)
 		*recv_idle = ep->qp.rq.head ? DAT_FALSE : DAT_TRUE;
 	if (request_idle)
 		*request_idle = ep->qp.sq.head ? DAT_FALSE : DAT_TRUE;
-	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
+	return adapl_worker_leave(worker, DAT_SUCCESS);
 }

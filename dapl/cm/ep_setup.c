@@ -2,7 +2,7 @@
 /* An endpoint's attributes, zone and EVDs, at its creation and in dat_ep_modify(). */
 #include <sys/param.h>
 
-#include "dapl/object/calls.h"
+#include "dapl/cm/calls.h"
 #include "dapl/cm/cm.h"
 
 enum {
@@ -169,15 +169,57 @@ static void close_port(struct adapl_ia *ia, struct adapl_conn *port)
 	ia->ops->free_conn(port);
 }
 
+/*
+ * Merges `root` with the worker of `obj`, unless that is the base worker.
+ * Either may be NULL.
+ */
+static struct adapl_worker *join(struct adapl_worker *root, const struct adapl_object *obj)
+{
+	if (!obj || !obj->worker->pollset)
+		return root;
+	return root ? adapl_worker_merge(root, obj->worker) : obj->worker;
+}
+
+/* Puts the endpoint's DTO EVDs and SRQ on one worker, and returns that. */
+static struct adapl_worker *choose_worker(struct adapl_ia *ia, struct adapl_ep *ep,
+					  const struct parts *parts)
+{
+	struct adapl_shared_rq *shared = ep->shared;
+	struct adapl_worker *root = join(NULL, (struct adapl_object *)parts->recv_evd);
+
+	root = join(root, (struct adapl_object *)parts->request_evd);
+	root = join(root, (struct adapl_object *)shared);
+	/* An endpoint with no EVD needs no worker of its own. */
+	if (!root && !parts->recv_evd && !parts->request_evd && !shared)
+		return ia->workers[1]->root;
+	if (!root)
+		root = adapl_worker_choose(ia);
+	if (parts->recv_evd)
+		adapl_evd_move(parts->recv_evd, root);
+	if (parts->request_evd)
+		adapl_evd_move(parts->request_evd, root);
+	if (shared && !shared->srq->pollset) {
+		adapl_worker_lock(root);
+		adapl_worker_lock(adapl_base_worker(ia));
+		adapl_object_move(&shared->obj, root);
+		shared->srq->pollset = root->pollset;
+		adapl_worker_unlock(adapl_base_worker(ia));
+		adapl_worker_unlock(root);
+	}
+	return root;
+}
+
 /* A datagram endpoint has a port from the start, and gets another when it is modified. */
-static DAT_RETURN renew_queues(struct adapl_ia *ia, struct adapl_ep *ep, struct adapl_pz *pz,
+static DAT_RETURN renew_queues(struct adapl_worker *root, struct adapl_ep *ep, struct adapl_pz *pz,
 			       const DAT_EP_ATTR *attr)
 {
 	const struct adapl_qp old = ep->qp;
+	struct adapl_ia *ia = root->ia;
 	struct adapl_conn *port = NULL;
 	int err;
 
 	ep->qp.pd = pz ? pz->pd : NULL;
+	ep->qp.pollset = ep->qp.srq ? ep->qp.srq->pollset : root->pollset;
 	size_queues(&ia->dev->caps, &ep->qp, attr);
 	err = is_datagram(attr) ? ia->ops->open_datagram(&ep->qp, &port) : 0;
 	if (err) {
@@ -192,36 +234,71 @@ static DAT_RETURN renew_queues(struct adapl_ia *ia, struct adapl_ep *ep, struct 
 	return DAT_SUCCESS;
 }
 
-DAT_RETURN adapl_ep_configure(struct adapl_ia *ia, struct adapl_ep *ep,
-			      const struct adapl_ep_setup *setup)
+static DAT_RETURN check_setup(struct adapl_ep *ep, const struct parts *parts,
+			      const DAT_EP_ATTR *attr, unsigned int position)
 {
-	DAT_EP_ATTR attr = setup->attr ? *setup->attr : default_attr(&ia->dev->caps);
-	struct parts parts;
-	DAT_RETURN ret = get_parts(ia, setup, is_datagram(&attr), &parts);
+	const struct adapl_caps *caps = &ep->obj.ia->dev->caps;
+	DAT_RETURN ret;
 
-	if (ret)
-		return ret;
-	ret = check_attr(&ia->dev->caps, ep, &attr, setup->attr_arg);
-	if (!ret && ep->shared && parts.pz && parts.pz != ep->shared->pz &&
-	    ia->dev->caps.srq_same_pd)
-		ret = adapl_unsupported();
-	if (!ret)
-		ret = renew_queues(ia, ep, parts.pz, &attr);
-	if (ret) {
-		put_parts(&parts);
-		return ret;
-	}
+	adapl_worker_lock(ep->obj.worker);
+	ret = check_attr(caps, ep, attr, position);
+	adapl_worker_unlock(ep->obj.worker);
+	if (!ret && ep->shared && parts->pz && parts->pz != ep->shared->pz && caps->srq_same_pd)
+		return adapl_unsupported();
+	return ret;
+}
+
+static void apply(struct adapl_ep *ep, const struct parts *parts, DAT_EP_ATTR attr)
+{
 	/* No transport takes named attributes, and these point into the consumer's memory. */
 	attr.ep_transport_specific_count = attr.ep_provider_specific_count = 0;
 	attr.ep_transport_specific = attr.ep_provider_specific = NULL;
-	replace_parts(ep, &parts, &attr);
+	replace_parts(ep, parts, &attr);
 	ep->request_flags = ANY_REQUEST_FLAGS | attr.request_completion_flags;
 	ep->recv_flags = DAT_COMPLETION_EVD_THRESHOLD_FLAG | DAT_COMPLETION_SOLICITED_WAIT_FLAG |
 			 (attr.recv_completion_flags & DAT_COMPLETION_UNSIGNALLED_FLAG);
 	/* Zero is what a program that knows nothing of watermarks leaves there. */
 	adapl_watermarks_set(ep, attr.srq_soft_hw ? attr.srq_soft_hw : DAT_HW_DEFAULT,
 			     (DAT_COUNT)ep->hard_watermark);
-	return DAT_SUCCESS;
+}
+
+static DAT_RETURN reconfigure(struct adapl_ia *ia, struct adapl_ep *ep, const struct parts *parts,
+			      const DAT_EP_ATTR *attr)
+{
+	struct adapl_worker *root = choose_worker(ia, ep, parts);
+	/* A new endpoint is on the base worker, where nobody else can see it. */
+	struct adapl_worker *old = ep->obj.worker->pollset ? ep->obj.worker : root;
+	DAT_RETURN ret;
+
+	adapl_worker_lock(old);
+	adapl_worker_lock(root);
+	if (!ep->obj.worker->pollset)
+		adapl_object_move(&ep->obj, root);
+	ret = renew_queues(root, ep, parts->pz, attr);
+	if (!ret) {
+		apply(ep, parts, *attr);
+		adapl_object_move(&ep->obj, root);
+	}
+	adapl_worker_unlock(root);
+	adapl_worker_unlock(old);
+	return ret;
+}
+
+DAT_RETURN adapl_ep_configure(struct adapl_ia *ia, struct adapl_ep *ep,
+			      const struct adapl_ep_setup *setup)
+{
+	const DAT_EP_ATTR attr = setup->attr ? *setup->attr : default_attr(&ia->dev->caps);
+	struct parts parts;
+	DAT_RETURN ret = get_parts(ia, setup, is_datagram(&attr), &parts);
+
+	if (ret)
+		return ret;
+	ret = check_setup(ep, &parts, &attr, setup->attr_arg);
+	if (!ret)
+		ret = reconfigure(ia, ep, &parts, &attr);
+	if (ret)
+		put_parts(&parts);
+	return ret;
 }
 
 void adapl_ep_unconfigure(struct adapl_ia *ia, struct adapl_ep *ep)
@@ -272,11 +349,15 @@ static DAT_RETURN check_modify(const struct adapl_ep *ep, DAT_EP_PARAM_MASK mask
 
 static DAT_RETURN modify(struct adapl_ep *ep, DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM *param)
 {
-	DAT_EP_ATTR attr = ep->attr;
+	DAT_EP_ATTR attr;
 	struct adapl_ep_setup setup = { ep->pz,	      ep->recv_evd, ep->request_evd,
 					ep->conn_evd, &attr,	    3 };
-	DAT_RETURN ret = check_modify(ep, mask, param);
+	DAT_RETURN ret;
 
+	adapl_worker_lock(ep->obj.worker);
+	attr = ep->attr;
+	ret = check_modify(ep, mask, param);
+	adapl_worker_unlock(ep->obj.worker);
 	if (!ret && mask & DAT_EP_FIELD_COMM)
 		ret = adapl_comm_check(&param->comm, NULL);
 	if (ret)

@@ -6,31 +6,18 @@
 
 #include "dapl/cm/cm.h"
 
-/*
- * Set while this thread is in a transport's `connect`. In any other model the loader would allocate
- * it at a thread's first use, and abort if it could not.
- */
-static _Thread_local struct adapl_failure *capturing __attribute__((tls_model("initial-exec")));
-
 void adapl_failure_begin(const struct adapl_cm *cm)
 {
-	capturing = &cm->ep->obj.ia->failure;
-	capturing->cm = cm;
-	capturing->cause[0] = '\0';
-}
+	struct adapl_failure *failure = &cm->ep->obj.ia->failure;
 
-bool adapl_failure_capture(const char *line)
-{
-	if (!capturing || capturing->cause[0])
-		return false;
-	(void)snprintf(capturing->cause, sizeof(capturing->cause), "%.*s",
-		       (int)sizeof(capturing->cause) - 1, line);
-	return true;
+	failure->cm = cm;
+	failure->cause[0] = '\0';
+	adapl_log_capture(failure);
 }
 
 void adapl_failure_end(struct adapl_ia *ia, int err)
 {
-	capturing = NULL;
+	adapl_log_capture(NULL);
 	if (err || !ia->failure.cause[0])
 		return;
 	adapl_log_limited(ia, ADAPL_LOG_WARN, "%s", ia->failure.cause);

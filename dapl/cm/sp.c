@@ -2,9 +2,8 @@
 /* Service points: public, reserved and common. */
 #include <inttypes.h>
 
-#include "dapl/object/calls.h"
+#include "dapl/cm/calls.h"
 #include "dapl/cm/cm.h"
-#include "dapl/dto/trace.h"
 
 static uint32_t fold(DAT_CONN_QUAL qual)
 {
@@ -17,15 +16,6 @@ static DAT_RETURN listen_at(struct adapl_ia *ia, struct adapl_sp *sp, enum adapl
 				  &sp->listener);
 
 	return adapl_from_errno(err, DAT_RESOURCE_DEVICE);
-}
-
-/* The range is one of ports, and a transport may listen at a fixed distance from the qualifier. */
-static DAT_CONN_QUAL qualifier_for(struct adapl_ia *ia, uint16_t port)
-{
-	const uint16_t sample = 1 << 15;
-	uint16_t mapped = ia->ops->port_of ? ia->ops->port_of(ia->dev, sample) : 0;
-
-	return mapped ? (uint16_t)(port - (mapped - sample)) : port;
 }
 
 static DAT_RETURN listen_anywhere(struct adapl_ia *ia, struct adapl_sp *sp, enum adapl_kind kind)
@@ -44,7 +34,7 @@ static DAT_RETURN listen_anywhere(struct adapl_ia *ia, struct adapl_sp *sp, enum
 
 		if (adapl_port_is_reserved(&ports, port))
 			continue;
-		sp->qual = qualifier_for(ia, port);
+		sp->qual = (uint16_t)(port - ia->dev->port_offset);
 		if (kind == ADAPL_CSP)
 			adapl_addr_set_port(&sp->addr, sp->qual);
 		ret = listen_at(ia, sp, kind);
@@ -67,7 +57,7 @@ static DAT_RETURN create(struct adapl_ia *ia, enum adapl_kind kind, const struct
 
 	if (!evd)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EVD_CR);
-	sp = out ? adapl_object_alloc(kind) : NULL;
+	sp = out ? adapl_object_alloc(kind, sizeof(*sp)) : NULL;
 	if (!sp) {
 		adapl_evd_put(evd);
 		return out ? adapl_no_resource(DAT_RESOURCE_MEMORY) : adapl_bad_arg(5);
@@ -102,7 +92,7 @@ void adapl_sp_destroy(struct adapl_object *obj)
 	obj->ia->ops->unlisten(sp->listener);
 	adapl_keymap_remove(&obj->ia->sps, &sp->key);
 	if (sp->ep && !sp->spent)
-		adapl_ep_set_state(sp->ep, DAT_EP_STATE_UNCONNECTED);
+		adapl_ep_lock_and_set_state(sp->ep, DAT_EP_STATE_UNCONNECTED);
 	adapl_evd_put(sp->evd);
 	if (obj->kind != ADAPL_CSP)
 		obj->ia->counters[obj->kind == ADAPL_PSP ? DCNT_IA_PSP_FREE : DCNT_IA_RSP_FREE]++;
@@ -126,8 +116,8 @@ struct adapl_sp *adapl_sp_find(struct adapl_ia *ia, DAT_CONN_QUAL qual)
 {
 	struct adapl_sp *found = NULL;
 
-	for (struct adapl_key *key = adapl_keymap_find(&ia->sps, fold(qual)); key;
-	     key = key->next) {
+	for (struct adapl_key *key = adapl_key_find(&ia->sps.table, fold(qual)); key;
+	     key = adapl_key_next(&ia->sps.table, key)) {
 		struct adapl_sp *sp = adapl_container_of(key, struct adapl_sp, key);
 
 		if (sp->qual == qual && (!found || found->obj.kind == ADAPL_CSP))
@@ -199,12 +189,16 @@ DAT_RETURN adapl_rsp_create(DAT_IA_HANDLE handle, DAT_CONN_QUAL qual, DAT_EP_HAN
 	model.ep = adapl_lookup(ia, ep_handle, ADAPL_EP);
 	if (!model.ep)
 		return adapl_ia_leave_nocancel(ia, adapl_bad_handle(DAT_INVALID_HANDLE_EP));
-	if (model.ep->state != DAT_EP_STATE_UNCONNECTED || !adapl_list_empty(&model.ep->peers))
-		return adapl_ia_leave_nocancel(ia, adapl_ep_refuse(model.ep));
-	ret = create(ia, ADAPL_RSP, &model, false, evd, out);
+	adapl_worker_lock(model.ep->obj.worker);
+	ret = model.ep->state == DAT_EP_STATE_UNCONNECTED && adapl_list_empty(&model.ep->peers) ?
+		      DAT_SUCCESS :
+		      adapl_ep_refuse(model.ep);
+	adapl_worker_unlock(model.ep->obj.worker);
+	if (!ret)
+		ret = create(ia, ADAPL_RSP, &model, false, evd, out);
 	if (ret)
 		return adapl_ia_leave_nocancel(ia, ret);
-	adapl_ep_set_state(model.ep, DAT_EP_STATE_RESERVED);
+	adapl_ep_lock_and_set_state(model.ep, DAT_EP_STATE_RESERVED);
 	ia->counters[DCNT_IA_RSP_CREATE]++;
 	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Completions, on their way from a transport to an EVD. */
-#include "dapl/cm/cm.h"
+
 #include "dapl/dto/trace.h"
 
 static inline void deliver(struct adapl_ep *ep, struct adapl_evd *evd, struct adapl_work *work,
@@ -9,7 +9,7 @@ static inline void deliver(struct adapl_ep *ep, struct adapl_evd *evd, struct ad
 	if (adapl_likely(evd))
 		adapl_evd_push(evd, work, notify);
 	else
-		adapl_work_retire(ep->obj.ia, work);
+		adapl_work_retire(ep->obj.worker, work);
 }
 
 static ADAPL_COLD void fail(struct adapl_ep *ep, struct adapl_work *work,
@@ -27,7 +27,7 @@ static void complete_slowly(struct adapl_ep *ep, struct adapl_work *work,
 {
 	if (work->report == ADAPL_REPORT_NOTHING) {
 		ep->half_status = status;
-		adapl_work_retire(ep->obj.ia, work);
+		adapl_work_retire(ep->obj.worker, work);
 		return;
 	}
 	if (ep->half_status)
@@ -38,9 +38,9 @@ static void complete_slowly(struct adapl_ep *ep, struct adapl_work *work,
 	if (work->report == ADAPL_REPORT_BIND)
 		adapl_rmr_bind_done(work);
 	else if (work->report == ADAPL_REPORT_SEND_DATAGRAM)
-		adapl_peer_sent(work->peer);
+		(*work->sends)--;
 	if (!status && work->wr.flags & DAT_COMPLETION_SUPPRESS_FLAG)
-		adapl_work_retire(ep->obj.ia, work);
+		adapl_work_retire(ep->obj.worker, work);
 	else
 		deliver(ep, ep->request_evd, work,
 			status || !(work->wr.flags & DAT_COMPLETION_UNSIGNALLED_FLAG));
@@ -49,10 +49,18 @@ static void complete_slowly(struct adapl_ep *ep, struct adapl_work *work,
 static inline void complete_plainly(struct adapl_ep *ep, struct adapl_work *work)
 {
 	if (work->wr.flags & DAT_COMPLETION_SUPPRESS_FLAG)
-		adapl_work_retire(ep->obj.ia, work);
+		adapl_work_retire(ep->obj.worker, work);
 	else
 		deliver(ep, ep->request_evd, work,
 			!(work->wr.flags & DAT_COMPLETION_UNSIGNALLED_FLAG));
+}
+
+void adapl_ep_end_soon(struct adapl_ep *ep, enum adapl_end_reason why)
+{
+	if (ep->cm.phase != ADAPL_CM_UP)
+		return;
+	ep->end_reason = why;
+	adapl_timer_start(&ep->qp.pollset->worker->loop, &ep->end_timer, 0);
 }
 
 static ADAPL_NOINLINE void complete_through(struct adapl_ep *ep, const struct adapl_wr *wr,
@@ -64,21 +72,22 @@ static ADAPL_NOINLINE void complete_through(struct adapl_ep *ep, const struct ad
 		struct adapl_work *work = adapl_wq_pop(&ep->qp.sq);
 
 		last = &work->wr == wr;
-		if (status || work->report > ADAPL_REPORT_READ)
+		if (status || !adapl_is_plain(work->report))
 			complete_slowly(ep, work, last ? status : DAT_DTO_SUCCESS);
 		else
 			complete_plainly(ep, work);
 	}
 	if (ep->state == DAT_EP_STATE_DISCONNECT_PENDING && !ep->qp.sq.head)
-		adapl_cm_end_soon(&ep->cm, ADAPL_END_DISCONNECTED);
+		adapl_ep_end_soon(ep, ADAPL_END_DISCONNECTED);
 }
 
 void adapl_complete(struct adapl_qp *qp, struct adapl_wr *wr, DAT_DTO_COMPLETION_STATUS status)
 {
 	struct adapl_ep *ep = adapl_ep_of(qp);
 
+	adapl_assert(adapl_worker_is_locked(ep->obj.worker) && qp->sq.head);
 	if (adapl_likely(wr == qp->sq.head && !status && ep->sender &&
-			 adapl_work_of(wr)->report <= ADAPL_REPORT_READ))
+			 adapl_is_plain(adapl_work_of(wr)->report)))
 		complete_plainly(ep, adapl_wq_pop(&qp->sq));
 	else
 		complete_through(ep, wr, status);
@@ -98,7 +107,7 @@ static DAT_EP_COUNTERS classify(struct adapl_ep *ep, struct adapl_work *work, un
 	}
 	if (flags & ADAPL_RECV_INVALIDATED) {
 		work->report = ADAPL_REPORT_RECV_INVALIDATE;
-		adapl_rmr_unbind(adapl_rmr_find(ep->obj.ia, value));
+		adapl_rmr_invalidated(ep->obj.ia, value);
 	}
 	return DCNT_EP_RECV;
 }
@@ -139,6 +148,7 @@ void adapl_received(struct adapl_qp *qp, DAT_DTO_COMPLETION_STATUS status, uint3
 {
 	struct adapl_ep *ep = adapl_ep_of(qp);
 
+	adapl_assert(adapl_worker_is_locked(ep->obj.worker) && qp->rq.head);
 	if (adapl_likely(!status && !flags && !qp->datagram && !wants_solicited(ep) &&
 			 !qp->rq.head->flags))
 		receive(ep, adapl_wq_pop(&qp->rq), DCNT_EP_RECV, length, true);

@@ -6,11 +6,15 @@
 #include "dapl/event/evd.h"
 #include "dapl/memory/memory.h"
 
-/* One side of setting up a connection, and then of keeping it. */
+/*
+ * The connection manager's state for one side of a connection. `phase` changes
+ * under the worker's lock, and under the adapter's too unless it is
+ * ADAPL_CM_UP.
+ */
 struct adapl_cm {
 	struct adapl_ep *ep;
 	struct adapl_conn *conn; /* kept after its end, for the memory that it has mapped */
-	enum {
+	enum adapl_cm_phase {
 		ADAPL_CM_IDLE,
 		ADAPL_CM_RETRYING,
 		ADAPL_CM_EXPIRING, /* no time is left for another attempt */
@@ -18,13 +22,14 @@ struct adapl_cm {
 		ADAPL_CM_UP,
 	} phase;
 	bool passive;
-	enum adapl_end_reason timer_reason; /* how it ends if the timer does it */
-	struct adapl_timer timer;
+	/* the reason reported if `timer` expires */
+	enum adapl_end_reason timer_reason;
+	struct adapl_timer timer; /* on the adapter's loop */
 	uint64_t deadline, backoff;
-	struct adapl_wq events; /* set aside, so that it cannot fail to report */
+	struct adapl_wq events; /* reserved, so that reporting cannot fail */
 	union adapl_addr local, remote;
 	DAT_PORT_QUAL local_port, remote_port;
-	/* Ours while it may have to be sent again, and then the peer's. */
+	/* Our private data while a retry may need it, and then the peer's. */
 	uint32_t data_size;
 	_Alignas(8) char data[ADAPL_MAX_PRIVATE_DATA];
 };
@@ -60,8 +65,11 @@ struct adapl_ep {
 	struct adapl_shared_rq *shared;
 	uint32_t soft_watermark, hard_watermark;
 	DAT_COMM comm;
-	struct adapl_list peers;   /* of a datagram endpoint */
-	struct adapl_list indexed; /* its completions that a purge has come across */
+	struct adapl_list peers; /* of a datagram endpoint */
+	/* its completions that purge.c has indexed */
+	struct adapl_list indexed;
+	struct adapl_timer end_timer; /* on its poll set's loop; see adapl_ep_end_soon() */
+	enum adapl_end_reason end_reason;
 	struct adapl_cm cm;
 };
 
@@ -70,32 +78,36 @@ static inline struct adapl_ep *adapl_ep_of(struct adapl_qp *qp)
 	return adapl_container_of(qp, struct adapl_ep, qp);
 }
 
-/* What an endpoint is made of, as dat_ep_create() and dat_ep_modify() give it. */
-struct adapl_ep_setup {
-	DAT_PZ_HANDLE pz;
-	DAT_EVD_HANDLE recv_evd, request_evd, conn_evd;
-	const DAT_EP_ATTR *attr; /* NULL for the defaults */
-	unsigned int attr_arg;	 /* its position, for an error */
-};
-
-/* ep.c */
-DAT_RETURN adapl_ep_new(struct adapl_ia *ia, const struct adapl_ep_setup *setup,
-			struct adapl_shared_rq *shared, struct adapl_ep **out);
-void adapl_ep_destroy(struct adapl_object *obj);
-/* DAT_INVALID_STATE, naming its state. */
-DAT_RETURN adapl_ep_refuse(const struct adapl_ep *ep);
-
-/* ep_setup.c */
-DAT_RETURN adapl_ep_configure(struct adapl_ia *ia, struct adapl_ep *ep,
-			      const struct adapl_ep_setup *setup);
-/* Lets go of its PZ, its EVDs and its datagram port. */
-void adapl_ep_unconfigure(struct adapl_ia *ia, struct adapl_ep *ep);
-
 /* complete.c */
 void adapl_ep_flush(struct adapl_ep *ep);
+/* Ends the connection from a timer, for callers inside a transport's report. */
+void adapl_ep_end_soon(struct adapl_ep *ep, enum adapl_end_reason why);
+
+/* refuse.c */
+/* Returns DAT_INVALID_STATE, with the endpoint's state as the subtype. */
+DAT_RETURN adapl_ep_refuse(const struct adapl_ep *ep);
+
+/* summary.c */
+/*
+ * Called when an endpoint's connection is established, and after its
+ * `disconnect`.
+ */
+void adapl_summary_begin(const struct adapl_ep *ep);
+void adapl_summary_end(const struct adapl_ep *ep);
+/* Called before an endpoint's counter is reset. */
+void adapl_summary_keep(const struct adapl_ep *ep, DAT_EP_COUNTERS counter);
+/* Called before an endpoint is freed, once it has no connection. */
+void adapl_summary_keep_all(const struct adapl_ep *ep);
+/*
+ * Adds the live endpoints of an adapter that is still open. Needs all its
+ * locks.
+ */
+void adapl_summary_add_open(struct adapl_ia *ia);
+/* Only the first call for an adapter prints. */
+void adapl_summary_print(struct adapl_ia *ia);
 
 /* purge.c */
-/* Drops its completions from its EVDs. */
+/* Drops the endpoint's completions from its EVDs. */
 void adapl_ep_purge(struct adapl_ep *ep);
 
 /* srq.c */

@@ -2,75 +2,77 @@
 /* Posting sends and receives. */
 #include <inttypes.h>
 
-#include "dapl/object/calls.h"
+#include "dapl/dto/calls.h"
 #include "dapl/dto/post.h"
 
-DAT_RETURN adapl_request_check(struct adapl_ia *ia, struct adapl_ep *ep, enum adapl_op op)
+DAT_RETURN adapl_request_check(struct adapl_worker *worker, struct adapl_ep *ep, enum adapl_op op)
 {
 	uint32_t depth = ep->attr.max_request_dtos;
 
 	if ((op == ADAPL_OP_SEND_DATAGRAM) != (ep->qp.datagram != NULL))
-		return adapl_refuse_post(ia, op, adapl_bad_handle(DAT_INVALID_HANDLE_EP),
+		return adapl_refuse_post(worker->ia, op, adapl_bad_handle(DAT_INVALID_HANDLE_EP),
 					 "endpoint %p is %sfor datagrams", (void *)ep,
 					 ep->qp.datagram ? "" : "not ");
 	if (!ep->sender && !ep->qp.datagram && ep->state != DAT_EP_STATE_DISCONNECTED)
 		return adapl_refuse_state(ep, op);
-	/* Suppressed requests may have finished unnoticed. */
+	/* Unsignaled requests may have finished without being polled. */
 	if (ep->requests >= depth)
-		ia->ops->poll(ia->dev);
+		adapl_poll_once(worker);
 	if (ep->requests < depth)
 		return DAT_SUCCESS;
 	return adapl_refuse_post(
-		ia, op, adapl_no_resource(DAT_RESOURCE_TEP),
+		worker->ia, op, adapl_no_resource(DAT_RESOURCE_TEP),
 		"endpoint %p is at its max_request_dtos of %u: %u are in progress, and %u completions are not yet dequeued",
 		(void *)ep, depth, ep->qp.sq.count - ep->halves,
 		ep->requests + ep->halves - ep->qp.sq.count);
 }
 
-static ADAPL_COLD DAT_RETURN segment_error(const struct adapl_ia *ia, const struct adapl_pz *pz,
-					   bool writes, const DAT_LMR_TRIPLET *segment)
+static ADAPL_COLD DAT_RETURN segment_error(const struct adapl_worker *worker,
+					   const struct adapl_pz *pz, bool writes,
+					   const DAT_LMR_TRIPLET *segment)
 {
-	const struct adapl_lmr *lmr = adapl_lmr_find(ia, segment->lmr_context);
+	const struct adapl_lmr *lmr = adapl_lmr_find(worker, segment->lmr_context);
 
 	if (lmr && lmr->pz != pz) {
-		adapl_trace_segment(ia, segment, "its LMR is in another PZ");
+		adapl_trace_segment(worker->ia, segment, "its LMR is in another PZ");
 		return adapl_error(DAT_PROTECTION_VIOLATION,
 				   writes ? DAT_PROTECTION_WRITE : DAT_PROTECTION_READ);
 	}
 	if (lmr && !adapl_covers(lmr->addr, lmr->length, segment->virtual_address,
 				 segment->segment_length)) {
-		adapl_trace_segment(ia, segment, "it reaches outside its LMR");
+		adapl_trace_segment(worker->ia, segment, "it reaches outside its LMR");
 		return adapl_bad_arg(3);
 	}
-	adapl_trace_segment(ia, segment,
+	adapl_trace_segment(worker->ia, segment,
 			    lmr ? "its LMR may not be written" : "no LMR has that key");
 	return adapl_error(DAT_PRIVILEGES_VIOLATION,
 			   writes ? DAT_PRIVILEGES_WRITE : DAT_PRIVILEGES_READ);
 }
 
-ADAPL_NOINLINE DAT_RETURN adapl_copy_segments(const struct adapl_ia *ia, const struct adapl_pz *pz,
-					      const DAT_LMR_TRIPLET *iov, DAT_COUNT count,
-					      bool writes, struct adapl_wr *wr)
+ADAPL_NOINLINE DAT_RETURN adapl_copy_segments(const struct adapl_worker *worker,
+					      const struct adapl_pz *pz, const DAT_LMR_TRIPLET *iov,
+					      DAT_COUNT count, bool writes, struct adapl_wr *wr)
 {
 	uint64_t total = 0;
 
 	if (!iov && count)
-		return adapl_refuse_null(ia, wr->op, 3);
+		return adapl_refuse_null(worker->ia, wr->op, 3);
 	wr->num_sge = 0;
 	for (const DAT_LMR_TRIPLET *segment = iov; count--; segment++) {
 		if (!segment->segment_length)
 			continue;
-		if (!adapl_segment_ok(ia, pz, writes, segment))
-			return segment_error(ia, pz, writes, segment);
+		if (!adapl_segment_ok(worker, pz, writes, segment))
+			return segment_error(worker, pz, writes, segment);
 		wr->sge[wr->num_sge++] = *segment;
 		total += segment->segment_length;
 	}
-	/* More room than any message needs does no harm. */
-	if (total > ia->max_message && !writes)
-		return adapl_refuse_post(ia, wr->op, adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE),
+	/* A receive or read buffer may be longer than the largest message. */
+	if (total > worker->max_message && !writes)
+		return adapl_refuse_post(worker->ia, wr->op,
+					 adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE),
 					 "it has %" PRIu64 " bytes, and max_message_size is %u",
-					 total, ia->max_message);
-	wr->length = total > ia->max_message ? ia->max_message : total;
+					 total, worker->max_message);
+	wr->length = total > worker->max_message ? worker->max_message : total;
 	return DAT_SUCCESS;
 }
 
@@ -78,7 +80,7 @@ ADAPL_INLINE DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR
 				  DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags,
 				  bool invalidate, DAT_RMR_CONTEXT key)
 {
-	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_EP);
+	struct adapl_worker *worker = adapl_worker_enter(handle, ADAPL_EP);
 	const struct adapl_post post = {
 		.ep = handle,
 		.op = invalidate ? ADAPL_OP_SEND_INVALIDATE : ADAPL_OP_SEND,
@@ -92,22 +94,22 @@ ADAPL_INLINE DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR
 	struct adapl_work *work;
 	DAT_RETURN ret;
 
-	if (adapl_unlikely(!ia))
+	if (adapl_unlikely(!worker))
 		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_EP);
-	if (invalidate && (!ia->dev->caps.max_mws || ia->dev->caps.pd_windows_only))
+	if (invalidate && (!worker->ia->dev->caps.max_mws || worker->ia->dev->caps.pd_windows_only))
 		return adapl_worker_leave(
-			ia,
-			adapl_refuse_post(ia, post.op, adapl_unsupported(),
+			worker,
+			adapl_refuse_post(worker->ia, post.op, adapl_unsupported(),
 					  "the adapter has no RMRs that a send can invalidate"));
-	ret = adapl_request_prepare(ia, &post, &work);
+	ret = adapl_request_prepare(worker, &post, &work);
 	if (adapl_unlikely(ret))
-		return adapl_worker_leave(ia, ret);
+		return adapl_worker_leave(worker, ret);
 	if (invalidate)
 		work->wr.rkey = key;
 	post.ep->counters[DCNT_EP_POST_SEND]++;
 	post.ep->counters[DCNT_EP_POST_SEND_DATA] += work->length;
-	adapl_request_submit(ia, work);
-	return adapl_worker_leave(ia, DAT_SUCCESS);
+	adapl_request_submit(worker, work);
+	return adapl_worker_leave(worker, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
@@ -133,18 +135,18 @@ ADAPL_INLINE void queue_recv(struct adapl_ep *ep, struct adapl_work *work)
 	adapl_wq_push(&ep->qp.rq, work);
 }
 
-static ADAPL_NOINLINE DAT_RETURN hand_over(struct adapl_ia *ia, struct adapl_conn *conn,
+static ADAPL_NOINLINE DAT_RETURN hand_over(struct adapl_worker *worker, struct adapl_conn *conn,
 					   struct adapl_wr *recv)
 {
-	ia->ops->post_recv(conn, recv);
-	return adapl_worker_leave(ia, DAT_SUCCESS);
+	worker->post_recv(conn, recv);
+	return adapl_worker_leave(worker, DAT_SUCCESS);
 }
 
 static ADAPL_NOINLINE DAT_RETURN post_any_recv(DAT_EP_HANDLE handle, DAT_COUNT count,
 					       DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
 					       DAT_COMPLETION_FLAGS flags)
 {
-	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_EP);
+	struct adapl_worker *worker = adapl_worker_enter(handle, ADAPL_EP);
 	struct adapl_ep *ep = handle;
 	const struct adapl_post post = {
 		.ep = ep,
@@ -159,47 +161,47 @@ static ADAPL_NOINLINE DAT_RETURN post_any_recv(DAT_EP_HANDLE handle, DAT_COUNT c
 	struct adapl_work *work;
 	DAT_RETURN ret;
 
-	if (adapl_unlikely(!ia))
+	if (adapl_unlikely(!worker))
 		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_EP);
 	if (adapl_unlikely(flags & ~ep->recv_flags))
-		return adapl_worker_leave(ia, adapl_refuse_flags(ep, post.op, flags, 5));
+		return adapl_worker_leave(worker, adapl_refuse_flags(ep, post.op, flags, 5));
 	if (adapl_unlikely(ep->recvs >= ep->qp.rq_depth))
-		return adapl_worker_leave(ia, adapl_refuse_recv(ep));
-	ret = adapl_work_prepare(ia, ep->pz, ep->qp.rq_sge, &post, &work);
+		return adapl_worker_leave(worker, adapl_refuse_recv(ep));
+	ret = adapl_work_prepare(worker, ep->pz, ep->qp.rq_sge, &post, &work);
 	if (adapl_unlikely(ret))
-		return adapl_worker_leave(ia, ret);
+		return adapl_worker_leave(worker, ret);
 	queue_recv(ep, work);
 	if (adapl_unlikely(ep->qp.rq.count > ep->watermark))
 		adapl_watermarks_check(ep);
 	if (ep->conn)
-		return hand_over(ia, ep->conn, &work->wr);
+		return hand_over(worker, ep->conn, &work->wr);
 	if (ep->state == DAT_EP_STATE_DISCONNECTED)
 		adapl_ep_flush(ep);
-	return adapl_worker_leave(ia, DAT_SUCCESS);
+	return adapl_worker_leave(worker, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
 			      DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
 {
-	struct adapl_ia *ia = flags ? NULL : adapl_worker_try_enter(handle, ADAPL_EP);
+	struct adapl_worker *worker = flags ? NULL : adapl_worker_try_enter(handle, ADAPL_EP);
 	struct adapl_ep *ep = handle;
 	struct adapl_work *work;
 
-	if (adapl_unlikely(!ia))
+	if (adapl_unlikely(!worker))
 		return post_any_recv(handle, count, iov, cookie, flags);
 	if (adapl_unlikely(ep->recvs >= ep->qp.rq_depth || ep->qp.rq.count >= ep->watermark ||
-			   !ep->conn || !ep->qp.rq_sge || !ia->free_work ||
-			   !adapl_is_one_segment(ia, ep->pz, true, count, iov))) {
-		adapl_unlock(ia);
+			   !ep->conn || !ep->qp.rq_sge || !worker->free_work ||
+			   !adapl_is_one_segment(worker, ep->pz, true, count, iov))) {
+		adapl_worker_release(worker);
 		return post_any_recv(handle, count, iov, cookie, 0);
 	}
-	work = adapl_work_take_free(ia);
+	work = adapl_work_take_free(worker);
 	work->wr.op = ADAPL_OP_RECV;
 	work->wr.flags = 0;
 	adapl_work_set_completion(work, ep, ADAPL_REPORT_RECV, cookie, iov->segment_length);
 	adapl_take_one_segment(&work->wr, iov);
 	queue_recv(ep, work);
 	if (ep->qp.rq.count < ep->conn->post_recv_threshold)
-		return adapl_worker_leave(ia, DAT_SUCCESS);
-	return hand_over(ia, ep->conn, &work->wr);
+		return adapl_worker_leave(worker, DAT_SUCCESS);
+	return hand_over(worker, ep->conn, &work->wr);
 }

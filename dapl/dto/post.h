@@ -18,11 +18,14 @@ struct adapl_post {
 };
 
 /* post.c */
-/* Why a request that the quick checks stopped is refused, if it is. */
-ADAPL_COLD DAT_RETURN adapl_request_check(struct adapl_ia *ia, struct adapl_ep *ep,
+/*
+ * The slow path of a request's checks. Returns the error, or 0 if it may be
+ * posted.
+ */
+ADAPL_COLD DAT_RETURN adapl_request_check(struct adapl_worker *worker, struct adapl_ep *ep,
 					  enum adapl_op op);
 /* Checks any list of segments, and copies those that are not empty to `wr`, whose op is set. */
-DAT_RETURN adapl_copy_segments(const struct adapl_ia *ia, const struct adapl_pz *pz,
+DAT_RETURN adapl_copy_segments(const struct adapl_worker *worker, const struct adapl_pz *pz,
 			       const DAT_LMR_TRIPLET *iov, DAT_COUNT count, bool writes,
 			       struct adapl_wr *wr);
 
@@ -37,11 +40,18 @@ ADAPL_COLD DAT_RETURN adapl_refuse_for_memory(const struct adapl_ia *ia, enum ad
 ADAPL_COLD DAT_RETURN adapl_refuse_state(const struct adapl_ep *ep, enum adapl_op op);
 /* For a receive queue with no room. */
 ADAPL_COLD DAT_RETURN adapl_refuse_recv(const struct adapl_ep *ep);
-/* For RDMA whose two ends do not fit each other. It frees `work`. */
-ADAPL_COLD DAT_RETURN adapl_refuse_lengths(struct adapl_ia *ia, struct adapl_work *work,
+/* For RDMA whose local and remote lengths do not match. Frees `work`. */
+ADAPL_COLD DAT_RETURN adapl_refuse_lengths(struct adapl_worker *worker, struct adapl_work *work,
 					   const DAT_RMR_TRIPLET *remote);
 
+/* bind.c */
+/* The part of an LMR that `local` will stand for when a request posted now on `ep` runs. */
+DAT_RETURN adapl_rmr_sink(const struct adapl_ep *ep, const DAT_RMR_TRIPLET *local,
+			  DAT_LMR_TRIPLET *sink);
+
 /* rdma.c */
+DAT_RETURN adapl_direct_pointer(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET *remote,
+				DAT_MEM_PRIV_FLAGS access, DAT_PVOID *pointer);
 DAT_RETURN adapl_post_write_immed(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
 				  DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
 				  uint64_t value, DAT_COMPLETION_FLAGS flags);
@@ -57,10 +67,10 @@ ADAPL_INLINE DAT_RETURN adapl_as_error(DAT_RETURN ret)
 	return ret;
 }
 
-ADAPL_INLINE bool adapl_segment_ok(const struct adapl_ia *ia, const struct adapl_pz *pz,
+ADAPL_INLINE bool adapl_segment_ok(const struct adapl_worker *worker, const struct adapl_pz *pz,
 				   bool writes, const DAT_LMR_TRIPLET *segment)
 {
-	const struct adapl_lmr *lmr = adapl_lmr_find(ia, segment->lmr_context);
+	const struct adapl_lmr *lmr = adapl_lmr_find(worker, segment->lmr_context);
 
 	return lmr && lmr->pz == pz &&
 	       (!writes || lmr->privileges & DAT_MEM_PRIV_LOCAL_WRITE_FLAG) &&
@@ -69,11 +79,11 @@ ADAPL_INLINE bool adapl_segment_ok(const struct adapl_ia *ia, const struct adapl
 }
 
 /* The usual list: one segment, which is not empty and passes every check. */
-ADAPL_INLINE bool adapl_is_one_segment(const struct adapl_ia *ia, const struct adapl_pz *pz,
+ADAPL_INLINE bool adapl_is_one_segment(const struct adapl_worker *worker, const struct adapl_pz *pz,
 				       bool writes, DAT_COUNT count, const DAT_LMR_TRIPLET *iov)
 {
-	return count == 1 && iov && iov->segment_length - 1 < ia->max_message &&
-	       adapl_segment_ok(ia, pz, writes, iov);
+	return count == 1 && iov && iov->segment_length - 1 < worker->max_message &&
+	       adapl_segment_ok(worker, pz, writes, iov);
 }
 
 ADAPL_INLINE void adapl_take_one_segment(struct adapl_wr *wr, const DAT_LMR_TRIPLET *only)
@@ -83,18 +93,19 @@ ADAPL_INLINE void adapl_take_one_segment(struct adapl_wr *wr, const DAT_LMR_TRIP
 	wr->sge[0] = *only;
 }
 
-ADAPL_INLINE DAT_RETURN adapl_take_segments(const struct adapl_ia *ia, const struct adapl_pz *pz,
+ADAPL_INLINE DAT_RETURN adapl_take_segments(const struct adapl_worker *worker,
+					    const struct adapl_pz *pz,
 					    const struct adapl_post *post, struct adapl_wr *wr)
 {
 	if (adapl_unlikely(!post->iov ||
-			   !adapl_is_one_segment(ia, pz, post->writes, post->count, post->iov)))
-		return adapl_copy_segments(ia, pz, post->iov, post->count, post->writes, wr);
+			   !adapl_is_one_segment(worker, pz, post->writes, post->count, post->iov)))
+		return adapl_copy_segments(worker, pz, post->iov, post->count, post->writes, wr);
 	adapl_take_one_segment(wr, post->iov);
 	return DAT_SUCCESS;
 }
 
 /* Work that holds the post, with at most `max_sge` segments from `pz`. */
-ADAPL_INLINE DAT_RETURN adapl_work_prepare(struct adapl_ia *ia, const struct adapl_pz *pz,
+ADAPL_INLINE DAT_RETURN adapl_work_prepare(struct adapl_worker *worker, const struct adapl_pz *pz,
 					   uint32_t max_sge, const struct adapl_post *post,
 					   struct adapl_work **out)
 {
@@ -102,14 +113,14 @@ ADAPL_INLINE DAT_RETURN adapl_work_prepare(struct adapl_ia *ia, const struct ada
 	DAT_RETURN ret;
 
 	if (adapl_unlikely((uint32_t)post->count > max_sge))
-		return adapl_as_error(adapl_refuse_count(ia, post->op, post->count));
-	work = adapl_work_get(ia, post->count);
+		return adapl_as_error(adapl_refuse_count(worker->ia, post->op, post->count));
+	work = adapl_work_get(worker, post->count);
 	if (adapl_unlikely(!work))
-		return adapl_as_error(adapl_refuse_for_memory(ia, post->op));
+		return adapl_as_error(adapl_refuse_for_memory(worker->ia, post->op));
 	work->wr.op = post->op;
-	ret = adapl_take_segments(ia, pz, post, &work->wr);
+	ret = adapl_take_segments(worker, pz, post, &work->wr);
 	if (adapl_unlikely(ret)) {
-		adapl_work_put(ia, work);
+		adapl_work_put(worker, work);
 		return ret;
 	}
 	work->wr.flags = post->flags;
@@ -118,7 +129,8 @@ ADAPL_INLINE DAT_RETURN adapl_work_prepare(struct adapl_ia *ia, const struct ada
 	return DAT_SUCCESS;
 }
 
-ADAPL_INLINE DAT_RETURN adapl_request_prepare(struct adapl_ia *ia, const struct adapl_post *post,
+ADAPL_INLINE DAT_RETURN adapl_request_prepare(struct adapl_worker *worker,
+					      const struct adapl_post *post,
 					      struct adapl_work **out)
 {
 	struct adapl_ep *ep = post->ep;
@@ -128,12 +140,12 @@ ADAPL_INLINE DAT_RETURN adapl_request_prepare(struct adapl_ia *ia, const struct 
 			adapl_refuse_flags(ep, post->op, post->flags, post->flags_arg));
 	if (adapl_unlikely(!ep->sender || ep->requests >= (uint32_t)ep->attr.max_request_dtos ||
 			   post->op == ADAPL_OP_SEND_DATAGRAM)) {
-		DAT_RETURN ret = adapl_request_check(ia, ep, post->op);
+		DAT_RETURN ret = adapl_request_check(worker, ep, post->op);
 
 		if (ret)
 			return ret;
 	}
-	return adapl_work_prepare(ia, ep->pz, ep->qp.sq_sge, post, out);
+	return adapl_work_prepare(worker, ep->pz, ep->qp.sq_sge, post, out);
 }
 
 ADAPL_INLINE void adapl_request_queue(struct adapl_work *work, uint32_t *slots)
@@ -143,13 +155,13 @@ ADAPL_INLINE void adapl_request_queue(struct adapl_work *work, uint32_t *slots)
 	adapl_wq_push(&work->ep->qp.sq, work);
 }
 
-ADAPL_INLINE void adapl_request_submit(struct adapl_ia *ia, struct adapl_work *work)
+ADAPL_INLINE void adapl_request_submit(struct adapl_worker *worker, struct adapl_work *work)
 {
 	struct adapl_ep *ep = work->ep;
 
 	adapl_request_queue(work, &ep->requests);
 	if (adapl_likely(ep->conn))
-		ia->ops->post(ep->conn, &work->wr);
+		worker->post(ep->conn, &work->wr);
 	else
 		adapl_ep_flush(ep);
 }

@@ -26,17 +26,7 @@ static void index_events(struct adapl_evd *evd)
 	evd->unindexed = link;
 }
 
-void adapl_evd_unindex(struct adapl_evd *evd, struct adapl_work *work)
-{
-	if (evd->unindexed == &work->wr.next)
-		evd->unindexed = &evd->events.head;
-	if (work->report != ADAPL_REPORT_INDEXED)
-		return;
-	work->report = work->index.report;
-	adapl_list_del(&work->index.node);
-}
-
-static void drop(struct adapl_ia *ia, struct adapl_work *work)
+static void drop(struct adapl_work *work)
 {
 	struct adapl_evd *evd = work->index.evd;
 	struct adapl_work *next = adapl_work_of(work->wr.next);
@@ -49,7 +39,7 @@ static void drop(struct adapl_ia *ia, struct adapl_work *work)
 	if (evd->unindexed == &work->wr.next)
 		evd->unindexed = link;
 	adapl_list_del(&work->index.node);
-	adapl_work_retire(ia, adapl_wq_cut(&evd->events, link));
+	adapl_work_retire(evd->obj.worker, adapl_wq_cut(&evd->events, link));
 	/* A waiter that has not run yet may have been released for this one. */
 	if (evd->waiter && evd->events.count < evd->threshold)
 		evd->waiter->released = false;
@@ -62,5 +52,5 @@ void adapl_ep_purge(struct adapl_ep *ep)
 	index_events(ep->recv_evd);
 	index_events(ep->request_evd);
 	adapl_list_for_each(node, &ep->indexed)
-		drop(ep->obj.ia, adapl_container_of(node, struct adapl_work, index.node));
+		drop(adapl_container_of(node, struct adapl_work, index.node));
 }

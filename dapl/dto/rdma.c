@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Posting RDMA writes, reads and atomics, and immediate data with its emulation. */
+/* RDMA writes, reads and atomics, immediate data with its emulation, and direct pointers. */
 #include <inttypes.h>
 
-#include "dapl/object/calls.h"
+#include "dapl/dto/calls.h"
 #include "dapl/dto/post.h"
 
 /* A read moves the remote length, so its sink is cut down to that. */
@@ -21,12 +21,13 @@ static void trim(struct adapl_work *work, uint32_t length)
 	work->length = wr->length = length;
 }
 
-ADAPL_INLINE DAT_RETURN prepare(struct adapl_ia *ia, const struct adapl_post *post,
+ADAPL_INLINE DAT_RETURN prepare(struct adapl_worker *worker, const struct adapl_post *post,
 				const DAT_RMR_TRIPLET *remote, unsigned int remote_arg,
 				struct adapl_work **out)
 {
-	DAT_RETURN ret = remote ? adapl_request_prepare(ia, post, out) :
-				  adapl_as_error(adapl_refuse_null(ia, post->op, remote_arg));
+	DAT_RETURN ret =
+		remote ? adapl_request_prepare(worker, post, out) :
+			 adapl_as_error(adapl_refuse_null(worker->ia, post->op, remote_arg));
 	struct adapl_work *work;
 
 	if (adapl_unlikely(ret))
@@ -34,7 +35,7 @@ ADAPL_INLINE DAT_RETURN prepare(struct adapl_ia *ia, const struct adapl_post *po
 	work = *out;
 	if (adapl_unlikely((post->op == ADAPL_OP_READ && work->length < remote->segment_length) ||
 			   (!post->writes && work->length > remote->segment_length)))
-		return adapl_as_error(adapl_refuse_lengths(ia, work, remote));
+		return adapl_as_error(adapl_refuse_lengths(worker, work, remote));
 	work->wr.remote_addr = remote->virtual_address;
 	work->wr.rkey = remote->rmr_context;
 	return DAT_SUCCESS;
@@ -44,7 +45,7 @@ DAT_RETURN adapl_ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_L
 				    DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
 				    DAT_COMPLETION_FLAGS flags)
 {
-	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_EP);
+	struct adapl_worker *worker = adapl_worker_enter(handle, ADAPL_EP);
 	const struct adapl_post post = {
 		.ep = handle,
 		.op = ADAPL_OP_WRITE,
@@ -58,19 +59,19 @@ DAT_RETURN adapl_ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_L
 	struct adapl_work *work;
 	DAT_RETURN ret;
 
-	if (adapl_unlikely(!ia))
+	if (adapl_unlikely(!worker))
 		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_EP);
-	ret = prepare(ia, &post, remote, 5, &work);
+	ret = prepare(worker, &post, remote, 5, &work);
 	if (adapl_unlikely(ret))
-		return adapl_worker_leave(ia, ret);
+		return adapl_worker_leave(worker, ret);
 	post.ep->counters[DCNT_EP_POST_WRITE]++;
 	post.ep->counters[DCNT_EP_POST_WRITE_DATA] += work->length;
-	adapl_request_submit(ia, work);
-	return adapl_worker_leave(ia, DAT_SUCCESS);
+	adapl_request_submit(worker, work);
+	return adapl_worker_leave(worker, DAT_SUCCESS);
 }
 
 /* The remote triplet is the argument at `position`, and the flags follow it. */
-ADAPL_INLINE DAT_RETURN post_read(struct adapl_ia *ia, struct adapl_ep *ep, DAT_COUNT count,
+ADAPL_INLINE DAT_RETURN post_read(struct adapl_worker *worker, struct adapl_ep *ep, DAT_COUNT count,
 				  const DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
 				  const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags,
 				  unsigned int position)
@@ -89,16 +90,16 @@ ADAPL_INLINE DAT_RETURN post_read(struct adapl_ia *ia, struct adapl_ep *ep, DAT_
 	struct adapl_work *work;
 	DAT_RETURN ret;
 
-	if ((uint32_t)count > ia->dev->caps.max_read_sge)
-		return adapl_refuse_count(ia, post.op, count);
-	ret = prepare(ia, &post, remote, position, &work);
+	if ((uint32_t)count > worker->ia->dev->caps.max_read_sge)
+		return adapl_refuse_count(worker->ia, post.op, count);
+	ret = prepare(worker, &post, remote, position, &work);
 	if (ret)
 		return ret;
 	if (adapl_unlikely(work->length != remote->segment_length))
 		trim(work, remote->segment_length);
 	ep->counters[DCNT_EP_POST_READ]++;
 	ep->counters[DCNT_EP_POST_READ_DATA] += work->length;
-	adapl_request_submit(ia, work);
+	adapl_request_submit(worker, work);
 	return DAT_SUCCESS;
 }
 
@@ -106,42 +107,44 @@ DAT_RETURN adapl_ep_post_rdma_read(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LM
 				   DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
 				   DAT_COMPLETION_FLAGS flags)
 {
-	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_EP);
+	struct adapl_worker *worker = adapl_worker_enter(handle, ADAPL_EP);
 
-	if (!ia)
+	if (!worker)
 		return adapl_refuse_handle(handle, ADAPL_OP_READ, DAT_INVALID_HANDLE_EP);
-	return adapl_worker_leave(ia, post_read(ia, handle, count, iov, cookie, remote, flags, 5));
+	return adapl_worker_leave(worker,
+				  post_read(worker, handle, count, iov, cookie, remote, flags, 5));
 }
 
 DAT_RETURN adapl_ep_post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET *local,
 					  DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
 					  DAT_COMPLETION_FLAGS flags)
 {
-	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_EP);
+	struct adapl_worker *worker = adapl_worker_enter(handle, ADAPL_EP);
 	DAT_LMR_TRIPLET sink;
 	DAT_RETURN ret;
 
-	if (!ia)
+	if (!worker)
 		return adapl_refuse_handle(handle, ADAPL_OP_READ, DAT_INVALID_HANDLE_EP);
-	if (!ia->dev->caps.max_mws)
-		return adapl_worker_leave(ia,
-					  adapl_refuse_post(ia, ADAPL_OP_READ, adapl_unsupported(),
-							    "the adapter has no RMRs"));
+	if (!worker->ia->dev->caps.max_mws)
+		return adapl_worker_leave(worker, adapl_refuse_post(worker->ia, ADAPL_OP_READ,
+								    adapl_unsupported(),
+								    "the adapter has no RMRs"));
 	ret = local ? adapl_rmr_sink(handle, local, &sink) :
-		      adapl_refuse_null(ia, ADAPL_OP_READ, 2);
+		      adapl_refuse_null(worker->ia, ADAPL_OP_READ, 2);
 	return adapl_worker_leave(
-		ia, ret ? ret : post_read(ia, handle, 1, &sink, cookie, remote, flags, 4));
+		worker, ret ? ret : post_read(worker, handle, 1, &sink, cookie, remote, flags, 4));
 }
 
 /* A plain write and then a send of the value. The consumer sees only the send complete. */
-static DAT_RETURN emulate_immed(struct adapl_ia *ia, struct adapl_work *write, uint32_t value)
+static DAT_RETURN emulate_immed(struct adapl_worker *worker, struct adapl_work *write,
+				uint32_t value)
 {
-	struct adapl_work *send = adapl_work_get(ia, 1);
+	struct adapl_work *send = adapl_work_get(worker, 1);
 	struct adapl_ep *ep = write->ep;
 
 	if (!send) {
-		adapl_work_put(ia, write);
-		return adapl_refuse_for_memory(ia, ADAPL_OP_WRITE_IMMED);
+		adapl_work_put(worker, write);
+		return adapl_refuse_for_memory(worker->ia, ADAPL_OP_WRITE_IMMED);
 	}
 	value = htonl(value);
 	memcpy(&send->wr.value, &value, sizeof(value));
@@ -161,8 +164,8 @@ static DAT_RETURN emulate_immed(struct adapl_ia *ia, struct adapl_work *write, u
 	write->report = ADAPL_REPORT_NOTHING;
 	adapl_request_queue(write, &ep->halves);
 	if (ep->conn)
-		ia->ops->post(ep->conn, &write->wr);
-	adapl_request_submit(ia, send);
+		worker->post(ep->conn, &write->wr);
+	adapl_request_submit(worker, send);
 	return DAT_SUCCESS;
 }
 
@@ -170,7 +173,7 @@ DAT_RETURN adapl_post_write_immed(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR
 				  DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
 				  uint64_t value, DAT_COMPLETION_FLAGS flags)
 {
-	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_EP);
+	struct adapl_worker *worker = adapl_worker_enter(handle, ADAPL_EP);
 	const struct adapl_post post = {
 		.ep = handle,
 		.op = ADAPL_OP_WRITE_IMMED,
@@ -185,24 +188,25 @@ DAT_RETURN adapl_post_write_immed(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR
 	uint32_t size;
 	DAT_RETURN ret;
 
-	if (!ia)
+	if (!worker)
 		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_EP);
-	size = adapl_immed_size(&ia->dev->caps);
+	size = adapl_immed_size(&worker->ia->dev->caps);
 	if (size < sizeof(value) && value >> 8 * size)
-		return adapl_worker_leave(
-			ia, adapl_refuse_post(ia, post.op, adapl_bad_arg(6),
-					      "%#" PRIx64 " does not fit the adapter's %u bytes",
-					      value, size));
-	ret = prepare(ia, &post, remote, 5, &work);
+		return adapl_worker_leave(worker,
+					  adapl_refuse_post(worker->ia, post.op, adapl_bad_arg(6),
+							    "%#" PRIx64
+							    " does not fit the adapter's %u bytes",
+							    value, size));
+	ret = prepare(worker, &post, remote, 5, &work);
 	if (ret)
-		return adapl_worker_leave(ia, ret);
+		return adapl_worker_leave(worker, ret);
 	post.ep->counters[DCNT_EP_POST_WRITE_IMM]++;
 	post.ep->counters[DCNT_EP_POST_WRITE_IMM_DATA] += work->length;
-	if (!ia->dev->caps.immed_size)
-		return adapl_worker_leave(ia, emulate_immed(ia, work, value));
+	if (!worker->ia->dev->caps.immed_size)
+		return adapl_worker_leave(worker, emulate_immed(worker, work, value));
 	work->wr.value = value;
-	adapl_request_submit(ia, work);
-	return adapl_worker_leave(ia, DAT_SUCCESS);
+	adapl_request_submit(worker, work);
+	return adapl_worker_leave(worker, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_post_atomic(DAT_EP_HANDLE handle, enum adapl_op op, uint64_t compare,
@@ -211,7 +215,7 @@ DAT_RETURN adapl_post_atomic(DAT_EP_HANDLE handle, enum adapl_op op, uint64_t co
 {
 	/* A compare-and-swap has one more argument before the triplets. */
 	const unsigned int swap = op == ADAPL_OP_CMP_SWAP;
-	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_EP);
+	struct adapl_worker *worker = adapl_worker_enter(handle, ADAPL_EP);
 	const struct adapl_post post = {
 		.ep = handle,
 		.op = op,
@@ -226,28 +230,54 @@ DAT_RETURN adapl_post_atomic(DAT_EP_HANDLE handle, enum adapl_op op, uint64_t co
 	struct adapl_work *work;
 	DAT_RETURN ret;
 
-	if (!ia)
+	if (!worker)
 		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_EP);
-	if (!ia->dev->caps.atomics)
-		return adapl_worker_leave(ia, adapl_refuse_post(ia, op, adapl_unsupported(),
-								"the adapter has no atomics"));
+	if (!worker->ia->dev->caps.atomics)
+		return adapl_worker_leave(worker,
+					  adapl_refuse_post(worker->ia, op, adapl_unsupported(),
+							    "the adapter has no atomics"));
 	if (!local || !remote)
-		return adapl_worker_leave(ia, adapl_refuse_null(ia, op, (local ? 5 : 3) + swap));
+		return adapl_worker_leave(
+			worker, adapl_refuse_null(worker->ia, op, (local ? 5 : 3) + swap));
 	if (remote->virtual_address % sizeof(value))
 		return adapl_worker_leave(
-			ia, adapl_refuse_post(ia, op, adapl_bad_arg(5 + swap),
-					      "the remote address is no multiple of 8"));
+			worker, adapl_refuse_post(worker->ia, op, adapl_bad_arg(5 + swap),
+						  "the remote address is no multiple of 8"));
 	if (local->segment_length < sizeof(value) || remote->segment_length < sizeof(value))
 		return adapl_worker_leave(
-			ia, adapl_refuse_post(ia, op, adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE),
-					      "a segment is shorter than 8 bytes"));
-	ret = prepare(ia, &post, remote, 5 + swap, &work);
+			worker, adapl_refuse_post(worker->ia, op,
+						  adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE),
+						  "a segment is shorter than 8 bytes"));
+	ret = prepare(worker, &post, remote, 5 + swap, &work);
 	if (ret)
-		return adapl_worker_leave(ia, ret);
+		return adapl_worker_leave(worker, ret);
 	trim(work, sizeof(value));
 	work->wr.value = value;
 	work->wr.compare = compare;
 	post.ep->counters[swap ? DCNT_EP_POST_CMP_SWAP : DCNT_EP_POST_FETCH_ADD]++;
-	adapl_request_submit(ia, work);
-	return adapl_worker_leave(ia, DAT_SUCCESS);
+	adapl_request_submit(worker, work);
+	return adapl_worker_leave(worker, DAT_SUCCESS);
+}
+
+DAT_RETURN adapl_direct_pointer(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET *remote,
+				DAT_MEM_PRIV_FLAGS access, DAT_PVOID *pointer)
+{
+	const unsigned int rights = DAT_MEM_PRIV_REMOTE_READ_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
+	struct adapl_worker *worker = adapl_worker_enter(handle, ADAPL_EP);
+	struct adapl_ep *ep = handle;
+	int err = EOPNOTSUPP;
+
+	if (!worker)
+		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
+	if (!remote || !remote->segment_length)
+		return adapl_worker_leave(worker, adapl_bad_arg(2));
+	if (!access || access & ~rights)
+		return adapl_worker_leave(worker, adapl_bad_arg(3));
+	if (!pointer)
+		return adapl_worker_leave(worker, adapl_bad_arg(4));
+	if (!ep->sender)
+		return adapl_worker_leave(worker, adapl_ep_refuse(ep));
+	if (worker->ia->ops->direct_pointer)
+		err = worker->ia->ops->direct_pointer(ep->sender, remote, access, pointer);
+	return adapl_worker_leave(worker, adapl_from_errno(err, DAT_RESOURCE_MEMORY));
 }

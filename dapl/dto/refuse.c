@@ -2,6 +2,23 @@
 /* The reasons for refusing a post that several calls share. */
 #include "dapl/dto/post.h"
 
+DAT_RETURN adapl_ep_refuse(const struct adapl_ep *ep)
+{
+	static const DAT_RETURN_SUBTYPE subtypes[] = {
+		[DAT_EP_STATE_UNCONNECTED] = DAT_INVALID_STATE_EP_UNCONNECTED,
+		[DAT_EP_STATE_RESERVED] = DAT_INVALID_STATE_EP_RESERVED,
+		[DAT_EP_STATE_PASSIVE_CONNECTION_PENDING] = DAT_INVALID_STATE_EP_PASSCONNPENDING,
+		[DAT_EP_STATE_ACTIVE_CONNECTION_PENDING] = DAT_INVALID_STATE_EP_ACTCONNPENDING,
+		[DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING] = DAT_INVALID_STATE_EP_TENTCONNPENDING,
+		[DAT_EP_STATE_CONNECTED] = DAT_INVALID_STATE_EP_CONNECTED,
+		[DAT_EP_STATE_DISCONNECT_PENDING] = DAT_INVALID_STATE_EP_DISCPENDING,
+		[DAT_EP_STATE_DISCONNECTED] = DAT_INVALID_STATE_EP_DISCONNECTED,
+		[DAT_EP_STATE_COMPLETION_PENDING] = DAT_INVALID_STATE_EP_COMPLPENDING,
+	};
+
+	return adapl_bad_state(subtypes[ep->state]);
+}
+
 DAT_RETURN adapl_refuse_flags(const struct adapl_ep *ep, enum adapl_op op,
 			      DAT_COMPLETION_FLAGS flags, unsigned int position)
 {
@@ -24,15 +41,15 @@ DAT_RETURN adapl_refuse_count(const struct adapl_ia *ia, enum adapl_op op, DAT_C
 				 limit);
 }
 
-DAT_RETURN adapl_refuse_lengths(struct adapl_ia *ia, struct adapl_work *work,
+DAT_RETURN adapl_refuse_lengths(struct adapl_worker *worker, struct adapl_work *work,
 				const DAT_RMR_TRIPLET *remote)
 {
-	DAT_RETURN ret =
-		adapl_refuse_post(ia, work->wr.op, adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE),
-				  "its local segments have %u bytes, and the remote one %u",
-				  work->length, remote->segment_length);
+	DAT_RETURN ret = adapl_refuse_post(
+		worker->ia, work->wr.op, adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE),
+		"its local segments have %u bytes, and the remote one %u", work->length,
+		remote->segment_length);
 
-	adapl_work_put(ia, work);
+	adapl_work_put(worker, work);
 	return ret;
 }
 

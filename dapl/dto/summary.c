@@ -31,7 +31,7 @@ static struct adapl_link_summary *find_link(const struct adapl_ep *ep,
 	return NULL;
 }
 
-void adapl_summary_begin(const struct adapl_ep *ep)
+static void begin(const struct adapl_ep *ep)
 {
 	struct adapl_traffic traffic;
 	struct adapl_link_summary *link = find_link(ep, &traffic);
@@ -43,7 +43,7 @@ void adapl_summary_begin(const struct adapl_ep *ep)
 		link->counters[i] -= ep->counters[i];
 }
 
-void adapl_summary_end(const struct adapl_ep *ep)
+static void end(const struct adapl_ep *ep)
 {
 	struct adapl_traffic traffic;
 	struct adapl_link_summary *link = find_link(ep, &traffic);
@@ -53,13 +53,15 @@ void adapl_summary_end(const struct adapl_ep *ep)
 	for (size_t i = 0; i < DCNT_EP_ALL_COUNTERS; i++)
 		link->counters[i] += ep->counters[i];
 	adapl_counter_add(&link->traffic.single_copy, traffic.single_copy);
-	/* The longer name covers the shorter. */
+	/*
+	 * For example, a name that lists two paths replaces one that lists one.
+	 */
 	if (traffic.other_path && (!link->traffic.other_path ||
 				   strlen(traffic.other_path) > strlen(link->traffic.other_path)))
 		link->traffic.other_path = traffic.other_path;
 }
 
-void adapl_summary_keep(const struct adapl_ep *ep, DAT_EP_COUNTERS counter)
+static void keep(const struct adapl_ep *ep, DAT_EP_COUNTERS counter)
 {
 	struct adapl_summary *summary = &ep->obj.ia->summary;
 	DAT_UINT64 value = ep->counters[counter];
@@ -76,6 +78,27 @@ void adapl_summary_keep(const struct adapl_ep *ep, DAT_EP_COUNTERS counter)
 		summary->datagrams_received.bytes += value;
 	else if (ep->cm.phase == ADAPL_CM_UP && (link = find_link(ep, &traffic)))
 		link->counters[counter] += value;
+}
+
+void adapl_summary_begin(const struct adapl_ep *ep)
+{
+	pthread_mutex_lock(&ep->obj.ia->summary.mutex);
+	begin(ep);
+	pthread_mutex_unlock(&ep->obj.ia->summary.mutex);
+}
+
+void adapl_summary_end(const struct adapl_ep *ep)
+{
+	pthread_mutex_lock(&ep->obj.ia->summary.mutex);
+	end(ep);
+	pthread_mutex_unlock(&ep->obj.ia->summary.mutex);
+}
+
+void adapl_summary_keep(const struct adapl_ep *ep, DAT_EP_COUNTERS counter)
+{
+	pthread_mutex_lock(&ep->obj.ia->summary.mutex);
+	keep(ep, counter);
+	pthread_mutex_unlock(&ep->obj.ia->summary.mutex);
 }
 
 void adapl_summary_keep_all(const struct adapl_ep *ep)
@@ -138,7 +161,7 @@ void adapl_summary_print(struct adapl_ia *ia)
 			  sent.bytes, received.count, received.bytes);
 }
 
-static void print_unclosed(struct adapl_ia *ia)
+void adapl_summary_add_open(struct adapl_ia *ia)
 {
 	adapl_list_for_each(node, &ia->objects[ADAPL_EP]) {
 		const struct adapl_ep *ep = adapl_container_of(node, struct adapl_ep, obj.node);
@@ -148,12 +171,4 @@ static void print_unclosed(struct adapl_ia *ia)
 		else
 			adapl_summary_keep_all(ep);
 	}
-	adapl_summary_print(ia);
-}
-
-/* Many programs never close their adapters. Open MPI tries, with objects still in use. */
-__attribute__((destructor)) static void print_at_exit(void)
-{
-	if (adapl_log_wanted(ADAPL_LOG_SUMMARY))
-		adapl_try_each_open(print_unclosed);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the traces say of an open, a registration, a refused post and a failed transfer. */
+/* What the traces say of a refused post and a failed transfer. */
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -42,53 +42,13 @@ static const char *explain(DAT_DTO_COMPLETION_STATUS status)
 #undef STATUS
 }
 
-const char *adapl_return_name(DAT_RETURN ret)
-{
-	const char *type = "an unknown error", *subtype;
-
-	dat_strerror(ret, &type, &subtype);
-	return type;
-}
-
-void adapl_trace_open(const struct adapl_ia *ia)
-{
-	const struct adapl_caps *caps = &ia->dev->caps;
-	char values[512] = "";
-
-	for (size_t i = 0; ia->ops->params[i].key; i++) {
-		size_t used = strlen(values);
-
-		(void)snprintf(values + used, sizeof(values) - used, "%s%s=%s", i ? " " : "; ",
-			       ia->ops->params[i].key, ia->config.value[i]);
-	}
-	adapl_log(ia, ADAPL_LOG_UTIL, "opened %s at %s, with %s immediate data of %u bytes%s",
-		  ia->ops->name, adapl_addr_text(&ia->dev->addr).text,
-		  caps->immed_size ? "native" : "emulated", adapl_immed_size(caps), values);
-}
-
-void adapl_trace_lmr(const struct adapl_ia *ia, const struct adapl_lmr *lmr, DAT_RETURN ret)
-{
-	if (ret)
-		adapl_log(ia, ADAPL_LOG_UTIL,
-			  "cannot register %" PRIu64 " bytes at %#" PRIx64
-			  ": %s; %u of at most %u LMRs exist",
-			  (uint64_t)lmr->length, (uint64_t)lmr->addr, adapl_return_name(ret),
-			  ia->count[ADAPL_LMR], ia->dev->caps.max_mrs);
-	else
-		adapl_log(ia, ADAPL_LOG_UTIL,
-			  "LMR %p: registered %" PRIu64 " bytes at %#" PRIx64
-			  ", privileges %#x, local key %#x, remote key %#x",
-			  (const void *)lmr, (uint64_t)lmr->length, (uint64_t)lmr->addr,
-			  lmr->privileges, lmr->mr->lkey, lmr->mr->rkey);
-}
-
 DAT_RETURN adapl_refuse_post(const struct adapl_ia *ia, enum adapl_op op, DAT_RETURN ret,
 			     const char *format, ...)
 {
 	char cause[256];
 	va_list args;
 
-	/* Programs meet a full queue in a loop. */
+	/* Programs retry a full queue in a loop, so skip the formatting. */
 	if (!adapl_log_wanted(ADAPL_LOG_DTO_ERROR))
 		return ret;
 	va_start(args, format);
@@ -99,7 +59,9 @@ DAT_RETURN adapl_refuse_post(const struct adapl_ia *ia, enum adapl_op op, DAT_RE
 	return ret;
 }
 
-/* Its adapter may be closed, but the table that the call came through is its entry's. */
+/*
+ * The adapter may be closed, but the handle still points to its dat.conf entry.
+ */
 DAT_RETURN adapl_refuse_handle(DAT_HANDLE handle, enum adapl_op op, DAT_RETURN_SUBTYPE subtype)
 {
 	const struct adapl_object *obj = handle;
@@ -129,7 +91,7 @@ void adapl_trace_failure(const struct adapl_ep *ep, const struct adapl_work *wor
 	const struct adapl_wr *wr = &work->wr;
 	char target[64] = "";
 
-	if (wr->op >= ADAPL_OP_WRITE && wr->op <= ADAPL_OP_CMP_SWAP)
+	if (adapl_op_has(wr->op, ADAPL_OP_IS_RDMA))
 		(void)snprintf(target, sizeof(target), " at %#" PRIx64 " with key %#x",
 			       wr->remote_addr, wr->rkey);
 	adapl_log(ep->obj.ia, ADAPL_LOG_DTO_ERROR,

@@ -6,9 +6,6 @@
 #include "dapl/dto/ep.h"
 #include "dapl/memory/memory.h"
 
-const char *adapl_return_name(DAT_RETURN ret);
-void adapl_trace_open(const struct adapl_ia *ia);
-void adapl_trace_lmr(const struct adapl_ia *ia, const struct adapl_lmr *lmr, DAT_RETURN ret);
 /* These say why a post is refused. The first returns `ret`. */
 ADAPL_COLD DAT_RETURN adapl_refuse_post(const struct adapl_ia *ia, enum adapl_op op, DAT_RETURN ret,
 					const char *format, ...)

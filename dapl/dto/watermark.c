@@ -2,8 +2,8 @@
 /* The receives that an endpoint holds, and its limits on them. */
 #include <sys/param.h>
 
-#include "dapl/object/calls.h"
-#include "dapl/cm/cm.h"
+#include "dapl/dto/calls.h"
+#include "dapl/dto/ep.h"
 
 /* DAT_WATERMARK_INFINITE becomes the largest count. */
 void adapl_watermarks_set(struct adapl_ep *ep, DAT_COUNT soft, DAT_COUNT hard)
@@ -17,42 +17,42 @@ void adapl_watermarks_check(struct adapl_ep *ep)
 {
 	if (ep->qp.rq.count > ep->soft_watermark) {
 		adapl_watermarks_set(ep, DAT_WATERMARK_INFINITE, (DAT_COUNT)ep->hard_watermark);
-		adapl_async_post(ep->obj.ia, DAT_ASYNC_ERROR_EP_BROKEN, ep,
+		adapl_async_post(ep->obj.worker, DAT_ASYNC_ERROR_EP_BROKEN, ep,
 				 DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
 	}
 	if (ep->qp.rq.count > ep->hard_watermark)
-		adapl_cm_end_soon(&ep->cm, ADAPL_END_BROKEN);
+		adapl_ep_end_soon(ep, ADAPL_END_BROKEN);
 }
 
 DAT_RETURN adapl_ep_set_watermark(DAT_EP_HANDLE handle, DAT_COUNT soft, DAT_COUNT hard)
 {
-	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
+	struct adapl_worker *worker = adapl_worker_enter(handle, ADAPL_EP);
+	struct adapl_ep *ep = handle;
 
-	if (!ep)
+	if (!worker)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
 	if (soft < DAT_WATERMARK_INFINITE)
-		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_bad_arg(2));
+		return adapl_worker_leave(worker, adapl_bad_arg(2));
 	if (hard < DAT_WATERMARK_INFINITE)
-		return adapl_ia_leave_nocancel(ep->obj.ia, adapl_bad_arg(3));
+		return adapl_worker_leave(worker, adapl_bad_arg(3));
 	ep->attr.srq_soft_hw = soft;
 	adapl_watermarks_set(ep, soft, hard);
 	adapl_watermarks_check(ep);
-	return adapl_ia_leave_nocancel(ep->obj.ia, DAT_SUCCESS);
+	return adapl_worker_leave(worker, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_ep_recv_query(DAT_EP_HANDLE handle, DAT_COUNT *held, DAT_COUNT *span)
 {
-	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
-	struct adapl_ia *ia;
+	struct adapl_worker *worker = adapl_worker_enter(handle, ADAPL_EP);
+	struct adapl_ep *ep = handle;
 
-	if (!ep)
+	if (!worker)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
-	ia = ep->obj.ia;
-	ia->ops->poll(ia->dev);
+	adapl_poll_once(worker);
 	/* Messages arrive in order, so the receives held have no gaps. */
 	if (held)
 		*held = (DAT_COUNT)ep->qp.rq.count;
 	if (span)
 		*span = (DAT_COUNT)ep->qp.rq.count;
-	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
+	return adapl_worker_leave(worker, DAT_SUCCESS);
 }

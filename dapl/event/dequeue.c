@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* How events leave an EVD: dat_evd_dequeue() and dat_evd_wait(). */
-#include "dapl/object/calls.h"
+#include "dapl/event/calls.h"
 #include "dapl/progress/cancel.h"
 #include "dapl/event/evd.h"
 
@@ -59,24 +59,37 @@ static inline void describe(struct adapl_evd *evd, const struct adapl_work *work
 	};
 }
 
-static ADAPL_NOINLINE DAT_RETURN take_rare(struct adapl_ia *ia, struct adapl_evd *evd,
-					   struct adapl_work *work, DAT_EVENT *event)
+/* For work from the head of the EVD, which a purge may have indexed. */
+static void unindex(struct adapl_evd *evd, struct adapl_work *work)
 {
-	adapl_evd_unindex(evd, work);
-	if (work->report == ADAPL_REPORT_EVENT) {
-		*event = work->event;
-		adapl_work_put(ia, work);
-	} else {
-		describe(evd, work, event);
-		if (work->report > ADAPL_REPORT_RECV)
-			describe_extension(work, event);
-		adapl_work_retire(ia, work);
-	}
-	return adapl_worker_leave(ia, DAT_SUCCESS);
+	if (evd->unindexed == &work->wr.next)
+		evd->unindexed = &evd->events.head;
+	if (work->report != ADAPL_REPORT_INDEXED)
+		return;
+	work->report = work->index.report;
+	adapl_list_del(&work->index.node);
 }
 
-/* Takes the oldest event, and leaves the adapter. */
-static inline DAT_RETURN take(struct adapl_ia *ia, struct adapl_evd *evd, DAT_EVENT *event)
+static ADAPL_NOINLINE DAT_RETURN take_special(struct adapl_worker *worker, struct adapl_evd *evd,
+					      struct adapl_work *work, DAT_EVENT *event)
+{
+	unindex(evd, work);
+	if (work->report == ADAPL_REPORT_EVENT) {
+		*event = work->event;
+		adapl_work_free(work);
+		adapl_worker_release(worker);
+		adapl_reclaim();
+		return DAT_SUCCESS;
+	}
+	describe(evd, work, event);
+	if (!adapl_is_plain(work->report))
+		describe_extension(work, event);
+	adapl_work_retire(worker, work);
+	return adapl_worker_leave(worker, DAT_SUCCESS);
+}
+
+/* Takes the oldest event, and leaves the worker. */
+static inline DAT_RETURN take(struct adapl_worker *worker, struct adapl_evd *evd, DAT_EVENT *event)
 {
 	struct adapl_work *work = adapl_wq_pop(&evd->events);
 
@@ -84,11 +97,11 @@ static inline DAT_RETURN take(struct adapl_ia *ia, struct adapl_evd *evd, DAT_EV
 		evd->overflowed = false;
 	if (evd->cno)
 		evd->cno->served = true;
-	if (adapl_unlikely(work->report > ADAPL_REPORT_RECV))
-		return take_rare(ia, evd, work, event);
+	if (adapl_unlikely(!adapl_is_plain(work->report)))
+		return take_special(worker, evd, work, event);
 	describe(evd, work, event);
-	adapl_work_retire(ia, work);
-	return adapl_worker_leave(ia, DAT_SUCCESS);
+	adapl_work_retire(worker, work);
+	return adapl_worker_leave(worker, DAT_SUCCESS);
 }
 
 static bool has_completions(const struct adapl_evd *evd)
@@ -96,68 +109,71 @@ static bool has_completions(const struct adapl_evd *evd)
 	return evd->flags & (DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG);
 }
 
-static inline void refill(struct adapl_ia *ia, struct adapl_evd *evd)
+static inline void refill(struct adapl_worker *worker, struct adapl_evd *evd)
 {
 	if (adapl_unlikely(evd->cno && adapl_cno_is_passive(evd->cno)))
-		ia->ops->poll(ia->dev);
+		adapl_poll_once(worker);
 	else
-		adapl_poll(ia);
+		adapl_poll(worker);
 }
 
-static ADAPL_NOINLINE DAT_RETURN poll_and_take(struct adapl_ia *ia, struct adapl_evd *evd,
+static ADAPL_NOINLINE DAT_RETURN poll_and_take(struct adapl_worker *worker, struct adapl_evd *evd,
 					       DAT_EVENT *event)
 {
 	if (has_completions(evd)) {
 		evd->counters[DCNT_EVD_DEQUEUE_POLL]++;
-		refill(ia, evd);
+		refill(worker, evd);
 	}
 	if (!evd->events.head) {
 		evd->counters[DCNT_EVD_DEQUEUE_NOT_FOUND]++;
-		adapl_unlock_fairly(ia);
+		adapl_worker_release_fairly(worker);
 		/* Without the error class: programs compare it with ==. */
 		return DAT_QUEUE_EMPTY;
 	}
 	evd->counters[DCNT_EVD_DEQUEUE_POLL_FOUND]++;
 	evd->counters[DCNT_EVD_DEQUEUE_FOUND]++;
-	return take(ia, evd, event);
+	return take(worker, evd, event);
 }
 
-static inline DAT_RETURN dequeue(struct adapl_ia *ia, struct adapl_evd *evd, DAT_EVENT *event)
+static inline DAT_RETURN dequeue(struct adapl_worker *worker, struct adapl_evd *evd,
+				 DAT_EVENT *event)
 {
 	if (adapl_unlikely(!event))
-		return adapl_worker_leave(ia, adapl_bad_arg(2));
+		return adapl_worker_leave(worker, adapl_bad_arg(2));
 	if (adapl_unlikely(evd->waiter))
-		return adapl_worker_leave(ia, adapl_bad_state(DAT_INVALID_STATE_EVD_WAITER));
+		return adapl_worker_leave(worker, adapl_bad_state(DAT_INVALID_STATE_EVD_WAITER));
 	evd->counters[DCNT_EVD_DEQUEUE]++;
 	if (!evd->events.head)
-		return poll_and_take(ia, evd, event);
+		return poll_and_take(worker, evd, event);
 	evd->counters[DCNT_EVD_DEQUEUE_FOUND]++;
-	return take(ia, evd, event);
+	return take(worker, evd, event);
 }
 
 static ADAPL_COLD DAT_RETURN enter_and_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
 {
-	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_EVD);
+	struct adapl_worker *worker = adapl_worker_enter(handle, ADAPL_EVD);
 
-	return ia ? dequeue(ia, handle, event) : adapl_bad_handle(DAT_INVALID_HANDLE_EVD_REQUEST);
+	return worker ? dequeue(worker, handle, event) :
+			adapl_bad_handle(DAT_INVALID_HANDLE_EVD_REQUEST);
 }
 
 DAT_RETURN adapl_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
 {
-	struct adapl_ia *ia = adapl_worker_try_enter(handle, ADAPL_EVD);
+	struct adapl_worker *worker = adapl_worker_try_enter(handle, ADAPL_EVD);
 
-	return adapl_likely(ia) ? dequeue(ia, handle, event) : enter_and_dequeue(handle, event);
+	return adapl_likely(worker) ? dequeue(worker, handle, event) :
+				      enter_and_dequeue(handle, event);
 }
 
 static void withdraw(struct adapl_waiter *waiter)
 {
-	struct adapl_evd *evd = waiter->handle;
+	struct adapl_evd *evd = (struct adapl_evd *)waiter->object;
 
-	if (!adapl_lookup(waiter->ia, evd, ADAPL_EVD))
+	if (!adapl_worker_has(adapl_waiter_root(waiter), &evd->obj, ADAPL_EVD))
 		return;
 	if (evd->waiter == waiter)
 		evd->waiter = NULL;
-	/* What came meanwhile has not triggered the CNO. */
+	/* Events that arrived during the wait have not triggered the CNO. */
 	if (adapl_unlikely(waiter->result == ADAPL_WAIT_CANCELLED) && evd->events.head)
 		adapl_evd_notify(evd, true);
 }
@@ -178,32 +194,37 @@ static DAT_RETURN check_wait(const struct adapl_evd *evd, DAT_COUNT threshold,
 	return evd->waiter ? adapl_bad_state(DAT_INVALID_STATE_EVD_WAITER) : DAT_SUCCESS;
 }
 
-static DAT_RETURN await_events(struct adapl_ia *ia, struct adapl_evd *evd, DAT_TIMEOUT timeout,
-			       bool asynchronous)
+/* The EVD may move meanwhile, so `*worker` becomes the one that is locked on return. */
+static DAT_RETURN await_events(struct adapl_worker **worker, struct adapl_evd *evd,
+			       DAT_TIMEOUT timeout, bool asynchronous)
 {
 	struct adapl_waiter waiter = {
-		.ia = ia,
-		.can_poll = has_completions(evd),
+		.worker = *worker,
+		.object = &evd->obj,
+		.wants_completions = has_completions(evd),
 		.withdraw = withdraw,
-		.handle = evd,
 	};
 	DAT_RETURN ret = adapl_error(DAT_TIMEOUT_EXPIRED, DAT_NO_SUBTYPE);
 
-	/* As the direct waiter already, so that what turns up does not trigger the CNO. */
+	/* Set before polling, so that new events do not trigger the CNO. */
 	evd->waiter = &waiter;
-	if (waiter.can_poll)
-		refill(ia, evd);
+	if (waiter.wants_completions)
+		refill(*worker, evd);
 	if (evd->events.count >= evd->threshold)
 		ret = DAT_SUCCESS;
 	else if (timeout)
 		ret = (asynchronous ? adapl_wait_asynchronous : adapl_wait)(&waiter, timeout);
-	if (!adapl_lookup(ia, evd, ADAPL_EVD))
+	*worker = adapl_waiter_root(&waiter);
+	if (!adapl_worker_has(*worker, &evd->obj, ADAPL_EVD))
 		return adapl_error(DAT_ABORT, DAT_NO_SUBTYPE);
 	if (evd->waiter == &waiter)
 		evd->waiter = NULL;
 	evd->counters[DCNT_EVD_WAIT_BLOCKED] += waiter.blocked;
 	evd->counters[DCNT_EVD_WAIT_NOTIFY] += waiter.blocked && !ret;
-	/* It was made unwaitable after our release, and another thread got in. */
+	/*
+	 * The EVD was made unwaitable after our release, and another thread
+	 * took the event.
+	 */
 	if (!ret && !evd->events.head)
 		return adapl_bad_state(DAT_INVALID_STATE_EVD_UNWAITABLE);
 	return ret;
@@ -212,26 +233,26 @@ static DAT_RETURN await_events(struct adapl_ia *ia, struct adapl_evd *evd, DAT_T
 static DAT_RETURN wait_and_take(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT threshold,
 				DAT_EVENT *event, DAT_COUNT *nmore, bool asynchronous)
 {
-	struct adapl_ia *ia = adapl_worker_enter(handle, ADAPL_EVD);
+	struct adapl_worker *worker = adapl_worker_enter(handle, ADAPL_EVD);
 	struct adapl_evd *evd = handle;
 	DAT_RETURN ret;
 
-	if (!ia)
+	if (!worker)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EVD_REQUEST);
 	ret = check_wait(evd, threshold, event);
 	if (ret)
-		return adapl_worker_leave(ia, ret);
+		return adapl_worker_leave(worker, ret);
 	evd->counters[DCNT_EVD_WAIT]++;
 	evd->threshold = threshold;
 	if (evd->events.count < evd->threshold)
-		ret = await_events(ia, evd, timeout, asynchronous);
+		ret = await_events(&worker, evd, timeout, asynchronous);
 	if (nmore)
 		*nmore = DAT_GET_TYPE(ret) == DAT_ABORT ? 0 : (DAT_COUNT)evd->events.count - !ret;
 	if (ret)
-		adapl_unlock(ia);
+		adapl_worker_release(worker);
 	else
-		take(ia, evd, event);
-	adapl_yield_if_contended(ia);
+		take(worker, evd, event);
+	adapl_yield_if_contended(worker);
 	return ret;
 }
 

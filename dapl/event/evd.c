@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The life and the settings of an EVD. */
-#include "dapl/object/calls.h"
+/* Creating, freeing and configuring EVDs. */
+#include "dapl/event/calls.h"
 #include "dapl/event/evd.h"
 
 DAT_RETURN adapl_evd_new(struct adapl_ia *ia, DAT_COUNT qlen, DAT_EVD_FLAGS flags,
@@ -12,7 +12,7 @@ DAT_RETURN adapl_evd_new(struct adapl_ia *ia, DAT_COUNT qlen, DAT_EVD_FLAGS flag
 		return adapl_bad_arg(2);
 	if (qlen > ADAPL_MAX_EVD_QLEN || ia->count[ADAPL_EVD] >= ADAPL_MAX_EVDS)
 		return adapl_no_resource(DAT_RESOURCE_TEVD);
-	evd = adapl_object_alloc(ADAPL_EVD);
+	evd = adapl_object_alloc(ADAPL_EVD, sizeof(*evd));
 	if (!evd)
 		return adapl_no_resource(DAT_RESOURCE_MEMORY);
 	adapl_wq_init(&evd->events);
@@ -35,19 +35,49 @@ static void release_waiter(struct adapl_evd *evd, DAT_RETURN result)
 	evd->waiter = NULL;
 }
 
-void adapl_evd_destroy(struct adapl_object *obj)
+/* Unless forced, fails if anything but deferred events refers to the EVD. */
+static bool remove_if_unused(struct adapl_evd *evd, bool force)
 {
-	struct adapl_evd *evd = (struct adapl_evd *)obj;
-	struct adapl_ia *ia = obj->ia;
+	struct adapl_worker *worker = evd->obj.worker;
 
+	adapl_worker_lock(worker);
+	/* A user keeps its reference while it defers an event, and delivering one takes the lock.
+	 */
+	if (!force && evd->refs > 1 + evd->in_transit) {
+		adapl_worker_unlock(worker);
+		return false;
+	}
 	release_waiter(evd, adapl_error(DAT_ABORT, DAT_NO_SUBTYPE));
-	adapl_cno_attach(evd, NULL);
+	adapl_cno_detach(evd);
 	/* No endpoint feeds it any longer, so none of these is a completion. */
 	while (evd->events.head)
-		adapl_work_put(ia, adapl_wq_pop(&evd->events));
-	ia->counters[DCNT_IA_EVD_FREE]++;
-	adapl_object_remove(obj);
+		adapl_work_free(adapl_wq_pop(&evd->events));
+	evd->obj.ia->counters[DCNT_IA_EVD_FREE]++;
+	adapl_object_remove(&evd->obj);
+	adapl_worker_unlock(worker);
 	adapl_evd_put(evd);
+	return true;
+}
+
+void adapl_evd_destroy(struct adapl_object *obj)
+{
+	remove_if_unused((struct adapl_evd *)obj, true);
+}
+
+void adapl_evd_move(struct adapl_evd *evd, struct adapl_worker *root)
+{
+	struct adapl_worker *base = adapl_base_worker(root->ia);
+
+	if (evd->obj.worker != base)
+		return;
+	adapl_worker_lock(root);
+	adapl_worker_lock(base);
+	if (evd->cno)
+		adapl_cno_move(evd->cno, root);
+	else
+		adapl_move_with_waiters(&evd->obj, root);
+	adapl_worker_unlock(base);
+	adapl_worker_unlock(root);
 }
 
 struct adapl_evd *adapl_evd_get_any(DAT_EVD_HANDLE handle, DAT_EVD_FLAGS stream)
@@ -110,9 +140,8 @@ DAT_RETURN adapl_evd_free(DAT_EVD_HANDLE handle)
 	if (!evd)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EVD_REQUEST);
 	ia = evd->obj.ia;
-	if (evd->refs > 1 + evd->in_transit)
+	if (!remove_if_unused(evd, false))
 		return adapl_ia_leave_nocancel(ia, adapl_bad_state(DAT_INVALID_STATE_EVD_IN_USE));
-	adapl_evd_destroy(&evd->obj);
 	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
 }
 
@@ -129,13 +158,14 @@ static DAT_EVD_STATE state_of(const struct adapl_evd *evd)
 
 DAT_RETURN adapl_evd_query(DAT_EVD_HANDLE handle, DAT_EVD_PARAM_MASK mask, DAT_EVD_PARAM *param)
 {
-	struct adapl_evd *evd = adapl_ia_enter_nocancel(handle, ADAPL_EVD);
+	struct adapl_worker *worker = adapl_worker_enter(handle, ADAPL_EVD);
+	struct adapl_evd *evd = handle;
 
-	if (!evd)
+	if (!worker)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EVD_REQUEST);
 	(void)mask;
 	if (!param)
-		return adapl_ia_leave_nocancel(evd->obj.ia, adapl_bad_arg(3));
+		return adapl_worker_leave(worker, adapl_bad_arg(3));
 	*param = (DAT_EVD_PARAM){
 		.ia_handle = adapl_ia_handle(evd->obj.ia),
 		.evd_qlen = (DAT_COUNT)evd->qlen,
@@ -143,26 +173,26 @@ DAT_RETURN adapl_evd_query(DAT_EVD_HANDLE handle, DAT_EVD_PARAM_MASK mask, DAT_E
 		.cno_handle = evd->cno,
 		.evd_flags = evd->flags,
 	};
-	return adapl_ia_leave_nocancel(evd->obj.ia, DAT_SUCCESS);
+	return adapl_worker_leave(worker, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_evd_resize(DAT_EVD_HANDLE handle, DAT_COUNT qlen)
 {
-	struct adapl_evd *evd = adapl_ia_enter_nocancel(handle, ADAPL_EVD);
+	struct adapl_worker *worker = adapl_worker_enter(handle, ADAPL_EVD);
+	struct adapl_evd *evd = handle;
 
-	if (!evd)
+	if (!worker)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EVD_REQUEST);
 	if (qlen <= 0)
-		return adapl_ia_leave_nocancel(evd->obj.ia, adapl_bad_arg(2));
+		return adapl_worker_leave(worker, adapl_bad_arg(2));
 	if (qlen > ADAPL_MAX_EVD_QLEN)
-		return adapl_ia_leave_nocancel(evd->obj.ia, adapl_no_resource(DAT_RESOURCE_TEVD));
+		return adapl_worker_leave(worker, adapl_no_resource(DAT_RESOURCE_TEVD));
 	if ((uint32_t)qlen < evd->events.count)
-		return adapl_ia_leave_nocancel(evd->obj.ia, adapl_bad_state(DAT_NO_SUBTYPE));
+		return adapl_worker_leave(worker, adapl_bad_state(DAT_NO_SUBTYPE));
 	if (evd->waiter && (uint32_t)qlen < evd->threshold)
-		return adapl_ia_leave_nocancel(evd->obj.ia,
-					       adapl_bad_state(DAT_INVALID_STATE_EVD_WAITER));
+		return adapl_worker_leave(worker, adapl_bad_state(DAT_INVALID_STATE_EVD_WAITER));
 	evd->qlen = qlen;
-	return adapl_ia_leave_nocancel(evd->obj.ia, DAT_SUCCESS);
+	return adapl_worker_leave(worker, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_evd_modify_cno(DAT_EVD_HANDLE handle, DAT_CNO_HANDLE cno_handle)
@@ -182,12 +212,13 @@ DAT_RETURN adapl_evd_modify_cno(DAT_EVD_HANDLE handle, DAT_CNO_HANDLE cno_handle
 
 static DAT_RETURN set_disabled(DAT_EVD_HANDLE handle, bool disabled)
 {
-	struct adapl_evd *evd = adapl_ia_enter_nocancel(handle, ADAPL_EVD);
+	struct adapl_worker *worker = adapl_worker_enter(handle, ADAPL_EVD);
+	struct adapl_evd *evd = handle;
 
-	if (!evd)
+	if (!worker)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EVD_REQUEST);
 	evd->disabled = disabled;
-	return adapl_ia_leave_nocancel(evd->obj.ia, DAT_SUCCESS);
+	return adapl_worker_leave(worker, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_evd_enable(DAT_EVD_HANDLE handle)
@@ -202,14 +233,15 @@ DAT_RETURN adapl_evd_disable(DAT_EVD_HANDLE handle)
 
 static DAT_RETURN set_unwaitable(DAT_EVD_HANDLE handle, bool unwaitable)
 {
-	struct adapl_evd *evd = adapl_ia_enter_nocancel(handle, ADAPL_EVD);
+	struct adapl_worker *worker = adapl_worker_enter(handle, ADAPL_EVD);
+	struct adapl_evd *evd = handle;
 
-	if (!evd)
+	if (!worker)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EVD_REQUEST);
 	evd->unwaitable = unwaitable;
 	if (unwaitable)
 		release_waiter(evd, adapl_bad_state(DAT_INVALID_STATE_EVD_UNWAITABLE));
-	return adapl_ia_leave_nocancel(evd->obj.ia, DAT_SUCCESS);
+	return adapl_worker_leave(worker, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_evd_set_unwaitable(DAT_EVD_HANDLE handle)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* How events get onto an EVD, and whom they wake. */
-#include "dapl/object/calls.h"
+#include "dapl/event/calls.h"
 #include "dapl/event/evd.h"
 
 /* Programs give the async EVD a handful of slots and may never read it; it grows this far. */
@@ -18,53 +18,49 @@ static void wake_consumer(struct adapl_evd *evd)
 		adapl_cno_fire(evd->cno, evd);
 }
 
-struct adapl_work *adapl_event_new(struct adapl_ia *ia, DAT_EVENT_NUMBER number)
+struct adapl_work *adapl_event_new(DAT_EVENT_NUMBER number)
 {
-	struct adapl_work *work = adapl_work_get(ia, 0);
+	struct adapl_work *work = calloc(1, sizeof(*work));
 
 	if (work) {
 		work->report = ADAPL_REPORT_EVENT;
-		work->event = (DAT_EVENT){ .event_number = number };
+		work->event.event_number = number;
 	}
 	return work;
 }
 
-/* No thread holds the locks of two adapters, so another's EVD is left to our thread. */
-static bool forward(struct adapl_ia *ia, struct adapl_evd *evd, struct adapl_work *work)
+static bool is_async(const DAT_EVENT *event)
 {
-	work->event.evd_handle = evd;
-	if (adapl_lookup(ia, evd, ADAPL_EVD))
-		return false;
-	evd->in_transit++;
-	evd->refs++;
-	adapl_wq_push(&ia->outbox, work);
-	adapl_loop_wake(ia);
-	return true;
+	return event->event_number >= DAT_ASYNC_ERROR_EVD_OVERFLOW &&
+	       event->event_number < DAT_SOFTWARE_EVENT;
 }
 
 /* An async event causes no overflow, which could only be reported by another. */
-static void enqueue_async(struct adapl_evd *evd, struct adapl_work *work)
+void adapl_event_enqueue(struct adapl_evd *evd, struct adapl_work *work)
 {
-	if (evd->events.count >= evd->qlen + ASYNC_BACKLOG) {
-		adapl_work_put(evd->obj.ia, work);
-		return;
+	adapl_assert(adapl_worker_is_locked(evd->obj.worker));
+	if (!is_async(&work->event)) {
+		adapl_evd_push(evd, work, true);
+	} else if (evd->events.count < evd->qlen + ASYNC_BACKLOG) {
+		adapl_wq_push(&evd->events, work);
+		wake_consumer(evd);
+	} else {
+		adapl_work_free(work);
 	}
-	adapl_wq_push(&evd->events, work);
-	wake_consumer(evd);
 }
 
-void adapl_async_post(struct adapl_ia *ia, DAT_EVENT_NUMBER number, DAT_HANDLE handle,
+void adapl_async_post(struct adapl_worker *from, DAT_EVENT_NUMBER number, DAT_HANDLE handle,
 		      DAT_COUNT reason)
 {
-	struct adapl_work *work = ia->async_evd ? adapl_event_new(ia, number) : NULL;
+	struct adapl_ia *ia = from->ia;
+	struct adapl_work *work = ia->async_evd ? adapl_event_new(number) : NULL;
 
 	ia->counters[DCNT_IA_ASYNC_ERROR]++;
 	if (!work)
 		return;
 	work->event.event_data.asynch_error_event_data =
 		(DAT_ASYNCH_ERROR_EVENT_DATA){ .dat_handle = handle, .reason = reason };
-	if (!forward(ia, ia->async_evd, work))
-		enqueue_async(ia->async_evd, work);
+	adapl_event_post(from, ia->async_evd, work);
 }
 
 void adapl_evd_notify(struct adapl_evd *evd, bool notify)
@@ -79,79 +75,64 @@ void adapl_evd_notify(struct adapl_evd *evd, bool notify)
 	adapl_log(ia, ADAPL_LOG_EVD, "EVD %p has outgrown its length of %u", (void *)evd,
 		  evd->qlen);
 	ia->counters[DCNT_IA_ASYNC_CQ_ERROR]++;
-	adapl_async_post(ia, DAT_ASYNC_ERROR_EVD_OVERFLOW, evd, DAT_EVD_OVERFLOW_ERROR);
+	adapl_async_post(evd->obj.worker, DAT_ASYNC_ERROR_EVD_OVERFLOW, evd,
+			 DAT_EVD_OVERFLOW_ERROR);
 }
 
-void adapl_event_post(struct adapl_ia *ia, struct adapl_evd *evd, struct adapl_work *work)
+/* Returns false if the order of locks does not let this thread take the EVD's. */
+static bool try_enqueue(struct adapl_worker *from, struct adapl_evd *evd, struct adapl_work *work)
 {
-	if (!forward(ia, evd, work))
-		adapl_evd_push(evd, work, true);
-}
+	struct adapl_worker *base = adapl_base_worker(from->ia), *to = evd->obj.worker;
+	bool queued;
 
-static bool is_async(const DAT_EVENT *event)
-{
-	return event->event_number >= DAT_ASYNC_ERROR_EVD_OVERFLOW &&
-	       event->event_number < DAT_SOFTWARE_EVENT;
-}
-
-/* Returns whether the work is spent. */
-static bool deliver(struct adapl_work *work)
-{
-	struct adapl_evd *evd = work->event.evd_handle;
-	struct adapl_ia *owner;
-
-	if (work->report == ADAPL_REPORT_AGENT) {
-		work->agent.proxy_agent_func(work->agent.instance_data, work->agent_evd);
+	if (to == from) {
+		adapl_event_enqueue(evd, work);
 		return true;
 	}
-	owner = adapl_worker_enter(evd, ADAPL_EVD);
-	if (owner && is_async(&work->event))
-		enqueue_async(evd, work);
-	else if (owner)
-		adapl_evd_push(evd, work, true);
-	evd->in_transit--;
-	adapl_evd_put(evd);
-	if (owner)
-		adapl_unlock(owner);
-	return !owner;
+	if (from != base && adapl_ia_is_locked(from->ia)) {
+		adapl_worker_lock(to);
+		adapl_event_enqueue(evd, work);
+		adapl_worker_unlock(to);
+		return true;
+	}
+	if (to != base)
+		return false;
+	adapl_worker_acquire(base);
+	queued = evd->obj.worker == base;
+	if (queued)
+		adapl_event_enqueue(evd, work);
+	adapl_worker_release(base);
+	return queued;
 }
 
-void adapl_outbox_deliver(struct adapl_ia *ia)
+void adapl_event_post(struct adapl_worker *from, struct adapl_evd *evd, struct adapl_work *work)
 {
-	/* What an agent adds meanwhile waits for the next round, which it has rung for. */
-	for (uint32_t left = ia->outbox.count; left; left--) {
-		struct adapl_work *work = adapl_wq_pop(&ia->outbox);
-		bool spent;
-
-		adapl_unlock(ia);
-		spent = deliver(work);
-		adapl_lock(ia);
-		if (spent)
-			adapl_work_put(ia, work);
-	}
+	adapl_assert(adapl_worker_is_locked(from));
+	work->event.evd_handle = evd;
+	if (!adapl_lookup(from->ia, evd, ADAPL_EVD) || !try_enqueue(from->root, evd, work))
+		adapl_event_defer(from->ia, evd, work);
 }
 
 DAT_RETURN adapl_evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT *event)
 {
-	struct adapl_evd *evd = adapl_ia_enter_nocancel(handle, ADAPL_EVD);
+	struct adapl_worker *worker = adapl_worker_enter(handle, ADAPL_EVD);
+	struct adapl_evd *evd = handle;
 	struct adapl_work *work;
-	struct adapl_ia *ia;
 
-	if (!evd)
+	if (!worker)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_EVD_REQUEST);
-	ia = evd->obj.ia;
 	if (!(evd->flags & DAT_EVD_SOFTWARE_FLAG))
-		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(1));
+		return adapl_worker_leave(worker, adapl_bad_arg(1));
 	if (!event || event->event_number != DAT_SOFTWARE_EVENT)
-		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(2));
+		return adapl_worker_leave(worker, adapl_bad_arg(2));
 	if (evd->events.count >= evd->qlen)
-		return adapl_ia_leave_nocancel(ia, adapl_error(DAT_QUEUE_FULL, DAT_NO_SUBTYPE));
-	work = adapl_event_new(ia, DAT_SOFTWARE_EVENT);
+		return adapl_worker_leave(worker, adapl_error(DAT_QUEUE_FULL, DAT_NO_SUBTYPE));
+	work = adapl_event_new(DAT_SOFTWARE_EVENT);
 	if (!work)
-		return adapl_ia_leave_nocancel(ia, adapl_no_resource(DAT_RESOURCE_MEMORY));
+		return adapl_worker_leave(worker, adapl_no_resource(DAT_RESOURCE_MEMORY));
 	work->event.event_data.software_event_data = event->event_data.software_event_data;
-	adapl_event_post(ia, evd, work);
-	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
+	adapl_event_post(worker, evd, work);
+	return adapl_worker_leave(worker, DAT_SUCCESS);
 }
 
 void adapl_device_fault(struct adapl_device *dev, enum adapl_fault fault)
@@ -166,7 +147,10 @@ void adapl_device_fault(struct adapl_device *dev, enum adapl_fault fault)
 		[ADAPL_FAULT_INTERNAL] = { DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR,
 					   DAT_IA_OTHER_ERROR },
 	};
+	struct adapl_worker *base = adapl_base_worker(dev->ia);
 
-	adapl_async_post(dev->ia, events[fault].number, adapl_ia_handle(dev->ia),
+	adapl_worker_lock(base);
+	adapl_async_post(base, events[fault].number, adapl_ia_handle(dev->ia),
 			 events[fault].reason);
+	adapl_worker_unlock(base);
 }

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Memory that the provider allocates so that peers can map it, and pointers into theirs. */
+/* Memory that the provider allocates so that peers can map it. */
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "dapl/dto/ep.h"
+#include "dapl/memory/memory.h"
 
 struct allocation {
 	struct adapl_span span;
@@ -131,28 +131,4 @@ void adapl_mem_free_all(struct adapl_ia *ia)
 
 	while ((mem = find(ia, 0, SIZE_MAX)))
 		release(ia, mem);
-}
-
-DAT_RETURN adapl_direct_pointer(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET *remote,
-				DAT_MEM_PRIV_FLAGS access, DAT_PVOID *pointer)
-{
-	const unsigned int rights = DAT_MEM_PRIV_REMOTE_READ_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
-	struct adapl_ep *ep = adapl_ia_enter_nocancel(handle, ADAPL_EP);
-	struct adapl_ia *ia;
-	int err = EOPNOTSUPP;
-
-	if (!ep)
-		return adapl_bad_handle(DAT_INVALID_HANDLE_EP);
-	ia = ep->obj.ia;
-	if (!remote || !remote->segment_length)
-		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(2));
-	if (!access || access & ~rights)
-		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(3));
-	if (!pointer)
-		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(4));
-	if (!ep->sender)
-		return adapl_ia_leave_nocancel(ia, adapl_ep_refuse(ep));
-	if (ia->ops->direct_pointer)
-		err = ia->ops->direct_pointer(ep->sender, remote, access, pointer);
-	return adapl_ia_leave_nocancel(ia, adapl_from_errno(err, DAT_RESOURCE_MEMORY));
 }

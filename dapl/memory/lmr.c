@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Local memory regions. */
+#include <inttypes.h>
+
 #include "dapl/util/access.h"
-#include "dapl/object/calls.h"
+#include "dapl/memory/calls.h"
 #include "dapl/memory/memory.h"
-#include "dapl/dto/trace.h"
 
 static const unsigned int remote_privileges = DAT_MEM_PRIV_REMOTE_READ_FLAG |
 					      DAT_MEM_PRIV_REMOTE_WRITE_FLAG |
@@ -45,7 +46,10 @@ static DAT_RETURN locate(struct adapl_ia *ia, struct adapl_lmr *lmr)
 	return lmr->addr ? DAT_SUCCESS : adapl_bad_arg(3);
 }
 
-/* Lets go of the lock meanwhile, and returns without it if the adapter has been closed. */
+/*
+ * Drops the adapter's lock meanwhile. Returns false, unlocked, if the adapter
+ * was closed.
+ */
 static bool check_access(struct adapl_ia *ia, const struct adapl_lmr *lmr, DAT_RETURN *ret)
 {
 	const struct adapl_access access = {
@@ -56,12 +60,15 @@ static bool check_access(struct adapl_ia *ia, const struct adapl_lmr *lmr, DAT_R
 	};
 	int cancel_state = ia->cancel_state;
 
-	/* A device that pins is the judge, and can reach memory that we cannot, such as a GPU's. */
+	/*
+	 * A device that pins checks the range itself, and can reach memory that
+	 * we cannot, such as a GPU's.
+	 */
 	if (ia->dev->caps.pins && ia->dev->caps.offload)
 		return true;
-	adapl_unlock(ia);
+	adapl_ia_unlock(ia);
 	*ret = adapl_from_errno(adapl_access_check(&access), DAT_RESOURCE_MEMORY_REGION);
-	if (!adapl_worker_enter(ia, ADAPL_IA)) {
+	if (!adapl_ia_enter_nocancel(ia, ADAPL_IA)) {
 		adapl_cancel_restore(cancel_state);
 		return false;
 	}
@@ -69,11 +76,38 @@ static bool check_access(struct adapl_ia *ia, const struct adapl_lmr *lmr, DAT_R
 	return true;
 }
 
+/*
+ * Posts search the table without the adapter's lock. After this, none is still using an LMR that
+ * was removed before it, or an earlier table.
+ */
+static void synchronize_workers(struct adapl_ia *ia)
+{
+	for (unsigned int i = 0; i < ia->num_workers; i++) {
+		struct adapl_worker *worker = ia->workers[i];
+
+		adapl_worker_lock(worker);
+		worker->lmrs = ia->lmrs.table;
+		adapl_worker_unlock(worker);
+	}
+}
+
+static void publish(struct adapl_ia *ia, struct adapl_lmr *lmr)
+{
+	void *old_buckets;
+
+	lmr->key.value = lmr->mr->lkey;
+	old_buckets = adapl_keymap_insert(&ia->lmrs, &lmr->key);
+	if (!old_buckets)
+		return;
+	synchronize_workers(ia);
+	adapl_free(old_buckets);
+}
+
 static DAT_RETURN register_region(struct adapl_ia *ia, struct adapl_lmr *lmr)
 {
 	int err;
 
-	/* Another thread may have freed it during the check. */
+	/* Another thread may have freed the PZ during check_access(). */
 	if (!adapl_lookup(ia, lmr->pz, ADAPL_PZ))
 		return adapl_bad_handle(DAT_INVALID_HANDLE_PZ);
 	if (ia->count[ADAPL_LMR] >= ia->dev->caps.max_mrs)
@@ -82,14 +116,29 @@ static DAT_RETURN register_region(struct adapl_ia *ia, struct adapl_lmr *lmr)
 			      lmr->privileges, &lmr->mr);
 	if (err)
 		return adapl_from_errno(err, DAT_RESOURCE_MEMORY_REGION);
-	lmr->key.value = lmr->mr->lkey;
-	adapl_keymap_add(&ia->lmrs, &lmr->key);
+	publish(ia, lmr);
 	lmr->pz->users++;
 	adapl_object_add(ia, &lmr->obj, ADAPL_LMR);
 	lmr->allocations_before = ia->allocations_made;
 	adapl_mem_hold(lmr, 1);
 	ia->counters[DCNT_IA_LMR_CREATE]++;
 	return DAT_SUCCESS;
+}
+
+static void trace(const struct adapl_ia *ia, const struct adapl_lmr *lmr, DAT_RETURN ret)
+{
+	if (ret)
+		adapl_log(ia, ADAPL_LOG_UTIL,
+			  "cannot register %" PRIu64 " bytes at %#" PRIx64
+			  ": %s; %u of at most %u LMRs exist",
+			  (uint64_t)lmr->length, (uint64_t)lmr->addr, adapl_return_name(ret),
+			  ia->count[ADAPL_LMR], ia->dev->caps.max_mrs);
+	else
+		adapl_log(ia, ADAPL_LOG_UTIL,
+			  "LMR %p: registered %" PRIu64 " bytes at %#" PRIx64
+			  ", privileges %#x, local key %#x, remote key %#x",
+			  (const void *)lmr, (uint64_t)lmr->length, (uint64_t)lmr->addr,
+			  lmr->privileges, lmr->mr->lkey, lmr->mr->rkey);
 }
 
 static DAT_RMR_CONTEXT remote_context(const struct adapl_lmr *lmr)
@@ -121,7 +170,7 @@ DAT_RETURN adapl_lmr_create(DAT_IA_HANDLE handle, DAT_MEM_TYPE type,
 									       adapl_bad_arg(7));
 	if (!out)
 		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(8));
-	lmr = adapl_object_alloc(ADAPL_LMR);
+	lmr = adapl_object_alloc(ADAPL_LMR, sizeof(*lmr));
 	if (!lmr)
 		return adapl_ia_leave_nocancel(ia, adapl_no_resource(DAT_RESOURCE_MEMORY));
 	lmr->pz = pz;
@@ -136,7 +185,7 @@ DAT_RETURN adapl_lmr_create(DAT_IA_HANDLE handle, DAT_MEM_TYPE type,
 	}
 	if (!ret)
 		ret = register_region(ia, lmr);
-	adapl_trace_lmr(ia, lmr, ret);
+	trace(ia, lmr, ret);
 	if (ret) {
 		adapl_object_recycle(&lmr->obj, ADAPL_LMR);
 		return adapl_ia_leave_nocancel(ia, ret);
@@ -161,6 +210,7 @@ void adapl_lmr_destroy(struct adapl_object *obj)
 	adapl_log(ia, ADAPL_LOG_UTIL, "LMR %p: freed", (void *)lmr);
 	ia->ops->dereg_mr(lmr->pz->pd, lmr->mr);
 	adapl_keymap_remove(&ia->lmrs, &lmr->key);
+	synchronize_workers(ia);
 	adapl_mem_hold(lmr, -1);
 	lmr->pz->users--;
 	ia->counters[DCNT_IA_LMR_FREE]++;
@@ -206,23 +256,23 @@ DAT_RETURN adapl_lmr_query(DAT_LMR_HANDLE handle, DAT_LMR_PARAM_MASK mask, DAT_L
 	return adapl_ia_leave_nocancel(lmr->obj.ia, DAT_SUCCESS);
 }
 
-/* Memory is coherent on every transport, so taking the lock is all the syncing that it needs. */
+/* Memory is coherent on every transport, so taking a lock is all the syncing that it needs. */
 DAT_RETURN adapl_lmr_sync(DAT_IA_HANDLE handle, const DAT_LMR_TRIPLET *segments, DAT_VLEN count)
 {
-	struct adapl_ia *ia = adapl_ia_enter_nocancel(handle, ADAPL_IA);
+	struct adapl_worker *base = adapl_worker_enter(handle, ADAPL_IA);
 
-	if (!ia)
+	if (!base)
 		return adapl_bad_handle(DAT_INVALID_HANDLE_IA);
 	if (count && !segments)
-		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(2));
+		return adapl_worker_leave(base, adapl_bad_arg(2));
 	for (DAT_VLEN i = 0; i < count; i++) {
-		const struct adapl_lmr *lmr = adapl_lmr_find(ia, segments[i].lmr_context);
+		const struct adapl_lmr *lmr = adapl_lmr_find(base, segments[i].lmr_context);
 
 		if (!segments[i].segment_length)
 			continue;
 		if (!lmr || !adapl_covers(lmr->addr, lmr->length, segments[i].virtual_address,
 					  segments[i].segment_length))
-			return adapl_ia_leave_nocancel(ia, adapl_bad_arg(2));
+			return adapl_worker_leave(base, adapl_bad_arg(2));
 	}
-	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
+	return adapl_worker_leave(base, DAT_SUCCESS);
 }

@@ -17,8 +17,8 @@ struct adapl_lmr {
 	struct adapl_pz *pz;
 	uint64_t addr, length;
 	DAT_MEM_PRIV_FLAGS privileges;
-	unsigned int windows;	     /* RMRs that are bound to it, or about to be */
-	uint64_t allocations_before; /* it holds none that was made later */
+	atomic_uint windows;	     /* RMRs that are bound to it, or about to be */
+	uint64_t allocations_before; /* it holds no allocation made later */
 	struct adapl_mr *mr;
 	DAT_MEM_TYPE type;
 	DAT_REGION_DESCRIPTION description;
@@ -44,11 +44,18 @@ static inline bool adapl_covers(uint64_t start, uint64_t size, uint64_t addr, ui
 	return addr - start <= size && length <= size - (addr - start);
 }
 
-static inline struct adapl_lmr *adapl_lmr_find(const struct adapl_ia *ia, DAT_LMR_CONTEXT context)
+/* The LMR stays valid for as long as the worker's lock is held. */
+static inline struct adapl_lmr *adapl_lmr_find(const struct adapl_worker *worker,
+					       DAT_LMR_CONTEXT context)
 {
-	struct adapl_key *key = adapl_keymap_find(&ia->lmrs, context);
+	struct adapl_key *key = adapl_key_find(&worker->lmrs, context);
 
 	return key ? adapl_container_of(key, struct adapl_lmr, key) : NULL;
+}
+
+static inline struct adapl_work *adapl_bind_of(struct adapl_list *node)
+{
+	return adapl_container_of(node, struct adapl_work, pending.node);
 }
 
 /* pz.c */
@@ -59,11 +66,9 @@ void adapl_lmr_destroy(struct adapl_object *obj);
 
 /* rmr.c */
 void adapl_rmr_destroy(struct adapl_object *obj);
+/* Needs the adapter's `rmr_mutex`. */
 struct adapl_rmr *adapl_rmr_find(const struct adapl_ia *ia, DAT_RMR_CONTEXT context);
-/* The part of an LMR that `local` will stand for when a request posted now on `ep` runs. */
-DAT_RETURN adapl_rmr_sink(const struct adapl_ep *ep, const DAT_RMR_TRIPLET *local,
-			  DAT_LMR_TRIPLET *sink);
-void adapl_rmr_unbind(struct adapl_rmr *rmr);
+void adapl_rmr_invalidated(struct adapl_ia *ia, DAT_RMR_CONTEXT context);
 void adapl_rmr_bind_done(struct adapl_work *work);
 
 /* alloc.c */
@@ -71,10 +76,10 @@ DAT_RETURN adapl_mem_alloc(DAT_IA_HANDLE handle, DAT_VLEN length, DAT_PVOID *add
 DAT_RETURN adapl_mem_free(DAT_IA_HANDLE handle, DAT_PVOID addr);
 /* Whether the range is within one allocation. */
 bool adapl_mem_contains(const struct adapl_ia *ia, uint64_t addr, uint64_t length);
-/* Keeps the allocations under the LMR from being freed, or with -1 lets them go. */
+/*
+ * Adds `change`, 1 or -1, to the use counts of the allocations under the LMR.
+ */
 void adapl_mem_hold(const struct adapl_lmr *lmr, int change);
 void adapl_mem_free_all(struct adapl_ia *ia);
-DAT_RETURN adapl_direct_pointer(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET *remote,
-				DAT_MEM_PRIV_FLAGS access, DAT_PVOID *pointer);
 
 #endif

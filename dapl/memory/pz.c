@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Protection zones. */
-#include "dapl/object/calls.h"
+#include "dapl/memory/calls.h"
 #include "dapl/memory/memory.h"
 
 DAT_RETURN adapl_pz_create(DAT_IA_HANDLE handle, DAT_PZ_HANDLE *out)
@@ -16,7 +16,7 @@ DAT_RETURN adapl_pz_create(DAT_IA_HANDLE handle, DAT_PZ_HANDLE *out)
 	if (ia->count[ADAPL_PZ] >= ia->dev->caps.max_pds)
 		return adapl_ia_leave_nocancel(ia,
 					       adapl_no_resource(DAT_RESOURCE_PROTECTION_DOMAIN));
-	pz = adapl_object_alloc(ADAPL_PZ);
+	pz = adapl_object_alloc(ADAPL_PZ, sizeof(*pz));
 	if (!pz)
 		return adapl_ia_leave_nocancel(ia, adapl_no_resource(DAT_RESOURCE_MEMORY));
 	err = ia->ops->alloc_pd(ia->dev, &pz->pd);

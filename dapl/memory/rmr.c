@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Remote memory regions: windows onto an LMR, bound through an endpoint's request queue. */
-#include "dapl/object/calls.h"
-#include "dapl/dto/post.h"
+/*
+ * Remote memory regions: memory windows on an LMR, bound through an endpoint's
+ * request queue.
+ */
+#include "dapl/memory/calls.h"
+#include "dapl/memory/memory.h"
 
 static DAT_RETURN create(DAT_PZ_HANDLE handle, DAT_RMR_SCOPE scope, DAT_RMR_HANDLE *out)
 {
@@ -19,7 +22,7 @@ static DAT_RETURN create(DAT_PZ_HANDLE handle, DAT_RMR_SCOPE scope, DAT_RMR_HAND
 		return adapl_ia_leave_nocancel(ia, adapl_unsupported());
 	if (ia->count[ADAPL_RMR] >= ia->dev->caps.max_mws)
 		return adapl_ia_leave_nocancel(ia, adapl_no_resource(DAT_RESOURCE_MEMORY_REGION));
-	rmr = adapl_object_alloc(ADAPL_RMR);
+	rmr = adapl_object_alloc(ADAPL_RMR, sizeof(*rmr));
 	if (!rmr)
 		return adapl_ia_leave_nocancel(ia, adapl_no_resource(DAT_RESOURCE_MEMORY));
 	err = ia->ops->alloc_mw(pz->pd, scope == DAT_RMR_SCOPE_EP, &rmr->mw);
@@ -50,67 +53,12 @@ DAT_RETURN adapl_rmr_create_for_ep(DAT_PZ_HANDLE handle, DAT_RMR_HANDLE *out)
 
 struct adapl_rmr *adapl_rmr_find(const struct adapl_ia *ia, DAT_RMR_CONTEXT context)
 {
-	struct adapl_key *key = adapl_keymap_find(&ia->rmrs, context);
+	struct adapl_key *key = adapl_key_find(&ia->rmrs.table, context);
 
 	return key ? adapl_container_of(key, struct adapl_rmr, key) : NULL;
 }
 
-static struct adapl_work *bind_of(struct adapl_list *node)
-{
-	return adapl_container_of(node, struct adapl_work, pending.node);
-}
-
-/* The RMR that has this key, or will have it after a pending bind. */
-static const struct adapl_rmr *find_eventual(const struct adapl_ia *ia, DAT_RMR_CONTEXT context)
-{
-	struct adapl_key *key = adapl_keymap_find(&ia->binds, context);
-
-	return key ? adapl_container_of(key, struct adapl_work, pending.key)->rmr :
-		     adapl_rmr_find(ia, context);
-}
-
-static const struct adapl_wr *last_bind(const struct adapl_rmr *rmr, const struct adapl_ep *ep)
-{
-	for (struct adapl_list *node = rmr->binds.prev; node != &rmr->binds; node = node->prev)
-		if (bind_of(node)->ep == ep)
-			return &bind_of(node)->wr;
-	return NULL;
-}
-
-DAT_RETURN adapl_rmr_sink(const struct adapl_ep *ep, const DAT_RMR_TRIPLET *local,
-			  DAT_LMR_TRIPLET *sink)
-{
-	const struct adapl_rmr *rmr = find_eventual(ep->obj.ia, local->rmr_context);
-	const struct adapl_wr *bind = rmr ? last_bind(rmr, ep) : NULL;
-	DAT_MEM_PRIV_FLAGS privileges = DAT_MEM_PRIV_NONE_FLAG;
-	DAT_LMR_TRIPLET range = { 0 };
-
-	/* Binds that are still queued come first. */
-	if (bind && bind->num_sge && bind->rkey == local->rmr_context) {
-		privileges = bind->bind.access;
-		range = bind->sge[0];
-	} else if (!bind && rmr && rmr->key.value == local->rmr_context &&
-		   (rmr->scope != DAT_RMR_SCOPE_EP || rmr->binder == ep)) {
-		privileges = rmr->privileges;
-		range = rmr->range;
-	}
-	*sink = (DAT_LMR_TRIPLET){ local->virtual_address, local->segment_length,
-				   range.lmr_context };
-	if (!local->segment_length)
-		return DAT_SUCCESS;
-	if (!(privileges & DAT_MEM_PRIV_REMOTE_WRITE_FLAG))
-		return adapl_refuse_post(
-			ep->obj.ia, ADAPL_OP_READ,
-			adapl_error(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_WRITE),
-			"key %#x is of no RMR that this endpoint may write", local->rmr_context);
-	if (!adapl_covers(range.virtual_address, range.segment_length, local->virtual_address,
-			  local->segment_length))
-		return adapl_refuse_post(ep->obj.ia, ADAPL_OP_READ, adapl_bad_arg(2),
-					 "it reaches outside its RMR");
-	return DAT_SUCCESS;
-}
-
-void adapl_rmr_unbind(struct adapl_rmr *rmr)
+static void unbind(struct adapl_rmr *rmr)
 {
 	if (!rmr || !rmr->lmr)
 		return;
@@ -122,6 +70,13 @@ void adapl_rmr_unbind(struct adapl_rmr *rmr)
 	rmr->privileges = DAT_MEM_PRIV_NONE_FLAG;
 }
 
+void adapl_rmr_invalidated(struct adapl_ia *ia, DAT_RMR_CONTEXT context)
+{
+	pthread_mutex_lock(&ia->rmr_mutex);
+	unbind(adapl_rmr_find(ia, context));
+	pthread_mutex_unlock(&ia->rmr_mutex);
+}
+
 static void forget_bind(struct adapl_work *work)
 {
 	adapl_list_del(&work->pending.node);
@@ -129,19 +84,17 @@ static void forget_bind(struct adapl_work *work)
 		adapl_keymap_remove(&work->rmr->obj.ia->binds, &work->pending.key);
 }
 
-void adapl_rmr_bind_done(struct adapl_work *work)
+static void finish_bind(struct adapl_work *work)
 {
 	struct adapl_rmr *rmr = work->rmr;
 
-	if (!work->wr.bind.mw)
-		return;
 	forget_bind(work);
 	if (work->status != DAT_DTO_SUCCESS) {
 		if (work->lmr)
 			work->lmr->windows--;
 		return;
 	}
-	adapl_rmr_unbind(rmr);
+	unbind(rmr);
 	if (!work->lmr)
 		return;
 	rmr->lmr = work->lmr;
@@ -152,6 +105,17 @@ void adapl_rmr_bind_done(struct adapl_work *work)
 	adapl_keymap_add(&rmr->obj.ia->rmrs, &rmr->key);
 }
 
+void adapl_rmr_bind_done(struct adapl_work *work)
+{
+	struct adapl_ia *ia = work->pending.worker->ia;
+
+	if (!work->wr.bind.mw)
+		return;
+	pthread_mutex_lock(&ia->rmr_mutex);
+	finish_bind(work);
+	pthread_mutex_unlock(&ia->rmr_mutex);
+}
+
 static void orphan_bind(struct adapl_work *work)
 {
 	forget_bind(work);
@@ -160,15 +124,41 @@ static void orphan_bind(struct adapl_work *work)
 	work->wr.bind.mw = NULL;
 }
 
+/* The worker of its oldest pending bind, or NULL. */
+static struct adapl_worker *first_binder(struct adapl_rmr *rmr)
+{
+	struct adapl_worker *worker = NULL;
+
+	pthread_mutex_lock(&rmr->obj.ia->rmr_mutex);
+	if (!adapl_list_empty(&rmr->binds))
+		worker = adapl_bind_of(rmr->binds.next)->pending.worker;
+	pthread_mutex_unlock(&rmr->obj.ia->rmr_mutex);
+	return worker;
+}
+
+static void orphan_binds(struct adapl_rmr *rmr, struct adapl_worker *worker)
+{
+	adapl_worker_lock(worker);
+	pthread_mutex_lock(&worker->ia->rmr_mutex);
+	adapl_list_for_each(node, &rmr->binds)
+		if (adapl_bind_of(node)->pending.worker == worker)
+			orphan_bind(adapl_bind_of(node));
+	pthread_mutex_unlock(&worker->ia->rmr_mutex);
+	adapl_worker_unlock(worker);
+}
+
 void adapl_rmr_destroy(struct adapl_object *obj)
 {
 	struct adapl_rmr *rmr = (struct adapl_rmr *)obj;
 	struct adapl_ia *ia = obj->ia;
+	struct adapl_worker *worker;
 
-	adapl_list_for_each(node, &rmr->binds)
-		orphan_bind(bind_of(node));
+	while ((worker = first_binder(rmr)))
+		orphan_binds(rmr, worker);
 	ia->ops->free_mw(rmr->mw);
-	adapl_rmr_unbind(rmr);
+	pthread_mutex_lock(&ia->rmr_mutex);
+	unbind(rmr);
+	pthread_mutex_unlock(&ia->rmr_mutex);
 	rmr->pz->users--;
 	ia->counters[DCNT_IA_RMR_FREE]++;
 	adapl_object_free(obj);
@@ -195,6 +185,7 @@ DAT_RETURN adapl_rmr_query(DAT_RMR_HANDLE handle, DAT_RMR_PARAM_MASK mask, DAT_R
 		return adapl_bad_handle(DAT_INVALID_HANDLE_RMR);
 	if (!param)
 		return adapl_ia_leave_nocancel(rmr->obj.ia, adapl_bad_arg(3));
+	pthread_mutex_lock(&rmr->obj.ia->rmr_mutex);
 	*param = (DAT_RMR_PARAM){
 		.ia_handle = adapl_ia_handle(rmr->obj.ia),
 		.pz_handle = rmr->pz,
@@ -204,123 +195,6 @@ DAT_RETURN adapl_rmr_query(DAT_RMR_HANDLE handle, DAT_RMR_PARAM_MASK mask, DAT_R
 		.rmr_scope = rmr->scope,
 		.va_type = DAT_VA_TYPE_VA,
 	};
+	pthread_mutex_unlock(&rmr->obj.ia->rmr_mutex);
 	return adapl_ia_leave_nocancel(rmr->obj.ia, DAT_SUCCESS);
-}
-
-static DAT_RETURN refuse_bind(const struct adapl_rmr *rmr, DAT_RETURN ret, const char *cause)
-{
-	return adapl_refuse_post(rmr->obj.ia, ADAPL_OP_BIND, ret, "%s", cause);
-}
-
-static DAT_RETURN check_binding(const struct adapl_rmr *rmr, const struct adapl_lmr *lmr,
-				const DAT_LMR_TRIPLET *range, DAT_MEM_PRIV_FLAGS privileges)
-{
-	const unsigned int writes = DAT_MEM_PRIV_REMOTE_WRITE_FLAG | DAT_IB_MEM_PRIV_REMOTE_ATOMIC;
-	const uint64_t max_window = rmr->obj.ia->dev->caps.max_window;
-
-	if (!lmr)
-		return refuse_bind(rmr, adapl_bad_handle(DAT_INVALID_HANDLE_LMR),
-				   "the LMR is freed, or is another adapter's");
-	if (lmr->pz != rmr->pz)
-		return refuse_bind(rmr, adapl_error(DAT_PROTECTION_VIOLATION, DAT_NO_SUBTYPE),
-				   "the LMR is in another PZ than the RMR");
-	if (range->lmr_context != lmr->key.value ||
-	    !adapl_covers(lmr->addr, lmr->length, range->virtual_address, range->segment_length))
-		return refuse_bind(rmr, adapl_bad_arg(3),
-				   "the range has another key than the LMR, or reaches outside it");
-	if (max_window && range->segment_length > max_window)
-		return refuse_bind(rmr, adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE),
-				   "the range is longer than the device can bind");
-	if (privileges & ~(DAT_MEM_PRIV_ALL_FLAG | writes))
-		return refuse_bind(rmr, adapl_bad_arg(4), "the privileges have an unknown bit");
-	if (privileges & DAT_MEM_PRIV_REMOTE_READ_FLAG &&
-	    !(lmr->privileges & DAT_MEM_PRIV_LOCAL_READ_FLAG))
-		return refuse_bind(rmr,
-				   adapl_error(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_RDMA_READ),
-				   "the LMR may not be read");
-	if (privileges & writes && !(lmr->privileges & DAT_MEM_PRIV_LOCAL_WRITE_FLAG))
-		return refuse_bind(rmr,
-				   adapl_error(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_RDMA_WRITE),
-				   "the LMR may not be written");
-	return DAT_SUCCESS;
-}
-
-/* `lmr` is NULL for an unbind. */
-static DAT_RETURN post_bind(struct adapl_rmr *rmr, struct adapl_lmr *lmr,
-			    const DAT_LMR_TRIPLET *range, DAT_MEM_PRIV_FLAGS privileges,
-			    struct adapl_post *post, DAT_RMR_CONTEXT *context)
-{
-	struct adapl_ia *ia = rmr->obj.ia;
-	struct adapl_work *work;
-	DAT_RETURN ret = adapl_request_prepare(ia, post, &work);
-
-	if (ret)
-		return ret;
-	if (post->ep->pz != rmr->pz) {
-		adapl_work_put(ia, work);
-		return refuse_bind(rmr, adapl_error(DAT_PROTECTION_VIOLATION, DAT_NO_SUBTYPE),
-				   "the endpoint is in another PZ than the RMR");
-	}
-	work->rmr = rmr;
-	work->lmr = lmr;
-	work->wr.rkey = 0;
-	work->wr.bind.mw = rmr->mw;
-	work->wr.bind.mr = lmr ? lmr->mr : NULL;
-	work->wr.bind.access = privileges;
-	if (lmr) {
-		work->wr.sge[work->wr.num_sge++] = *range;
-		lmr->windows++;
-	}
-	work->pending.key.value = 0;
-	adapl_list_add(&rmr->binds, &work->pending.node);
-	adapl_request_submit(ia, work);
-	/* Even if it has completed and been retired, nothing has reused it yet. */
-	if (lmr && work->wr.rkey && rmr->binds.prev == &work->pending.node) {
-		work->pending.key.value = work->wr.rkey;
-		adapl_keymap_add(&ia->binds, &work->pending.key);
-	}
-	if (context)
-		*context = lmr ? work->wr.rkey : 0;
-	return DAT_SUCCESS;
-}
-
-DAT_RETURN adapl_rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle,
-			  const DAT_LMR_TRIPLET *range, DAT_MEM_PRIV_FLAGS privileges,
-			  DAT_VA_TYPE va_type, DAT_EP_HANDLE ep_handle, DAT_RMR_COOKIE cookie,
-			  DAT_COMPLETION_FLAGS flags, DAT_RMR_CONTEXT *context)
-{
-	struct adapl_rmr *rmr = adapl_ia_enter_nocancel(handle, ADAPL_RMR);
-	struct adapl_post post = {
-		.op = ADAPL_OP_BIND,
-		.report = ADAPL_REPORT_BIND,
-		.cookie = cookie,
-		.flags = flags,
-		.flags_arg = 8,
-	};
-	struct adapl_lmr *lmr = NULL;
-	DAT_RETURN ret = DAT_SUCCESS;
-	struct adapl_ia *ia;
-
-	if (!rmr)
-		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_RMR);
-	ia = rmr->obj.ia;
-	post.ep = adapl_lookup(ia, ep_handle, ADAPL_EP);
-	if (!post.ep)
-		return adapl_ia_leave_nocancel(
-			ia, refuse_bind(rmr, adapl_bad_handle(DAT_INVALID_HANDLE_EP),
-					"the endpoint is freed, or is another adapter's"));
-	if (!range)
-		return adapl_ia_leave_nocancel(ia, adapl_refuse_null(ia, post.op, 3));
-	if (va_type != DAT_VA_TYPE_VA)
-		return adapl_ia_leave_nocancel(
-			ia, refuse_bind(rmr,
-					va_type == DAT_VA_TYPE_ZB ? adapl_unsupported() :
-								    adapl_bad_arg(5),
-					"its va_type is not DAT_VA_TYPE_VA"));
-	if (range->segment_length) {
-		lmr = adapl_lookup(ia, lmr_handle, ADAPL_LMR);
-		ret = check_binding(rmr, lmr, range, privileges);
-	}
-	return adapl_ia_leave_nocancel(
-		ia, ret ? ret : post_bind(rmr, lmr, range, privileges, &post, context));
 }

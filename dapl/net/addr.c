@@ -2,7 +2,7 @@
 /* IPv4 and IPv6 addresses, and their ports. */
 #include <arpa/inet.h>
 
-#include "dapl/cm/cm.h"
+#include "dapl/net/net.h"
 
 struct adapl_addr_text adapl_addr_text(const union adapl_addr *addr)
 {

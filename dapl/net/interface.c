@@ -11,7 +11,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "dapl/cm/cm.h"
+#include "dapl/net/net.h"
 
 /* From best to worst. Within each, IPv4 comes before IPv6. */
 enum rank {

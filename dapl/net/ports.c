@@ -6,7 +6,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "dapl/cm/cm.h"
+#include "dapl/net/net.h"
 
 static const struct adapl_port_range kernel_default = { 32768, 60999 };
 
@@ -53,7 +53,7 @@ int adapl_ports_get(const struct adapl_ia *ia, struct adapl_ports *ports)
 		return err;
 	low = strtoul(text, &rest, 10);
 	high = strtoul(rest, NULL, 10);
-	/* A lower qualifier is not that port. */
+	/* A qualifier below IPPORT_RESERVED maps to another port. */
 	low = MAX(low, IPPORT_RESERVED);
 	ports->range = low <= high ? (struct adapl_port_range){ low, high } : kernel_default;
 	return read_sysctl("/proc/sys/net/ipv4/ip_local_reserved_ports", ports->reserved,

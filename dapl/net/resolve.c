@@ -6,7 +6,7 @@
 #include <netdb.h>
 #include <stdio.h>
 
-#include "dapl/cm/cm.h"
+#include "dapl/net/net.h"
 
 /* The lowest is best. */
 static unsigned int rank_of(const union adapl_addr *addr)

@@ -4,7 +4,7 @@
 #include <linux/rtnetlink.h>
 #include <sys/socket.h>
 
-#include "dapl/cm/cm.h"
+#include "dapl/net/net.h"
 
 struct request {
 	struct nlmsghdr header;

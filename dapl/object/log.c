@@ -7,7 +7,7 @@
 #include <syslog.h>
 #include <unistd.h>
 
-#include "dapl/cm/cm.h"
+#include "dapl/object/ia.h"
 
 enum {
 	TO_STDERR = 1,
@@ -22,7 +22,13 @@ enum {
 
 static unsigned long types, destinations;
 
-/* A value that is no number leaves the default, so that a slip does not hide errors. */
+/* In any other model the loader would allocate it at first use, and abort if it could not. */
+static _Thread_local struct adapl_failure *capturing __attribute__((tls_model("initial-exec")));
+
+/*
+ * A value that is no number leaves the default, so that a typing error does not
+ * hide errors.
+ */
 static unsigned long setting(const char *name, unsigned long fallback)
 {
 	const char *text = secure_getenv(name);
@@ -107,6 +113,21 @@ static bool is_first_with(const struct adapl_ia *ia, const char *line)
 	return true;
 }
 
+void adapl_log_capture(struct adapl_failure *failure)
+{
+	capturing = failure;
+}
+
+/* Returns whether it has kept the line. */
+static bool capture(const char *line)
+{
+	if (!capturing || capturing->cause[0])
+		return false;
+	(void)snprintf(capturing->cause, sizeof(capturing->cause), "%.*s",
+		       (int)sizeof(capturing->cause) - 1, line);
+	return true;
+}
+
 void adapl_log(const struct adapl_ia *ia, enum adapl_log_type type, const char *format, ...)
 {
 	char line[ADAPL_LOG_LINE];
@@ -119,7 +140,7 @@ void adapl_log(const struct adapl_ia *ia, enum adapl_log_type type, const char *
 	va_end(args);
 	if (type <= ADAPL_LOG_WARN && !ia->dev && !is_first_with(ia, line))
 		type = ADAPL_LOG_UTIL;
-	if (adapl_log_wanted(type) && (type > ADAPL_LOG_WARN || !adapl_failure_capture(line)))
+	if (adapl_log_wanted(type) && (type > ADAPL_LOG_WARN || !capture(line)))
 		adapl_log_emit(ia->instance, type, line);
 }
 
@@ -151,7 +172,14 @@ static bool admit(const struct adapl_ia *ia, struct adapl_log_limit *limit,
 void adapl_log_line(const struct adapl_ia *ia, struct adapl_log_limit *limit,
 		    enum adapl_log_type type, char *line)
 {
-	if (adapl_log_wanted(type) && (type > ADAPL_LOG_WARN || admit(ia, limit, type, line)))
+	bool prints = adapl_log_wanted(type);
+
+	if (prints && type <= ADAPL_LOG_WARN) {
+		pthread_mutex_lock(&limit->mutex);
+		prints = admit(ia, limit, type, line);
+		pthread_mutex_unlock(&limit->mutex);
+	}
+	if (prints)
 		adapl_log_emit(ia->instance, type, line);
 	else if (adapl_log_wanted(ADAPL_LOG_CM))
 		adapl_log_emit(ia->instance, ADAPL_LOG_CM, line);
@@ -166,4 +194,12 @@ void adapl_log_limited(struct adapl_ia *ia, enum adapl_log_type type, const char
 	(void)vsnprintf(line, sizeof(line), format, args);
 	va_end(args);
 	adapl_log_line(ia, &ia->log_limit, type, line);
+}
+
+const char *adapl_return_name(DAT_RETURN ret)
+{
+	const char *type = "an unknown error", *subtype;
+
+	dat_strerror(ret, &type, &subtype);
+	return type;
 }

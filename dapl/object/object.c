@@ -2,36 +2,29 @@
 /* The pools of objects, and the calls that take any kind of handle. */
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "dapl/object/calls.h"
-#include "dapl/cm/cm.h"
-#include "dapl/memory/memory.h"
+#include "dapl/object/ia.h"
 
 /* A freed handle stays invalid until this many more of its kind have been freed. */
 enum {
 	QUARANTINE = 64
 };
 
-static const struct {
-	size_t size;
-	DAT_HANDLE_TYPE type;
-} kinds[ADAPL_KINDS] = {
-	[ADAPL_CR] = { sizeof(struct adapl_cr), DAT_HANDLE_TYPE_CR },
-	[ADAPL_PSP] = { sizeof(struct adapl_sp), DAT_HANDLE_TYPE_PSP },
-	[ADAPL_RSP] = { sizeof(struct adapl_sp), DAT_HANDLE_TYPE_RSP },
-	[ADAPL_CSP] = { sizeof(struct adapl_sp), DAT_HANDLE_TYPE_CSP },
-	[ADAPL_EP] = { sizeof(struct adapl_ep), DAT_HANDLE_TYPE_EP },
-	[ADAPL_PEER] = { sizeof(struct adapl_peer), DAT_HANDLE_TYPE_EXTENSION_BASE },
-	[ADAPL_SRQ] = { sizeof(struct adapl_shared_rq), DAT_HANDLE_TYPE_SRQ },
-	[ADAPL_RMR] = { sizeof(struct adapl_rmr), DAT_HANDLE_TYPE_RMR },
-	[ADAPL_LMR] = { sizeof(struct adapl_lmr), DAT_HANDLE_TYPE_LMR },
-	[ADAPL_PZ] = { sizeof(struct adapl_pz), DAT_HANDLE_TYPE_PZ },
-	[ADAPL_EVD] = { sizeof(struct adapl_evd), DAT_HANDLE_TYPE_EVD },
-	[ADAPL_CNO] = { sizeof(struct adapl_cno), DAT_HANDLE_TYPE_CNO },
-	[ADAPL_IA] = { sizeof(struct adapl_ia), DAT_HANDLE_TYPE_IA },
+static const DAT_HANDLE_TYPE handle_types[ADAPL_KINDS] = {
+	[ADAPL_CR] = DAT_HANDLE_TYPE_CR,   [ADAPL_PSP] = DAT_HANDLE_TYPE_PSP,
+	[ADAPL_RSP] = DAT_HANDLE_TYPE_RSP, [ADAPL_CSP] = DAT_HANDLE_TYPE_CSP,
+	[ADAPL_EP] = DAT_HANDLE_TYPE_EP,   [ADAPL_PEER] = DAT_HANDLE_TYPE_EXTENSION_BASE,
+	[ADAPL_SRQ] = DAT_HANDLE_TYPE_SRQ, [ADAPL_RMR] = DAT_HANDLE_TYPE_RMR,
+	[ADAPL_LMR] = DAT_HANDLE_TYPE_LMR, [ADAPL_PZ] = DAT_HANDLE_TYPE_PZ,
+	[ADAPL_EVD] = DAT_HANDLE_TYPE_EVD, [ADAPL_CNO] = DAT_HANDLE_TYPE_CNO,
+	[ADAPL_IA] = DAT_HANDLE_TYPE_IA,
 };
 
-/* Linked by pointers to the objects' starts, so that valgrind takes none for lost. */
+/*
+ * Linked by pointers to the objects' starts, so that valgrind reports no leak.
+ */
 static struct pool {
 	struct adapl_object *oldest, *newest;
 	size_t count;
@@ -49,11 +42,18 @@ void adapl_pools_unlock(void)
 	pthread_mutex_unlock(&pools_mutex);
 }
 
-void *adapl_object_alloc(enum adapl_kind kind)
+void *adapl_alloc_aligned(size_t size)
+{
+	void *block = aligned_alloc(ADAPL_CACHE_LINE, roundup(size, ADAPL_CACHE_LINE));
+
+	return block ? memset(block, 0, size) : NULL;
+}
+
+void *adapl_object_alloc(enum adapl_kind kind, size_t size)
 {
 	/* A thread with a stale handle may be reading the header, or taking an adapter's lock. */
 	size_t kept = kind == ADAPL_IA ? offsetof(struct adapl_ia, ops) :
-					 offsetof(struct adapl_object, context);
+					 offsetof(struct adapl_object, node);
 	struct pool *pool = &pools[kind];
 	struct adapl_object *obj = NULL;
 
@@ -65,24 +65,37 @@ void *adapl_object_alloc(enum adapl_kind kind)
 	}
 	adapl_pools_unlock();
 	if (!obj)
-		return calloc(1, kinds[kind].size);
-	memset((char *)obj + kept, 0, kinds[kind].size - kept);
-	obj->context.as_64 = 0;
+		return adapl_alloc_aligned(size);
+	memset((char *)obj + kept, 0, size - kept);
+	obj->context = 0;
 	return obj;
 }
 
 void adapl_object_add(struct adapl_ia *ia, struct adapl_object *obj, enum adapl_kind kind)
 {
+	adapl_assert(adapl_ia_is_locked(ia));
 	obj->provider = &ia->instance->provider;
 	obj->ia = ia;
+	obj->worker = adapl_base_worker(ia);
+	obj->worker->objects++;
 	obj->kind = kind;
 	adapl_list_add(&ia->objects[kind], &obj->node);
 	ia->count[kind]++;
 }
 
+void adapl_object_move(struct adapl_object *obj, struct adapl_worker *root)
+{
+	adapl_assert(root == root->root && adapl_worker_is_locked(root));
+	obj->worker->objects--;
+	obj->worker = root;
+	root->objects++;
+}
+
 void adapl_object_remove(struct adapl_object *obj)
 {
+	adapl_assert(adapl_ia_is_locked(obj->ia));
 	obj->ia->count[obj->kind]--;
+	obj->worker->objects--;
 	obj->kind = ADAPL_FREE;
 	adapl_list_del(&obj->node);
 }
@@ -135,44 +148,48 @@ DAT_RETURN adapl_from_errno(int err, DAT_RETURN_SUBTYPE resource)
 	}
 }
 
-struct adapl_object *adapl_ia_enter_any_nocancel(DAT_HANDLE handle)
+DAT_IA_HANDLE adapl_ia_handle(struct adapl_ia *ia)
+{
+	DAT_IA_HANDLE index;
+
+	return dats_get_ia_handle(ia, &index) == DAT_SUCCESS ? index : ia;
+}
+
+/* The calls below take no lock, since programs make them for each completion. */
+enum adapl_kind adapl_kind_of(DAT_HANDLE handle)
 {
 	const struct adapl_object *obj = handle;
 	enum adapl_kind kind = adapl_is_pointer(handle) ? obj->kind : ADAPL_FREE;
 
-	return kind == ADAPL_FREE ? NULL : adapl_ia_enter_nocancel(handle, kind);
+	return kind == ADAPL_FREE || obj->ia->forked ? ADAPL_FREE : kind;
 }
 
 DAT_RETURN adapl_set_consumer_context(DAT_HANDLE handle, DAT_CONTEXT context)
 {
-	struct adapl_object *obj = adapl_ia_enter_any_nocancel(handle);
-
-	if (!obj)
+	if (adapl_kind_of(handle) == ADAPL_FREE)
 		return adapl_bad_handle(DAT_INVALID_HANDLE1);
-	obj->context = context;
-	return adapl_ia_leave_nocancel(obj->ia, DAT_SUCCESS);
+	((struct adapl_object *)handle)->context = context.as_64;
+	return DAT_SUCCESS;
 }
 
 DAT_RETURN adapl_get_consumer_context(DAT_HANDLE handle, DAT_CONTEXT *context)
 {
-	struct adapl_object *obj = adapl_ia_enter_any_nocancel(handle);
-
-	if (!obj)
+	if (adapl_kind_of(handle) == ADAPL_FREE)
 		return adapl_bad_handle(DAT_INVALID_HANDLE1);
 	if (!context)
-		return adapl_ia_leave_nocancel(obj->ia, adapl_bad_arg(2));
-	*context = obj->context;
-	return adapl_ia_leave_nocancel(obj->ia, DAT_SUCCESS);
+		return adapl_bad_arg(2);
+	context->as_64 = ((struct adapl_object *)handle)->context;
+	return DAT_SUCCESS;
 }
 
 DAT_RETURN adapl_get_handle_type(DAT_HANDLE handle, DAT_HANDLE_TYPE *type)
 {
-	struct adapl_object *obj = adapl_ia_enter_any_nocancel(handle);
+	enum adapl_kind kind = adapl_kind_of(handle);
 
-	if (!obj)
+	if (kind == ADAPL_FREE)
 		return adapl_bad_handle(DAT_INVALID_HANDLE1);
 	if (!type)
-		return adapl_ia_leave_nocancel(obj->ia, adapl_bad_arg(2));
-	*type = kinds[obj->kind].type;
-	return adapl_ia_leave_nocancel(obj->ia, DAT_SUCCESS);
+		return adapl_bad_arg(2);
+	*type = handle_types[kind];
+	return DAT_SUCCESS;
 }

@@ -7,6 +7,11 @@
 
 #include <anydapl/transport.h>
 
+enum {
+	/* What different workers write is kept this far apart. */
+	ADAPL_CACHE_LINE = 64
+};
+
 /* In the order in which an abrupt close destroys them: users before what they use. */
 enum adapl_kind {
 	ADAPL_FREE,
@@ -28,13 +33,16 @@ enum adapl_kind {
 
 /*
  * An object's memory is never unmapped and never changes its type, so any handle that was ever
- * valid can be read. `ia` and `kind` are read before the lock is held and again after.
+ * valid can be read. `ia`, `worker` and `kind` are read before a lock is held, and again after.
+ * They change under the adapter's lock, and those of an endpoint, a peer, an SRQ, an EVD or a CNO
+ * under its worker's too.
  */
 struct adapl_object {
 	const DAT_PROVIDER *provider; /* first: the registry calls through it */
 	struct adapl_ia *_Atomic ia;
+	struct adapl_worker *_Atomic worker; /* a root */
 	_Atomic enum adapl_kind kind;
-	DAT_CONTEXT context;
+	_Atomic uint64_t context;
 	union {
 		struct adapl_list node;	   /* among its adapter's objects */
 		struct adapl_object *next; /* in its pool */
@@ -42,12 +50,16 @@ struct adapl_object {
 };
 
 /* Zeroed memory that is no valid handle until it is added. */
-void *adapl_object_alloc(enum adapl_kind kind);
+void *adapl_object_alloc(enum adapl_kind kind, size_t size);
+/* It starts on the base worker. */
 void adapl_object_add(struct adapl_ia *ia, struct adapl_object *obj, enum adapl_kind kind);
+/* Needs the locks of both workers. */
+void adapl_object_move(struct adapl_object *obj, struct adapl_worker *root);
 void adapl_object_remove(struct adapl_object *obj);
 void adapl_object_recycle(struct adapl_object *obj, enum adapl_kind kind);
 /* Removes and recycles. */
 void adapl_object_free(struct adapl_object *obj);
+
 void adapl_pools_lock(void);
 void adapl_pools_unlock(void);
 

@@ -6,8 +6,6 @@
 
 #include <anydapl/transport.h>
 
-struct adapl_ep;
-
 enum {
 	ADAPL_MAX_LINKS = 4
 };
@@ -19,19 +17,10 @@ struct adapl_link_summary {
 };
 
 struct adapl_summary {
+	pthread_mutex_t mutex;
 	struct adapl_link_summary links[ADAPL_MAX_LINKS];
 	struct adapl_counter datagrams_sent, datagrams_received;
 	bool printed;
 };
-
-/* An endpoint's own connection is established, and has been disconnected. */
-void adapl_summary_begin(const struct adapl_ep *ep);
-void adapl_summary_end(const struct adapl_ep *ep);
-/* Before one of its counters is reset. */
-void adapl_summary_keep(const struct adapl_ep *ep, DAT_EP_COUNTERS counter);
-/* Before it is freed, with no connection. */
-void adapl_summary_keep_all(const struct adapl_ep *ep);
-/* Only the first call for an adapter prints. */
-void adapl_summary_print(struct adapl_ia *ia);
 
 #endif

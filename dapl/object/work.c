@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The memory of struct adapl_work. An adapter keeps what it has once needed. */
+/* The memory of struct adapl_work. A worker's pool never shrinks. */
 #include "dapl/object/work.h"
 
 static void free_segments(struct adapl_work *work)
@@ -8,17 +8,17 @@ static void free_segments(struct adapl_work *work)
 		adapl_free(work->wr.sge);
 }
 
-struct adapl_work *adapl_work_alloc(struct adapl_ia *ia, unsigned int num_sge)
+struct adapl_work *adapl_work_alloc(struct adapl_worker *worker, unsigned int num_sge)
 {
-	struct adapl_work *work = adapl_work_of(ia->free_work);
+	struct adapl_work *work = adapl_work_of(worker->free_work);
 
 	if (!work) {
-		work = calloc(1, sizeof(*work));
+		work = adapl_alloc_aligned(sizeof(*work));
 		if (!work)
 			return NULL;
 		work->wr.sge = work->sge;
 		work->room = ADAPL_INLINE_SGES;
-		adapl_work_put(ia, work);
+		adapl_work_put(worker, work);
 	}
 	if (work->room < num_sge) {
 		DAT_LMR_TRIPLET *sge = malloc(num_sge * sizeof(*sge));
@@ -29,17 +29,18 @@ struct adapl_work *adapl_work_alloc(struct adapl_ia *ia, unsigned int num_sge)
 		work->wr.sge = sge;
 		work->room = num_sge;
 	}
-	ia->free_work = work->wr.next;
+	worker->free_work = work->wr.next;
 	return work;
 }
 
-void adapl_work_release(struct adapl_ia *ia)
+void adapl_work_free(struct adapl_work *work)
 {
-	while (ia->free_work) {
-		struct adapl_work *work = adapl_work_of(ia->free_work);
+	free_segments(work);
+	adapl_free(work);
+}
 
-		ia->free_work = work->wr.next;
-		free_segments(work);
-		adapl_free(work);
-	}
+void adapl_work_free_pool(struct adapl_worker *worker)
+{
+	while (worker->free_work)
+		adapl_work_free(adapl_work_take_free(worker));
 }

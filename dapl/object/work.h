@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A piece of work. The same memory is a posted request or receive and then its event, so that
- * completing needs no allocation and no completion is ever lost.
+ * A work entry. The same memory is a posted request or receive and then its
+ * event, so that completing needs no allocation and no completion is ever lost.
  */
 #ifndef ADAPL_WORK_H
 #define ADAPL_WORK_H
@@ -20,8 +20,9 @@ enum adapl_report {
 	ADAPL_REPORT_WRITE,
 	ADAPL_REPORT_READ,
 	ADAPL_REPORT_RECV,
-	ADAPL_REPORT_RECV_INVALIDATE,
-	/* From here to ADAPL_REPORT_BIND they are events of the IB extension. */
+	ADAPL_REPORT_SPECIAL, /* those that follow need more than a plain DTO completion */
+	ADAPL_REPORT_RECV_INVALIDATE = ADAPL_REPORT_SPECIAL,
+	/* These six are events of the IB extension. */
 	ADAPL_REPORT_WRITE_IMMED,
 	ADAPL_REPORT_RECV_IMMED,
 	ADAPL_REPORT_FETCH_ADD,
@@ -32,12 +33,18 @@ enum adapl_report {
 	ADAPL_REPORT_NOTHING, /* the first half of an emulated immediate */
 	ADAPL_REPORT_EVENT,   /* no transfer: `event` is ready made */
 	ADAPL_REPORT_INDEXED, /* a completion whose own kind is in `index` */
-	ADAPL_REPORT_AGENT,   /* in the outbox only */
+	ADAPL_REPORT_AGENT,   /* a deferred call of a proxy agent */
 };
+
+static inline bool adapl_is_plain(enum adapl_report report)
+{
+	return report < ADAPL_REPORT_SPECIAL;
+}
 
 /* Of a bind that has not completed. */
 struct adapl_pending_bind {
-	DAT_LMR_TRIPLET range;	/* the place of its only segment */
+	DAT_LMR_TRIPLET range; /* the place of its only segment */
+	struct adapl_worker *worker;
 	struct adapl_list node; /* among its RMR's */
 	struct adapl_key key;	/* in the adapter's `binds`, unless its value is 0 */
 };
@@ -68,7 +75,7 @@ struct adapl_work {
 			};
 			struct adapl_rmr *rmr; /* of a bind, with its LMR */
 			struct adapl_lmr *lmr;
-			struct adapl_peer *peer; /* of a datagram */
+			unsigned int *sends; /* of a datagram: counts it against its peer */
 		};
 		DAT_EVENT event;
 		struct {
@@ -83,23 +90,24 @@ static inline struct adapl_work *adapl_work_of(struct adapl_wr *wr)
 	return (struct adapl_work *)wr;
 }
 
-ADAPL_COLD struct adapl_work *adapl_work_alloc(struct adapl_ia *ia, unsigned int num_sge);
-void adapl_work_release(struct adapl_ia *ia);
+ADAPL_COLD struct adapl_work *adapl_work_alloc(struct adapl_worker *worker, unsigned int num_sge);
+void adapl_work_free(struct adapl_work *work);
+void adapl_work_free_pool(struct adapl_worker *worker);
 
-/* There must be one. */
-static inline struct adapl_work *adapl_work_take_free(struct adapl_ia *ia)
+/* The pool must not be empty. */
+static inline struct adapl_work *adapl_work_take_free(struct adapl_worker *worker)
 {
-	struct adapl_wr *wr = ia->free_work;
+	struct adapl_wr *wr = worker->free_work;
 
-	ia->free_work = wr->next;
+	worker->free_work = wr->next;
 	return adapl_work_of(wr);
 }
 
-static inline struct adapl_work *adapl_work_get(struct adapl_ia *ia, unsigned int num_sge)
+static inline struct adapl_work *adapl_work_get(struct adapl_worker *worker, unsigned int num_sge)
 {
-	if (adapl_unlikely(!ia->free_work || adapl_work_of(ia->free_work)->room < num_sge))
-		return adapl_work_alloc(ia, num_sge);
-	return adapl_work_take_free(ia);
+	if (adapl_unlikely(!worker->free_work || adapl_work_of(worker->free_work)->room < num_sge))
+		return adapl_work_alloc(worker, num_sge);
+	return adapl_work_take_free(worker);
 }
 
 /* What its event will say, unless it fails. */
@@ -114,17 +122,16 @@ static inline void adapl_work_set_completion(struct adapl_work *work, struct ada
 	work->cookie = cookie;
 }
 
-/* Any adapter's spares may take any work. */
-static inline void adapl_work_put(struct adapl_ia *ia, struct adapl_work *work)
+static inline void adapl_work_put(struct adapl_worker *worker, struct adapl_work *work)
 {
-	work->wr.next = ia->free_work;
-	ia->free_work = &work->wr;
+	work->wr.next = worker->free_work;
+	worker->free_work = &work->wr;
 }
 
-static inline void adapl_work_retire(struct adapl_ia *ia, struct adapl_work *work)
+static inline void adapl_work_retire(struct adapl_worker *worker, struct adapl_work *work)
 {
 	(*work->slots)--;
-	adapl_work_put(ia, work);
+	adapl_work_put(worker, work);
 }
 
 static inline void adapl_wq_init(struct adapl_wq *wq)

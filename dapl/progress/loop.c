@@ -1,91 +1,103 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The adapter's thread, with the descriptors that it watches. */
-#include <errno.h>
+/* Event loops: a thread, with the descriptors that it watches. */
 #include <limits.h>
-#include <poll.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "dapl/event/evd.h"
+#include "dapl/progress/progress.h"
 
-uint64_t adapl_now(void)
+struct adapl_loop *adapl_ia_loop(struct adapl_ia *ia)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000 * ADAPL_MS + (uint64_t)now.tv_nsec;
+	return &ia->loop;
 }
 
-void adapl_eventfd_raise(int fd)
+struct adapl_loop *adapl_worker_loop(struct adapl_worker *worker)
 {
-	static const uint64_t one = 1;
-
-	syscall(SYS_write, fd, &one, sizeof(one));
+	return &worker->loop;
 }
 
-void adapl_eventfd_clear(int fd)
+static void lock(struct adapl_loop *loop)
 {
-	uint64_t count;
-
-	syscall(SYS_read, fd, &count, sizeof(count));
+	if (loop->worker)
+		adapl_worker_acquire(loop->worker);
+	else
+		adapl_ia_lock(loop->ia);
 }
 
-int adapl_sleep_on(int fd, int wake_fd, const struct timespec *timeout, bool *readable)
+static void unlock(struct adapl_loop *loop)
 {
-	struct pollfd fds[] = { { fd, POLLIN, 0 }, { wake_fd, POLLIN, 0 } };
-	int err;
+	if (loop->worker) {
+		adapl_worker_release_fairly(loop->worker->root);
+	} else {
+		adapl_ia_unlock(loop->ia);
+		adapl_reclaim();
+	}
+}
 
-	/* ppoll() is a cancellation point, and also waits for a cancellation that is on its way. */
-	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, NULL);
-	err = ppoll(fds, 2, timeout, NULL) < 0 && errno == EINTR ? EINTR : 0;
-	if (fds[1].revents)
-		adapl_eventfd_clear(wake_fd);
-	if (readable)
-		*readable = fds[0].revents;
+void adapl_loop_wake(struct adapl_loop *loop)
+{
+	adapl_assert(adapl_loop_is_locked(loop));
+	if (loop->wakes_at)
+		adapl_eventfd_raise(loop->wakeup.fd);
+	loop->wakes_at = 0;
+	loop->woken = true;
+}
+
+static int control(const struct adapl_loop *loop, int op, struct adapl_watch *watch,
+		   uint32_t events)
+{
+	struct epoll_event event = { .events = events, .data.ptr = watch };
+
+	adapl_assert(adapl_loop_is_locked(loop));
+	return epoll_ctl(loop->epoll_fd, op, watch->fd, &event) ? errno : 0;
+}
+
+static void enlist(struct adapl_loop *loop, struct adapl_watch *watch, uint32_t events)
+{
+	watch->loop = loop;
+	watch->events = events;
+	adapl_list_add(&loop->watches, &watch->node);
+}
+
+int adapl_watch_add(struct adapl_loop *loop, struct adapl_watch *watch, uint32_t events)
+{
+	int err = control(loop, EPOLL_CTL_ADD, watch, events);
+
+	if (!err)
+		enlist(loop, watch, events);
 	return err;
 }
 
-void adapl_loop_wake(struct adapl_ia *ia)
+void adapl_watch_modify(struct adapl_watch *watch, uint32_t events)
 {
-	if (ia->loop.wakes_at)
-		adapl_eventfd_raise(ia->loop.wakeup.fd);
-	ia->loop.wakes_at = 0;
-	ia->loop.woken = true;
-}
-
-int adapl_watch_add(struct adapl_ia *ia, struct adapl_watch *watch, uint32_t events)
-{
-	struct epoll_event event = { .events = events, .data.ptr = watch };
-
-	if (epoll_ctl(ia->loop.epoll_fd, EPOLL_CTL_ADD, watch->fd, &event))
-		return errno;
-	watch->events = events;
-	adapl_list_add(&ia->loop.watches, &watch->node);
-	return 0;
-}
-
-void adapl_watch_modify(struct adapl_ia *ia, struct adapl_watch *watch, uint32_t events)
-{
-	struct epoll_event event = { .events = events, .data.ptr = watch };
-
 	if (events == watch->events)
 		return;
 	watch->events = events;
-	epoll_ctl(ia->loop.epoll_fd, EPOLL_CTL_MOD, watch->fd, &event);
+	control(watch->loop, EPOLL_CTL_MOD, watch, events);
 }
 
-void adapl_watch_remove(struct adapl_ia *ia, struct adapl_watch *watch)
+void adapl_watch_remove(struct adapl_watch *watch)
 {
-	struct adapl_loop *loop = &ia->loop;
+	struct adapl_loop *loop = watch->loop;
 
-	epoll_ctl(loop->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
+	control(loop, EPOLL_CTL_DEL, watch, 0);
 	adapl_list_del(&watch->node);
 	loop->removals++;
 	for (int i = 0; i < loop->batch_size; i++)
 		if (loop->batch[i].data.ptr == watch)
 			loop->batch[i].data.ptr = NULL;
+}
+
+int adapl_watch_move(struct adapl_loop *loop, struct adapl_watch *watch, uint32_t events)
+{
+	int err = control(loop, EPOLL_CTL_ADD, watch, events);
+
+	if (err)
+		return err;
+	adapl_watch_remove(watch);
+	enlist(loop, watch, events);
+	return 0;
 }
 
 static int wait_until(struct adapl_loop *loop, uint64_t due)
@@ -97,20 +109,26 @@ static int wait_until(struct adapl_loop *loop, uint64_t due)
 			  ms > INT_MAX ? -1 : (int)ms);
 }
 
-/* Samples that show a consumer still polling are taken here, without disturbing it by locking. */
-static int wait_unlocked(struct adapl_ia *ia, uint64_t due, bool sampling)
+/*
+ * While the consumer keeps polling, samples are taken here, without the
+ * worker's lock.
+ */
+static int wait_unlocked(struct adapl_loop *loop, uint64_t due, bool sampling)
 {
-	while (sampling && ia->progress.sample_due < due) {
-		int count = wait_until(&ia->loop, ia->progress.sample_due);
+	while (sampling && loop->worker->progress.sample_due < due) {
+		int count = wait_until(loop, loop->worker->progress.sample_due);
 
-		if (count || !adapl_take_sample(ia, adapl_now()))
+		if (count || !adapl_take_sample(loop->worker, adapl_now()))
 			return count;
 		adapl_reclaim();
 	}
-	return wait_until(&ia->loop, due);
+	return wait_until(loop, due);
 }
 
-/* The watch may have changed since epoll reported it, and its event be a waiter's wake-up now. */
+/*
+ * The watch may have changed since epoll reported it, and its event now belong
+ * to a waiter.
+ */
 static void run_watch(struct adapl_watch *watch, uint32_t events)
 {
 	events &= watch->events | EPOLLERR | EPOLLHUP;
@@ -118,23 +136,8 @@ static void run_watch(struct adapl_watch *watch, uint32_t events)
 		watch->ready(watch, events);
 }
 
-static void run_watches(struct adapl_ia *ia, uint64_t due)
+static void run_batch(struct adapl_loop *loop, int count)
 {
-	struct adapl_loop *loop = &ia->loop;
-	unsigned int removals = loop->removals;
-	bool sampling = ia->progress.sampling;
-	int count;
-
-	loop->wakes_at = due;
-	adapl_unlock_fairly(ia);
-	count = wait_unlocked(ia, due, sampling);
-	adapl_lock(ia);
-	loop->wakes_at = 0;
-	loop->woken = false;
-	/* A watch in the batch may have been freed before we had the lock again. */
-	if (count > 0 && removals != loop->removals)
-		count = wait_until(loop, 0);
-
 	loop->batch_size = count;
 	for (int i = 0; i < count; i++)
 		if (loop->batch[i].data.ptr)
@@ -142,24 +145,51 @@ static void run_watches(struct adapl_ia *ia, uint64_t due)
 	loop->batch_size = 0;
 }
 
+void adapl_loop_run_ready(struct adapl_loop *loop, unsigned int most)
+{
+	int count = ADAPL_WATCH_BATCH;
+
+	for (unsigned int seen = 0; seen <= most && count == ADAPL_WATCH_BATCH; seen += count) {
+		count = wait_until(loop, 0);
+		run_batch(loop, count);
+	}
+}
+
+static void run_watches(struct adapl_loop *loop, uint64_t due)
+{
+	bool sampling = loop->worker && loop->worker->progress.sampling;
+	unsigned int removals = loop->removals;
+	int count;
+
+	loop->wakes_at = due;
+	unlock(loop);
+	count = wait_unlocked(loop, due, sampling);
+	lock(loop);
+	loop->wakes_at = 0;
+	loop->woken = false;
+	/* A watch in the batch may have been freed before we had the lock again. */
+	if (count > 0 && removals != loop->removals)
+		count = wait_until(loop, 0);
+	run_batch(loop, count);
+}
+
 static void *run(void *arg)
 {
-	struct adapl_ia *ia = arg;
-	struct adapl_loop *loop = &ia->loop;
+	struct adapl_loop *loop = arg;
 
 	adapl_ask_for_short_slices();
-	ia->loop.thread_id = (pid_t)syscall(SYS_gettid);
-	adapl_lock(ia);
+	loop->thread_id = (pid_t)syscall(SYS_gettid);
+	lock(loop);
 	while (!loop->stopping) {
 		bool busy;
 
 		adapl_timers_run(&loop->timers);
-		busy = adapl_serve(ia);
-		adapl_outbox_deliver(ia);
-		run_watches(ia, busy || loop->woken ? 0 : adapl_timers_next(&loop->timers));
+		busy = loop->serve(loop);
+		run_watches(loop, busy || loop->woken ? 0 : adapl_timers_next(&loop->timers));
 	}
-	adapl_outbox_deliver(ia);
-	adapl_unlock(ia);
+	/* Closing the adapter may have left calls of proxy agents. */
+	loop->serve(loop);
+	unlock(loop);
 	return NULL;
 }
 
@@ -169,14 +199,10 @@ static void wakeup_ready(struct adapl_watch *watch, uint32_t events)
 	adapl_eventfd_clear(watch->fd);
 }
 
-int adapl_loop_init(struct adapl_ia *ia)
+static int open_descriptors(struct adapl_loop *loop)
 {
-	struct adapl_loop *loop = &ia->loop;
 	int err;
 
-	adapl_list_init(&loop->watches);
-	adapl_timers_init(&loop->timers);
-	loop->thread_id = 0;
 	loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (loop->epoll_fd < 0)
 		return errno;
@@ -187,53 +213,67 @@ int adapl_loop_init(struct adapl_ia *ia)
 		close(loop->epoll_fd);
 		return err;
 	}
-	err = adapl_watch_add(ia, &loop->wakeup, EPOLLIN);
+	err = adapl_watch_add(loop, &loop->wakeup, EPOLLIN);
 	if (err)
-		adapl_loop_destroy(ia);
+		adapl_loop_destroy(loop);
 	return err;
 }
 
-int adapl_start_thread(pthread_t *thread, void *(*body)(void *), void *argument)
+int adapl_loop_init(struct adapl_loop *loop, struct adapl_ia *ia, struct adapl_worker *worker)
 {
-	sigset_t all, saved;
 	int err;
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &saved);
-	err = pthread_create(thread, NULL, body, argument);
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	loop->ia = ia;
+	loop->worker = worker;
+	adapl_list_init(&loop->watches);
+	adapl_timers_init(&loop->timers);
+	err = open_descriptors(loop);
+	if (err)
+		adapl_log(ia, ADAPL_LOG_ERROR, "no descriptors for the adapter: %s", strerror(err));
 	return err;
 }
 
-int adapl_loop_start(struct adapl_ia *ia)
+int adapl_loop_start(struct adapl_loop *loop, bool (*serve)(struct adapl_loop *loop))
 {
-	int err = adapl_start_thread(&ia->loop.thread, run, ia);
+	int err;
 
-	if (err)
+	loop->serve = serve;
+	err = adapl_start_thread(&loop->thread, run, loop);
+	if (err) {
+		loop->serve = NULL;
+		adapl_log(loop->ia, ADAPL_LOG_ERROR, "no thread for the adapter: %s",
+			  strerror(err));
 		return err;
-	pthread_setname_np(ia->loop.thread, "anydapl");
-	adapl_preempt_caller(ia);
+	}
+	pthread_setname_np(loop->thread, loop->worker ? "anydapl" : "anydapl-cm");
 	return 0;
+}
+
+pid_t adapl_loop_thread_id(const struct adapl_loop *loop)
+{
+	while (!loop->thread_id)
+		adapl_short_sleep();
+	return loop->thread_id;
 }
 
 pid_t adapl_thread_id(const struct adapl_ia *ia)
 {
-	while (!ia->loop.thread_id)
-		adapl_short_sleep();
-	return ia->loop.thread_id;
+	return adapl_loop_thread_id(&ia->loop);
 }
 
-void adapl_loop_stop(struct adapl_ia *ia)
+void adapl_loop_stop(struct adapl_loop *loop)
 {
-	ia->loop.stopping = true;
-	adapl_loop_wake(ia);
-	adapl_unlock(ia);
-	pthread_join(ia->loop.thread, NULL);
-	adapl_lock(ia);
+	if (!loop->serve)
+		return;
+	lock(loop);
+	loop->stopping = true;
+	adapl_loop_wake(loop);
+	unlock(loop);
+	pthread_join(loop->thread, NULL);
 }
 
-void adapl_loop_destroy(struct adapl_ia *ia)
+void adapl_loop_destroy(struct adapl_loop *loop)
 {
-	close(ia->loop.wakeup.fd);
-	close(ia->loop.epoll_fd);
+	close(loop->wakeup.fd);
+	close(loop->epoll_fd);
 }

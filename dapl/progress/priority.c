@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Scheduling the adapter's thread. It often wakes on a processor where a consumer spins on memory
+ * Scheduling our threads. One often wakes on a processor where a consumer spins on memory
  * that the thread has to fill, and so must be able to preempt that consumer.
  */
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "dapl/object/ia.h"
+#include "dapl/progress/loop.h"
 
 /* The kernel's struct sched_attr, whose header clashes with the C library's. */
 struct scheduling {
@@ -17,7 +18,10 @@ struct scheduling {
 	uint64_t runtime, deadline, period;
 };
 
-/* With a shorter slice it runs at once, and gets no greater share. Linux 6.12 is needed. */
+/*
+ * With a shorter slice the thread preempts at once, and gets no greater share.
+ * Needs Linux 6.12.
+ */
 void adapl_ask_for_short_slices(void)
 {
 	struct scheduling attr = { 0 };
@@ -37,21 +41,29 @@ static void unpin(pthread_t thread)
 	pthread_setaffinity_np(thread, sizeof(all), &all);
 }
 
-/*
- * A real-time thread yields only to a higher priority. Without one, ours needs another
- * processor.
+/* A real-time thread yields only to a higher priority. Without one, ours needs another processor.
  */
-void adapl_preempt_caller(struct adapl_ia *ia)
+static void raise_above(struct adapl_loop *loop, int priority)
 {
-	struct adapl_loop *loop = &ia->loop;
-	struct sched_param param;
+	const struct sched_param param = { .sched_priority = priority + 1 };
 
-	if (sched_getparam(0, &param) || param.sched_priority <= loop->consumer_priority ||
-	    pthread_equal(pthread_self(), loop->thread))
+	if (priority <= loop->consumer_priority)
 		return;
-	/* Once it has begun, it no longer sets its own policy. */
-	adapl_thread_id(ia);
-	loop->consumer_priority = param.sched_priority++;
+	/* Waits for the thread to start, since it sets its own policy first. */
+	adapl_loop_thread_id(loop);
+	loop->consumer_priority = priority;
 	if (pthread_setschedparam(loop->thread, SCHED_FIFO, &param))
 		unpin(loop->thread);
+}
+
+void adapl_preempt_caller(struct adapl_worker *worker)
+{
+	struct adapl_loop *own = &worker->ia->loop;
+	struct sched_param param;
+
+	/* A proxy agent calls from the adapter's thread. */
+	if (sched_getparam(0, &param) || pthread_equal(pthread_self(), own->thread))
+		return;
+	raise_above(&worker->loop, param.sched_priority);
+	raise_above(own, param.sched_priority);
 }

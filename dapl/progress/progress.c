@@ -1,97 +1,149 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Who does an adapter's work. A consumer that polls or waits does it, and then peers need wake
- * nobody. When there is none, the adapter's thread does. A consumer never says that it has stopped
- * polling, so while one is believed to poll the thread samples the count of polls.
+ * Which thread polls a worker. While a consumer polls or waits, that consumer
+ * does, and peers need wake nobody. Otherwise the worker's thread does. A
+ * consumer never says that it has stopped polling, so in polling mode the
+ * thread samples the count of polls.
  */
 #include <sys/param.h>
 
 #include "dapl/progress/progress.h"
 
-/* Polls that it takes to be believed. Each time that work was left lying, it takes more. */
+/* Polls needed to enter polling mode. The number doubles each time that work was left pending. */
 enum {
 	MIN_POLL_THRESHOLD = 8,
 	MAX_POLL_THRESHOLD = 1 << 16,
 };
 
-/* A sample takes a processor from the pollers, so a steady one is sampled less often. */
+/*
+ * A sample preempts a polling thread, so a steady poller is sampled less often.
+ */
 static const uint64_t min_sample_period = ADAPL_MS, max_sample_period = 4 * ADAPL_MS;
 
 /*
- * A consumer that has left RDMA lying may be spinning on its target. Its peer would poll through
- * that delay, be believed and cause the next, so for some time no count of polls is enough.
+ * A consumer that has left RDMA pending may be spinning on its target. Its peer would poll through
+ * that delay, enter polling mode and cause the next. So polling mode is not entered for some time.
  */
 static const uint64_t min_backoff = 4 * ADAPL_MS, max_backoff = 128 * ADAPL_MS;
 
-/* A transport's own time-out delays work this much less than a sample, so it backs off less. */
+/*
+ * A transport's own poll time-out is this much shorter than a sample period,
+ * and so is its back-off.
+ */
 enum {
 	TIMEOUT_RATIO = 32
 };
 
-void adapl_progress_init(struct adapl_ia *ia)
+void adapl_progress_init(struct adapl_progress *progress)
 {
-	ia->progress.poll_threshold = MIN_POLL_THRESHOLD;
-	adapl_list_init(&ia->progress.waiters);
+	progress->poll_threshold = MIN_POLL_THRESHOLD;
+	adapl_list_init(&progress->waiters);
 }
 
-static enum adapl_sleeper sleeper(const struct adapl_ia *ia)
+static bool poll_transport(struct adapl_worker *worker)
 {
-	const struct adapl_progress *progress = &ia->progress;
+	return worker->ia->ops->poll(worker->pollset);
+}
+
+/* Whether anything needs the thread to poll. */
+static bool needs_thread(const struct adapl_worker *worker)
+{
+	const struct adapl_ia *ia = worker->ia;
+
+	return !ia->dev->caps.offload || worker->progress.interest || ia->interest;
+}
+
+static enum adapl_sleeper sleeper(const struct adapl_worker *worker)
+{
+	const struct adapl_progress *progress = &worker->progress;
 
 	if (progress->leader)
 		return ADAPL_WAKE_WAITER;
 	if (progress->polled || progress->serving)
 		return ADAPL_WAKE_NOBODY;
-	return ia->dev->caps.offload && !progress->interest ? ADAPL_WAKE_NOBODY : ADAPL_WAKE_THREAD;
+	return needs_thread(worker) ? ADAPL_WAKE_THREAD : ADAPL_WAKE_NOBODY;
 }
 
-bool adapl_arm(struct adapl_ia *ia)
+bool adapl_arm(struct adapl_worker *worker)
 {
-	enum adapl_sleeper whom = sleeper(ia);
+	enum adapl_sleeper whom = sleeper(worker);
 
-	ia->progress.armed = whom;
-	ia->dev->polled = ia->progress.polled && whom == ADAPL_WAKE_NOBODY;
-	ia->ops->arm(ia->dev, whom);
-	return whom != ADAPL_WAKE_NOBODY && ia->ops->poll(ia->dev);
+	adapl_assert(adapl_worker_is_locked(worker));
+	worker->progress.armed = whom;
+	worker->progress.unarmed = worker->progress.polled && whom == ADAPL_WAKE_NOBODY;
+	worker->ia->ops->arm(worker->pollset, whom);
+	return whom != ADAPL_WAKE_NOBODY && poll_transport(worker);
 }
 
-void adapl_poll_again(struct adapl_ia *ia)
+bool adapl_is_polled(const struct adapl_worker *worker)
 {
-	ia->progress.again = true;
-	if (ia->progress.armed == ADAPL_WAKE_WAITER)
-		ia->ops->wake(ia->dev);
-	else if (ia->progress.armed == ADAPL_WAKE_THREAD)
-		adapl_loop_wake(ia);
+	return worker->progress.unarmed;
 }
 
-void adapl_interest_add(struct adapl_ia *ia)
+void adapl_count_rdma(struct adapl_worker *worker)
 {
-	ia->progress.interest++;
-	if (sleeper(ia) != ia->progress.armed)
-		adapl_loop_wake(ia);
-	adapl_start_sampling(ia);
+	worker->progress.rdma_ops++;
 }
 
-void adapl_interest_drop(struct adapl_ia *ia)
+void adapl_poll_again(struct adapl_worker *worker)
 {
-	ia->progress.interest--;
+	adapl_assert(adapl_worker_is_locked(worker));
+	worker->progress.again = true;
+	if (worker->progress.armed == ADAPL_WAKE_WAITER)
+		worker->ia->ops->wake(worker->pollset);
+	else if (worker->progress.armed == ADAPL_WAKE_THREAD)
+		adapl_loop_wake(&worker->loop);
 }
 
-void adapl_start_sampling(struct adapl_ia *ia)
+void adapl_poll_once(struct adapl_worker *root)
 {
-	struct adapl_progress *progress = &ia->progress;
+	for (struct adapl_worker *worker = root; worker && worker->pollset;
+	     worker = worker->next_merged)
+		poll_transport(worker);
+}
 
-	if (progress->sampling || !progress->polled || progress->leader)
+void adapl_interest_add(struct adapl_worker *worker)
+{
+	adapl_assert(adapl_worker_is_locked(worker));
+	worker->progress.interest++;
+	if (sleeper(worker) != worker->progress.armed)
+		adapl_loop_wake(&worker->loop);
+	adapl_start_sampling(worker);
+}
+
+void adapl_interest_drop(struct adapl_worker *worker)
+{
+	adapl_assert(worker->progress.interest);
+	worker->progress.interest--;
+}
+
+void adapl_ia_interest_add(struct adapl_ia *ia)
+{
+	if (ia->interest++ || !ia->dev->caps.offload)
 		return;
-	if (ia->dev->caps.offload && !progress->interest)
+	for (unsigned int i = 1; i < ia->num_workers; i++)
+		adapl_eventfd_raise(ia->workers[i]->loop.wakeup.fd);
+}
+
+void adapl_ia_interest_drop(struct adapl_ia *ia)
+{
+	adapl_assert(ia->interest);
+	ia->interest--;
+}
+
+void adapl_start_sampling(struct adapl_worker *worker)
+{
+	struct adapl_progress *progress = &worker->progress;
+
+	if (progress->sampling || !progress->polled || progress->leader || !needs_thread(worker))
 		return;
 	progress->sampling = true;
-	adapl_loop_wake(ia);
+	adapl_loop_wake(&worker->loop);
 }
 
-void adapl_enter_polling_mode(struct adapl_ia *ia)
+void adapl_enter_polling_mode(struct adapl_worker *worker)
 {
-	struct adapl_progress *progress = &ia->progress;
+	struct adapl_progress *progress = &worker->progress;
 
 	if (adapl_now() < progress->backoff_until) {
 		progress->polls_at_reset = progress->polls;
@@ -100,16 +152,34 @@ void adapl_enter_polling_mode(struct adapl_ia *ia)
 	progress->polled = true;
 	if (progress->leader)
 		return;
-	adapl_arm(ia);
-	adapl_start_sampling(ia);
-	if (!ia->dev->caps.offload)
-		adapl_preempt_caller(ia);
+	adapl_arm(worker);
+	adapl_start_sampling(worker);
+	if (!worker->ia->dev->caps.offload)
+		adapl_preempt_caller(worker);
+}
+
+static void reset_polling(struct adapl_progress *progress)
+{
+	progress->unarmed = progress->polled = false;
+	progress->polls_at_reset = progress->polls;
+}
+
+void adapl_stop_polling_merged(struct adapl_worker *root)
+{
+	for (struct adapl_worker *worker = root->next_merged; worker;
+	     worker = worker->next_merged) {
+		if (!worker->progress.polled || worker->progress.leader)
+			continue;
+		reset_polling(&worker->progress);
+		if (adapl_arm(worker))
+			adapl_poll_again(worker);
+	}
 }
 
 /* Only the thread touches `sampled` and `sample_due`. */
-bool adapl_take_sample(struct adapl_ia *ia, uint64_t now)
+bool adapl_take_sample(struct adapl_worker *worker, uint64_t now)
 {
-	struct adapl_progress *progress = &ia->progress;
+	struct adapl_progress *progress = &worker->progress;
 	unsigned int polls = atomic_load_explicit(&progress->polls, memory_order_relaxed);
 
 	if (progress->sample_due && polls == progress->sampled)
@@ -119,7 +189,7 @@ bool adapl_take_sample(struct adapl_ia *ia, uint64_t now)
 	return true;
 }
 
-static void backoff(struct adapl_progress *progress, unsigned int ratio)
+static void back_off(struct adapl_progress *progress, unsigned int ratio)
 {
 	uint64_t now = adapl_now(), least = min_backoff / ratio, most = max_backoff / ratio;
 	bool again = now < progress->backoff_until + most;
@@ -128,53 +198,54 @@ static void backoff(struct adapl_progress *progress, unsigned int ratio)
 	progress->backoff_until = now + progress->backoff;
 }
 
-/* Leaves polling mode. The limits of the back-off are divided by `ratio`. */
-static void leave_polling_mode(struct adapl_ia *ia, unsigned int ratio)
+/* The limits of the back-off are divided by `ratio`. */
+static void leave_polling_mode(struct adapl_worker *worker, unsigned int ratio)
 {
-	struct adapl_progress *progress = &ia->progress;
-	unsigned int rdma_ops = ia->dev->rdma_ops;
+	struct adapl_progress *progress = &worker->progress;
+	unsigned int rdma_ops = progress->rdma_ops;
 
 	progress->sampling = false;
 	progress->sample_due = 0;
 	if (progress->leader)
 		return;
-	ia->dev->polled = progress->polled = false;
-	progress->polls_at_reset = progress->polls;
-	if (ia->ops->poll(ia->dev)) {
+	reset_polling(progress);
+	if (poll_transport(worker)) {
 		if (progress->poll_threshold < MAX_POLL_THRESHOLD / ratio)
 			progress->poll_threshold *= 2;
 	} else if (progress->poll_threshold > MIN_POLL_THRESHOLD) {
 		progress->poll_threshold /= 2;
 	}
-	if (ia->dev->rdma_ops != rdma_ops)
-		backoff(progress, ratio);
+	if (progress->rdma_ops != rdma_ops)
+		back_off(progress, ratio);
 }
 
-void adapl_poll_timed_out(struct adapl_ia *ia)
+void adapl_poll_timed_out(struct adapl_worker *worker)
 {
-	if (ia->progress.polled)
-		leave_polling_mode(ia, TIMEOUT_RATIO);
+	if (worker->progress.polled)
+		leave_polling_mode(worker, TIMEOUT_RATIO);
 }
 
-/* Returns whether the thread should come back at once. */
-bool adapl_serve(struct adapl_ia *ia)
+bool adapl_serve(struct adapl_loop *loop)
 {
-	struct adapl_progress *progress = &ia->progress;
+	struct adapl_worker *worker = loop->worker;
+	struct adapl_progress *progress = &worker->progress;
 	bool worked;
 
+	/* The adapter's `interest` may have risen. */
+	adapl_start_sampling(worker);
 	if (progress->sampling) {
 		uint64_t now = adapl_now();
 
-		if (now >= progress->sample_due && !adapl_take_sample(ia, now))
-			leave_polling_mode(ia, 1);
+		if (now >= progress->sample_due && !adapl_take_sample(worker, now))
+			leave_polling_mode(worker, 1);
 	}
 	progress->serving = false;
-	/* A waiter that was woken has to find its wake-up still standing. */
+	/* A poll here could consume what is about to wake the waiter. */
 	if (progress->leader)
 		return false;
 	progress->again = false;
-	worked = ia->ops->poll(ia->dev) || progress->again;
+	worked = poll_transport(worker) || progress->again;
 	progress->serving = worked && !progress->polled;
-	worked = adapl_arm(ia) || progress->serving;
+	worked = adapl_arm(worker) || progress->serving;
 	return !progress->polled && (worked || progress->again);
 }

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * An adapter's timers, in a radix heap. A timer's bucket is the highest bit in which its time
+ * A loop's timers, in a radix heap. A timer's bucket is the highest bit in which its time
  * differs from `base`, so starting and stopping cost the same however many there are. When the
  * lowest bucket falls due, its timers are spread over the buckets below it.
  */
-#include "dapl/object/ia.h"
+#include "dapl/progress/loop.h"
 
 static struct adapl_timer *timer_of(struct adapl_list *node)
 {
@@ -35,24 +35,25 @@ static void insert(struct adapl_timers *timers, struct adapl_timer *timer)
 	timers->used |= UINT64_C(1) << index;
 }
 
-static void start(struct adapl_ia *ia, struct adapl_timer *timer, uint64_t due)
+static void start(struct adapl_loop *loop, struct adapl_timer *timer, uint64_t due)
 {
+	adapl_assert(adapl_loop_is_locked(loop));
 	timer->due = due;
-	insert(&ia->loop.timers, timer);
-	if (due < ia->loop.wakes_at)
-		adapl_loop_wake(ia);
+	insert(&loop->timers, timer);
+	if (due < loop->wakes_at)
+		adapl_loop_wake(loop);
 }
 
-void adapl_timer_start(struct adapl_ia *ia, struct adapl_timer *timer, uint64_t delay)
+void adapl_timer_start(struct adapl_loop *loop, struct adapl_timer *timer, uint64_t delay)
 {
-	start(ia, timer, adapl_now() + delay);
+	start(loop, timer, adapl_now() + delay);
 }
 
-void adapl_timer_start_roughly(struct adapl_ia *ia, struct adapl_timer *timer, uint64_t delay)
+void adapl_timer_start_roughly(struct adapl_loop *loop, struct adapl_timer *timer, uint64_t delay)
 {
 	uint64_t due = adapl_now() + delay;
 
-	start(ia, timer, due - due % (delay / 16 + 1));
+	start(loop, timer, due - due % (delay / 16 + 1));
 }
 
 void adapl_timer_stop(struct adapl_timer *timer)

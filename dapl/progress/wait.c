@@ -17,9 +17,15 @@ enum {
 	/* Nanoseconds: longer than it takes a peer to wake up and answer. */
 	MAX_SPIN = 64000,
 	MIN_SPIN = 4000,
-	/* Work prolongs a spin, but it may be others' work, and only a sleeper can be cancelled. */
+	/*
+	 * Any work prolongs a spin, up to this limit, since only a sleeping
+	 * thread can be cancelled.
+	 */
 	MAX_BUSY_SPIN = 10000000,
-	/* Once spinning has stopped paying, as on a single processor, it is retried this seldom. */
+	/*
+	 * After spinning has failed, as on a single processor, it is retried
+	 * once in this many sleeps.
+	 */
 	SLEEPS_PER_TRIAL = 256,
 	POLLS_PER_CLOCK = 32,
 	/* After a sleep this long, one more system call costs under a hundredth of it. */
@@ -32,12 +38,56 @@ static struct timespec to_timespec(uint64_t ns)
 				  (long)(ns % (1000 * ADAPL_MS)) };
 }
 
+/* Whether the waiter polls its worker while it waits. */
+static bool can_poll(const struct adapl_waiter *waiter)
+{
+	return waiter->wants_completions && waiter->worker->pollset;
+}
+
+/* The waiter may be moved to another worker until we have the lock. */
+static void relock(struct adapl_waiter *waiter)
+{
+	for (;;) {
+		struct adapl_worker *worker = waiter->worker, *root = adapl_worker_acquire(worker);
+
+		if (adapl_likely(waiter->worker == worker))
+			return;
+		adapl_worker_release(root);
+	}
+}
+
 static void wake_waiter(struct adapl_waiter *waiter)
 {
+	struct adapl_worker *worker = waiter->worker;
+
 	if (waiter->sleep == ADAPL_LEADER)
-		waiter->ia->ops->wake(waiter->ia->dev);
+		worker->ia->ops->wake(worker->pollset);
 	else if (waiter->sleep == ADAPL_FOLLOWER && !atomic_exchange(&waiter->woken, 1))
 		syscall(SYS_futex, &waiter->woken, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+}
+
+/* Those that can lead come first, so that the search for one passes no others. */
+static void enlist(struct adapl_waiter *waiter)
+{
+	struct adapl_list *waiters = &waiter->worker->progress.waiters;
+
+	adapl_list_add(can_poll(waiter) ? waiters->next : waiters, &waiter->node);
+}
+
+void adapl_move_with_waiters(struct adapl_object *obj, struct adapl_worker *root)
+{
+	adapl_assert(!obj->worker->pollset);
+	adapl_list_for_each(node, &obj->worker->progress.waiters) {
+		struct adapl_waiter *waiter = adapl_container_of(node, struct adapl_waiter, node);
+
+		if (waiter->object != obj)
+			continue;
+		adapl_list_del(node);
+		waiter->worker = root;
+		enlist(waiter);
+		wake_waiter(waiter);
+	}
+	adapl_object_move(obj, root);
 }
 
 void adapl_waiter_release(struct adapl_waiter *waiter, DAT_RETURN result)
@@ -49,8 +99,8 @@ void adapl_waiter_release(struct adapl_waiter *waiter, DAT_RETURN result)
 
 static void spin(struct adapl_waiter *waiter, uint64_t deadline)
 {
-	struct adapl_ia *ia = waiter->ia;
-	struct adapl_progress *progress = &ia->progress;
+	struct adapl_worker *worker = waiter->worker;
+	struct adapl_progress *progress = &worker->progress;
 	uint64_t budget = progress->spin, until = 0;
 	bool worked = true;
 
@@ -72,41 +122,42 @@ static void spin(struct adapl_waiter *waiter, uint64_t deadline)
 				return;
 			}
 		}
-		adapl_unlock_fairly(ia);
-		adapl_lock(ia);
-		worked |= !waiter->released && adapl_poll(ia);
+		adapl_worker_release_fairly(worker->root);
+		adapl_worker_acquire(worker);
+		worked |= !waiter->released && adapl_poll(worker);
 	}
 	progress->spin = MAX_SPIN;
 }
 
 static void wake_up(struct adapl_waiter *waiter)
 {
-	struct adapl_ia *ia = waiter->ia;
+	struct adapl_worker *worker = waiter->worker;
 
 	waiter->sleep = ADAPL_AWAKE;
-	if (ia->progress.leader != waiter) {
-		adapl_interest_drop(ia);
+	if (waiter->interested)
+		adapl_ia_interest_drop(worker->ia);
+	waiter->interested = false;
+	if (worker->progress.leader != waiter)
 		return;
-	}
-	ia->progress.leader = NULL;
-	if (adapl_arm(ia))
-		adapl_poll_again(ia);
-	adapl_start_sampling(ia);
+	worker->progress.leader = NULL;
+	if (adapl_arm(worker))
+		adapl_poll_again(worker);
+	adapl_start_sampling(worker);
 }
 
 static void leave(struct adapl_waiter *waiter)
 {
-	struct adapl_progress *progress = &waiter->ia->progress;
+	struct adapl_progress *progress = &waiter->worker->progress;
 
 	waiter->withdraw(waiter);
 	adapl_list_del(&waiter->node);
-	if (!waiter->can_poll || progress->leader)
+	if (!can_poll(waiter) || progress->leader)
 		return;
 	adapl_list_for_each(node, &progress->waiters) {
 		struct adapl_waiter *next_leader =
 			adapl_container_of(node, struct adapl_waiter, node);
 
-		if (!next_leader->can_poll)
+		if (!can_poll(next_leader))
 			return;
 		if (!next_leader->released) {
 			wake_waiter(next_leader);
@@ -120,14 +171,17 @@ static void cancelled(void *arg)
 	struct adapl_waiter *waiter = arg;
 
 	forget_unwound_frames();
-	adapl_lock(waiter->ia);
+	relock(waiter);
 	waiter->result = ADAPL_WAIT_CANCELLED;
 	wake_up(waiter);
 	leave(waiter);
-	adapl_unlock(waiter->ia);
+	adapl_worker_release(adapl_waiter_root(waiter));
 }
 
-/* Such a call waits for the signal before it returns. */
+/*
+ * A cancellable system call waits for a pending cancellation signal before it
+ * returns.
+ */
 void adapl_cancel_drain(void)
 {
 	static const struct timespec at_once;
@@ -140,7 +194,7 @@ static int sleep_in_role(struct adapl_waiter *waiter, const struct timespec *tim
 	long ret;
 
 	if (waiter->sleep == ADAPL_LEADER)
-		return waiter->ia->ops->sleep(waiter->ia->dev, timeout);
+		return waiter->worker->ia->ops->sleep(waiter->worker->pollset, timeout);
 	ret = syscall(SYS_futex, &waiter->woken, FUTEX_WAIT_PRIVATE, 0, timeout, NULL, 0);
 	return ret && errno == EINTR ? EINTR : 0;
 }
@@ -178,27 +232,37 @@ static int sleep_unlocked(struct adapl_waiter *waiter, uint64_t deadline, bool a
 	return err;
 }
 
-static int sleep_once(struct adapl_waiter *waiter, uint64_t deadline, bool asynchronous)
+static void choose_role(struct adapl_waiter *waiter)
 {
-	struct adapl_ia *ia = waiter->ia;
-	bool leads = waiter->can_poll && !ia->progress.leader;
-	int err = 0;
+	struct adapl_worker *worker = waiter->worker;
 
-	if (leads) {
-		ia->progress.leader = waiter;
-		if (!adapl_arm(ia))
+	if (can_poll(waiter) && !worker->progress.leader) {
+		if (adapl_unlikely(worker->next_merged) && worker == worker->root)
+			adapl_stop_polling_merged(worker);
+		worker->progress.leader = waiter;
+		if (!adapl_arm(worker))
 			waiter->sleep = ADAPL_LEADER;
 	} else {
-		adapl_interest_add(ia);
 		waiter->sleep = ADAPL_FOLLOWER;
-		/* The adapter's lock orders this with the exchange in wake_waiter(). */
+		/* The worker's lock orders this with the exchange in wake_waiter(). */
 		atomic_store_explicit(&waiter->woken, 0, memory_order_relaxed);
 	}
+	/* Its event may follow from a completion on a worker that no waiter polls. */
+	waiter->interested = !can_poll(waiter) || worker->root->next_merged;
+	if (waiter->interested)
+		adapl_ia_interest_add(worker->ia);
+}
+
+static int sleep_once(struct adapl_waiter *waiter, uint64_t deadline, bool asynchronous)
+{
+	int err = 0;
+
+	choose_role(waiter);
 	if (!waiter->released) {
 		waiter->blocked |= waiter->sleep != ADAPL_AWAKE;
-		adapl_unlock(ia);
+		adapl_worker_release(adapl_waiter_root(waiter));
 		err = sleep_unlocked(waiter, deadline, asynchronous);
-		adapl_lock(ia);
+		relock(waiter);
 	}
 	wake_up(waiter);
 	return err;
@@ -206,9 +270,7 @@ static int sleep_once(struct adapl_waiter *waiter, uint64_t deadline, bool async
 
 static DAT_RETURN await(struct adapl_waiter *waiter, uint64_t deadline, bool asynchronous)
 {
-	struct adapl_ia *ia = waiter->ia;
-
-	if (waiter->can_poll)
+	if (can_poll(waiter))
 		spin(waiter, deadline);
 	while (!waiter->released) {
 		int err;
@@ -216,7 +278,8 @@ static DAT_RETURN await(struct adapl_waiter *waiter, uint64_t deadline, bool asy
 		if (deadline != ADAPL_NEVER && adapl_now() >= deadline)
 			return adapl_error(DAT_TIMEOUT_EXPIRED, DAT_NO_SUBTYPE);
 		err = sleep_once(waiter, deadline, asynchronous);
-		if (waiter->can_poll && !waiter->released && adapl_poll(ia) && !waiter->released)
+		if (can_poll(waiter) && !waiter->released && adapl_poll(waiter->worker) &&
+		    !waiter->released)
 			spin(waiter, deadline);
 		if (err == EINTR && !waiter->released)
 			return adapl_error(DAT_INTERRUPTED_CALL, DAT_NO_SUBTYPE);
@@ -226,14 +289,13 @@ static DAT_RETURN await(struct adapl_waiter *waiter, uint64_t deadline, bool asy
 
 static DAT_RETURN wait_for(struct adapl_waiter *waiter, DAT_TIMEOUT timeout, bool asynchronous)
 {
-	struct adapl_list *waiters = &waiter->ia->progress.waiters;
+
 	uint64_t deadline = ADAPL_NEVER;
 	DAT_RETURN ret;
 
 	if (timeout != DAT_TIMEOUT_INFINITE)
 		deadline = adapl_now() + (uint64_t)timeout * 1000;
-	/* Those that can lead come first, so that the search for one passes no others. */
-	adapl_list_add(waiter->can_poll ? waiters->next : waiters, &waiter->node);
+	enlist(waiter);
 	ret = await(waiter, deadline, asynchronous);
 	leave(waiter);
 	return ret;
@@ -251,7 +313,7 @@ static void cancelled_after_waiting(void *arg)
 	forget_unwound_frames();
 	waiter->result = ADAPL_WAIT_CANCELLED;
 	waiter->withdraw(waiter);
-	adapl_unlock(waiter->ia);
+	adapl_worker_release(adapl_waiter_root(waiter));
 }
 
 /* Without this the thread would take its event, and end before it could use it. */

@@ -1,6 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The table through which the registry reaches the core. */
+#include "dapl/provider/provider.h"
+#include "dapl/event/calls.h"
+#include "dapl/cm/calls.h"
+#include "dapl/provider/calls.h"
+#include "dapl/memory/calls.h"
 #include "dapl/object/calls.h"
+#include "dapl/dto/calls.h"
 
 const DAT_PROVIDER adapl_calls = {
 	.ia_open_func = adapl_ia_open,

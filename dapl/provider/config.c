@@ -7,7 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "dapl/cm/cm.h"
+#include "dapl/provider/provider.h"
+#include "dapl/net/net.h"
 
 enum {
 	MAX_PORT = 65535
@@ -231,6 +232,7 @@ int adapl_config_parse(struct adapl_ia *ia, const char *replaced)
 		if (!*slot_of(ia, param))
 			*slot_of(ia, param) = param->fallback;
 	}
+	ia->config.context = ia->ops->context;
 	return choose_interface(ia, replaced);
 }
 
@@ -244,14 +246,6 @@ void adapl_config_free(struct adapl_ia *ia)
 	}
 	free(ia->replaced_text);
 	free(ia->config_text);
-}
-
-const char *adapl_config_source(const struct adapl_ia *ia, const char *value)
-{
-	for (const struct adapl_override *entry = ia->overrides; entry; entry = entry->next)
-		if (entry->value == value)
-			return entry->name;
-	return NULL;
 }
 
 /* Those with a list of choices have been checked here. */

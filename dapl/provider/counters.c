@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "dapl/object/calls.h"
+#include "dapl/provider/calls.h"
 #include "dapl/dto/ep.h"
 
 #define NAME(counter) [counter] = #counter
@@ -58,7 +58,7 @@ static const char *const evd_names[DCNT_EVD_ALL_COUNTERS] = {
 };
 
 struct counters {
-	DAT_UINT64 *values;
+	DAT_UINT64 *values; /* NULL for an adapter's, which are atomic */
 	const char *const *names;
 	int count;
 };
@@ -69,7 +69,7 @@ static struct counters counters_of(struct adapl_object *obj)
 
 	switch (atomic_load(&obj->kind)) {
 	case ADAPL_IA:
-		return (struct counters){ obj->ia->counters, ia_names, DCNT_IA_ALL_COUNTERS };
+		return (struct counters){ NULL, ia_names, DCNT_IA_ALL_COUNTERS };
 	case ADAPL_EP:
 		return (struct counters){ ((struct adapl_ep *)obj)->counters, ep_names,
 					  DCNT_EP_ALL_COUNTERS };
@@ -80,31 +80,41 @@ static struct counters counters_of(struct adapl_object *obj)
 	}
 }
 
+/* Reads counter `id`, and resets it if asked. */
+static DAT_UINT64 take(struct adapl_object *obj, DAT_UINT64 *values, int id, bool reset)
+{
+	DAT_UINT64 value;
+
+	if (!values)
+		return reset ? atomic_exchange(&obj->ia->counters[id], 0) : obj->ia->counters[id];
+	value = values[id];
+	if (reset && obj->kind == ADAPL_EP)
+		adapl_summary_keep((struct adapl_ep *)obj, id);
+	if (reset)
+		values[id] = 0;
+	return value;
+}
+
 /* Copies counter `id`, or all, to the same places in `out`. */
 static DAT_RETURN collect(DAT_HANDLE handle, int id, DAT_UINT64 *out, bool reset,
 			  struct counters *set)
 {
-	struct adapl_object *obj = adapl_ia_enter_any_nocancel(handle);
+	enum adapl_kind kind = adapl_kind_of(handle);
+	struct adapl_worker *worker = kind == ADAPL_FREE ? NULL : adapl_worker_enter(handle, kind);
 
-	if (!obj)
+	if (!worker)
 		return adapl_bad_handle(DAT_INVALID_HANDLE1);
-	*set = counters_of(obj);
+	*set = counters_of(handle);
 	if (!set->count)
-		return adapl_ia_leave_nocancel(obj->ia, adapl_bad_handle(DAT_INVALID_HANDLE1));
+		return adapl_worker_leave(worker, adapl_bad_handle(DAT_INVALID_HANDLE1));
 	if (id < 0 || id > set->count)
-		return adapl_ia_leave_nocancel(obj->ia, adapl_bad_arg(2));
+		return adapl_worker_leave(worker, adapl_bad_arg(2));
 	if (!out)
-		return adapl_ia_leave_nocancel(obj->ia, adapl_bad_arg(3));
-	for (int i = 0; i < set->count; i++) {
-		if (i != id && id != set->count)
-			continue;
-		out[i] = set->values[i];
-		if (reset && obj->kind == ADAPL_EP)
-			adapl_summary_keep((struct adapl_ep *)obj, i);
-		if (reset)
-			set->values[i] = 0;
-	}
-	return adapl_ia_leave_nocancel(obj->ia, DAT_SUCCESS);
+		return adapl_worker_leave(worker, adapl_bad_arg(3));
+	for (int i = 0; i < set->count; i++)
+		if (i == id || id == set->count)
+			out[i] = take(handle, set->values, i, reset);
+	return adapl_worker_leave(worker, DAT_SUCCESS);
 }
 
 DAT_RETURN adapl_counters_query(DAT_HANDLE handle, int id, DAT_UINT64 *out, bool reset)

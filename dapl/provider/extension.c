@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* dat_extension_op(): unpacking each extension's arguments. */
-#include "dapl/object/calls.h"
+#include "dapl/provider/calls.h"
 #include "dapl/cm/cm.h"
 #include "dapl/dto/post.h"
 

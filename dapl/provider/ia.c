@@ -1,17 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Opening and closing an interface adapter. */
-#include <errno.h>
+#include <stdio.h>
 
-#include "dapl/object/calls.h"
+#include "dapl/provider/provider.h"
+#include "dapl/provider/calls.h"
 #include "dapl/cm/cm.h"
-#include "dapl/dto/trace.h"
-
-DAT_IA_HANDLE adapl_ia_handle(struct adapl_ia *ia)
-{
-	DAT_IA_HANDLE index;
-
-	return dats_get_ia_handle(ia, &index) == DAT_SUCCESS ? index : ia;
-}
 
 static void init(struct adapl_ia *ia, struct adapl_instance *instance)
 {
@@ -19,25 +12,56 @@ static void init(struct adapl_ia *ia, struct adapl_instance *instance)
 	ia->ops = &instance->transport;
 	for (size_t kind = 0; kind < ADAPL_KINDS; kind++)
 		adapl_list_init(&ia->objects[kind]);
-	adapl_wq_init(&ia->outbox);
-	adapl_progress_init(ia);
+	adapl_wq_init(&ia->deferred);
+	pthread_mutex_init(&ia->deferred_mutex, NULL);
+	pthread_mutex_init(&ia->rmr_mutex, NULL);
+	pthread_mutex_init(&ia->summary.mutex, NULL);
+	pthread_mutex_init(&ia->log_limit.mutex, NULL);
+	pthread_mutex_init(&ia->failure.log_limit.mutex, NULL);
 }
 
 static void unlock_and_free(struct adapl_ia *ia)
 {
-	adapl_work_release(ia);
+	if (ia->num_workers)
+		adapl_work_free_pool(adapl_base_worker(ia));
 	adapl_keymap_destroy(&ia->lmrs);
 	adapl_keymap_destroy(&ia->rmrs);
 	adapl_keymap_destroy(&ia->binds);
 	adapl_keymap_destroy(&ia->sps);
 	adapl_config_free(ia);
-	adapl_unlock(ia);
+	adapl_ia_unlock(ia);
 	adapl_reclaim();
 	adapl_fork_forget(ia);
 	adapl_object_recycle(&ia->obj, ADAPL_IA);
 }
 
 /* The thread starts last, so that the transport can set itself up single-threaded. */
+static void trace_open(const struct adapl_ia *ia)
+{
+	const struct adapl_caps *caps = &ia->dev->caps;
+	char values[512] = "";
+
+	for (size_t i = 0; ia->ops->params[i].key; i++) {
+		size_t used = strlen(values);
+
+		(void)snprintf(values + used, sizeof(values) - used, "%s%s=%s", i ? " " : "; ",
+			       ia->ops->params[i].key, ia->config.value[i]);
+	}
+	adapl_log(ia, ADAPL_LOG_UTIL, "opened %s at %s, with %s immediate data of %u bytes%s",
+		  ia->ops->name, adapl_addr_text(&ia->dev->addr).text,
+		  caps->immed_size ? "native" : "emulated", adapl_immed_size(caps), values);
+}
+
+static void stop(struct adapl_ia *ia)
+{
+	adapl_stop_threads(ia);
+	adapl_workers_destroy(ia);
+	ia->ops->close(ia->dev);
+	ia->dev = NULL;
+	adapl_loop_destroy(&ia->loop);
+}
+
+/* The threads start last, so that the transport can set itself up single-threaded. */
 static int start(struct adapl_ia *ia, const char *replaced)
 {
 	int err = adapl_config_parse(ia, replaced);
@@ -45,30 +69,30 @@ static int start(struct adapl_ia *ia, const char *replaced)
 	if (err)
 		return err;
 	if (adapl_keymap_init(&ia->lmrs) || adapl_keymap_init(&ia->rmrs) ||
-	    adapl_keymap_init(&ia->binds) || adapl_keymap_init(&ia->sps))
+	    adapl_keymap_init(&ia->binds) || adapl_keymap_init(&ia->sps) ||
+	    adapl_base_worker_init(ia))
 		return ENOMEM;
-	err = adapl_loop_init(ia);
-	if (err) {
-		adapl_log(ia, ADAPL_LOG_ERROR, "no descriptors for the adapter: %s", strerror(err));
+	err = adapl_loop_init(&ia->loop, ia, NULL);
+	if (err)
 		return err;
-	}
 	err = ia->ops->open(ia, &ia->config, &ia->dev);
 	if (err == EINVAL)
 		adapl_config_log_overrides(ia);
-	if (err)
-		goto destroy_loop;
+	if (err) {
+		ia->dev = NULL;
+		adapl_loop_destroy(&ia->loop);
+		return err;
+	}
 	ia->dev->ia = ia;
 	adapl_check_caps(ia);
+	adapl_base_worker(ia)->max_message = ia->dev->caps.max_message;
 	adapl_ia_describe(ia);
-	adapl_trace_open(ia);
-	err = adapl_loop_start(ia);
+	trace_open(ia);
+	err = adapl_loop_start(&ia->loop, adapl_deferred_deliver);
 	if (!err)
-		return 0;
-	adapl_log(ia, ADAPL_LOG_ERROR, "no thread for the adapter: %s", strerror(err));
-	ia->ops->close(ia->dev);
-destroy_loop:
-	ia->dev = NULL;
-	adapl_loop_destroy(ia);
+		err = adapl_worker_start(ia);
+	if (err)
+		stop(ia);
 	return err;
 }
 
@@ -102,17 +126,20 @@ static DAT_RETURN open_error(int err)
 static DAT_RETURN open_adapter(struct adapl_instance *instance, DAT_COUNT qlen,
 			       DAT_EVD_HANDLE *async_evd, DAT_IA_HANDLE *out, const char *replaced)
 {
-	struct adapl_ia *ia = adapl_object_alloc(ADAPL_IA);
+	struct adapl_ia *ia = adapl_object_alloc(ADAPL_IA, sizeof(*ia));
 	DAT_RETURN ret;
 	int err;
 
 	if (!ia)
 		return adapl_no_resource(DAT_RESOURCE_MEMORY);
+	/* A stale handle may be using the mutex of one that has been opened before. */
+	if (!ia->obj.ia)
+		pthread_mutex_init(&ia->mutex, NULL);
 	if (adapl_fork_track(ia)) {
 		adapl_object_recycle(&ia->obj, ADAPL_IA);
 		return adapl_no_resource(DAT_RESOURCE_MEMORY);
 	}
-	adapl_lock(ia);
+	adapl_ia_lock(ia);
 	init(ia, instance);
 	err = start(ia, replaced);
 	if (err) {
@@ -121,7 +148,7 @@ static DAT_RETURN open_adapter(struct adapl_instance *instance, DAT_COUNT qlen,
 	}
 	adapl_object_add(ia, &ia->obj, ADAPL_IA);
 	ret = attach_async_evd(ia, qlen, *async_evd);
-	adapl_unlock(ia);
+	adapl_ia_unlock(ia);
 	if (ret) {
 		adapl_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG);
 		return ret;
@@ -160,9 +187,11 @@ static bool in_use(struct adapl_ia *ia)
 {
 	uint32_t ours = ia->owns_async_evd, all = 0;
 
-	adapl_list_for_each(node, &ia->objects[ADAPL_EP])
-		ours += adapl_container_of(node, struct adapl_ep, obj.node)->state ==
-			DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING;
+	adapl_list_for_each(node, &ia->objects[ADAPL_CR]) {
+		const struct adapl_ep *ep = adapl_container_of(node, struct adapl_cr, obj.node)->ep;
+
+		ours += ep && ep->state == DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING;
+	}
 	for (size_t kind = ADAPL_PSP; kind < ADAPL_IA; kind++)
 		all += ia->count[kind];
 	return all > ours || ia->allocations.root;
@@ -179,8 +208,10 @@ static void destroy_objects(struct adapl_ia *ia)
 		[ADAPL_EVD] = adapl_evd_destroy, [ADAPL_CNO] = adapl_cno_destroy,
 	};
 
+	adapl_lock_all_workers(ia);
 	adapl_evd_put(ia->async_evd);
 	ia->async_evd = NULL;
+	adapl_unlock_all_workers(ia);
 	for (size_t kind = ADAPL_CR; kind < ADAPL_IA; kind++) {
 		adapl_list_for_each(node, &ia->objects[kind])
 			destroy[kind](adapl_container_of(node, struct adapl_object, node));
@@ -206,16 +237,7 @@ DAT_RETURN adapl_ia_close(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags)
 	adapl_object_remove(&ia->obj);
 	destroy_objects(ia);
 	adapl_summary_print(ia);
-	/* Every waiter has been released, and has only to be given the processor. */
-	while (!adapl_list_empty(&ia->progress.waiters)) {
-		adapl_unlock(ia);
-		adapl_short_sleep();
-		adapl_lock(ia);
-	}
-	adapl_loop_stop(ia);
-	ia->ops->close(ia->dev);
-	ia->dev = NULL;
-	adapl_loop_destroy(ia);
+	stop(ia);
 	unlock_and_free(ia);
 	adapl_cancel_restore(cancel_state);
 	return DAT_SUCCESS;
@@ -232,4 +254,17 @@ DAT_RETURN adapl_ia_ha_related(DAT_IA_HANDLE handle, DAT_NAME_PTR name, DAT_BOOL
 		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(name ? 3 : 2));
 	*related = DAT_FALSE;
 	return adapl_ia_leave_nocancel(ia, DAT_SUCCESS);
+}
+
+static void print_unclosed(struct adapl_ia *ia)
+{
+	adapl_summary_add_open(ia);
+	adapl_summary_print(ia);
+}
+
+/* Many programs never close their adapters. Open MPI tries, with objects still in use. */
+__attribute__((destructor)) static void print_at_exit(void)
+{
+	if (adapl_log_wanted(ADAPL_LOG_SUMMARY))
+		adapl_try_each_open(print_unclosed);
 }

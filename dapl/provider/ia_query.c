@@ -3,13 +3,8 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "dapl/object/calls.h"
-#include "dapl/object/ia.h"
-
-uint32_t adapl_max_dtos(const struct adapl_caps *caps)
-{
-	return caps->max_depth / (caps->immed_size ? 1 : 2);
-}
+#include "dapl/provider/provider.h"
+#include "dapl/provider/calls.h"
 
 static void add(struct adapl_ia *ia, const char *name, const char *value)
 {
@@ -35,7 +30,6 @@ void adapl_ia_describe(struct adapl_ia *ia)
 	const struct adapl_device *dev = ia->dev;
 	const struct adapl_caps *caps = &dev->caps;
 
-	ia->max_message = caps->max_message;
 	(void)snprintf(ia->mtu_text, sizeof(ia->mtu_text), "%u", caps->mtu);
 	(void)snprintf(ia->immed_text, sizeof(ia->immed_text), "%u", adapl_immed_size(caps));
 	for (unsigned int i = 0; i < dev->num_attrs; i++)

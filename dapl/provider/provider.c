@@ -2,8 +2,8 @@
 /* The dat.conf entries that the core has registered a transport for. */
 #include <stdlib.h>
 
-#include "dapl/object/calls.h"
-#include "dapl/object/ia.h"
+#include "dapl/provider/provider.h"
+#include "dapl/dto/calls.h"
 
 /* The registry's lock orders changes; opening an adapter reads it without one. */
 static struct adapl_instance *_Atomic instances;

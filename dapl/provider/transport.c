@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "dapl/object/ia.h"
+#include "dapl/provider/provider.h"
 
 #define REQUIRE(member)                 \
 	do {                            \
@@ -17,6 +17,8 @@ static const char *missing_op(const struct adapl_transport *ops)
 	REQUIRE(params);
 	REQUIRE(open);
 	REQUIRE(close);
+	REQUIRE(open_pollset);
+	REQUIRE(close_pollset);
 	REQUIRE(alloc_pd);
 	REQUIRE(free_pd);
 	REQUIRE(reg_mr);

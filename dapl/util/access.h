@@ -16,7 +16,7 @@ struct adapl_access {
 };
 
 /* access.c */
-/* It can always tell. It needs no lock, and reaches cancellation points. */
+/* Never returns EAGAIN. Needs no lock, and reaches cancellation points. */
 int adapl_access_check(const struct adapl_access *access);
 
 /* maps.c */
@@ -24,7 +24,9 @@ int adapl_maps_query(const struct adapl_access *access);
 int adapl_maps_read(const struct adapl_access *access);
 
 /* probe.c */
-/* Unless it may `populate`, it can tell only if the pages that it tries are resident. */
+/*
+ * Without `populate`, it returns EAGAIN unless the probed pages are resident.
+ */
 int adapl_probe_range(const struct adapl_access *access, bool populate);
 int adapl_probe_page(uintptr_t addr, bool writes, bool populate);
 

@@ -1,67 +1,68 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The slow paths of the adapter's lock. */
+/* The slow paths of a worker's lock. */
+#include <linux/futex.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "dapl/object/ia.h"
+#include "dapl/util/lock.h"
 
 enum {
 	SPINS = 200,
 	YIELDS = 20,
+	/* Nanoseconds. The time-out doubles from the first to the last. */
+	FIRST_SLEEP = 25000,
+	LAST_SLEEP = 200000,
 };
 
-void adapl_short_sleep(void)
+static bool is_free(const struct adapl_lock *lock)
 {
-	static const struct timespec nap = { .tv_nsec = 20000 };
-
-	syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &nap, NULL);
+	return !atomic_load_explicit(&lock->held, memory_order_relaxed);
 }
 
-bool adapl_lock_contended(struct adapl_ia *ia)
+static bool spin(struct adapl_lock *lock, unsigned int yields)
 {
-	struct adapl_lock *lock = &ia->lock;
+	for (unsigned int tries = 0; tries < SPINS + yields; tries++) {
+		if (is_free(lock) && adapl_try_lock(lock))
+			return true;
+		if (tries < SPINS)
+			adapl_cpu_relax();
+		else
+			sched_yield();
+	}
+	return false;
+}
+
+bool adapl_lock_contended(struct adapl_lock *lock)
+{
+	struct timespec timeout = { .tv_nsec = FIRST_SLEEP };
 
 	if (lock->forked)
 		return false;
+#ifdef ADAPL_DEBUG
+	adapl_assert(!adapl_lock_is_ours(lock));
+#endif
 	atomic_fetch_add_explicit(&lock->contenders, 1, memory_order_relaxed);
-	for (uint64_t tries = 0;; tries++) {
-		/* Pairs with the release in adapl_unlock(). */
-		if (!atomic_load_explicit(&lock->held, memory_order_relaxed) &&
-		    !atomic_exchange_explicit(&lock->held, true, memory_order_acquire))
-			break;
-		if (tries < SPINS)
-			adapl_cpu_relax();
-		else if (tries < SPINS + YIELDS)
-			sched_yield();
-		else /* The holder may have a lower priority. */
-			adapl_short_sleep();
+	/* The holder may have a lower priority, and then runs only while we sleep. */
+	for (unsigned int yields = YIELDS; !spin(lock, yields); yields = 0) {
+		lock->sleepers++;
+		syscall(SYS_futex, &lock->held, FUTEX_WAIT_PRIVATE, 1, &timeout, NULL, 0);
+		lock->sleepers--;
+		if (timeout.tv_nsec < LAST_SLEEP)
+			timeout.tv_nsec *= 2;
 	}
 	atomic_fetch_sub_explicit(&lock->contenders, 1, memory_order_relaxed);
 	return true;
 }
 
-void adapl_post_cancelled(struct adapl_ia *ia)
+void adapl_lock_wake(struct adapl_lock *lock)
 {
-	adapl_unlock(ia);
+	if (atomic_load_explicit(&lock->sleepers, memory_order_relaxed))
+		syscall(SYS_futex, &lock->held, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 }
 
-void *adapl_ia_enter_nocancel(DAT_HANDLE handle, enum adapl_kind kind)
+void adapl_lock_yield(struct adapl_lock *lock)
 {
-	struct adapl_ia *ia = adapl_is_pointer(handle) ? adapl_worker_enter(handle, kind) : NULL;
-
-	if (!ia)
-		return NULL;
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &ia->cancel_state);
-	return handle;
-}
-
-DAT_RETURN adapl_ia_leave_nocancel(struct adapl_ia *ia, DAT_RETURN ret)
-{
-	int state = ia->cancel_state;
-
-	adapl_unlock(ia);
-	adapl_reclaim();
-	pthread_setcancelstate(state, NULL);
-	return ret;
+	adapl_lock_wake(lock);
+	sched_yield();
 }

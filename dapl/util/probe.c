@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "dapl/util/access.h"
-#include "dapl/util/valgrind.h"
+#include <anydapl/valgrind.h>
 
 enum page_state {
 	UNKNOWN,

@@ -1,29 +1,26 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * libdaplauto: one adapter with both links. Zones, keys and shared queues are those of its shm
- * device, so all that is left to do here is to choose a link for each connection.
- */
-#include <errno.h>
+/* libdaplauto: which link serves which peer. It is shm where that can, and tcp otherwise. */
 #include <stdlib.h>
 
-#include "providers/shm/shm.h"
-#include "providers/tcp/tcp.h"
+#include <anydapl/soft/datagram.h>
+
+#include "providers/shm/link.h"
+#include "providers/tcp/link.h"
 
 enum {
-	/* Those of shm but `users`, since other users can come by tcp; then those that tcp adds. */
-	FIRST_TCP_PARAM = SHM_PARAM_USERS,
-	PARAMS = FIRST_TCP_PARAM + TCP_PARAM_IMMED,
 	/* Polls in a row that shm may satisfy before the sockets get their system call. */
 	SHM_STREAK = 16,
 	PORT_TRIES = 16,
 };
 
-_Static_assert((int)PARAMS <= ADAPL_MAX_PARAMS, "too many parameters");
-_Static_assert((int)SHM_PRIVATE_DATA <= TCP_PRIVATE_DATA, "shm sets the adapter's limit");
+struct domain {
+	struct soft_domain soft;
+	struct soft_domain *shm, *tcp;
+};
 
-struct adapter {
-	struct shm_device shm;
-	struct tcp_device tcp;
+struct pollset {
+	struct soft_pollset soft;
+	struct soft_pollset *shm, *tcp;
 	unsigned int streak;
 	bool sleeps_on_sockets;
 };
@@ -33,63 +30,74 @@ struct listener {
 	struct adapl_listener *shm, *tcp;
 };
 
-static struct adapl_param params[PARAMS + 1];
+static struct adapl_param params[ADAPL_MAX_PARAMS + 1];
 
-static struct adapter *adapter_of(struct adapl_device *dev)
+static struct domain *domain_of(struct soft_domain *soft)
 {
-	return adapl_container_of(dev, struct adapter, shm.soft.dev);
+	return adapl_container_of(soft, struct domain, soft);
 }
 
-/* A datagram endpoint is tcp's, and has a port of shm's beside it. */
-static bool is_tcp(struct adapl_conn *conn)
+static struct pollset *pollset_of(struct adapl_pollset *base)
 {
-	return soft_conn_of(conn)->link == &tcp_link || soft_is_datagram(conn);
+	return adapl_container_of(base, struct pollset, soft.base);
 }
 
-static int open_device(struct adapl_ia *ia, const struct adapl_config *config,
-		       struct adapl_device **out)
+static void add_params(const struct soft_link *link)
 {
-	struct adapter *adapter = calloc(1, sizeof(*adapter));
-	struct adapl_config shm_config = *config;
+	for (const struct adapl_param *param = link->params; param->key; param++) {
+		size_t i = 0;
+
+		while (params[i].key && strcmp(params[i].key, param->key) != 0)
+			i++;
+		adapl_assert(i < ADAPL_MAX_PARAMS);
+		/* Other users come by tcp, with the key. */
+		if (!params[i].key && strcmp(param->key, "users") != 0)
+			params[i] = *param;
+	}
+}
+
+__attribute__((constructor)) static void join_params(void)
+{
+	add_params(&shm_link);
+	add_params(&tcp_link);
+}
+
+/* tcp opens last, so that the adapter has its address and its attributes. */
+static int open_links(struct soft_device *dev, const struct soft_config *config,
+		      struct soft_domain **out)
+{
+	struct domain *domain = calloc(1, sizeof(*domain));
+	struct soft_config shared = { config->entry, .shares_adapter = true };
 	int err;
 
-	if (!adapter)
+	if (!domain)
 		return ENOMEM;
-	shm_config.where = config->netdev;
-	shm_config.value[SHM_PARAM_USERS] = "same";
-	adapter->shm.has_fallback = true;
-	err = shm_device_init(&adapter->shm, ia, &shm_config);
+	shared.entry.where = config->entry.netdev;
+	err = soft_open_link(&shm_link, dev, params, &shared, &domain->shm);
 	if (err)
-		goto free_adapter;
-	err = tcp_device_init(&adapter->tcp, &adapter->shm.soft, adapter->shm.wildcard, false,
-			      config->value + FIRST_TCP_PARAM);
+		goto free_domain;
+	err = soft_open_link(&tcp_link, dev, params, &shared, &domain->tcp);
 	if (!err) {
-		*out = &adapter->shm.soft.dev;
+		*out = &domain->soft;
 		return 0;
 	}
-	shm_device_destroy(&adapter->shm);
-free_adapter:
-	adapl_free(adapter);
+	shm_link.close(domain->shm);
+free_domain:
+	adapl_free(domain);
 	return err;
 }
 
-static void close_device(struct adapl_device *dev)
+static void close_links(struct soft_domain *soft)
 {
-	struct adapter *adapter = adapter_of(dev);
+	struct domain *domain = domain_of(soft);
 
-	tcp_device_destroy(&adapter->tcp);
-	shm_device_destroy(&adapter->shm);
-	adapl_free(adapter);
+	tcp_link.close(domain->tcp);
+	shm_link.close(domain->shm);
+	adapl_free(domain);
 }
 
-static int direct_pointer(struct adapl_conn *conn, const DAT_RMR_TRIPLET *remote,
-			  DAT_MEM_PRIV_FLAGS access, void **pointer)
-{
-	return is_tcp(conn) ? EOPNOTSUPP : shm_direct_pointer(conn, remote, access, pointer);
-}
-
-/* shm first, so that a neighbour who is already trying does not find tcp alone. */
-static int listen_at(struct adapl_device *dev, const union adapl_addr *addr, DAT_CONN_QUAL qual,
+/* shm first, so that a local client that is already trying does not find tcp alone. */
+static int listen_at(struct soft_domain *soft, const union adapl_addr *addr, DAT_CONN_QUAL qual,
 		     struct adapl_listener **out)
 {
 	struct listener *listener = calloc(1, sizeof(*listener));
@@ -97,13 +105,10 @@ static int listen_at(struct adapl_device *dev, const union adapl_addr *addr, DAT
 
 	if (!listener)
 		return ENOMEM;
-	/* A client that shm has refused does not try tcp, but one that finds no listener does. */
-	err = shm_is_shared(shm_device_of(dev)) && shm_can_verify_peers(shm_device_of(dev)) ?
-		      shm_listen(dev, addr, qual, &listener->shm) :
-		      0;
-	if (err)
+	err = shm_link.listen(domain_of(soft)->shm, addr, qual, &listener->shm);
+	if (err && err != EOPNOTSUPP)
 		goto free_listener;
-	err = tcp_listen(&adapter_of(dev)->tcp, addr, qual, &listener->tcp);
+	err = tcp_link.listen(domain_of(soft)->tcp, addr, qual, &listener->tcp);
 	if (!err) {
 		*out = listener->tcp->whole = &listener->base;
 		if (listener->shm)
@@ -111,7 +116,7 @@ static int listen_at(struct adapl_device *dev, const union adapl_addr *addr, DAT
 		return 0;
 	}
 	if (listener->shm)
-		shm_unlisten(listener->shm);
+		shm_link.unlisten(listener->shm);
 free_listener:
 	adapl_free(listener);
 	return err;
@@ -121,193 +126,183 @@ static void unlisten(struct adapl_listener *base)
 {
 	struct listener *listener = adapl_container_of(base, struct listener, base);
 
-	tcp_unlisten(listener->tcp);
+	tcp_link.unlisten(listener->tcp);
 	if (listener->shm)
-		shm_unlisten(listener->shm);
+		shm_link.unlisten(listener->shm);
 	adapl_free(listener);
 }
 
-/* With `dir=`, a neighbour in another network namespace has an address that is not ours. */
-static int connect_to(struct adapl_qp *qp, const union adapl_addr *addr, DAT_CONN_QUAL qual,
-		      struct adapl_private_data data, struct adapl_conn **conn)
+static int connect_to(struct soft_domain *soft, struct adapl_qp *qp, const union adapl_addr *addr,
+		      DAT_CONN_QUAL qual, struct adapl_private_data data, struct soft_conn **conn)
 {
-	struct adapter *adapter = adapter_of(qp->pd->dev);
+	int err = shm_link.connect(domain_of(soft)->shm, qp, addr, qual, data, conn);
 
-	if (shm_is_shared(&adapter->shm) && (*adapter->shm.dir || shm_is_local(addr))) {
-		int err = shm_connect(qp, addr, qual, data, conn);
-
-		if (err != ECONNREFUSED && err != ECONNABORTED && err != EHOSTUNREACH)
-			return err;
-	}
-	return tcp_connect(&adapter->tcp, qp, addr, qual, data, conn);
+	if (err != ECONNREFUSED && err != ECONNABORTED && err != EHOSTUNREACH)
+		return err;
+	return tcp_link.connect(domain_of(soft)->tcp, qp, addr, qual, data, conn);
 }
 
-static int accept_on(struct adapl_conn *conn, struct adapl_qp *qp, struct adapl_private_data data)
-{
-	return (is_tcp(conn) ? tcp_accept : shm_accept)(conn, qp, data);
-}
-
-static void reject(struct adapl_conn *conn, struct adapl_private_data data)
-{
-	(is_tcp(conn) ? tcp_reject : shm_reject)(conn, data);
-}
-
-static void disconnect(struct adapl_conn *conn)
-{
-	if (soft_is_datagram(conn))
-		shm_disconnect(*soft_datagram_local(conn));
-	(is_tcp(conn) ? tcp_disconnect : shm_disconnect)(conn);
-}
-
-static void free_conn(struct adapl_conn *conn)
-{
-	if (soft_is_datagram(conn))
-		shm_free_conn(*soft_datagram_local(conn));
-	(is_tcp(conn) ? tcp_free_conn : shm_free_conn)(conn);
-}
-
-/* Both ports have the endpoint's one number. */
-static int open_datagram(struct adapl_qp *qp, struct adapl_conn **conn)
+/* Both ports have the endpoint's one number, which has to be a UDP port. */
+static int open_ports(struct soft_domain *soft, uint32_t qpn, struct soft_port **port)
 {
 	int err = EADDRINUSE;
 
 	for (int i = 0; i < PORT_TRIES && err == EADDRINUSE; i++) {
-		err = tcp_open_datagram(&adapter_of(qp->pd->dev)->tcp, qp, conn);
+		err = tcp_link.open_port(domain_of(soft)->tcp, qpn, port);
 		if (err)
 			return err;
-		err = shm_open_port(qp, soft_datagram_qpn(*conn), soft_datagram_local(*conn));
-		if (err) {
-			tcp_disconnect(*conn);
-			tcp_free_conn(*conn);
-		}
+		err = shm_link.open_port(domain_of(soft)->shm, (*port)->qpn, &(*port)->next);
+		if (err)
+			(*port)->ops->close(*port);
 	}
-	return err == EADDRINUSE ? EAGAIN : err;
+	return err;
+}
+
+static int open_pollset(struct soft_domain *soft, struct adapl_worker *worker,
+			struct soft_pollset **out)
+{
+	struct pollset *set = adapl_alloc_aligned(sizeof(*set));
+	int err;
+
+	if (!set)
+		return ENOMEM;
+	err = soft_open_pollset(domain_of(soft)->shm, worker, &set->shm);
+	if (err)
+		goto free_set;
+	err = soft_open_pollset(domain_of(soft)->tcp, worker, &set->tcp);
+	if (!err) {
+		*out = &set->soft;
+		return 0;
+	}
+	soft_close_pollset(set->shm);
+free_set:
+	adapl_free(set);
+	return err;
+}
+
+static void close_pollset(struct soft_pollset *soft)
+{
+	struct pollset *set = pollset_of(&soft->base);
+
+	soft_close_pollset(set->tcp);
+	soft_close_pollset(set->shm);
+	adapl_free(set);
+}
+
+static bool poll_links(struct adapl_pollset *base)
+{
+	struct pollset *set = pollset_of(base);
+	bool worked = shm_link.poll(&set->shm->base);
+
+	if (!set->tcp->num_conns || (worked && ++set->streak % SHM_STREAK))
+		return worked;
+	return tcp_link.poll(&set->tcp->base) || worked;
+}
+
+/*
+ * No call sleeps on both a futex and a socket. While there are sockets the waiter sleeps on those,
+ * and peers on shm wake the worker's thread, which wakes the waiter.
+ */
+static void arm(struct adapl_pollset *base, enum adapl_sleeper whom)
+{
+	struct pollset *set = pollset_of(base);
+
+	tcp_link.arm(&set->tcp->base, whom);
+	if (whom == ADAPL_WAKE_WAITER) {
+		set->sleeps_on_sockets = set->tcp->num_conns;
+		if (set->sleeps_on_sockets)
+			whom = ADAPL_WAKE_THREAD;
+	}
+	shm_link.arm(&set->shm->base, whom);
+}
+
+static struct soft_pollset *waiters_set(struct adapl_pollset *base)
+{
+	return pollset_of(base)->sleeps_on_sockets ? pollset_of(base)->tcp : pollset_of(base)->shm;
+}
+
+static int sleep_on(struct adapl_pollset *base, const struct timespec *timeout)
+{
+	struct soft_pollset *set = waiters_set(base);
+
+	return set->domain->link->sleep(&set->base, timeout);
+}
+
+static void wake(struct adapl_pollset *base)
+{
+	struct soft_pollset *set = waiters_set(base);
+
+	set->domain->link->wake(&set->base);
 }
 
 static bool inject_send(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local)
 {
-	return soft_conn_of(conn)->link != &tcp_link && shm_inject_send(conn, local);
+	const struct soft_link *link = soft_conn_of(conn)->domain->link;
+
+	return link->inject_send && link->inject_send(conn, local);
 }
 
 static bool inject_write(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local,
 			 const DAT_RMR_TRIPLET *remote)
 {
-	return soft_conn_of(conn)->link != &tcp_link && shm_inject_write(conn, local, remote);
+	const struct soft_link *link = soft_conn_of(conn)->domain->link;
+
+	return link->inject_write && link->inject_write(conn, local, remote);
 }
 
-static void signal_requests(struct adapl_conn *conn)
+static uint16_t port_of(struct soft_domain *soft, DAT_CONN_QUAL qual)
 {
-	if (is_tcp(conn))
-		tcp_signal(conn);
+	return tcp_link.port_of(domain_of(soft)->tcp, qual);
 }
 
-static bool poll_device(struct adapl_device *dev)
+static void revoke_key(struct soft_domain *soft, uint32_t key)
 {
-	struct adapter *adapter = adapter_of(dev);
-	bool worked = shm_poll(dev);
-
-	if (adapl_list_empty(&adapter->tcp.conns) || (worked && ++adapter->streak % SHM_STREAK))
-		return worked;
-	return tcp_poll(&adapter->tcp) || worked;
+	shm_link.revoke(domain_of(soft)->shm, key);
 }
 
-/*
- * No call sleeps on both a futex and a socket. While there are sockets the waiter takes those, and
- * neighbours ring the adapter's thread, which passes it on.
- */
-static void arm(struct adapl_device *dev, enum adapl_sleeper whom)
+static int alloc_mem(struct soft_domain *soft, size_t length, void **addr)
 {
-	struct adapter *adapter = adapter_of(dev);
-
-	tcp_arm(&adapter->tcp, whom);
-	if (whom == ADAPL_WAKE_WAITER) {
-		adapter->sleeps_on_sockets = !adapl_list_empty(&adapter->tcp.conns);
-		if (adapter->sleeps_on_sockets)
-			whom = ADAPL_WAKE_THREAD;
-	}
-	shm_arm(dev, whom);
+	return shm_link.alloc_mem(domain_of(soft)->shm, length, addr);
 }
 
-static int sleep_on(struct adapl_device *dev, const struct timespec *timeout)
+static void free_mem(struct soft_domain *soft, void *addr, size_t length)
 {
-	struct adapter *adapter = adapter_of(dev);
-
-	return adapter->sleeps_on_sockets ? tcp_sleep(&adapter->tcp, timeout) :
-					    shm_sleep(dev, timeout);
+	shm_link.free_mem(domain_of(soft)->shm, addr, length);
 }
 
-static void wake(struct adapl_device *dev)
+static uint64_t locate(struct soft_domain *soft, void *addr, size_t length)
 {
-	struct adapter *adapter = adapter_of(dev);
-
-	if (adapter->sleeps_on_sockets)
-		tcp_wake(&adapter->tcp);
-	else
-		shm_wake(dev);
+	return shm_link.locate(domain_of(soft)->shm, addr, length);
 }
 
-static uint16_t port_of(struct adapl_device *dev, DAT_CONN_QUAL qual)
-{
-	return tcp_port_of(&adapter_of(dev)->tcp, qual);
-}
-
-static void query_traffic(struct adapl_conn *conn, struct adapl_traffic *traffic)
-{
-	if (is_tcp(conn))
-		traffic->link = "tcp";
-	else
-		shm_query_traffic(conn, traffic);
-}
-
-static const struct adapl_transport transport = {
+static const struct soft_link auto_link = {
 	.abi = ADAPL_TRANSPORT_ABI,
 	.name = "auto",
 	.params = params,
-	.open = open_device,
-	.close = close_device,
-	.alloc_pd = soft_alloc_pd,
-	.free_pd = soft_free_pd,
-	.reg_mr = shm_reg_mr,
-	.dereg_mr = soft_dereg_mr,
-	.alloc_mw = soft_alloc_mw,
-	.free_mw = soft_free_mw,
-	.alloc_mem = shm_alloc_mem,
-	.free_mem = shm_free_mem,
-	.direct_pointer = direct_pointer,
-	.create_srq = soft_create_srq,
-	.destroy_srq = soft_destroy_srq,
+	.open = open_links,
+	.close = close_links,
 	.listen = listen_at,
 	.unlisten = unlisten,
 	.connect = connect_to,
-	.accept = accept_on,
-	.reject = reject,
-	.disconnect = disconnect,
-	.free_conn = free_conn,
-	.open_datagram = open_datagram,
-	.free_ah = soft_free_ah,
-	.post = soft_post,
-	.post_recv = soft_post_recv,
-	.post_srq = soft_post_srq,
-	.signal = signal_requests,
-	.poll = poll_device,
+	.open_pollset = open_pollset,
+	.close_pollset = close_pollset,
+	.poll = poll_links,
 	.arm = arm,
 	.sleep = sleep_on,
 	.wake = wake,
+	.open_port = open_ports,
+	.port_of = port_of,
 	.inject_send = inject_send,
 	.inject_write = inject_write,
-	.port_of = port_of,
-	.query_traffic = query_traffic,
+	.revoke = revoke_key,
+	.alloc_mem = alloc_mem,
+	.free_mem = free_mem,
+	.locate = locate,
 };
-
-__attribute__((constructor)) static void join_params(void)
-{
-	memcpy(params, shm_params, FIRST_TCP_PARAM * sizeof(*params));
-	memcpy(params + FIRST_TCP_PARAM, tcp_params, TCP_PARAM_IMMED * sizeof(*params));
-}
 
 void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *instance_data)
 {
-	adapl_register(&transport, info, instance_data);
+	soft_register(&auto_link, info, instance_data);
 }
 
 void dat_provider_fini(const DAT_PROVIDER_INFO *info)

@@ -1,201 +1,160 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Finds the fabric that an adapter's parameters ask for, if DAT can run on it. */
-#include <errno.h>
+/* Finds the fabric that an adapter's parameters ask for. */
 #include <stdlib.h>
 
 #include "providers/ofi/fab.h"
 
-/* All that DAT promises without a fence. */
-static const uint64_t order = FI_ORDER_SAS | FI_ORDER_SAW | FI_ORDER_WAS | FI_ORDER_WAW |
-			      FI_ORDER_RAS | FI_ORDER_RAW | FI_ORDER_RAR;
-
-static bool set_address(struct fi_info *info, void **field, size_t *size,
-			const union adapl_addr *addr)
+bool fab_has_layer(const struct fi_info *info, const char *name)
 {
-	free(*field);
-	*size = addr ? adapl_addr_size(addr) : 0;
-	*field = addr ? malloc(*size) : NULL;
-	if (!*field)
-		return !addr;
-	memcpy(*field, addr, *size);
-	info->addr_format = addr->sa.sa_family == AF_INET6 ? FI_SOCKADDR_IN6 : FI_SOCKADDR_IN;
+	for (const char *layer = info->fabric_attr->prov_name;; layer++) {
+		size_t length = strcspn(layer, ";");
+
+		if (length == strlen(name) && !strncmp(layer, name, length))
+			return true;
+		layer += length;
+		if (!*layer)
+			return false;
+	}
+}
+
+static bool has_any_layer(const struct fi_info *info, const char *const *names)
+{
+	while (*names && !fab_has_layer(info, *names))
+		names++;
+	return *names;
+}
+
+/* These run on the kernel's sockets, and so at any address of this host. */
+static bool is_on_sockets(const struct fi_info *info)
+{
+	return has_any_layer(info, (const char *const[]){ "tcp", "net", "udp", "sockets", NULL });
+}
+
+/* These reach only this host, emulate reliability, or combine others as a variable tells them. */
+static bool needs_naming(const struct fi_info *info)
+{
+	return has_any_layer(info, (const char *const[]){ "shm", "sm2", "ofi_rxd", "sockets", "lnx",
+							  "ofi_mrail", NULL });
+}
+
+/* False if it has another kind of address. */
+static bool get_ip_address(const struct fi_info *info, union adapl_addr *addr)
+{
+	memset(addr, 0, sizeof(*addr));
+	if (info->addr_format != FI_SOCKADDR_IN && info->addr_format != FI_SOCKADDR_IN6 &&
+	    info->addr_format != FI_SOCKADDR)
+		return false;
+	if (info->src_addr)
+		memcpy(addr, info->src_addr, MIN(info->src_addrlen, sizeof(*addr)));
 	return true;
 }
 
-struct fi_info *fab_info_for(const struct fab_device *dev, const union adapl_addr *from,
-			     const union adapl_addr *to)
-{
-	struct fi_info *info = fab_lib.dupinfo(dev->info);
+enum rank {
+	UNUSABLE,
+	SOCKETS,
+	SOCKETS_AT_ADDRESS,
+	HARDWARE_IPV6,
+	HARDWARE,
+};
 
-	if (info && set_address(info, &info->src_addr, &info->src_addrlen, from) &&
-	    set_address(info, &info->dest_addr, &info->dest_addrlen, to))
-		return info;
-	fab_lib.freeinfo(info);
-	return NULL;
+static enum rank rank_of(const struct fi_info *info, const union adapl_addr *own, bool named,
+			 bool has_address)
+{
+	union adapl_addr addr;
+
+	if (!named && needs_naming(info))
+		return UNUSABLE;
+	if (!get_ip_address(info, &addr))
+		return HARDWARE;
+	if (is_on_sockets(info) && addr.sa.sa_family != own->sa.sa_family)
+		return UNUSABLE;
+	if (is_on_sockets(info))
+		return adapl_addr_equal(&addr, own) ? SOCKETS_AT_ADDRESS : SOCKETS;
+	if (adapl_addr_equal(&addr, own))
+		return HARDWARE + 1;
+	if (adapl_addr_is_link_local(&addr) || (has_address && !named))
+		return UNUSABLE;
+	return addr.sa.sa_family == AF_INET ? HARDWARE : HARDWARE_IPV6;
 }
 
-uint16_t fab_import_address(union adapl_addr *addr, const void *from, size_t size)
+static bool matches(const char *wanted, const char *name)
 {
-	uint16_t port;
-
-	memset(addr, 0, sizeof(*addr));
-	if (from)
-		memcpy(addr, from, MIN(size, sizeof(*addr)));
-	port = adapl_addr_port(addr);
-	adapl_addr_set_port(addr, 0);
-	return port;
+	return !strcmp(wanted, "any") || (name && !strcmp(wanted, name));
 }
 
-static void state_needs(struct fi_info *hints)
+/* Among equals, libfabric lists the best first. */
+static const struct fi_info *find_best(const struct fi_info *list, const union adapl_addr *own,
+				       const struct adapl_config *config)
 {
-	hints->caps = FI_MSG | FI_RMA;
-	hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
-	hints->ep_attr->type = FI_EP_MSG;
-	hints->tx_attr->msg_order = hints->rx_attr->msg_order = order;
-	hints->domain_attr->threading = FI_THREAD_DOMAIN;
-	hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
-	hints->domain_attr->control_progress = FI_PROGRESS_MANUAL;
-	/* Raw keys are of no use, but a fabric that needs them is to be refused for that reason. */
-	hints->domain_attr->mr_mode =
-		FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_RAW;
+	bool named = strcmp(config->value[FAB_PARAM_PROVIDER], "any") != 0;
+	const struct fi_info *best = NULL;
+	enum rank best_rank = UNUSABLE;
+
+	for (const struct fi_info *info = list; info; info = info->next) {
+		enum rank rank = rank_of(info, own, named, config->netdev);
+
+		/* Its reliable datagrams are slower than those of the fabric's other layer. */
+		if (best && fab_has_layer(info, "ofi_rxd") && !fab_has_layer(best, "ofi_rxd"))
+			continue;
+		if (rank > best_rank &&
+		    matches(config->value[FAB_PARAM_FABRIC], info->fabric_attr->name) &&
+		    matches(config->value[FAB_PARAM_DOMAIN], info->domain_attr->name)) {
+			best = info;
+			best_rank = rank;
+		}
+	}
+	return best;
 }
 
-static int ask(struct fab_device *dev, const char *provider, const union adapl_addr *addr,
-	       struct fi_info **list)
+/* Messages in any order. The modes are all those that a sender of plain buffers can follow. */
+static int list_fabrics(const char *provider, struct fi_info **list)
 {
-	struct fi_info *hints = fab_info_for(dev, addr, NULL);
+	struct fi_info *hints = fab_lib.dupinfo(NULL);
 	int ret;
 
 	if (!hints)
 		return -FI_ENOMEM;
-	state_needs(hints);
+	hints->caps = FI_MSG;
+	hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV | FI_RX_CQ_DATA;
+	hints->ep_attr->type = FI_EP_RDM;
+	hints->domain_attr->threading = FI_THREAD_DOMAIN;
+	hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+	hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+	hints->domain_attr->mr_mode =
+		FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
 	/* Hints are only read. */
-	hints->fabric_attr->prov_name = (char *)provider;
+	hints->fabric_attr->prov_name = strcmp(provider, "any") != 0 ? (char *)provider : NULL;
 	ret = fab_lib.getinfo(FAB_API_VERSION, NULL, NULL, 0, hints, list);
 	hints->fabric_attr->prov_name = NULL;
 	fab_lib.freeinfo(hints);
 	return ret;
 }
 
-static bool can_carry_notes(const struct fi_info *info)
+int fab_choose(struct fab_domain *domain, const struct adapl_config *config)
 {
-	return !((info->mode | info->rx_attr->mode) & FI_RX_CQ_DATA) &&
-	       info->domain_attr->cq_data_size >= sizeof(uint64_t);
-}
-
-static const char *objection_to(const struct fi_info *info)
-{
-	const int like_hardware = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED;
-	const struct fi_domain_attr *domain = info->domain_attr;
-	union adapl_addr addr;
-
-	if (domain->mr_mode & FI_MR_RAW ||
-	    (domain->mr_mode & FI_MR_PROV_KEY && domain->mr_key_size > sizeof(DAT_RMR_CONTEXT)))
-		return "it chooses its own memory keys, which are wider than DAT's 32 bits";
-	if (!can_carry_notes(info) && (domain->mr_mode & like_hardware) != like_hardware)
-		return "it has neither pinned, virtually addressed regions nor 8 bytes of "
-		       "completion data that spend no receive";
-	if (!fab_longest_in_order(info))
-		return "its reads and writes may overtake the data of an earlier write";
-	fab_import_address(&addr, info->src_addr, info->src_addrlen);
-	if (addr.sa.sa_family != AF_INET && addr.sa.sa_family != AF_INET6)
-		return "it has no IP address";
-	return NULL;
-}
-
-/* The first of `list` that is of `provider`, can carry DAT and has that address. */
-static const struct fi_info *find(const struct fi_info *list, const char *provider,
-				  const union adapl_addr *addr)
-{
-	for (const struct fi_info *info = list; info; info = info->next) {
-		union adapl_addr own;
-
-		fab_import_address(&own, info->src_addr, info->src_addrlen);
-		if (!objection_to(info) && !strcmp(info->fabric_attr->prov_name, provider) &&
-		    adapl_addr_equal(&own, addr))
-			return info;
-	}
-	return NULL;
-}
-
-static bool is_served(const union adapl_addr *addr, const void *context)
-{
-	const struct fi_info *first = context;
-
-	return find(first, first->fabric_attr->prov_name, addr);
-}
-
-/* libfabric lists its best provider first. The core chooses among that one's addresses. */
-static int choose_address(struct fab_device *dev, const struct fi_info **first)
-{
+	const union adapl_addr *own = &domain->base.dev->base.addr;
+	struct fi_info *list = NULL;
 	const struct fi_info *best;
-	union adapl_addr addr;
-	int err = adapl_addr_default(dev->base.ia, is_served, *first, &addr);
+	int ret = list_fabrics(config->value[FAB_PARAM_PROVIDER], &list);
 
-	best = err ? NULL : find(*first, (*first)->fabric_attr->prov_name, &addr);
-	if (best)
-		*first = best;
-	return err;
-}
-
-static const char *objection_to_default(const struct fi_info *info)
-{
-	const char *objection = objection_to(info);
-	union adapl_addr addr;
-
-	fab_import_address(&addr, info->src_addr, info->src_addrlen);
-	if (!objection && adapl_addr_is_link_local(&addr))
-		return "it has only a link-local address";
-	return objection;
-}
-
-static int take_best_fit(struct fab_device *dev, const struct fi_info *list, bool has_address)
-{
-	const char *(*objection)(const struct fi_info *) =
-		has_address ? objection_to : objection_to_default;
-	const struct fi_info *info = list;
-	int err;
-
-	while (objection(info)) {
-		info = info->next;
-		if (!info) {
-			fab_log(dev, ERROR, "libfabric's %s provider cannot carry DAT: %s",
-				list->fabric_attr->prov_name, objection(list));
-			return ENODEV;
-		}
-	}
-	err = has_address ? 0 : choose_address(dev, &info);
-	if (err)
-		return err;
-	dev->notes = can_carry_notes(info);
-	dev->info = fab_lib.dupinfo(info);
-	fab_import_address(&dev->base.addr, info->src_addr, info->src_addrlen);
-	return dev->info ? 0 : ENOMEM;
-}
-
-int fab_choose(struct fab_device *dev, const struct adapl_config *config)
-{
-	const char *provider = config->value[FAB_PARAM_PROVIDER], *where = config->netdev;
-	bool any = !strcmp(provider, "any");
-	struct fi_info *list;
-	union adapl_addr addr;
-	int ret = where ? adapl_addr_lookup(dev->base.ia, where, &addr) : 0;
-
-	if (ret)
-		return ret;
-	if (where && adapl_addr_is_wildcard(&addr))
-		where = NULL;
-	ret = ask(dev, any ? NULL : provider, where ? &addr : NULL, &list);
-	if (ret == -FI_ENODATA) {
-		fab_log(dev, ERROR,
-			"libfabric has no connected endpoints (FI_EP_MSG) with ordered messages and "
-			"RMA for provider=%s%s%s",
-			provider, where ? " at " : "", where ? where : "");
+	if (ret && ret != -FI_ENODATA)
+		return fab_failed(domain, "list the fabrics", ret);
+	best = ret ? NULL : find_best(list, own, config);
+	domain->info = best ? fab_lib.dupinfo(best) : NULL;
+	if (!ret)
+		fab_lib.freeinfo(list);
+	if (!best) {
+		adapl_log(domain->ia, ADAPL_LOG_ERROR,
+			  "libfabric has no reliable datagrams (FI_EP_RDM) for provider=%s "
+			  "fabric=%s domain=%s at %s",
+			  config->value[FAB_PARAM_PROVIDER], config->value[FAB_PARAM_FABRIC],
+			  config->value[FAB_PARAM_DOMAIN], adapl_addr_text(own).text);
 		return ENODEV;
 	}
-	if (ret)
-		return fab_failed(dev, "list the fabrics", ret);
-	ret = take_best_fit(dev, list, where);
-	fab_lib.freeinfo(list);
-	return ret;
+	if (!domain->info)
+		return ENOMEM;
+	if (is_on_sockets(domain->info))
+		memcpy(domain->info->src_addr, own,
+		       MIN(domain->info->src_addrlen, adapl_addr_size(own)));
+	return 0;
 }

@@ -1,264 +1,284 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A connection from its start to its end, and what the core hears of it. */
-#include <errno.h>
+/* Connections: the handshake in the inner connection's private data, and their end. */
 #include <stdlib.h>
 
 #include "providers/ofi/fab.h"
 
-/* How long a failure waits for the hang-up that explains it, and a hang-up for the last results. */
-static const uint64_t grace = 100 * ADAPL_MS;
+/* How long the peer's last packet may come after the inner connection's end. */
+static const uint64_t last_packet_time = 2000 * ADAPL_MS;
 
-static void grace_expired(struct adapl_timer *timer)
+/* The link's private data, and then the consumer's. */
+struct joined {
+	uint8_t bytes[ADAPL_MAX_PRIVATE_DATA];
+};
+
+static struct adapl_private_data join(struct joined *to, const void *own, uint32_t size,
+				      struct adapl_private_data data)
 {
-	struct fab_conn *conn = adapl_container_of(timer, struct fab_conn, grace);
-
-	fab_read_events(conn->dev, conn->dev->eq);
-	fab_drain_cq(conn->cq);
-	fab_end(conn, conn->hung_up && !conn->notes ? ADAPL_END_DISCONNECTED : ADAPL_END_BROKEN);
-	fab_settle_soon(conn->dev);
+	adapl_assert(size + data.size <= sizeof(to->bytes));
+	memcpy(to->bytes, own, size);
+	if (data.size)
+		memcpy(to->bytes + size, data.bytes, data.size);
+	return (struct adapl_private_data){ to->bytes, size + data.size };
 }
 
-struct fab_conn *fab_new_conn(struct fab_device *dev, enum fab_state state)
+static struct adapl_private_data with_hello(struct joined *to, const struct fab_conn *conn,
+					    struct adapl_private_data data)
+{
+	struct fab_hello hello = conn->set->endpoint->hello;
+
+	hello.header = conn->header;
+	return join(to, &hello, sizeof(hello), data);
+}
+
+static struct fab_conn *conn_of(struct soft_conn *outer)
+{
+	return fab_conn_of(soft_channel_of(outer));
+}
+
+static struct fab_domain *domain_of(const struct fab_conn *conn)
+{
+	return fab_domain_of(conn->channel.conn.domain);
+}
+
+static void copy_addresses(struct fab_conn *conn)
+{
+	struct adapl_conn *to = &conn->channel.conn.base, *from = &conn->inner->base;
+
+	to->local = from->local;
+	to->remote = from->remote;
+	to->local_port = from->local_port;
+	to->remote_port = from->remote_port;
+}
+
+/* From here on packets can come. It needs both locks. */
+static int add_to_endpoint(struct fab_conn *conn)
+{
+	struct fab_pollset *set = fab_pollset_of(&conn->channel.conn.set->base);
+	int err = fab_start_pollset(set);
+
+	if (!err)
+		err = fab_table_add(&set->endpoint->conns, &conn->header);
+	if (!err)
+		conn->set = set;
+	return err;
+}
+
+static int attach_peer(struct fab_conn *conn)
+{
+	conn->channel.mtu = MIN(conn->channel.mtu, le32toh(conn->remote.mtu));
+	return fab_attach_peer(conn);
+}
+
+static int accept_conn(struct soft_channel *channel, struct adapl_private_data data)
+{
+	struct fab_conn *conn = fab_conn_of(channel);
+	struct adapl_worker *worker = soft_worker(&channel->conn);
+	struct joined joined;
+	int err;
+
+	adapl_worker_lock(worker);
+	err = add_to_endpoint(conn);
+	if (!err)
+		err = attach_peer(conn);
+	adapl_worker_unlock(worker);
+	return err ? err :
+		     soft_inner_accept(conn->inner, &channel->conn, &conn->inner_qp,
+				       with_hello(&joined, conn, data));
+}
+
+static void reject_conn(struct soft_channel *channel, struct adapl_private_data data)
+{
+	const struct fab_rejection rejection = fab_rejection(true);
+	struct soft_conn *inner = fab_conn_of(channel)->inner;
+	struct joined joined;
+
+	soft_inner_reject(inner, join(&joined, &rejection, sizeof(rejection), data));
+}
+
+/* The inner connection always ends in order, so that the peer waits for the last packet. */
+static void close_conn(struct soft_channel *channel)
+{
+	struct fab_conn *conn = fab_conn_of(channel);
+
+	adapl_timer_stop(&conn->end_timer);
+	if (conn->inner)
+		soft_inner_disconnect(conn->inner);
+	if (conn->peer)
+		fab_detach_peer(conn);
+	if (conn->set)
+		fab_table_remove(&conn->set->endpoint->conns, &conn->header);
+	conn->set = NULL;
+}
+
+static void free_conn(struct soft_channel *channel)
+{
+	struct fab_conn *conn = fab_conn_of(channel);
+
+	if (conn->inner)
+		soft_conn_destroy(conn->inner);
+	adapl_free(conn);
+}
+
+static const struct soft_channel_ops channel_ops = {
+	.send = fab_send,
+	.close = close_conn,
+	.free = free_conn,
+	.accept = accept_conn,
+	.reject = reject_conn,
+};
+
+/* What has arrived may end the connection first, and with a better reason. */
+static void end_timer_expired(struct adapl_timer *timer)
+{
+	struct fab_conn *conn = adapl_container_of(timer, struct fab_conn, end_timer);
+	struct soft_conn *outer = &conn->channel.conn;
+
+	fab_drain(conn->set);
+	if (outer->ending)
+		return;
+	if (conn->peer_disconnected)
+		soft_peer_closed(outer, ADAPL_END_DISCONNECTED);
+	else if (conn->peer_gone)
+		soft_channel_hang_up(&conn->channel);
+	else
+		soft_break(outer, conn->failure);
+}
+
+/* A peer that has disconnected and exited also makes sends fail, and that is no fault. */
+void fab_fail(struct fab_conn *conn, const char *cause)
+{
+	if (conn->failure || conn->peer_gone)
+		return;
+	conn->failure = cause;
+	if (conn->channel.conn.up)
+		adapl_timer_start(conn->set->base.loop, &conn->end_timer, last_packet_time);
+}
+
+static struct fab_conn *new_conn(struct fab_domain *domain, struct adapl_qp *qp)
 {
 	struct fab_conn *conn = calloc(1, sizeof(*conn));
 
 	if (!conn)
 		return NULL;
-	if (dev->notes) {
-		conn->notes = calloc(1, sizeof(*conn->notes));
-		if (!conn->notes) {
-			adapl_free(conn);
-			return NULL;
-		}
-		conn->notes->conn = conn;
-	}
-	conn->dev = dev;
-	conn->state = state;
-	adapl_timer_init(&conn->grace, grace_expired);
-	adapl_list_init(&conn->stirred_node);
-	adapl_list_init(&conn->accepting_node);
-	adapl_list_init(&conn->pd_node);
-	adapl_list_init(&conn->starved_node);
+	soft_channel_init(&conn->channel, &domain->base, &channel_ops, qp,
+			  le32toh(domain->hello.mtu), FAB_WINDOW);
+	adapl_list_init(&conn->blocked_node);
+	adapl_timer_init(&conn->end_timer, end_timer_expired);
 	return conn;
 }
 
-void fab_free_conn(struct adapl_conn *base)
+int fab_connect(struct soft_domain *base, struct adapl_qp *qp, const union adapl_addr *addr,
+		DAT_CONN_QUAL qual, struct adapl_private_data data, struct soft_conn **out)
 {
-	adapl_free(fab_conn(base)->notes);
-	adapl_free(fab_conn(base));
-}
-
-void fab_stir(struct fab_conn *conn)
-{
-	if (!adapl_list_linked(&conn->stirred_node))
-		adapl_list_add(&conn->dev->stirred, &conn->stirred_node);
-}
-
-void fab_end(struct fab_conn *conn, enum adapl_end_reason why)
-{
-	if (!conn->ended)
-		conn->ending = why;
-	conn->ended = true;
-	fab_stir(conn);
-}
-
-void fab_settle_soon(struct fab_device *dev)
-{
-	if (!adapl_list_empty(&dev->stirred))
-		adapl_poll_again(dev->base.ia);
-}
-
-static struct adapl_private_data data_of(const struct fab_conn *conn)
-{
-	return (struct adapl_private_data){ conn->data, conn->data_size };
-}
-
-/* The fabric may accept an initiator that has left, so a note must come from it first. */
-static void establish(struct fab_conn *conn)
-{
-	union adapl_addr own;
-	size_t size = sizeof(own);
-
-	if (conn->state == FAB_ESTABLISHED || !conn->connected ||
-	    (conn->state == FAB_ACCEPTING && conn->notes && !conn->notes->heard))
-		return;
-	adapl_list_del(&conn->accepting_node);
-	if (conn->state == FAB_CONNECTING && conn->ep && !fi_getname(&conn->ep->fid, &own, &size))
-		conn->base.local_port = fab_import_address(&conn->base.local, &own, size);
-	conn->state = FAB_ESTABLISHED;
-	adapl_conn_established(&conn->base, data_of(conn));
-	conn->data_size = 0;
-}
-
-/* A peer that made several connections and then ended one expects them reported in that order. */
-static void establish_accepted(struct fab_device *dev)
-{
-	if (adapl_list_empty(&dev->accepting))
-		return;
-	fab_read_events(dev, dev->eq);
-	fab_drain_all(dev);
-	adapl_list_for_each(node, &dev->accepting)
-		establish(adapl_container_of(node, struct fab_conn, accepting_node));
-}
-
-/* The fabric hangs up on a transfer that meets a dead key, but its owner has told us first. */
-static void blame_request(struct fab_conn *conn)
-{
-	struct adapl_wr *wr = conn->qp->sq.head;
-	const struct fab_known_key *known;
-
-	if (!wr || wr == conn->next_request || wr->op == ADAPL_OP_SEND || !wr->length)
-		return;
-	known = &conn->notes->known[wr->rkey % FAB_KNOWN_KEYS];
-	if (known->key == wr->rkey && !known->valid)
-		conn->request_fault = DAT_DTO_ERR_REMOTE_ACCESS;
-}
-
-/* Decides what a hang-up or a flushed operation means, or waits for more to go by. */
-static void judge(struct fab_conn *conn)
-{
-	if (conn->hung_up && (conn->notes || conn->state != FAB_ESTABLISHED)) {
-		if (conn->state == FAB_ESTABLISHED)
-			blame_request(conn);
-		fab_end(conn, ADAPL_END_BROKEN);
-	} else if (conn->hung_up && (conn->stopped || !fab_pending(&conn->tx))) {
-		fab_end(conn, ADAPL_END_DISCONNECTED);
-	} else if (!adapl_list_linked(&conn->grace.node)) {
-		adapl_timer_start(conn->dev->base.ia, &conn->grace, grace);
-	}
-}
-
-static void report_ending(struct fab_conn *conn)
-{
-	if (conn->connect_error == EPROTO)
-		adapl_conn_explain(
-			&conn->base,
-			"the peer does not answer in version %d of the ofi provider's protocol",
-			FAB_VERSION);
-	else if (conn->connect_error)
-		adapl_conn_explain(&conn->base, "%s", fab_lib.strerror(conn->connect_error));
-	adapl_conn_ended(&conn->base, conn->ending, data_of(conn));
-}
-
-static void advance(struct fab_conn *conn)
-{
-	/* What came before the hang-up goes first. */
-	if (conn->hung_up && !conn->ended)
-		fab_drain_cq(conn->cq);
-	establish(conn);
-	if (conn->state == FAB_ESTABLISHED) {
-		fab_retire(conn);
-		fab_post_receives(conn);
-		fab_transmit(conn);
-	}
-	if (!conn->ended && (conn->hung_up || conn->stopped))
-		judge(conn);
-	if (conn->ended && conn->state == FAB_ESTABLISHED)
-		establish_accepted(conn->dev);
-	if (conn->ended)
-		report_ending(conn);
-}
-
-/* A connection that is stirred again meanwhile waits for the next call. */
-bool fab_settle(struct fab_device *dev)
-{
-	struct adapl_list *end = &dev->stirred_end;
-
-	if (adapl_list_empty(&dev->stirred))
-		return false;
-	adapl_list_add(&dev->stirred, end);
-	while (dev->stirred.next != end) {
-		struct fab_conn *conn =
-			adapl_container_of(dev->stirred.next, struct fab_conn, stirred_node);
-
-		adapl_list_del(&conn->stirred_node);
-		if (conn->state == FAB_ARRIVED)
-			fab_report_request(conn);
-		else
-			advance(conn);
-	}
-	adapl_list_del(end);
-	return true;
-}
-
-static int request(struct fab_conn *conn, struct adapl_qp *qp, struct adapl_private_data data)
-{
-	const union adapl_addr *own = &conn->dev->base.addr;
-	union adapl_addr to = conn->base.remote;
-	uint8_t greeting[FAB_MAX_GREETING];
-	struct fi_info *info;
+	struct soft_domain *tcp = fab_domain_of(base)->tcp;
+	struct soft_conn *inner;
+	struct fab_conn *conn;
+	struct joined joined;
 	int err;
 
-	adapl_addr_set_port(&to, adapl_port_of(conn->base.remote_port, IPPORT_RESERVED));
-	/* For the other family of addresses, routing picks the source. */
-	info = fab_info_for(conn->dev, own->sa.sa_family == to.sa.sa_family ? own : NULL, &to);
-	if (!info)
-		return ENOMEM;
-	err = fab_open_endpoint(conn, qp, info);
-	if (!err)
-		err = fab_errno(fi_connect(conn->ep, &to, greeting,
-					   fab_write_greeting(conn, FAB_WILLING, data, greeting)));
-	if (!err)
-		fab_remember_socket(conn, adapl_addr_port(&to));
-	fab_lib.freeinfo(info);
-	return err;
-}
-
-int fab_connect(struct adapl_qp *qp, const union adapl_addr *addr, DAT_CONN_QUAL qual,
-		struct adapl_private_data data, struct adapl_conn **out)
-{
-	struct fab_device *dev = fab_device(qp->pd->dev);
-	struct fab_conn *conn = fab_new_conn(dev, FAB_CONNECTING);
-	bool this_host = adapl_addr_is_loopback(addr) && !adapl_addr_is_loopback(&dev->base.addr);
-	int err;
-
+	if (qp->datagram)
+		return tcp->link->connect(tcp, qp, addr, qual, data, out);
+	conn = new_conn(fab_domain_of(base), qp);
 	if (!conn)
 		return ENOMEM;
-	conn->base.local = dev->base.addr;
-	conn->base.remote = this_host ? dev->base.addr : *addr;
-	conn->base.remote_port = qual;
-	err = request(conn, qp, data);
-	if (!err) {
-		/* A provider with manual progress may have more to do at once. */
-		dev->events_due = true;
-		adapl_poll_again(dev->base.ia);
-		*out = &conn->base;
-		return 0;
+	adapl_worker_lock(qp->pollset->worker);
+	err = add_to_endpoint(conn);
+	adapl_worker_unlock(qp->pollset->worker);
+	if (!err)
+		err = tcp->link->connect(tcp, qp, addr, qual, with_hello(&joined, conn, data),
+					 &inner);
+	if (err) {
+		adapl_worker_lock(qp->pollset->worker);
+		soft_conn_destroy(&conn->channel.conn);
+		adapl_worker_unlock(qp->pollset->worker);
+		return err;
 	}
-	fab_disconnect(&conn->base);
-	fab_free_conn(&conn->base);
-	adapl_connect_explain(qp, "%s", strerror(err));
-	return fab_ending_of(err) == ADAPL_END_UNREACHABLE ? EHOSTUNREACH : err;
+	conn->inner = inner;
+	soft_inner_attach(inner, &conn->channel.conn, &conn->inner_qp);
+	copy_addresses(conn);
+	*out = &conn->channel.conn;
+	return 0;
 }
 
-static void complete_what_finished(struct fab_conn *conn)
+/* The peer gets this end's hello, from which it can tell the same. */
+static void refuse(struct fab_domain *domain, struct soft_conn *inner, const char *why)
 {
-	struct adapl_wr *oldest = conn->qp->sq.head;
+	const struct fab_rejection rejection = fab_rejection(false);
+	const struct adapl_private_data hello = { &domain->hello, sizeof(domain->hello) };
+	struct joined joined;
 
-	fab_retire(conn);
-	if (conn->request_fault && oldest && oldest == conn->qp->sq.head)
-		adapl_complete(conn->qp, oldest, conn->request_fault);
-	if (conn->recv_fault && conn->qp->rq.head)
-		adapl_received(conn->qp, conn->recv_fault, 0, 0, 0);
+	adapl_log_limited(domain->ia, ADAPL_LOG_WARN, "refused a connection from %s: %s",
+			  adapl_addr_text(&inner->base.remote).text, why);
+	soft_inner_reject(inner, join(&joined, &rejection, sizeof(rejection), hello));
 }
 
-void fab_disconnect(struct adapl_conn *base)
+static bool take_request(struct adapl_listener *listener, struct soft_conn *inner,
+			 struct adapl_private_data data)
 {
-	struct fab_conn *conn = fab_conn(base);
-	bool established = conn->state == FAB_ESTABLISHED;
+	struct fab_domain *domain = fab_domain_of(inner->domain->outer);
+	struct fab_conn *conn = new_conn(domain, NULL);
+	struct fab_mismatch why;
 
-	conn->state = FAB_CLOSED;
-	fab_refuse(conn, FAB_REFUSED, (struct adapl_private_data){ 0 });
-	fab_shut_endpoint(conn);
-	if (established)
-		complete_what_finished(conn);
-	for (const struct adapl_wr *wr = conn->next_request; wr; wr = wr->next)
-		if (wr->op == ADAPL_OP_BIND)
-			fab_abandon_bind(conn, wr);
-	fab_release_endpoint(conn);
-	adapl_timer_stop(&conn->grace);
-	adapl_list_del(&conn->stirred_node);
-	adapl_list_del(&conn->accepting_node);
-	adapl_list_del(&conn->starved_node);
-	fab_settle_soon(conn->dev);
+	if (!conn)
+		return false;
+	conn->inner = inner;
+	copy_addresses(conn);
+	if (!fab_parse_hello(&data, &domain->hello, &conn->remote, &why))
+		refuse(domain, inner, why.text);
+	else if (soft_request(listener, &conn->channel.conn, false, data))
+		return true;
+	/* The tcp link frees its own. */
+	conn->inner = NULL;
+	soft_conn_destroy(&conn->channel.conn);
+	return false;
 }
+
+static void fail_connect(struct soft_conn *outer, const char *why)
+{
+	soft_explain(outer, "%s", why);
+	soft_end(outer, ADAPL_END_REFUSED);
+}
+
+static void inner_established(struct soft_conn *outer, struct adapl_private_data data)
+{
+	struct fab_conn *conn = conn_of(outer);
+	struct fab_mismatch why;
+
+	copy_addresses(conn);
+	/* The passive end has had its peer since it accepted. */
+	if (!conn->peer && !fab_parse_hello(&data, &domain_of(conn)->hello, &conn->remote, &why)) {
+		fail_connect(outer, why.text);
+	} else if (!conn->peer && attach_peer(conn)) {
+		fail_connect(outer, "the fabric does not take the peer's address");
+	} else {
+		/* A failure since the accept was of other connections' packets. */
+		conn->failure = NULL;
+		soft_channel_start(&conn->channel, data);
+	}
+}
+
+static void inner_ended(struct soft_conn *outer, enum adapl_end_reason reason,
+			struct adapl_private_data data)
+{
+	struct fab_conn *conn = conn_of(outer);
+	struct fab_mismatch why;
+
+	conn->peer_gone = true;
+	conn->peer_disconnected = reason == ADAPL_END_DISCONNECTED;
+	if (outer->established)
+		adapl_timer_start(conn->set->base.loop, &conn->end_timer,
+				  conn->peer_disconnected ? last_packet_time : 0);
+	else if (reason != ADAPL_END_REJECTED)
+		soft_end(outer, reason);
+	else if (fab_parse_rejection(&data, &domain_of(conn)->hello, &why))
+		soft_rejected(outer, data);
+	else
+		fail_connect(outer, why.text);
+}
+
+const struct soft_outer_ops fab_outer_ops = {
+	.request = take_request,
+	.established = inner_established,
+	.ended = inner_ended,
+};

@@ -1,157 +1,250 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The life of a libfabric endpoint, which is that of one connection. */
-#include <errno.h>
+/* A worker's endpoint on the fabric, and its buffers. */
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "providers/ofi/fab.h"
 
 enum {
-	MIN_RING = 8,
-	/* A request can take three operations, and other notes come between. */
-	OPS_PER_REQUEST = 4,
+	/* Each sender that is stopped within a packet may hold one. */
+	RECEIVE_BUFFERS = 64,
+	/* Send buffers are added this many at a time. */
+	SEND_CHUNK = 16,
+	/* For a fabric that states no limit. */
+	MAX_SENDS = 8192,
 };
 
-static int make_ring(struct fab_ring *ring, uint32_t wanted, size_t limit)
+/* Buffers with one registration. They last as long as the endpoint. */
+struct chunk {
+	struct adapl_list node;
+	uint8_t *memory;
+	size_t size;
+	struct fid_mr *mr;
+	struct fab_buffer buffers[];
+};
+
+static void free_chunk(struct chunk *chunk)
 {
-	for (ring->size = 1; ring->size < MAX(wanted, MIN_RING) && ring->size <= limit / 2;)
-		ring->size *= 2;
-	ring->ops = calloc(ring->size, sizeof(*ring->ops));
-	return ring->ops ? 0 : ENOMEM;
+	if (chunk->mr)
+		fi_close(&chunk->mr->fid);
+	munmap(chunk->memory, chunk->size);
+	adapl_free(chunk);
 }
 
-static int prepare(struct fab_conn *conn)
+static int register_chunk(struct fab_endpoint *endpoint, struct chunk *chunk)
 {
-	const struct fi_info *info = conn->dev->info;
-	uint32_t transmits = conn->qp->sq_depth * (conn->notes ? OPS_PER_REQUEST : 1) + 1;
-	int err = make_ring(&conn->tx, transmits, MIN(info->tx_attr->size, FAB_MAX_TRANSMITS));
+	int mode = endpoint->domain->info->domain_attr->mr_mode, ret;
+	struct fid_mr *mr;
 
-	if (!err)
-		err = make_ring(&conn->rx, conn->qp->rq_depth,
-				MIN(info->rx_attr->size, FAB_MAX_RECVS));
-	if (!err)
-		err = fab_cq_reserve(fab_pd(conn->qp->pd), conn->tx.size + conn->rx.size,
-				     &conn->cq);
-	return err || !conn->notes ? err : fab_open_notes(conn);
-}
-
-/* Whether this succeeds or not, shutting and releasing undo it. */
-int fab_open_endpoint(struct fab_conn *conn, struct adapl_qp *qp, struct fi_info *info)
-{
-	struct fab_pd *pd = fab_pd(qp->pd);
-	struct fid_ep *ep;
-	int ret;
-
-	conn->qp = qp;
-	ret = prepare(conn);
+	if (!(mode & FI_MR_LOCAL))
+		return 0;
+	ret = fi_mr_reg(endpoint->fi_domain, chunk->memory, chunk->size, FI_SEND | FI_RECV, 0,
+			endpoint->num_chunks, 0, &mr, NULL);
 	if (ret)
 		return ret;
-	info->tx_attr->size = conn->tx.size;
-	info->rx_attr->size = conn->rx.size;
-	ret = fi_endpoint(pd->domain, info, &ep, conn);
-	/* A provider may have freed the request even if it failed. */
-	info->handle = NULL;
-	if (ret)
-		return fab_errno(ret);
-	conn->ep = ep;
-	adapl_list_add(&pd->conns, &conn->pd_node);
-	ret = fi_ep_bind(ep, &conn->dev->eq->fid, 0);
-	if (!ret)
-		ret = fi_ep_bind(ep, &conn->cq->fid->fid, FI_TRANSMIT | FI_RECV);
-	if (!ret)
-		ret = fi_enable(ep);
-	if (ret)
-		return fab_errno(ret);
-	conn->next_recv = qp->rq.head;
-	fab_post_receives(conn);
+	chunk->mr = mr;
+	if (!(mode & FI_MR_ENDPOINT))
+		return 0;
+	ret = fi_mr_bind(mr, &endpoint->ep->fid, 0);
+	return ret ? ret : fi_mr_enable(mr);
+}
+
+static int add_buffers(struct fab_endpoint *endpoint, size_t count, struct adapl_list *list)
+{
+	struct chunk *chunk = calloc(1, sizeof(*chunk) + count * sizeof(*chunk->buffers));
+	size_t each = roundup(endpoint->domain->buffer_size, 64);
+	int ret;
+
+	if (!chunk)
+		return -FI_ENOMEM;
+	chunk->size = count * each;
+	chunk->memory =
+		mmap(NULL, chunk->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (chunk->memory == MAP_FAILED) {
+		adapl_free(chunk);
+		return -FI_ENOMEM;
+	}
+	/* Before Linux 5.12, a copy on write would take a pinned page from the device. */
+	madvise(chunk->memory, chunk->size, MADV_DONTFORK);
+	ret = register_chunk(endpoint, chunk);
+	if (ret) {
+		free_chunk(chunk);
+		return ret;
+	}
+	adapl_list_add(&endpoint->chunks, &chunk->node);
+	endpoint->num_chunks++;
+	for (size_t i = 0; i < count; i++) {
+		struct fab_buffer *buffer = &chunk->buffers[i];
+
+		buffer->bytes = chunk->memory + i * each;
+		buffer->desc = chunk->mr ? fi_mr_desc(chunk->mr) : NULL;
+		buffer->is_receive = list == &endpoint->unposted;
+		adapl_list_add(list, &buffer->node);
+	}
 	return 0;
 }
 
-/*
- * A peer that writes to a closed stream drops what it has not read yet: the goodbye, and the word
- * that its last requests arrived. After one silent peer, others are not waited for for a while.
- */
-static void await_delivery(struct fab_conn *conn, const struct fab_op *op)
+struct fab_buffer *fab_get_send_buffer(struct fab_endpoint *endpoint)
 {
-	struct fab_device *dev = conn->dev;
-	uint64_t start = adapl_now();
+	struct fab_buffer *buffer;
 
-	while (start >= dev->impatient_until && !op->done && !conn->hung_up) {
-		if (adapl_now() - start > FAB_PATIENCE)
-			dev->impatient_until = start + 10 * FAB_PATIENCE;
-		fab_drain_all(dev);
-		if (!fab_read_events(dev, dev->eq) && !op->done)
-			adapl_short_sleep();
+	if (adapl_unlikely(adapl_list_empty(&endpoint->free_sends)) &&
+	    add_buffers(endpoint, SEND_CHUNK, &endpoint->free_sends))
+		return NULL;
+	buffer = fab_first_buffer(&endpoint->free_sends);
+	adapl_list_del(&buffer->node);
+	return buffer;
+}
+
+ssize_t fab_post_receives(struct fab_endpoint *endpoint)
+{
+	while (!adapl_list_empty(&endpoint->unposted)) {
+		struct fab_buffer *buffer = fab_first_buffer(&endpoint->unposted);
+		ssize_t ret = fi_recv(endpoint->ep, buffer->bytes, endpoint->domain->buffer_size,
+				      buffer->desc, FI_ADDR_UNSPEC, &buffer->context);
+
+		if (ret)
+			return ret;
+		adapl_list_del(&buffer->node);
 	}
+	return 0;
 }
 
-static void say_goodbye(struct fab_conn *conn)
+static int open_cq(struct fab_endpoint *endpoint)
 {
-	bool faulted = conn->base.faulted || (conn->ended && conn->ending == ADAPL_END_BROKEN);
+	/* efa-direct does not keep it from overflowing. */
+	size_t size = MIN(endpoint->domain->info->tx_attr->size, MAX_SENDS) + RECEIVE_BUFFERS;
+	struct fi_cq_attr attr = { .size = size,
+				   .format = FI_CQ_FORMAT_MSG,
+				   .wait_obj = FI_WAIT_FD };
+	struct fid_cq *cq;
+	int fd = -1, ret = fi_cq_open(endpoint->fi_domain, &attr, &cq, NULL);
 
-	if (faulted && conn->goodbye == FAB_BYE_ORDERLY)
-		conn->goodbye = FAB_BYE_FAULT;
-	if (fab_note(conn, FAB_NOTE_GOODBYE, conn->goodbye, NULL) && !conn->stopped)
-		await_delivery(conn, fab_op_at(&conn->tx, conn->tx.posted - 1));
-}
-
-static bool is_reading(const struct fab_conn *conn)
-{
-	for (uint32_t at = conn->tx.retired; at != conn->tx.posted; at++) {
-		const struct fab_op *op = fab_op_at(&conn->tx, at);
-
-		if (!op->done && op->wr && op->wr->op == ADAPL_OP_READ)
-			return true;
+	if (!ret && !fi_control(&cq->fid, FI_GETWAIT, &fd))
+		endpoint->wait_fd = fd;
+	if (ret && !adapl_is_shortage(-ret)) {
+		attr.wait_obj = FI_WAIT_NONE;
+		ret = fi_cq_open(endpoint->fi_domain, &attr, &cq, NULL);
 	}
-	return false;
+	endpoint->cq = ret ? NULL : cq;
+	return ret;
 }
 
-/*
- * In libfabric 1.17, fi_shutdown() frees a half-received read twice, into a pool that other
- * connections use. A read that meets the end of the stream is freed once.
- */
-static void fail_reads(struct fab_conn *conn)
+/* A call that fails may leave anything in its result, so each goes through a variable. */
+static int open_queues(struct fab_endpoint *endpoint)
 {
-	uint64_t deadline = adapl_now() + FAB_PATIENCE;
+	struct fi_info *info = endpoint->domain->info;
+	struct fi_av_attr av_attr = { .type = info->domain_attr->av_type };
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	struct fid_av *av;
+	int ret = fab_lib.fabric(info->fabric_attr, &fabric, NULL);
 
-	if (!is_reading(conn))
-		return;
-	fab_end_input(conn);
-	do
-		fab_drain_cq(conn->cq);
-	while (is_reading(conn) && adapl_now() < deadline);
-}
-
-/* Both queues are emptied, so that nothing in them names the connection afterwards. */
-void fab_shut_endpoint(struct fab_conn *conn)
-{
-	int ret;
-
-	if (!conn->ep)
-		return;
-	if (conn->connected) {
-		fab_drain_cq(conn->cq);
-		if (conn->notes && !conn->hung_up)
-			say_goodbye(conn);
-		if (conn->notes)
-			fail_reads(conn);
-		fi_shutdown(conn->ep, 0);
-		fab_drain_cq(conn->cq);
-	}
-	fab_read_events(conn->dev, conn->dev->eq);
-	ret = fi_close(&conn->ep->fid);
 	if (ret)
-		fab_failed(conn->dev, "close an endpoint", ret);
-	conn->ep = NULL;
-	fab_drain_cq(conn->cq);
+		return ret;
+	endpoint->fabric = fabric;
+	ret = fi_domain(fabric, info, &domain, NULL);
+	if (ret)
+		return ret;
+	endpoint->fi_domain = domain;
+	ret = fi_av_open(domain, &av_attr, &av, NULL);
+	if (ret)
+		return ret;
+	endpoint->av = av;
+	return open_cq(endpoint);
 }
 
-void fab_release_endpoint(struct fab_conn *conn)
+static int enable(struct fab_endpoint *endpoint)
 {
-	adapl_list_del(&conn->pd_node);
-	if (conn->notes)
-		fab_close_notes(conn);
-	if (conn->cq)
-		conn->cq->reserved -= conn->tx.size + conn->rx.size;
-	adapl_free(conn->tx.ops);
-	adapl_free(conn->rx.ops);
+	size_t size = FAB_MAX_ADDRESS - 1;
+	struct fid_ep *ep;
+	int ret = fab_create_endpoint(endpoint->fi_domain, endpoint->domain->info, &ep);
+
+	if (ret)
+		return ret;
+	endpoint->ep = ep;
+	ret = fi_ep_bind(ep, &endpoint->av->fid, 0);
+	if (!ret)
+		ret = fi_ep_bind(ep, &endpoint->cq->fid, FI_TRANSMIT | FI_RECV);
+	if (!ret)
+		ret = fi_enable(ep);
+	if (!ret)
+		ret = fi_getname(&ep->fid, endpoint->hello.address, &size);
+	endpoint->hello.address_size = htole32(size);
+	return ret;
+}
+
+int fab_open_endpoint(struct fab_domain *domain, struct fab_endpoint **out)
+{
+	struct fab_endpoint *endpoint;
+	/* Some providers do not survive a lack of them. */
+	int ret = adapl_need_descriptors(domain->ia);
+
+	if (ret)
+		return ret;
+	endpoint = malloc(sizeof(*endpoint));
+	if (!endpoint)
+		return ENOMEM;
+	*endpoint = (struct fab_endpoint){ .domain = domain,
+					   .wait_fd = -1,
+					   .inject_size = domain->info->tx_attr->inject_size,
+					   .hello = domain->hello };
+	memset(endpoint->hello.address, 0, FAB_MAX_ADDRESS);
+	adapl_list_init(&endpoint->chunks);
+	adapl_list_init(&endpoint->free_sends);
+	adapl_list_init(&endpoint->unposted);
+	adapl_list_init(&endpoint->peers);
+	adapl_list_init(&endpoint->idle_peers);
+	adapl_list_init(&endpoint->congested);
+	ret = open_queues(endpoint);
+	if (!ret)
+		ret = enable(endpoint);
+	if (!ret)
+		ret = add_buffers(endpoint, MIN(RECEIVE_BUFFERS, domain->info->rx_attr->size),
+				  &endpoint->unposted);
+	if (!ret)
+		ret = add_buffers(endpoint, SEND_CHUNK, &endpoint->free_sends);
+	if (!ret)
+		ret = (int)fab_post_receives(endpoint);
+	if (ret && ret != -FI_EAGAIN) {
+		fab_close_endpoint(endpoint);
+		return fab_failed(domain, "open an endpoint on the fabric", ret);
+	}
+	*out = endpoint;
+	return 0;
+}
+
+static void close_regions(struct fab_endpoint *endpoint)
+{
+	adapl_list_for_each(node, &endpoint->chunks) {
+		struct chunk *chunk = adapl_container_of(node, struct chunk, node);
+
+		if (chunk->mr)
+			fi_close(&chunk->mr->fid);
+		chunk->mr = NULL;
+	}
+}
+
+/* Also undoes an open that failed at any step. */
+void fab_close_endpoint(struct fab_endpoint *endpoint)
+{
+	/* fi_mr(3) has an endpoint closed before the regions that are bound to it, and cxi after.
+	 */
+	if (endpoint->ep && fi_close(&endpoint->ep->fid) == -FI_EBUSY) {
+		close_regions(endpoint);
+		fi_close(&endpoint->ep->fid);
+	}
+	adapl_list_for_each(node, &endpoint->chunks)
+		free_chunk(adapl_container_of(node, struct chunk, node));
+	if (endpoint->cq)
+		fi_close(&endpoint->cq->fid);
+	if (endpoint->av)
+		fi_close(&endpoint->av->fid);
+	if (endpoint->fi_domain)
+		fi_close(&endpoint->fi_domain->fid);
+	if (endpoint->fabric)
+		fi_close(&endpoint->fabric->fid);
+	fab_free_peers(endpoint);
+	adapl_free(endpoint->conns.headers);
+	adapl_free(endpoint);
 }

@@ -9,13 +9,16 @@
 static struct setting {
 	const char *name;
 	char *entry;
-	char *replaced; /* the program's own entry, if it had one */
+	bool is_default; /* the program's own value stands */
+	char *replaced;	 /* the program's own entry, if it had one */
 } settings[] = {
 	/* libinfinipath would take over SIGSEGV, SIGINT, SIGTERM and others, and exit from them. */
-	{ "IPATH_NO_BACKTRACE", (char[]){ "IPATH_NO_BACKTRACE=1" }, NULL },
-	/* The cache patches the C library's memory calls, and keeps a closed region's key alive. */
-	{ "FI_MR_CACHE_MAX_COUNT", (char[]){ "FI_MR_CACHE_MAX_COUNT=0" }, NULL },
-	{ "FI_MR_CACHE_MONITOR", (char[]){ "FI_MR_CACHE_MONITOR=disabled" }, NULL },
+	{ "IPATH_NO_BACKTRACE", (char[]){ "IPATH_NO_BACKTRACE=1" }, false, NULL },
+	/* The cache patches the C library's memory calls. */
+	{ "FI_MR_CACHE_MAX_COUNT", (char[]){ "FI_MR_CACHE_MAX_COUNT=0" }, false, NULL },
+	{ "FI_MR_CACHE_MONITOR", (char[]){ "FI_MR_CACHE_MONITOR=disabled" }, false, NULL },
+	/* Over tcp, rxm would fill 4,096 buffers of 16 KiB for each endpoint. */
+	{ "FI_OFI_RXM_MSG_RX_SIZE", (char[]){ "FI_OFI_RXM_MSG_RX_SIZE=128" }, true, NULL },
 };
 
 enum {
@@ -54,7 +57,8 @@ int fab_override_environment(void)
 		char **slot = find(copy, settings[i].name);
 
 		settings[i].replaced = *slot;
-		*slot = settings[i].entry;
+		if (!*slot || !settings[i].is_default)
+			*slot = settings[i].entry;
 	}
 	/* Pairs with the dependent loads of a thread that is in getenv(). */
 	__atomic_store_n(&environ, copy, __ATOMIC_RELEASE);

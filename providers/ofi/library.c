@@ -5,6 +5,7 @@
  */
 #include <dlfcn.h>
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -57,24 +58,53 @@ int fab_load(struct adapl_ia *ia)
 	return err;
 }
 
-/* It keeps the devices that it opened as it started, and the kernel ignores a child's posts. */
-int fab_check_process(const struct fab_device *dev)
+/* These keep the devices that they opened as they started, which the kernel denies to a child. */
+int fab_check_process(const struct fab_domain *domain)
 {
-	if (starter == getpid() || strcmp(dev->info->fabric_attr->prov_name, "verbs") != 0)
+	const struct fi_info *info = domain->info;
+
+	if (starter == getpid() || !(fab_has_layer(info, "verbs") || fab_has_layer(info, "efa")))
 		return 0;
-	fab_log(dev, ERROR,
-		"libfabric's verbs provider does not work in a process that was forked after "
-		"libfabric started; fork first, or use libdaplverbs.so.2");
+	adapl_log(domain->ia, ADAPL_LOG_ERROR,
+		  "libfabric's %s provider does not work in a process that was forked after "
+		  "libfabric started; fork first",
+		  info->fabric_attr->prov_name);
 	return ENODEV;
 }
 
-int fab_errno(ssize_t ret)
+/* A provider that is a library of its own is in a directory of that name. */
+static bool is_of_libfabric(const struct sigaction *action)
 {
-	return labs(ret) < FI_ERRNO_OFFSET ? (int)labs(ret) : EIO;
+	Dl_info object;
+	void *code;
+
+	memcpy(&code, &action->sa_handler, sizeof(code));
+	return dladdr(code, &object) && strstr(object.dli_fname, "/libfabric");
 }
 
-int fab_failed(const struct fab_device *dev, const char *what, ssize_t ret)
+/*
+ * The shm provider, which efa uses too, takes over SIGINT, SIGTERM, SIGSEGV and SIGBUS to remove
+ * its files, whether or not the program goes on. No variable prevents that.
+ */
+int fab_create_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep)
 {
-	fab_log(dev, ERROR, "cannot %s: %s", what, fab_lib.strerror((int)labs(ret)));
-	return fab_errno(ret);
+	struct sigaction before[SIGSYS + 1], after;
+	int ret;
+
+	for (int number = 1; number <= SIGSYS; number++)
+		sigaction(number, NULL, &before[number]);
+	ret = fi_endpoint(domain, info, ep, NULL);
+	for (int number = 1; number <= SIGSYS; number++)
+		if (!sigaction(number, NULL, &after) &&
+		    after.sa_handler != before[number].sa_handler && is_of_libfabric(&after))
+			sigaction(number, &before[number], NULL);
+	return ret;
+}
+
+int fab_failed(const struct fab_domain *domain, const char *what, ssize_t ret)
+{
+	int err = (int)labs(ret);
+
+	adapl_log(domain->ia, ADAPL_LOG_ERROR, "cannot %s: %s", what, fab_lib.strerror(err));
+	return err < FI_ERRNO_OFFSET ? err : EIO;
 }

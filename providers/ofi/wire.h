@@ -1,74 +1,88 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the two ends of a connection tell each other. Numbers are little-endian. */
+/* What the link puts in front of private data and of packets. Numbers are little-endian. */
 #ifndef FAB_WIRE_H
 #define FAB_WIRE_H
 
 #include <endian.h>
-#include <stdint.h>
+#include <string.h>
+
+#include <anydapl/soft/channel.h>
+#include <anydapl/soft/outer.h>
 
 enum {
-	FAB_MARK = 0xda,
-	FAB_VERSION = 2,
-	/* The most that a connection has in the fabric at once. */
-	FAB_MAX_RECVS = 256,
-	FAB_MAX_READS = 32,
-	/* An initiator remembers one of its peer's keys for each remainder by this. */
-	FAB_KNOWN_KEYS = 64,
+	FAB_MAGIC_SIZE = 11,
+	FAB_VERSION = 3,
+	FAB_MAX_NAME = 32,
+	FAB_MAX_ADDRESS = 128,
 };
 
-enum fab_verdict {
-	FAB_WILLING,  /* a request, or its acceptance */
-	FAB_REJECTED, /* by the consumer */
-	FAB_REFUSED,
-	FAB_NO_LISTENER,
+/* Names a connection to the endpoint that receives for it. Each packet starts with one. */
+struct fab_header {
+	uint32_t index;
+	uint8_t secret[12];
 };
 
-/* Starts the connection data. The consumer's bytes follow, and then any address for notes. */
-struct fab_greeting {
-	uint8_t mark, version;
-	uint8_t verdict;
-	uint8_t size;
+/* Starts the private data of a request and of its acceptance. */
+struct fab_hello {
+	char magic[FAB_MAGIC_SIZE];
+	uint8_t version;
+	char fabric[FAB_MAX_NAME]; /* padded with zeros, of which there is at least one */
+	uint32_t mtu;		   /* the longest packet, without its fab_header */
+	uint32_t address_format;   /* libfabric's */
+	uint32_t address_size;
+	uint8_t address[FAB_MAX_ADDRESS]; /* padded likewise */
+	struct fab_header header;
 };
 
-/* Where notes go. */
-struct fab_address {
-	uint32_t id; /* a multiple of FAB_NOTE_TYPES */
-	uint32_t key;
-	uint64_t mailbox;
-	uint32_t shares_receives;
-	uint32_t reserved;
+/* Starts the private data of a rejection. */
+struct fab_rejection {
+	char magic[FAB_MAGIC_SIZE];
+	uint8_t version;
+	uint8_t by_consumer; /* else the rest is the sender's hello, to tell why */
 };
 
-/*
- * A note is the completion data of an RMA write: the connection's id plus the type in its upper
- * half, and an argument in the lower. All but FAB_NOTE_WRITTEN are empty writes to the mailbox.
- */
-enum fab_note {
-	FAB_NOTE_NOTHING,
-	FAB_NOTE_RECEIVES, /* this many more are posted */
-	FAB_NOTE_SIZE,	   /* of the receives that are announced from now on */
-	FAB_NOTE_WANT,	   /* a message waits for a receive from the shared queue */
-	FAB_NOTE_ASK,	   /* what does this key allow? */
-	FAB_NOTE_WORD, /* half of an answer's address or length, in that order, upper half first */
-	FAB_NOTE_ANSWER,  /* the rights, after those four */
-	FAB_NOTE_FORGET,  /* the answer for the key with this remainder holds no more */
-	FAB_NOTE_WRITING, /* a write through this key follows */
-	FAB_NOTE_WRITTEN, /* on that write: its length */
-	FAB_NOTE_READING, /* a read through this key follows */
-	FAB_NOTE_READ,	  /* this many reads have finished */
-	FAB_NOTE_GOODBYE, /* an enum fab_goodbye */
-	FAB_NOTE_TYPES = 16,
+struct fab_mismatch {
+	char text[160];
 };
 
-enum fab_goodbye {
-	FAB_BYE_ORDERLY,
-	FAB_BYE_FAULT,
-	FAB_BYE_TOO_LONG, /* the next message does not fit the next receive */
+void fab_init_hello(struct fab_hello *hello, const char *fabric, uint32_t mtu,
+		    uint32_t address_format);
+/* Moves `data` past the hello. False: the peer cannot talk to `own`, and `why` says so. */
+bool fab_parse_hello(struct adapl_private_data *data, const struct fab_hello *own,
+		     struct fab_hello *peer, struct fab_mismatch *why);
+
+struct fab_rejection fab_rejection(bool by_consumer);
+/* Leaves the consumer's part in `data`. False: no consumer of this provider sent it. */
+bool fab_parse_rejection(struct adapl_private_data *data, const struct fab_hello *own,
+			 struct fab_mismatch *why);
+
+/* An endpoint's connections, by the index in their header. Empty when zeroed. */
+struct fab_table {
+	struct fab_header **headers;
+	uint32_t size, count, next;
 };
 
-struct fab_grant {
-	uint64_t addr, length;
-	uint64_t rights; /* DAT's */
-};
+/* Fills in `header`, which stays where it is. Returns 0 or an errno value. */
+int fab_table_add(struct fab_table *table, struct fab_header *header);
+void fab_table_remove(struct fab_table *table, const struct fab_header *header);
+
+/* The header that a packet starts with, or NULL if that is no connection's. */
+static inline struct fab_header *fab_table_find(const struct fab_table *table, const void *packet,
+						size_t length)
+{
+	struct fab_header got, *own;
+	uint8_t difference = 0;
+
+	if (length < sizeof(got))
+		return NULL;
+	memcpy(&got, packet, sizeof(got));
+	own = le32toh(got.index) < table->size ? table->headers[le32toh(got.index)] : NULL;
+	if (!own)
+		return NULL;
+	/* In constant time. */
+	for (size_t i = 0; i < sizeof(got.secret); i++)
+		difference |= got.secret[i] ^ own->secret[i];
+	return difference ? NULL : own;
+}
 
 #endif

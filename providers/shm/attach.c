@@ -56,7 +56,7 @@ ssize_t shm_attach_read(struct shm_conn *conn, const struct iovec *local, unsign
 	else
 		conn->can_pull = false;
 	if (!conn->can_pull)
-		atomic_store_explicit(&conn->own->cannot_pull, true, memory_order_relaxed);
+		atomic_store_explicit(&conn->local->cannot_pull, true, memory_order_relaxed);
 	/* The caller goes on to check that the memory was still the peer's to give. */
 	atomic_thread_fence(memory_order_acquire);
 	return copied;
@@ -67,7 +67,7 @@ ssize_t shm_attach_write(struct shm_conn *conn, const struct iovec *local, unsig
 {
 	uint32_t tail = last && length > SOFT_TAIL ? SOFT_TAIL : 0;
 	uint32_t body = length - tail;
-	struct iovec *remote = conn->own->push_iov;
+	struct iovec *remote = conn->local->push_iov;
 	ssize_t copied = 0;
 
 	if (!is_alive(conn)) {
@@ -76,7 +76,7 @@ ssize_t shm_attach_write(struct shm_conn *conn, const struct iovec *local, unsig
 	}
 	/* Pairs with cancel(): it sees that our last push has ended, or we see it at work. */
 	atomic_thread_fence(memory_order_seq_cst);
-	if (conn->own->cancelling || !shm_may_push(conn))
+	if (conn->local->cancelling || !shm_may_push(conn))
 		return 0;
 	/* The kernel copies each piece in turn, which puts the tail last. */
 	remote[0] = (struct iovec){ soft_pointer(to), body };

@@ -20,8 +20,7 @@ static int try_name(const struct shm_device *dev, int fd, const union adapl_addr
 	if (!err && connect(fd, (struct sockaddr *)&name.un, name.size))
 		err = errno;
 	if (err == EACCES) {
-		adapl_log(dev->soft.dev.ia, ADAPL_LOG_WARN, "%s: %s", name.un.sun_path,
-			  strerror(err));
+		adapl_log(dev->ia, ADAPL_LOG_WARN, "%s: %s", name.un.sun_path, strerror(err));
 		return ECONNABORTED;
 	}
 	return err == ENOENT ? ECONNREFUSED : err;
@@ -37,7 +36,7 @@ static int reach(const struct shm_device *dev, int fd, const union adapl_addr *a
 		return err;
 	if (shm_is_local(addr))
 		return try_name(dev, fd, NULL, qual);
-	return adapl_addr_equal(addr, &dev->soft.dev.addr) ? ECONNREFUSED : EHOSTUNREACH;
+	return adapl_addr_equal(addr, &dev->domain.dev->base.addr) ? ECONNREFUSED : EHOSTUNREACH;
 }
 
 static int request(struct shm_conn *conn, struct adapl_private_data data)
@@ -66,7 +65,7 @@ static int connect_and_request(struct shm_conn *conn, struct adapl_private_data 
 
 	if (fd < 0)
 		return errno;
-	err = reach(shm_dev(conn), fd, &conn->soft.conn.remote, conn->soft.conn.remote_port);
+	err = reach(shm_dev(conn), fd, &conn->soft.base.remote, conn->soft.base.remote_port);
 	if (err) {
 		close(fd);
 		return err;
@@ -87,39 +86,48 @@ static bool resume_connect(struct shm_conn *conn, struct adapl_private_data data
 	if (err == EAGAIN)
 		return false;
 	if (err)
-		adapl_conn_ended(&conn->soft.conn, ADAPL_END_BUSY,
-				 (struct adapl_private_data){ 0 });
+		soft_end(&conn->soft, ADAPL_END_BUSY);
 	return true;
 }
 
-int shm_connect(struct adapl_qp *qp, const union adapl_addr *addr, DAT_CONN_QUAL qual,
-		struct adapl_private_data data, struct adapl_conn **out)
+/* With `dir=`, a process in another network namespace has an address that is not ours. */
+static bool may_reach(const struct shm_device *dev, const union adapl_addr *addr)
 {
-	struct shm_device *dev = shm_device_of(qp->pd->dev);
+	return shm_is_shared(dev) && (*dev->dir || shm_is_local(addr));
+}
+
+int shm_connect(struct soft_domain *domain, struct adapl_qp *qp, const union adapl_addr *addr,
+		DAT_CONN_QUAL qual, struct adapl_private_data data, struct soft_conn **out)
+{
+	struct shm_device *dev = shm_device_of(domain);
+	const union adapl_addr *own = &domain->dev->base.addr;
 	struct adapl_conn *base;
 	struct shm_conn *conn;
-	int err = shm_conn_create(dev, &conn);
+	int err;
 
+	if (dev->shares_adapter && !may_reach(dev, addr))
+		return EHOSTUNREACH;
+	err = shm_conn_create(dev, qp, &conn);
 	if (err)
 		return err;
-	soft_conn_attach(&conn->soft, qp);
 	conn->datagram = qp->datagram;
-	base = &conn->soft.conn;
-	base->local =
-		addr->sa.sa_family == dev->soft.dev.addr.sa.sa_family ? dev->soft.dev.addr : *addr;
+	base = &conn->soft.base;
+	base->local = addr->sa.sa_family == own->sa.sa_family ? *own : *addr;
 	adapl_addr_set_port(&base->local, 0);
 	base->local_port = FIRST_PORT + conn->soft.self.conn % PORTS;
 	base->remote = *addr;
 	base->remote_port = qual;
-	err = shm_must_queue(conn) ? EAGAIN : connect_and_request(conn, data);
+	err = shm_assign_index(conn);
+	if (!err)
+		err = shm_must_queue(conn) ? EAGAIN : connect_and_request(conn, data);
 	if (err == EAGAIN) {
 		shm_defer(conn, data, resume_connect);
 	} else if (err) {
-		if (err == EHOSTUNREACH && !dev->has_fallback)
+		if (err == EHOSTUNREACH && !dev->shares_adapter)
 			adapl_connect_explain(qp, "shm reaches only this host; use auto or tcp");
-		shm_conn_destroy(conn);
+		soft_conn_destroy(&conn->soft);
 		return err == ETOOMANYREFS ? EAGAIN : err;
 	}
-	*out = base;
+	*out = &conn->soft;
 	return 0;
 }

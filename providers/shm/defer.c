@@ -20,8 +20,8 @@ static bool same_destination(const struct shm_conn *first, const struct shm_conn
 		return false;
 	if (first->phase == SHM_ACCEPTING)
 		return first->peer == conn->peer;
-	return first->soft.conn.remote_port == conn->soft.conn.remote_port &&
-	       adapl_addr_equal(&first->soft.conn.remote, &conn->soft.conn.remote);
+	return first->soft.base.remote_port == conn->soft.base.remote_port &&
+	       adapl_addr_equal(&first->soft.base.remote, &conn->soft.base.remote);
 }
 
 static struct shm_conn *find_first(const struct shm_conn *conn)
@@ -68,7 +68,7 @@ void shm_resume_next(const struct shm_conn *conn)
 static void schedule(struct shm_conn *conn, uint64_t pause)
 {
 	conn->deferral.pause = pause;
-	adapl_timer_start(shm_ia(conn), &conn->deferral.timer, pause);
+	adapl_timer_start(adapl_ia_loop(shm_ia(conn)), &conn->deferral.timer, pause);
 }
 
 static void retry(struct adapl_timer *timer)

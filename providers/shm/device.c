@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The link's parameters, and setting up its device. */
+/* The link's parameters and its table, and setting up its device. */
 #include <errno.h>
 #include <linux/membarrier.h>
 #include <stdlib.h>
@@ -9,12 +9,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "dapl/util/valgrind.h"
+#include <anydapl/valgrind.h>
+#include "providers/shm/link.h"
 #include "providers/shm/proc.h"
 #include "providers/shm/ring.h"
-#include "providers/soft/user.h"
+#include "providers/shm/user.h"
 
-const struct adapl_param shm_params[SHM_PARAMS + 1] = {
+static const struct adapl_param params[SHM_PARAMS + 1] = {
 	[SHM_PARAM_SINGLE_COPY] = { "single_copy", "on", "on|off",
 				    "copy between processes directly, where the kernel allows it" },
 	[SHM_PARAM_PTRACER] = { "ptracer", "keep", "keep|any",
@@ -48,7 +49,7 @@ static int check_dir(struct adapl_ia *ia, const char *dir)
 
 static void configure(struct shm_device *dev, const struct adapl_config *config)
 {
-	struct adapl_device *base = &dev->soft.dev;
+	struct adapl_device *base = &dev->domain.dev->base;
 
 	dev->dir = config->value[SHM_PARAM_DIR];
 	dev->any_user = is_set(config, SHM_PARAM_USERS, "any");
@@ -60,11 +61,11 @@ static void configure(struct shm_device *dev, const struct adapl_config *config)
 		prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
 	dev->barrier = !syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0);
 
-	base->caps.max_conns = SHM_MAX_CONNS / 2;
-	base->caps.max_private_data = SHM_PRIVATE_DATA;
+	base->caps.max_conns = MIN(base->caps.max_conns, SHM_MAX_CONNS / 2);
+	base->caps.max_private_data = MIN(base->caps.max_private_data, SHM_PRIVATE_DATA);
 	if (is_set(config, SHM_PARAM_IMMED, "emulated"))
 		base->caps.immed_size = 0;
-	dev->attrs[0] = (DAT_NAMED_ATTR){ "DAT_IB_DEVICE_NAME", "shm" };
+	dev->attrs[0] = (DAT_NAMED_ATTR){ "DAT_IB_DEVICE_NAME", dev->domain.dev->name };
 	dev->attrs[1] = (DAT_NAMED_ATTR){ DAT_ATTR_SECURITY, dev->any_user ? "none" : "user" };
 	base->attrs = dev->attrs;
 	base->num_attrs = 2;
@@ -77,9 +78,10 @@ static const char *explain_file_error(int err)
 
 bool shm_falls_back(struct shm_device *dev, int err)
 {
-	if (!dev->has_fallback || (err != EFBIG && err != EPERM && err != EACCES && err != ENOSYS))
+	if (!dev->shares_adapter ||
+	    (err != EFBIG && err != EPERM && err != EACCES && err != ENOSYS))
 		return false;
-	adapl_log(dev->soft.dev.ia, dev->warned_of_files ? ADAPL_LOG_CM : ADAPL_LOG_WARN,
+	adapl_log(dev->ia, dev->warned_of_files ? ADAPL_LOG_CM : ADAPL_LOG_WARN,
 		  "using tcp in place of shared memory: cannot make a memfd: %s",
 		  explain_file_error(err));
 	dev->warned_of_files = true;
@@ -93,7 +95,7 @@ static int map_control(struct shm_device *dev)
 	int fd = shm_create_file("anydapl-adapter", SHM_CONTROL_SIZE, &control);
 
 	if (fd < 0 && !shm_falls_back(dev, -fd)) {
-		adapl_log(dev->soft.dev.ia, ADAPL_LOG_ERROR, "no shared memory for the adapter: %s",
+		adapl_log(dev->ia, ADAPL_LOG_ERROR, "no shared memory for the adapter: %s",
 			  explain_file_error(-fd));
 		return -fd;
 	}
@@ -115,69 +117,97 @@ static void unmap_control(struct shm_device *dev)
 		close(dev->control_fd);
 }
 
-static int create_control(struct shm_device *dev, struct adapl_ia *ia)
+static int init(struct shm_device *dev, const struct adapl_config *config)
 {
-	int err;
+	int err = soft_choose_address(dev->domain.dev, config->where, &dev->wildcard);
 
-	dev->soft.dev.ia = ia;
-	err = map_control(dev);
+	if (!err)
+		err = check_dir(dev->ia, config->value[SHM_PARAM_DIR]);
+	if (!err)
+		err = shm_read_user_namespace();
+	if (!err)
+		err = map_control(dev);
 	if (err)
 		return err;
-	err = soft_device_init(&dev->soft, ia, dev->control->keys);
-	if (err)
-		unmap_control(dev);
-	return err;
-}
-
-int shm_device_init(struct shm_device *dev, struct adapl_ia *ia, const struct adapl_config *config)
-{
-	int err = soft_choose_address(ia, config->where, &dev->soft.dev.addr, &dev->wildcard);
-
-	if (!err)
-		err = check_dir(ia, config->value[SHM_PARAM_DIR]);
-	if (!err)
-		err = soft_read_user_namespace();
-	if (!err)
-		err = create_control(dev, ia);
-	if (err)
-		return err;
-	dev->soft.revoke = shm_revoke;
 	dev->control->accept_credits = SHM_ACCEPT_CREDITS;
 	adapl_list_init(&dev->peers);
 	adapl_list_init(&dev->listeners);
 	adapl_list_init(&dev->deferred);
-	adapl_list_init(&dev->waiting);
-	adapl_list_init(&dev->bulk_users);
-	adapl_timer_init(&dev->trim, shm_trim);
 	dev->pid = getpid();
 	err = shm_proc_init(dev);
 	if (err)
-		shm_device_destroy(dev);
+		unmap_control(dev);
 	else
 		configure(dev, config);
 	return err;
 }
 
+static int open_link(struct soft_device *soft, const struct soft_config *config,
+		     struct soft_domain **out)
+{
+	struct shm_device *dev = calloc(1, sizeof(*dev));
+	int err;
+
+	if (!dev)
+		return ENOMEM;
+	dev->domain.dev = soft;
+	dev->ia = soft->base.ia;
+	dev->shares_adapter = config->shares_adapter;
+	err = init(dev, &config->entry);
+	if (err) {
+		adapl_free(dev);
+		return err;
+	}
+	soft->keys = dev->control->keys;
+	*out = &dev->domain;
+	return 0;
+}
+
+static void close_link(struct soft_domain *domain)
+{
+	struct shm_device *dev = shm_device_of(domain);
+
+	shm_proc_destroy(dev);
+	unmap_control(dev);
+	adapl_free(dev);
+}
+
 bool shm_can_verify_peers(struct shm_device *dev)
 {
-	uid_t own = geteuid();
+	uid_t local = geteuid();
 
-	if (!soft_uid_is_ambiguous(own))
+	if (!shm_uid_is_ambiguous(local))
 		return true;
-	adapl_log(dev->soft.dev.ia, dev->warned_of_uid ? ADAPL_LOG_CM : ADAPL_LOG_WARN,
+	adapl_log(dev->ia, dev->warned_of_uid ? ADAPL_LOG_CM : ADAPL_LOG_WARN,
 		  "%s: our user %u also stands for every unmapped user; run as another mapped id "
 		  "(unshare --map-current-user), or mount /proc if this is no user namespace",
-		  dev->has_fallback ? "using tcp in place of shared memory" : "refusing every peer",
-		  own);
+		  dev->shares_adapter ? "using tcp in place of shared memory" :
+					"refusing every peer",
+		  local);
 	dev->warned_of_uid = true;
 	return false;
 }
 
-void shm_device_destroy(struct shm_device *dev)
-{
-	adapl_timer_stop(&dev->trim);
-	shm_proc_destroy(dev);
-	soft_device_destroy(&dev->soft);
-	unmap_control(dev);
-	adapl_free(dev->conns);
-}
+const struct soft_link shm_link = {
+	.abi = ADAPL_TRANSPORT_ABI,
+	.name = "shm",
+	.params = params,
+	.open = open_link,
+	.close = close_link,
+	.listen = shm_listen,
+	.unlisten = shm_unlisten,
+	.connect = shm_connect,
+	.open_pollset = shm_open_pollset,
+	.close_pollset = shm_close_pollset,
+	.poll = shm_poll,
+	.arm = shm_arm,
+	.sleep = shm_sleep,
+	.wake = shm_wake,
+	.open_port = shm_open_port,
+	.inject_send = shm_inject_send,
+	.inject_write = shm_inject_write,
+	.revoke = shm_revoke,
+	.alloc_mem = shm_alloc_mem,
+	.free_mem = shm_free_mem,
+	.locate = shm_locate,
+};

@@ -19,8 +19,8 @@ static uint32_t access_of(const struct adapl_wr *wr)
 {
 	if (wr->op == ADAPL_OP_READ)
 		return DAT_MEM_PRIV_REMOTE_READ_FLAG;
-	return soft_has_response(wr) ? DAT_IB_MEM_PRIV_REMOTE_ATOMIC :
-				       DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
+	return adapl_op_has(wr->op, ADAPL_OP_IS_ATOMIC) ? DAT_IB_MEM_PRIV_REMOTE_ATOMIC :
+							  DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
 }
 
 /* The stamp is read first, so that whatever replaces it fails the later looks. */
@@ -56,15 +56,15 @@ static bool prefers_attach(const struct shm_conn *conn, const struct adapl_wr *w
 		       (wr->length >= MIN_ATTACHED_READ || !shm_target_polls(conn));
 	if (wr->op == ADAPL_OP_WRITE_IMMED && wr->length < MIN_ATTACHED_IMMED)
 		return false;
-	return !soft_has_response(wr) && conn->can_push && !shm_target_polls(conn);
+	return adapl_op_has(wr->op, ADAPL_OP_WRITES) && conn->can_push && !shm_target_polls(conn);
 }
 
-static enum shm_step refuse(struct shm_conn *conn, struct adapl_wr *wr)
+static enum soft_step refuse(struct shm_conn *conn, struct adapl_wr *wr)
 {
 	/* If the peer has closed, its keys may be gone for that reason; the flush is on its way. */
 	if (!shm_remote_closed(conn))
 		soft_fail(&conn->soft, wr, DAT_DTO_ERR_REMOTE_ACCESS);
-	return SHM_BLOCKED;
+	return SOFT_BLOCKED;
 }
 
 /* Each of these moves `length` bytes from `at`, and returns as the functions of attach.c do. */
@@ -75,7 +75,7 @@ static ssize_t store(struct shm_conn *conn, const struct adapl_wr *wr, struct so
 	uint32_t tail = last ? MIN(length, SOFT_TAIL) : 0, body = length - tail;
 	char bytes[SOFT_TAIL];
 
-	if (soft_has_response(wr))
+	if (adapl_op_has(wr->op, ADAPL_OP_IS_ATOMIC))
 		return shm_store_atomic(conn, wr, to) ? (ssize_t)length : -1;
 	while (body) {
 		struct iovec piece = soft_next_piece(&at, &body);
@@ -131,11 +131,11 @@ static ssize_t push(struct shm_conn *conn, const struct adapl_wr *wr, struct sof
 	return copied == length || (!copied && shm_still_granted(conn)) ? copied : -1;
 }
 
-static enum shm_step move(struct shm_conn *conn, struct adapl_wr *wr, char *mapped)
+static enum soft_step move(struct shm_conn *conn, struct adapl_wr *wr, char *mapped)
 {
-	struct soft_cursor at = { wr->sge, conn->offset };
+	struct soft_cursor at = { wr->sge, conn->soft.offset };
 	uint32_t left = wr->length - at.offset,
-		 length = left < SHM_BUDGET + SOFT_TAIL ? left : SHM_BUDGET;
+		 length = left < SOFT_BUDGET + SOFT_TAIL ? left : SOFT_BUDGET;
 	ssize_t copied;
 
 	if (wr->op == ADAPL_OP_READ)
@@ -148,36 +148,37 @@ static enum shm_step move(struct shm_conn *conn, struct adapl_wr *wr, char *mapp
 	if (copied < 0)
 		return refuse(conn, wr);
 	if (!copied)
-		return SHM_DECLINED;
-	conn->offset += length;
-	return length == left ? SHM_FINISHED : SHM_MOVED;
+		return SOFT_DECLINED;
+	conn->soft.offset += length;
+	return length == left ? SOFT_FINISHED : SOFT_MOVED;
 }
 
-static enum shm_step try_direct(struct shm_conn *conn, struct adapl_wr *wr)
+static enum soft_step try_direct(struct shm_conn *conn, struct adapl_wr *wr)
 {
 	char *mapped = NULL;
 	uint64_t place;
 
 	/* Behind other requests it is left to the peer, so that those take effect first. */
 	if (!check_key(conn, wr->rkey, access_of(wr), wr->remote_addr, wr->length, &place))
-		return is_drained(conn) ? refuse(conn, wr) : SHM_DECLINED;
+		return is_drained(conn) ? refuse(conn, wr) : SOFT_DECLINED;
 	if (place && (wr->op == ADAPL_OP_READ || can_store(conn)))
-		mapped = shm_peer_map(conn->peer, place, wr->length);
+		mapped = shm_peer_map(conn, place, wr->length);
 	if (!mapped && !prefers_attach(conn, wr))
-		return SHM_DECLINED;
+		return SOFT_DECLINED;
 	if (is_drained(conn))
 		return move(conn, wr, mapped);
 	/* A long read is worth waiting for: through the ring it would be copied twice. */
-	return wr->op == ADAPL_OP_READ && wr->length >= SHM_BULK_SIZE ? SHM_BLOCKED : SHM_DECLINED;
+	return wr->op == ADAPL_OP_READ && wr->length >= SHM_BULK_SIZE ? SOFT_BLOCKED :
+									SOFT_DECLINED;
 }
 
-enum shm_step shm_try_direct(struct shm_conn *conn, struct adapl_wr *wr)
+enum soft_step shm_try_direct(struct shm_conn *conn, struct adapl_wr *wr)
 {
-	enum shm_step step = try_direct(conn, wr);
+	enum soft_step step = try_direct(conn, wr);
 
 	/* A write can go on through the ring from where it is, but a read starts again. */
-	if (step == SHM_DECLINED && wr->op == ADAPL_OP_READ)
-		conn->offset = 0;
+	if (step == SOFT_DECLINED && wr->op == ADAPL_OP_READ)
+		conn->soft.offset = 0;
 	return step;
 }
 
@@ -198,16 +199,16 @@ static ADAPL_NOINLINE bool push_at_once(struct shm_conn *conn, const DAT_LMR_TRI
 bool shm_inject_write(struct adapl_conn *base, const DAT_LMR_TRIPLET *local,
 		      const DAT_RMR_TRIPLET *remote)
 {
-	struct shm_conn *conn = shm_conn_of(base);
+	struct shm_conn *conn = shm_conn_of(soft_conn_of(base));
 	uint32_t length = local->segment_length;
 	uint64_t place;
 	char *mapped;
 
-	if (adapl_unlikely(!conn->peer || length > SHM_BUDGET || !is_drained(conn) ||
+	if (adapl_unlikely(!conn->peer || length > SOFT_BUDGET || !is_drained(conn) ||
 			   !check_key(conn, remote->rmr_context, DAT_MEM_PRIV_REMOTE_WRITE_FLAG,
 				      remote->virtual_address, length, &place)))
 		return false;
-	mapped = place && can_store(conn) ? shm_peer_map(conn->peer, place, length) : NULL;
+	mapped = place && can_store(conn) ? shm_peer_map(conn, place, length) : NULL;
 	if (!mapped)
 		return push_at_once(conn, local, remote);
 	/* The line is on its way while the write is announced. */
@@ -215,10 +216,10 @@ bool shm_inject_write(struct adapl_conn *base, const DAT_LMR_TRIPLET *local,
 	return shm_store(conn, mapped, soft_pointer(local->virtual_address), length, true);
 }
 
-int shm_direct_pointer(struct adapl_conn *base, const DAT_RMR_TRIPLET *remote,
+int shm_direct_pointer(struct soft_conn *soft, const DAT_RMR_TRIPLET *remote,
 		       DAT_MEM_PRIV_FLAGS access, void **pointer)
 {
-	struct shm_conn *conn = shm_conn_of(base);
+	struct shm_conn *conn = shm_conn_of(soft);
 	uint64_t place;
 	char *mapped;
 
@@ -227,7 +228,7 @@ int shm_direct_pointer(struct adapl_conn *base, const DAT_RMR_TRIPLET *remote,
 	if (!soft_key_allows(conn->peer->control->keys, remote->rmr_context, conn->remote_identity,
 			     access, remote->virtual_address, remote->segment_length, &place))
 		return EACCES;
-	mapped = place ? shm_peer_pointer(conn->peer, place, remote->segment_length) : NULL;
+	mapped = place ? shm_peer_pointer(conn, place, remote->segment_length) : NULL;
 	if (!mapped)
 		return EOPNOTSUPP;
 	*pointer = mapped;

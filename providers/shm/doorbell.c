@@ -24,15 +24,15 @@ enum {
 
 /* Sequentially consistent, like the accesses to `sleeper`; pairs with shm_arm() and
  * poll_doorbells(). */
-static void mark(struct shm_control *control, uint32_t index)
+static void mark(struct shm_doorbells *doorbells, uint32_t index)
 {
-	atomic_fetch_or(&control->doorbells[index / 64], UINT64_C(1) << index % 64);
-	atomic_fetch_or(&control->summary, 1U << index / 64 % SHM_GROUPS);
+	atomic_fetch_or(&doorbells->rung[index / 64], UINT64_C(1) << index % 64);
+	atomic_fetch_or(&doorbells->summary, 1U << index / 64 % SHM_GROUPS);
 }
 
-static void wake_waiter(struct shm_control *control)
+static void wake_waiter(struct shm_doorbells *doorbells)
 {
-	syscall(SYS_futex, &control->summary, FUTEX_WAKE, 1, NULL, NULL, 0);
+	syscall(SYS_futex, &doorbells->summary, FUTEX_WAKE, 1, NULL, NULL, 0);
 }
 
 /* Nobody would ring again, so a doorbell that cannot be sent breaks the connection. */
@@ -49,7 +49,7 @@ void shm_wake_thread(struct shm_conn *conn)
 	adapl_log(shm_ia(conn), ADAPL_LOG_WARN,
 		  "cannot wake process %d, so the connection ends: %s", conn->pid, strerror(errno));
 	/* Not by shutting the socket: each end would take the other for dead, and not writing. */
-	adapl_timer_start(shm_ia(conn), &conn->doorbell_failure, 0);
+	adapl_timer_start(conn->soft.set->loop, &conn->doorbell_failure, 0);
 }
 
 /* Only the first to ring since the peer last polled this connection has to wake it. */
@@ -64,32 +64,32 @@ static bool first_to_ring(struct shm_conn *conn)
 
 void shm_ring_doorbell(struct shm_conn *conn)
 {
-	struct shm_control *control = conn->peer ? conn->peer->control : NULL;
+	struct shm_doorbells *doorbells = conn->remote_doorbells;
 	uint32_t sleeper = ADAPL_WAKE_THREAD;
 
-	if (control) {
-		mark(control, conn->remote_index);
-		if (atomic_load(&control->sleeper) == ADAPL_WAKE_NOBODY)
+	if (doorbells) {
+		mark(doorbells, conn->remote_index);
+		if (atomic_load(&doorbells->sleeper) == ADAPL_WAKE_NOBODY)
 			return;
 	}
 	if (!first_to_ring(conn))
 		return;
-	if (control) {
+	if (doorbells) {
 		/* The peer may have used up the first mark, and only a poll re-arms its bell. */
-		mark(control, conn->remote_index);
-		sleeper = atomic_load(&control->sleeper);
+		mark(doorbells, conn->remote_index);
+		sleeper = atomic_load(&doorbells->sleeper);
 	}
 	if (sleeper == ADAPL_WAKE_WAITER)
-		wake_waiter(control);
+		wake_waiter(doorbells);
 	else if (sleeper == ADAPL_WAKE_THREAD)
 		shm_wake_thread(conn);
 }
 
 void shm_rearm(struct shm_conn *conn)
 {
-	if (conn->polled || atomic_load(&conn->own->doorbell) == SHM_ARMED)
+	if (conn->polled || atomic_load(&conn->local->doorbell) == SHM_ARMED)
 		return;
-	atomic_store_explicit(&conn->own->doorbell, SHM_ARMED, memory_order_relaxed);
+	atomic_store_explicit(&conn->local->doorbell, SHM_ARMED, memory_order_relaxed);
 	/* Pairs with the fence in first_to_ring(): it rings again, or our poll sees its work. */
 	atomic_thread_fence(memory_order_seq_cst);
 }
@@ -97,8 +97,8 @@ void shm_rearm(struct shm_conn *conn)
 void shm_poll_again(struct shm_conn *conn)
 {
 	if (!conn->polled)
-		mark(shm_dev(conn)->control, conn->index);
-	adapl_poll_again(shm_ia(conn));
+		mark(shm_set(conn)->doorbells, conn->index);
+	adapl_poll_again(soft_worker(&conn->soft));
 }
 
 /* If a filter has since forbidden the call, no store stays unseen for as long as a nap takes. */
@@ -108,44 +108,44 @@ void shm_fence_senders(const struct shm_device *dev)
 		adapl_short_sleep();
 }
 
-static void empty_poll_set(struct shm_device *dev)
+static void empty_poll_set(struct shm_pollset *set)
 {
-	for (unsigned int i = 0; i < dev->num_polled; i++)
-		atomic_store(&dev->polled[i]->own->doorbell, SHM_ARMED);
-	shm_fence_senders(dev);
-	while (dev->num_polled) {
-		struct shm_conn *conn = dev->polled[--dev->num_polled];
+	for (unsigned int i = 0; i < set->num_polled; i++)
+		atomic_store(&set->polled[i]->local->doorbell, SHM_ARMED);
+	shm_fence_senders(shm_device_of(set->soft.domain));
+	while (set->num_polled) {
+		struct shm_conn *conn = set->polled[--set->num_polled];
 
 		conn->polled = false;
 		conn->busy_polls = 0;
-		mark(dev->control, conn->index);
+		mark(set->doorbells, conn->index);
 	}
-	dev->misses = 0;
+	set->misses = 0;
 }
 
 void shm_poll_set_add(struct shm_conn *conn)
 {
-	struct shm_device *dev = shm_dev(conn);
+	struct shm_pollset *set = shm_set(conn);
 
-	if (conn->polled || !conn->up || dev->sleeper != ADAPL_WAKE_NOBODY)
+	if (conn->polled || !conn->soft.up || set->sleeper != ADAPL_WAKE_NOBODY)
 		return;
-	if (dev->num_polled == SHM_POLL_SET_SIZE) {
-		if (++dev->misses < MAX_MISSES)
+	if (set->num_polled == SHM_POLL_SET_SIZE) {
+		if (++set->misses < MAX_MISSES)
 			return;
-		empty_poll_set(dev);
+		empty_poll_set(set);
 	}
-	dev->polled[dev->num_polled++] = conn;
+	set->polled[set->num_polled++] = conn;
 	conn->polled = true;
-	atomic_store_explicit(&conn->own->doorbell, SHM_POLLED, memory_order_relaxed);
+	atomic_store_explicit(&conn->local->doorbell, SHM_POLLED, memory_order_relaxed);
 }
 
 void shm_poll_set_remove(struct shm_conn *conn)
 {
-	struct shm_device *dev = shm_dev(conn);
+	struct shm_pollset *set = shm_set(conn);
 
-	for (unsigned int i = 0; i < dev->num_polled; i++)
-		if (dev->polled[i] == conn)
-			dev->polled[i] = dev->polled[--dev->num_polled];
+	for (unsigned int i = 0; i < set->num_polled; i++)
+		if (set->polled[i] == conn)
+			set->polled[i] = set->polled[--set->num_polled];
 	conn->polled = false;
 }
 
@@ -154,7 +154,7 @@ static bool poll_conn(struct shm_conn *conn)
 {
 	bool worked = shm_peek(&conn->in[SHM_REQUESTS]) && shm_take_requests(conn);
 
-	if (conn->up && conn->soft.qp->sq.head)
+	if (conn->soft.up && conn->soft.qp->sq.head)
 		worked |= shm_advance(conn);
 	return worked;
 }
@@ -162,13 +162,13 @@ static bool poll_conn(struct shm_conn *conn)
 /* A cold connection that waits for its peer to take something asks to be rung for that too. */
 void shm_update_stalled(struct shm_conn *conn)
 {
-	while (conn->up && !conn->polled) {
+	while (conn->soft.up && !conn->polled) {
 		bool stalled = conn->soft.qp->sq.head || conn->responding;
 
 		if (stalled == conn->stalled)
 			return;
 		conn->stalled = stalled;
-		atomic_store_explicit(&conn->own->stalled, stalled, memory_order_relaxed);
+		atomic_store_explicit(&conn->local->stalled, stalled, memory_order_relaxed);
 		if (!stalled)
 			return;
 		/*
@@ -180,39 +180,39 @@ void shm_update_stalled(struct shm_conn *conn)
 	}
 }
 
-static bool poll_rung(struct shm_device *dev, uint32_t index)
+static bool poll_rung(struct shm_pollset *set, uint32_t index)
 {
-	struct shm_conn *conn = index < dev->conns_size ? dev->conns[index] : NULL;
+	struct shm_conn *conn = set->conns[index];
 	bool worked;
 
-	if (!conn || !conn->up)
+	if (!conn || !conn->soft.up)
 		return false;
 	shm_rearm(conn);
 	worked = poll_conn(conn);
-	if (conn->busy_epoch != dev->epoch)
+	if (conn->busy_epoch != set->epoch)
 		conn->busy_polls = 0;
-	conn->busy_epoch = dev->epoch;
+	conn->busy_epoch = set->epoch;
 	if (worked && ++conn->busy_polls >= BUSY_POLLS)
 		shm_poll_set_add(conn);
 	shm_update_stalled(conn);
 	return worked;
 }
 
-static bool poll_doorbells(struct shm_device *dev)
+static bool poll_doorbells(struct shm_pollset *set)
 {
-	struct shm_control *control = dev->control;
-	uint32_t groups = atomic_fetch_and(&control->summary, SHM_WOKEN) % SHM_WOKEN;
+	struct shm_doorbells *doorbells = set->doorbells;
+	uint32_t groups = atomic_fetch_and(&doorbells->summary, SHM_WOKEN) % SHM_WOKEN;
 	bool worked = false;
 
 	for (; groups; groups &= groups - 1) {
-		for (uint32_t word = __builtin_ctz(groups); word * 64 < dev->conns_size;
+		for (uint32_t word = __builtin_ctz(groups); word * 64 < set->conns_end;
 		     word += SHM_GROUPS) {
-			uint64_t bits = control->doorbells[word] ?
-						atomic_exchange(&control->doorbells[word], 0) :
+			uint64_t bits = doorbells->rung[word] ?
+						atomic_exchange(&doorbells->rung[word], 0) :
 						0;
 
 			for (; bits; bits &= bits - 1)
-				worked |= poll_rung(dev, word * 64 + __builtin_ctzll(bits));
+				worked |= poll_rung(set, word * 64 + __builtin_ctzll(bits));
 		}
 	}
 	return worked;
@@ -232,64 +232,65 @@ static inline bool poll_direct(struct shm_conn *conn)
 	else
 		conn->position_when_empty = conn->out[SHM_REQUESTS].position;
 	conn->was_empty = !slot;
-	if (conn->up && conn->soft.qp->sq.head)
+	if (conn->soft.up && conn->soft.qp->sq.head)
 		worked |= shm_advance(conn);
 	return worked;
 }
 
-bool shm_poll(struct adapl_device *base)
+bool shm_poll(struct adapl_pollset *base)
 {
-	struct shm_device *dev = shm_device_of(base);
-	uint32_t polls = dev->polls += SHM_POLL_STEP;
+	struct shm_pollset *set = shm_pollset_of(base);
+	uint32_t polls = set->polls += SHM_POLL_STEP;
 	bool worked = false;
 
 	/* Only hints, for has_stopped_polling(). */
-	atomic_store_explicit(&dev->control->polls, polls - 1, memory_order_relaxed);
-	for (unsigned int i = 0; i < dev->num_polled; i++)
-		worked |= poll_direct(dev->polled[i]);
-	if (adapl_unlikely(atomic_load(&dev->control->summary) % SHM_WOKEN))
-		worked |= poll_doorbells(dev);
-	atomic_store_explicit(&dev->control->polls, polls, memory_order_relaxed);
+	atomic_store_explicit(&set->doorbells->polls, polls - 1, memory_order_relaxed);
+	for (unsigned int i = 0; i < set->num_polled; i++)
+		worked |= poll_direct(set->polled[i]);
+	if (adapl_unlikely(atomic_load(&set->doorbells->summary) % SHM_WOKEN))
+		worked |= poll_doorbells(set);
+	atomic_store_explicit(&set->doorbells->polls, polls, memory_order_relaxed);
 
-	if (adapl_likely(adapl_list_empty(&dev->waiting)))
+	if (adapl_likely(adapl_list_empty(&set->waiting)))
 		return worked;
-	if (dev->sleeper != ADAPL_WAKE_NOBODY)
-		shm_check_targets(dev);
+	if (set->sleeper != ADAPL_WAKE_NOBODY)
+		shm_check_targets(set);
 	else if (polls % (POLLS_PER_CHECK * SHM_POLL_STEP) == 0)
-		shm_check_next_target(dev);
+		shm_check_next_target(set);
 	return worked;
 }
 
-void shm_arm(struct adapl_device *base, enum adapl_sleeper whom)
+void shm_arm(struct adapl_pollset *base, enum adapl_sleeper whom)
 {
-	struct shm_device *dev = shm_device_of(base);
+	struct shm_pollset *set = shm_pollset_of(base);
+	bool polled = adapl_is_polled(base->worker);
 
 	if (whom != ADAPL_WAKE_NOBODY) {
-		dev->epoch++;
-		if (dev->num_polled)
-			empty_poll_set(dev);
+		set->epoch++;
+		if (set->num_polled)
+			empty_poll_set(set);
 	}
-	if (whom == ADAPL_WAKE_WAITER && dev->control->summary & SHM_WOKEN)
-		atomic_fetch_and(&dev->control->summary, SHM_WOKEN - 1);
-	if (whom != dev->sleeper)
-		atomic_store(&dev->control->sleeper, whom);
-	dev->sleeper = whom;
-	if (base->polled != dev->control->polled)
-		atomic_store_explicit(&dev->control->polled, base->polled, memory_order_relaxed);
+	if (whom == ADAPL_WAKE_WAITER && set->doorbells->summary & SHM_WOKEN)
+		atomic_fetch_and(&set->doorbells->summary, SHM_WOKEN - 1);
+	if (whom != set->sleeper)
+		atomic_store(&set->doorbells->sleeper, whom);
+	set->sleeper = whom;
+	if (polled != set->doorbells->polled)
+		atomic_store_explicit(&set->doorbells->polled, polled, memory_order_relaxed);
 }
 
-int shm_sleep(struct adapl_device *base, const struct timespec *timeout)
+int shm_sleep(struct adapl_pollset *base, const struct timespec *timeout)
 {
-	long ret = syscall(SYS_futex, &shm_device_of(base)->control->summary, FUTEX_WAIT, 0,
+	long ret = syscall(SYS_futex, &shm_pollset_of(base)->doorbells->summary, FUTEX_WAIT, 0,
 			   timeout, NULL, 0);
 
 	return ret && errno == EINTR ? EINTR : 0;
 }
 
-void shm_wake(struct adapl_device *base)
+void shm_wake(struct adapl_pollset *base)
 {
-	struct shm_control *control = shm_device_of(base)->control;
+	struct shm_doorbells *doorbells = shm_pollset_of(base)->doorbells;
 
-	atomic_fetch_or(&control->summary, SHM_WOKEN);
-	wake_waiter(control);
+	atomic_fetch_or(&doorbells->summary, SHM_WOKEN);
+	wake_waiter(doorbells);
 }

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "dapl/progress/discard.h"
+#include "providers/shm/discard.h"
 #include "providers/shm/proc.h"
 
 union control {
@@ -54,18 +54,19 @@ int shm_send_handshake(struct shm_conn *conn, enum shm_handshake_type type, int 
 	handshake->pid = dev->pid;
 	handshake->pid_seen = conn->pid;
 	handshake->thread = adapl_thread_id(shm_ia(conn));
+	handshake->worker = conn->indexed ? adapl_worker_index(soft_worker(&conn->soft)) : 0;
 	handshake->index = conn->index;
 	handshake->identity = conn->soft.self;
-	handshake->port = conn->soft.conn.local_port;
-	handshake->from = conn->soft.conn.local;
-	handshake->to = conn->soft.conn.remote;
+	handshake->port = conn->soft.base.local_port;
+	handshake->from = conn->soft.base.local;
+	handshake->to = conn->soft.base.remote;
 	handshake->data_size = data.size;
 	if (data.size)
 		memcpy(handshake->data, data.bytes, data.size);
-	if (type > SHM_ACCEPT)
+	if (type != SHM_REQUEST && type != SHM_ACCEPT)
 		return send_message(conn, &msg);
 	if (conn->datagram) {
-		handshake->qpn = soft_datagram_qpn(conn->soft.qp->datagram);
+		handshake->qpn = soft_port_for(&conn->soft)->qpn;
 		return send_message(conn, &msg);
 	}
 	if (segment_fd >= 0)
@@ -95,7 +96,7 @@ void shm_message_release(const struct shm_conn *conn, struct shm_message *msg)
 		if (conn->trusted || fcntl(fd, F_GET_SEALS) >= 0)
 			close(fd);
 		else
-			adapl_discard(fd);
+			shm_discard(fd);
 	}
 }
 
@@ -113,7 +114,7 @@ static void report_version(struct shm_conn *conn, const struct shm_handshake *ha
 		"process %d speaks version %u of the shm protocol with %u-bit words, and we speak version %d with %zu-bit words",
 		conn->pid, handshake->version, handshake->word_size * 8U, SHM_VERSION,
 		sizeof(void *) * 8);
-	if (!adapl_conn_explain(&conn->soft.conn, "%s", cause))
+	if (!soft_explain(&conn->soft, "%s", cause))
 		adapl_log_limited(shm_ia(conn), ADAPL_LOG_ERROR, "%s", cause);
 }
 
@@ -126,7 +127,7 @@ static int check(struct shm_conn *conn, const struct shm_handshake *handshake, s
 		return EPROTO;
 	}
 	if (size != sizeof(*handshake) || handshake->data_size > sizeof(handshake->data) ||
-	    handshake->index >= SHM_MAX_CONNS)
+	    handshake->worker >= ADAPL_MAX_WORKERS || handshake->index >= SHM_MAX_CONNS)
 		return EPROTO;
 	if (handshake->type == SHM_REQUEST &&
 	    (!is_inet(&handshake->from) || !is_inet(&handshake->to)))
@@ -193,20 +194,21 @@ bool shm_apply_handshake(struct shm_conn *conn, struct shm_message *msg)
 	conn->remote_identity = handshake->identity;
 	conn->remote_qpn = handshake->qpn;
 	conn->must_fence = !dev->barrier || !(handshake->flags & SHM_BARRIER);
-	if (conn->trusted && conn->own && msg->num_fds > control) {
+	if (conn->trusted && conn->local && msg->num_fds > control) {
 		conn->peer = shm_peer_get(dev, msg->fds[control]);
 		if (!conn->peer)
 			return false;
 		shm_find_threads(conn, same_numbers,
 				 msg->num_fds > control + 1 ? &msg->fds[control + 1] :
 							      &(int){ -1 });
-		atomic_store_explicit(&conn->own->allows_push, conn->peer->visible,
-				      memory_order_relaxed);
+		conn->remote_doorbells = &conn->peer->control->workers[handshake->worker];
+		conn->peer_may_write = conn->peer->visible;
+		conn->local->allows_push = conn->peer->visible;
 	}
 	conn->single_copy = conn->trusted && dev->single_copy &&
 			    handshake->flags & SHM_SINGLE_COPY && same_numbers;
 	conn->can_push = conn->can_pull = conn->single_copy && conn->peer;
-	if (conn->own && !conn->can_pull)
-		atomic_store_explicit(&conn->own->cannot_pull, true, memory_order_relaxed);
+	if (conn->local && !conn->can_pull)
+		atomic_store_explicit(&conn->local->cannot_pull, true, memory_order_relaxed);
 	return true;
 }

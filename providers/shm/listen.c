@@ -1,33 +1,29 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Listening for connections, and opening datagram ports. */
+/* Listening for connections. */
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "providers/shm/discard.h"
 #include "providers/shm/shm.h"
 
-enum {
-	PORT_TRIES = 100,
-	MAX_QPN = 0xffffff,
-};
-
 struct shm_listener {
-	struct soft_listener soft;
+	struct adapl_acceptor acceptor;
 	struct shm_device *dev;
 	struct adapl_list node;
 	DAT_CONN_QUAL qual;
 	struct shm_name name;
 };
 
-static struct shm_listener *listener_of(struct soft_listener *soft)
+static struct shm_listener *listener_of(struct adapl_acceptor *acceptor)
 {
-	return adapl_container_of(soft, struct shm_listener, soft);
+	return adapl_container_of(acceptor, struct shm_listener, acceptor);
 }
 
 static bool present(struct shm_conn *conn, struct shm_message *msg)
 {
 	const struct shm_handshake *handshake = &msg->handshake;
-	struct adapl_conn *base = &conn->soft.conn;
+	struct adapl_conn *base = &conn->soft.base;
 
 	if (handshake->type != SHM_REQUEST)
 		return false;
@@ -43,13 +39,12 @@ static bool present(struct shm_conn *conn, struct shm_message *msg)
 	if (!shm_apply_handshake(conn, msg))
 		return false;
 	base->local = handshake->to;
-	base->local_port = listener_of(conn->client.listener)->qual;
+	base->local_port = listener_of(conn->client.acceptor)->qual;
 	base->remote = handshake->from;
 	base->remote_port = handshake->port;
 	conn->phase = SHM_REQUESTED;
-	return adapl_conn_request(
-		&conn->client.listener->base, base, conn->datagram,
-		(struct adapl_private_data){ handshake->data, handshake->data_size });
+	return soft_request(&conn->client.acceptor->base, &conn->soft, conn->datagram,
+			    (struct adapl_private_data){ handshake->data, handshake->data_size });
 }
 
 void shm_take_request(struct shm_conn *conn)
@@ -60,7 +55,7 @@ void shm_take_request(struct shm_conn *conn)
 
 	if (err == EAGAIN)
 		return;
-	soft_client_heard(&conn->client);
+	adapl_client_done(&conn->client);
 	if (!err) {
 		presented = present(conn, &msg);
 		shm_message_release(conn, &msg);
@@ -69,13 +64,13 @@ void shm_take_request(struct shm_conn *conn)
 		return;
 	/* The answer carries our version, so that the other end can name a mismatch too. */
 	shm_send_handshake(conn, SHM_REFUSE, -1, (struct adapl_private_data){ 0 });
-	shm_conn_destroy(conn);
+	soft_conn_destroy(&conn->soft);
 }
 
 /* A process sends one request before it connects again, and the two should arrive in that order. */
-static void take_earlier_request(struct soft_listener *listener, pid_t process)
+static void take_earlier_request(struct adapl_acceptor *listener, pid_t process)
 {
-	for (struct adapl_list *node = listener->silent.prev; node != &listener->silent;
+	for (struct adapl_list *node = listener->pending.prev; node != &listener->pending;
 	     node = node->prev) {
 		struct shm_conn *conn = adapl_container_of(node, struct shm_conn, client.node);
 
@@ -86,16 +81,16 @@ static void take_earlier_request(struct soft_listener *listener, pid_t process)
 	}
 }
 
-static struct soft_client *admit(struct soft_listener *listener, int fd)
+static struct adapl_client *admit(struct adapl_acceptor *listener, int fd)
 {
 	struct shm_conn *conn;
 
-	if (shm_conn_create(listener_of(listener)->dev, &conn)) {
+	if (shm_conn_create(listener_of(listener)->dev, NULL, &conn)) {
 		shm_close_socket(fd);
 		return NULL;
 	}
 	if (shm_conn_set_socket(conn, fd)) {
-		shm_conn_destroy(conn);
+		soft_conn_destroy(&conn->soft);
 		return NULL;
 	}
 	take_earlier_request(listener, conn->pid);
@@ -103,18 +98,23 @@ static struct soft_client *admit(struct soft_listener *listener, int fd)
 	return &conn->client;
 }
 
-static void hear(struct soft_client *client)
+static void read_request(struct adapl_client *client)
 {
 	shm_take_request(adapl_container_of(client, struct shm_conn, client));
 }
 
-static void destroy(struct soft_client *client)
+static void destroy(struct adapl_client *client)
 {
-	shm_conn_destroy(adapl_container_of(client, struct shm_conn, client));
+	soft_conn_destroy(&adapl_container_of(client, struct shm_conn, client)->soft);
 }
 
-static const struct soft_listener_ops listener_ops = { admit, hear, destroy,
-						       .takes_descriptors = true };
+static const char *must_pause(void)
+{
+	return shm_discards_are_stuck() ? "another user has sent descriptors that do not close" :
+					  NULL;
+}
+
+static const struct adapl_acceptor_ops listener_ops = { admit, read_request, destroy, must_pause };
 
 /* A listener on all addresses and one on the address that it reports would hide each other. */
 static bool is_shadowed(const struct shm_device *dev, const union adapl_addr *addr,
@@ -149,8 +149,8 @@ static int open_socket(struct shm_listener *listener, const union adapl_addr *ad
 	if (is_shadowed(dev, addr, listener->qual))
 		err = EADDRINUSE;
 	else
-		err = soft_listener_start(&listener->soft, dev->soft.dev.ia, &listener_ops, fd,
-					  1000 * ADAPL_MS * SOFT_REQUEST_TIME);
+		err = adapl_acceptor_start(&listener->acceptor, dev->ia, &listener_ops, fd,
+					   1000 * ADAPL_MS * ADAPL_REQUEST_TIME);
 	if (err) {
 		shm_unbind(&listener->name);
 		close(fd);
@@ -161,7 +161,7 @@ static int open_socket(struct shm_listener *listener, const union adapl_addr *ad
 /* The kernel queues one more than the backlog, so even a share of 0 lets requests through. */
 static void set_backlog(const struct shm_listener *listener)
 {
-	listen(listener->soft.watch.fd, (int)(SHM_BACKLOG / listener->dev->num_listeners));
+	listen(listener->acceptor.watch.fd, (int)(SHM_BACKLOG / listener->dev->num_listeners));
 }
 
 static void share_backlog(struct shm_device *dev)
@@ -172,13 +172,18 @@ static void share_backlog(struct shm_device *dev)
 		set_backlog(adapl_container_of(node, struct shm_listener, node));
 }
 
-int shm_listen(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN_QUAL qual,
+int shm_listen(struct soft_domain *domain, const union adapl_addr *addr, DAT_CONN_QUAL qual,
 	       struct adapl_listener **out)
 {
-	struct shm_device *dev = shm_device_of(base);
+	struct shm_device *dev = shm_device_of(domain);
+	const struct adapl_device *base = &domain->dev->base;
 	struct shm_listener *listener;
 	int err, lock;
 
+	/* A client that is refused here tries no other link, but one that finds no listener does.
+	 */
+	if (dev->shares_adapter && (!shm_is_shared(dev) || !shm_can_verify_peers(dev)))
+		return EOPNOTSUPP;
 	if (addr && !shm_is_local(addr) && !adapl_addr_equal(addr, &base->addr))
 		return EADDRNOTAVAIL;
 	if (!addr || adapl_addr_is_wildcard(addr))
@@ -197,7 +202,7 @@ int shm_listen(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN
 		set_backlog(listener);
 		share_backlog(dev);
 		adapl_list_add(&dev->listeners, &listener->node);
-		*out = &listener->soft.base;
+		*out = &listener->acceptor.base;
 		return 0;
 	}
 	if (err != EADDRINUSE)
@@ -208,41 +213,14 @@ int shm_listen(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN
 
 void shm_unlisten(struct adapl_listener *base)
 {
-	struct shm_listener *listener = adapl_container_of(base, struct shm_listener, soft.base);
+	struct shm_listener *listener =
+		adapl_container_of(base, struct shm_listener, acceptor.base);
 
 	adapl_list_del(&listener->node);
 	listener->dev->num_listeners--;
 	share_backlog(listener->dev);
-	soft_listener_stop(&listener->soft);
+	adapl_acceptor_stop(&listener->acceptor);
 	shm_unbind(&listener->name);
-	shm_close_listening_socket(listener->soft.watch.fd);
+	shm_close_listening_socket(listener->acceptor.watch.fd);
 	adapl_free(listener);
-}
-
-int shm_open_port(struct adapl_qp *qp, uint32_t qpn, struct adapl_conn **conn)
-{
-	struct shm_device *dev = shm_device_of(qp->pd->dev);
-	struct shm_name name;
-	int err = shm_port_name(dev, qpn, &name);
-	int fd = err ? -err : shm_bind(dev, SOCK_DGRAM, &name);
-
-	if (fd < 0)
-		return -fd;
-	err = soft_datagram_open(&dev->soft, qp, fd, qpn,
-				 dev->any_user ? SOFT_ANY_USER : SOFT_OWN_USER, conn);
-	if (err) {
-		shm_unbind(&name);
-		close(fd);
-	}
-	return err;
-}
-
-int shm_open_datagram(struct adapl_qp *qp, struct adapl_conn **conn)
-{
-	int err = EADDRINUSE;
-
-	/* 0 and 1 are management ports on InfiniBand, and programs know that. */
-	for (int i = 0; i < PORT_TRIES && err == EADDRINUSE; i++)
-		err = shm_open_port(qp, 2 + adapl_now() % (MAX_QPN - 2), conn);
-	return err == EADDRINUSE ? EAGAIN : err;
 }

@@ -87,9 +87,9 @@ static bool could_exist(size_t length)
 	return !sysinfo(&info) && length / info.mem_unit <= info.totalram + info.totalswap;
 }
 
-int shm_alloc_mem(struct adapl_device *base, size_t length, void **addr)
+int shm_alloc_mem(struct soft_domain *domain, size_t length, void **addr)
 {
-	struct shm_device *dev = shm_device_of(base);
+	struct shm_device *dev = shm_device_of(domain);
 	struct extent *extent;
 
 	if (!shm_is_shared(dev) || length > SHM_MAX_FILE_SIZE - dev->control_size ||
@@ -123,9 +123,9 @@ static struct extent *find_extent(struct shm_device *dev, void *addr, size_t len
 	return adapl_container_of(span, struct extent, span);
 }
 
-void shm_free_mem(struct adapl_device *base, void *addr, size_t length)
+void shm_free_mem(struct soft_domain *domain, void *addr, size_t length)
 {
-	struct shm_device *dev = shm_device_of(base);
+	struct shm_device *dev = shm_device_of(domain);
 	struct extent *extent = find_extent(dev, addr, length);
 
 	madvise(addr, length, MADV_REMOVE);
@@ -135,11 +135,9 @@ void shm_free_mem(struct adapl_device *base, void *addr, size_t length)
 	adapl_free(extent);
 }
 
-int shm_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAGS access,
-	       struct adapl_mr **mr)
+uint64_t shm_locate(struct soft_domain *domain, void *addr, size_t length)
 {
-	const struct extent *extent = find_extent(shm_device_of(pd->dev), addr, length);
-	uint64_t place = extent ? extent->place + ((char *)addr - (char *)extent->span.addr) : 0;
+	const struct extent *extent = find_extent(shm_device_of(domain), addr, length);
 
-	return soft_reg_mr(pd, addr, length, access, place, mr);
+	return extent ? extent->place + ((char *)addr - (char *)extent->span.addr) : 0;
 }

@@ -22,8 +22,8 @@ static int compose(const struct shm_device *dev, const char *what, uint64_t numb
 	length = snprintf(path, sizeof(name->un.sun_path) - 1, "%s%sanydapl-%s-%" PRIu64, dev->dir,
 			  *dev->dir ? "/" : "", what, number);
 	if ((size_t)length >= sizeof(name->un.sun_path) - 1) {
-		adapl_log(dev->soft.dev.ia, ADAPL_LOG_ERROR,
-			  "dir=%s is too long for the name of a socket", dev->dir);
+		adapl_log(dev->ia, ADAPL_LOG_ERROR, "dir=%s is too long for the name of a socket",
+			  dev->dir);
 		return ENAMETOOLONG;
 	}
 	name->size = offsetof(struct sockaddr_un, sun_path) + 1 + length;
@@ -113,9 +113,9 @@ bool shm_is_local(const union adapl_addr *addr)
 	if (getifaddrs(&list))
 		return false;
 	for (const struct ifaddrs *entry = list; entry && !found; entry = entry->ifa_next) {
-		const union adapl_addr *own = (const union adapl_addr *)entry->ifa_addr;
+		const union adapl_addr *local = (const union adapl_addr *)entry->ifa_addr;
 
-		found = own && adapl_addr_equal(own, addr);
+		found = local && adapl_addr_equal(local, addr);
 	}
 	freeifaddrs(list);
 	return found;

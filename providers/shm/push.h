@@ -21,14 +21,14 @@ ADAPL_COLD void shm_identify_thread(pid_t process);
  */
 static inline void shm_push_begin(struct shm_conn *conn, uint32_t how)
 {
-	_Atomic uint64_t *pushers = &conn->peer->control->pushers[conn->remote_index / 64];
+	_Atomic uint64_t *pushers = &conn->remote_doorbells->pushers[conn->remote_index / 64];
 	uint64_t bit = UINT64_C(1) << conn->remote_index % 64;
 
 	if (adapl_unlikely(shm_self.process != shm_dev(conn)->pid))
 		shm_identify_thread(shm_dev(conn)->pid);
-	atomic_store_explicit(&conn->own->push_key, (uint32_t)conn->grant, memory_order_release);
+	atomic_store_explicit(&conn->local->push_key, (uint32_t)conn->grant, memory_order_release);
 	/* Sequentially consistent, like all that follows; pairs with shm_revoke(). */
-	atomic_store(&conn->own->push,
+	atomic_store(&conn->local->push,
 		     (uint64_t)++conn->push_serial << 32 | how | (uint32_t)shm_self.id);
 	if (adapl_unlikely(!(atomic_load(pushers) & bit)))
 		atomic_fetch_or(pushers, bit);
@@ -37,7 +37,7 @@ static inline void shm_push_begin(struct shm_conn *conn, uint32_t how)
 static inline void shm_push_end(struct shm_conn *conn)
 {
 	/* Pairs with the loads in shm_stop_push(): the bytes have landed. */
-	atomic_store_explicit(&conn->own->push, 0, memory_order_release);
+	atomic_store_explicit(&conn->local->push, 0, memory_order_release);
 }
 
 #endif

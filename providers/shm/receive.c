@@ -16,22 +16,23 @@ enum {
 
 void shm_protocol_error(struct shm_conn *conn)
 {
-	soft_break(&conn->soft, DAT_DTO_SUCCESS, "the peer broke the rules of the shared segment");
+	soft_break(&conn->soft, "the peer broke the rules of the shared segment");
 }
 
 static void publish_credits(struct shm_conn *conn)
 {
 	uint32_t queued = conn->soft.qp->rq.count;
 
-	atomic_store_explicit(&conn->own->credits, shm_credits(conn), memory_order_relaxed);
-	conn->soft.conn.post_recv_threshold = queued + MIN(queued, CREDIT_STEP);
+	atomic_store_explicit(&conn->local->credits, soft_credits(&conn->soft),
+			      memory_order_relaxed);
+	conn->soft.base.post_recv_threshold = queued + MIN(queued, CREDIT_STEP);
 }
 
 static void publish_taken(struct shm_conn *conn, enum shm_ring_id id)
 {
 	publish_credits(conn);
 	/* Pairs with the acquire in shm_refresh(). */
-	atomic_store_explicit(&conn->own->taken[id], conn->in[id].position, memory_order_release);
+	atomic_store_explicit(&conn->local->taken[id], conn->in[id].position, memory_order_release);
 	if (adapl_likely(!shm_remote_armed(conn)))
 		return;
 	/* Pairs with the fence in shm_update_stalled(). */
@@ -60,8 +61,7 @@ static inline void take_counts(struct shm_conn *conn, struct shm_head head)
 		return;
 	if (gain <= ring->position - ring->taken)
 		ring->taken += gain;
-	if (shm_reached(head.credits, conn->remote_credits))
-		conn->remote_credits = head.credits;
+	soft_take_credits(&conn->soft, head.credits);
 }
 
 static struct shm_detail read_detail(const struct shm_slot *slot)
@@ -73,68 +73,35 @@ static struct shm_detail read_detail(const struct shm_slot *slot)
 	return detail;
 }
 
-/* Sends what fits of a response, from where the last call stopped. */
-static enum shm_step respond(struct shm_conn *conn, const DAT_LMR_TRIPLET *source)
+/* A piece of a response. */
+static bool send_response(struct soft_conn *soft, struct soft_cursor from, uint32_t left,
+			  uint32_t *length)
 {
+	struct shm_conn *conn = shm_conn_of(soft);
 	struct shm_writer *ring = &conn->out[SHM_RESPONSES];
-	enum shm_step step = SHM_BLOCKED;
+	struct shm_head head = { .op = SHM_OP_RESPONSE };
+	struct shm_slot *slot = shm_claim(conn, ring);
 
-	for (unsigned int i = 0; i < SHM_RESPONSE_SLOTS; i++) {
-		struct soft_cursor at = { source, conn->response_offset };
-		struct shm_head head = { .op = SHM_OP_RESPONSE };
-		struct shm_slot *slot = shm_claim(conn, ring);
+	if (!slot || !shm_copy_payload(conn, ring, slot, &head, from, left))
+		return false;
+	shm_publish(conn, ring, slot, head);
+	shm_notify(conn);
+	*length = head.length;
+	return true;
+}
 
-		if (!slot || !shm_copy_payload(conn, ring, slot, &head, at,
-					       source->segment_length - at.offset))
-			break;
-		shm_publish(conn, ring, slot, head);
-		shm_notify(conn);
-		conn->response_offset += head.length;
-		step = SHM_MOVED;
-		if (conn->response_offset == source->segment_length) {
-			conn->response_offset = 0;
-			return SHM_FINISHED;
-		}
-	}
+/* The request stays at the head of its ring until its response is out, so nothing passes it. */
+static enum soft_step respond(struct shm_conn *conn, const struct soft_fragment *fragment)
+{
+	enum soft_step step = soft_respond(&conn->soft, fragment, send_response);
+
+	conn->responding = step != SOFT_FINISHED;
 	return step;
 }
 
-/* The request stays at the head of its lane until its response is out, so nothing passes it. */
-static enum shm_step serve(struct shm_conn *conn, const struct soft_fragment *fragment)
-{
-	DAT_LMR_TRIPLET source = { fragment->addr, fragment->total, fragment->key };
-	enum shm_step step = SHM_BLOCKED;
-	uint64_t old;
-
-	if (fragment->op == ADAPL_OP_READ) {
-		if (conn->response_offset > fragment->total)
-			return SHM_DECLINED;
-		if (soft_may_read(&conn->soft, fragment))
-			step = respond(conn, &source);
-	} else if (conn->response_offset) {
-		return SHM_DECLINED;
-	} else if (shm_claim(conn, &conn->out[SHM_RESPONSES]) &&
-		   soft_do_atomic(&conn->soft, fragment, &old)) {
-		step = respond(conn, &(DAT_LMR_TRIPLET){ (uintptr_t)&old, sizeof(old), 0 });
-	}
-	conn->responding = step != SHM_FINISHED;
-	return step;
-}
-
-/* A trusted peer may have placed the bytes in between by itself. A stranger cannot have. */
-static bool leaves_no_gap(const struct shm_conn *conn, const struct soft_fragment *next)
-{
-	const struct soft_fragment *latest = &conn->latest;
-
-	return !next->offset ||
-	       (next->offset == latest->offset + latest->length && next->op == latest->op &&
-		next->total == latest->total && next->key == latest->key &&
-		next->addr == latest->addr && conn->received == conn->latest_received);
-}
-
-/* SHM_DECLINED means that the slot makes no sense. */
-static ADAPL_NOINLINE enum shm_step take_slowly(struct shm_conn *conn, const struct shm_slot *slot,
-						const struct shm_head *head)
+/* SOFT_DECLINED means that the slot makes no sense. */
+static ADAPL_NOINLINE enum soft_step take_slowly(struct shm_conn *conn, const struct shm_slot *slot,
+						 const struct shm_head *head)
 {
 	const struct shm_detail detail = read_detail(slot);
 	struct soft_fragment fragment = {
@@ -155,31 +122,32 @@ static ADAPL_NOINLINE enum shm_step take_slowly(struct shm_conn *conn, const str
 		fragment.total = head->length;
 		fragment.offset = 0;
 		data = head->length <= sizeof(slot->bytes) ? slot->bytes : NULL;
-	} else if (head->op > ADAPL_OP_CMP_SWAP || head->op == ADAPL_OP_SEND_DATAGRAM ||
-		   fragment.offset > fragment.total ||
-		   fragment.length > fragment.total - fragment.offset) {
-		return SHM_DECLINED;
-	} else if (head->op >= ADAPL_OP_READ || head->flags & SHM_BY_REFERENCE) {
+	} else if (!soft_is_valid(&fragment)) {
+		return SOFT_DECLINED;
+	} else if (adapl_op_has(fragment.op, ADAPL_OP_HAS_RESPONSE) ||
+		   head->flags & SHM_BY_REFERENCE) {
 		/* Neither these nor anything behind them has completed at the peer. */
-		if (conn->ending)
-			return SHM_BLOCKED;
-		if (head->op >= ADAPL_OP_READ)
-			return serve(conn, &fragment);
+		if (conn->soft.ending)
+			return SOFT_BLOCKED;
+		if (adapl_op_has(fragment.op, ADAPL_OP_HAS_RESPONSE))
+			return respond(conn, &fragment);
 		return shm_pull(conn, &fragment, detail.reference, detail.source);
 	}
 	/* A write that claims to be in place already has had its key checked by the peer alone. */
 	if (!data || (!fragment.length && fragment.total && !conn->trusted))
-		return SHM_DECLINED;
-	if (!conn->trusted && !leaves_no_gap(conn, &fragment))
-		return SHM_DECLINED;
+		return SOFT_DECLINED;
+	/* Only a trusted peer may have placed the bytes in between by itself. */
+	if (!conn->trusted && (!soft_follows(&conn->latest, &fragment) ||
+			       (fragment.offset && conn->soft.received != conn->latest_received)))
+		return SOFT_DECLINED;
 	if (!soft_deliver(&conn->soft, &fragment, data))
-		return SHM_BLOCKED;
+		return SOFT_BLOCKED;
 	if (!conn->trusted) {
 		conn->latest = fragment;
-		conn->latest_received = conn->received;
+		conn->latest_received = conn->soft.received;
 	}
-	conn->received += soft_is_last(&fragment) && fragment.op != ADAPL_OP_WRITE;
-	return SHM_FINISHED;
+
+	return SOFT_FINISHED;
 }
 
 /* The payload of a plain send that is all in this slot or its piece, else NULL. */
@@ -198,16 +166,13 @@ ADAPL_INLINE const void *whole_send(const struct shm_conn *conn, const struct sh
 	return shm_bulk_payload(&conn->in[SHM_REQUESTS], detail.source, head->length);
 }
 
-ADAPL_INLINE bool take_quickly(struct shm_conn *conn, const struct shm_slot *slot,
-			       const struct shm_head *head)
+ADAPL_INLINE bool take_fast(struct shm_conn *conn, const struct shm_slot *slot,
+			    const struct shm_head *head)
 {
 	const void *data = whole_send(conn, slot, head);
 
-	if (adapl_unlikely(!data || !soft_deliver_fast(&conn->soft, data, head->length,
-						       head->flags & SHM_SOLICITED)))
-		return false;
-	conn->received++;
-	return true;
+	return adapl_likely(data && soft_deliver_fast(&conn->soft, data, head->length,
+						      head->flags & SHM_SOLICITED));
 }
 
 bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot)
@@ -219,13 +184,13 @@ bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot)
 	shm_prefetch_for_write(&out->slots[out->position % SHM_REQUEST_SLOTS]);
 	head = read_head(slot);
 	take_counts(conn, head);
-	if (!take_quickly(conn, slot, &head)) {
-		enum shm_step step = take_slowly(conn, slot, &head);
+	if (!take_fast(conn, slot, &head)) {
+		enum soft_step step = take_slowly(conn, slot, &head);
 
-		if (step == SHM_DECLINED)
+		if (step == SOFT_DECLINED)
 			shm_protocol_error(conn);
-		if (step != SHM_FINISHED || !conn->up)
-			return step == SHM_MOVED || !conn->up;
+		if (step != SOFT_FINISHED || !conn->soft.up)
+			return step == SOFT_MOVED || !conn->soft.up;
 	}
 	conn->in[SHM_REQUESTS].position++;
 	publish_taken(conn, SHM_REQUESTS);
@@ -244,7 +209,7 @@ static ADAPL_NOINLINE void take_small_sends(struct shm_conn *conn)
 		struct shm_head head = read_head(slot);
 
 		__builtin_prefetch(&slots[(at + READ_AHEAD) % SHM_REQUEST_SLOTS]);
-		if (head.length >= SHM_PIECE / 4 || !take_quickly(conn, slot, &head))
+		if (head.length >= SHM_PIECE / 4 || !take_fast(conn, slot, &head))
 			break;
 	}
 	if (at != ring->position)
@@ -255,20 +220,20 @@ static ADAPL_NOINLINE void take_small_sends(struct shm_conn *conn)
 bool shm_take_requests(struct shm_conn *conn)
 {
 	struct shm_reader *ring = &conn->in[SHM_REQUESTS];
-	enum shm_step step = SHM_FINISHED;
+	enum soft_step step = SOFT_FINISHED;
 	uint32_t start = ring->position;
 	const struct shm_slot *slot;
 	uint64_t bytes = 0;
 
 	conn->soft.starved = false;
 	take_small_sends(conn);
-	while (step == SHM_FINISHED && (slot = shm_peek(ring))) {
+	while (step == SOFT_FINISHED && (slot = shm_peek(ring))) {
 		struct shm_head head = read_head(slot);
 
 		take_counts(conn, head);
-		if (!take_quickly(conn, slot, &head)) {
+		if (!take_fast(conn, slot, &head)) {
 			step = take_slowly(conn, slot, &head);
-			if (step != SHM_FINISHED)
+			if (step != SOFT_FINISHED)
 				break;
 		}
 		ring->position++;
@@ -276,33 +241,31 @@ bool shm_take_requests(struct shm_conn *conn)
 		if (head.length >= SHM_PIECE / 4)
 			publish_taken(conn, SHM_REQUESTS);
 		bytes += head.length;
-		if (!conn->ending &&
+		if (!conn->soft.ending &&
 		    (ring->position - start == BUDGET_SLOTS || bytes >= BUDGET_BYTES) &&
 		    shm_peek(ring))
-			step = SHM_MOVED;
+			step = SOFT_MOVED;
 		/* At the end all is taken, but not what a peer goes on adding. */
 		if (ring->position - start == SHM_REQUEST_SLOTS)
-			step = SHM_MOVED;
+			step = SOFT_MOVED;
 	}
-	if (step == SHM_FINISHED)
+	if (step == SOFT_FINISHED)
 		conn->position_when_empty = conn->out[SHM_REQUESTS].position;
-	if (step == SHM_DECLINED)
+	if (step == SOFT_DECLINED)
 		shm_protocol_error(conn);
-	if (!conn->up)
+	if (!conn->soft.up)
 		return true;
 	if (ring->position != start)
 		publish_taken(conn, SHM_REQUESTS);
-	if (step == SHM_MOVED)
+	if (step == SOFT_MOVED)
 		shm_poll_again(conn);
-	return ring->position != start || step == SHM_MOVED;
+	return ring->position != start || step == SOFT_MOVED;
 }
 
 void shm_post_recv(struct soft_conn *soft)
 {
-	struct shm_conn *conn = shm_conn_of(&soft->conn);
+	struct shm_conn *conn = shm_conn_of(soft);
 
-	if (!conn->up)
-		return;
 	if (adapl_unlikely(soft->starved)) {
 		shm_take_requests(conn);
 		shm_update_stalled(conn);
@@ -313,21 +276,15 @@ void shm_post_recv(struct soft_conn *soft)
 
 static bool take_response(struct shm_conn *conn, const struct shm_head *head, const void *data)
 {
-	struct adapl_wr *wr;
+	enum soft_step step = SOFT_DECLINED;
 
 	if (data && head->op == SHM_OP_FETCHED)
-		return conn->ending || shm_take_fetched(conn, data, head->length);
-	wr = soft_oldest_read(&conn->soft);
-	if (!wr && conn->soft.halted)
-		return false;
-	if (!wr || !data || head->op != SHM_OP_RESPONSE ||
-	    head->length > wr->length - conn->answer_offset) {
+		return conn->soft.ending || shm_take_fetched(conn, data, head->length);
+	if (data && head->op == SHM_OP_RESPONSE)
+		step = soft_take_response(&conn->soft, data, head->length);
+	if (step == SOFT_DECLINED)
 		shm_protocol_error(conn);
-		return false;
-	}
-	soft_place_response(&conn->soft, wr, conn->answer_offset, data, head->length);
-	conn->answer_offset = *soft_state(wr) == SOFT_DONE ? 0 : conn->answer_offset + head->length;
-	return true;
+	return step == SOFT_FINISHED;
 }
 
 bool shm_take_responses(struct shm_conn *conn)

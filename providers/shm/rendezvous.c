@@ -16,23 +16,23 @@ enum {
 
 static void offer(struct shm_conn *conn, struct shm_part part, enum shm_share_state state)
 {
-	conn->own->share = part;
+	conn->local->share = part;
 	conn->pull.shared = part.length;
 	conn->pull.phase = state == SHM_SHARE_FETCH ? SHM_AWAITING_FETCH : SHM_AWAITING_PUSH;
 	/* Pairs with the claim in shm_serve_rendezvous(). */
-	atomic_store_explicit(&conn->own->share_state, state, memory_order_release);
+	atomic_store_explicit(&conn->local->share_state, state, memory_order_release);
 }
 
 /* Returns false while the source is at work on its part. */
-static bool settle_offer(struct shm_conn *conn)
+static bool withdraw_offer(struct shm_conn *conn)
 {
 	struct shm_pull *pull = &conn->pull;
 	uint32_t state = SHM_SHARE_OFFERED;
 
 	/* Pairs with the claim and the result in shm_serve_rendezvous(). */
-	if (conn->own->share_state == SHM_SHARE_CLAIMED)
+	if (conn->local->share_state == SHM_SHARE_CLAIMED)
 		return false;
-	atomic_compare_exchange_strong(&conn->own->share_state, &state, SHM_SHARE_IDLE);
+	atomic_compare_exchange_strong(&conn->local->share_state, &state, SHM_SHARE_IDLE);
 	if (state == SHM_SHARE_CLAIMED)
 		return false;
 	if (state == SHM_SHARE_DONE)
@@ -47,11 +47,10 @@ static void give_up(struct shm_conn *conn)
 {
 	/* A source that has closed may reuse its memory; its hang-up is on its way. */
 	if (!shm_remote_closed(conn))
-		soft_break(&conn->soft, DAT_DTO_ERR_LOCAL_PROTECTION,
-			   "memory was freed while a transfer was using it");
+		soft_refuse(&conn->soft, SOFT_FAULT_SOURCE_FREED);
 }
 
-static enum shm_step pull_round(struct shm_conn *conn, struct shm_part part)
+static enum soft_step pull_round(struct shm_conn *conn, struct shm_part part)
 {
 	struct shm_pull *pull = &conn->pull;
 	struct iovec local = { soft_pointer(part.to), part.length };
@@ -60,7 +59,7 @@ static enum shm_step pull_round(struct shm_conn *conn, struct shm_part part)
 	if (!conn->can_pull) {
 		offer(conn, part, SHM_SHARE_FETCH);
 		shm_notify(conn);
-		return SHM_MOVED;
+		return SOFT_MOVED;
 	}
 	if (part.length >= MIN_SHARED && !pull->alone && conn->remote->doorbell == SHM_POLLED) {
 		local.iov_len = roundup(part.to + part.length / 2, PAGE) - part.to;
@@ -75,14 +74,14 @@ static enum shm_step pull_round(struct shm_conn *conn, struct shm_part part)
 	copied = shm_attach_read(conn, &local, 1, part.from, local.iov_len);
 	if (!conn->can_pull) {
 		pull->shared = 0;
-		return SHM_MOVED;
+		return SOFT_MOVED;
 	}
 	if (copied != (ssize_t)local.iov_len) {
 		give_up(conn);
-		return SHM_BLOCKED;
+		return SOFT_BLOCKED;
 	}
 	pull->done += copied;
-	return SHM_MOVED;
+	return SOFT_MOVED;
 }
 
 static bool same_fragment(const struct soft_fragment *a, const struct soft_fragment *b)
@@ -91,56 +90,59 @@ static bool same_fragment(const struct soft_fragment *a, const struct soft_fragm
 	       a->length == b->length;
 }
 
-static enum shm_step start_round(struct shm_conn *conn, uint64_t from, uint32_t from_key)
+static enum soft_step start_round(struct shm_conn *conn, uint64_t from, uint32_t from_key)
 {
 	struct shm_pull *pull = &conn->pull;
 	uint32_t left = pull->fragment.length - pull->done;
 	struct soft_sink sink;
+	enum soft_step step;
 	DAT_LMR_TRIPLET run;
 
 	if (!soft_open_sink(&conn->soft, &pull->fragment, &sink))
-		return SHM_BLOCKED;
+		return SOFT_BLOCKED;
 	sink.at.offset += pull->done;
 	run = soft_span(&sink.at);
-	return pull_round(conn,
+	step = pull_round(conn,
 			  (struct shm_part){ from + pull->done, run.virtual_address,
-					     soft_key_stamp(conn->soft.dev->keys, run.lmr_context),
+					     soft_key_stamp(conn->soft.keys, run.lmr_context),
 					     from_key, MIN(MIN(run.segment_length, left), ROUND) });
+	soft_release_key(&conn->soft);
+	return step;
 }
 
-enum shm_step shm_pull(struct shm_conn *conn, const struct soft_fragment *fragment, uint64_t from,
-		       uint32_t from_key)
+enum soft_step shm_pull(struct shm_conn *conn, const struct soft_fragment *fragment, uint64_t from,
+			uint32_t from_key)
 {
 	struct shm_pull *pull = &conn->pull;
-	enum shm_step step = SHM_BLOCKED;
+	enum soft_step step = SOFT_BLOCKED;
 
 	if (!conn->single_copy || soft_is_last(fragment) ||
 	    ((pull->done || pull->phase != SHM_PULLING) &&
 	     !same_fragment(fragment, &pull->fragment)))
-		return SHM_DECLINED;
+		return SOFT_DECLINED;
 	pull->fragment = *fragment;
 	if (pull->phase == SHM_AWAITING_FETCH && shm_take_responses(conn)) {
-		if (!conn->up)
-			return SHM_BLOCKED;
+		if (!conn->soft.up)
+			return SOFT_BLOCKED;
 		/* Responses to our own reads may have been among them. */
 		shm_poll_again(conn);
-		step = SHM_MOVED;
+		step = SOFT_MOVED;
 	}
-	if (pull->phase == SHM_PULLING && pull->done < fragment->length && conn->up)
+	if (pull->phase == SHM_PULLING && pull->done < fragment->length && conn->soft.up)
 		step = start_round(conn, from, from_key);
-	if (!conn->up)
-		return SHM_BLOCKED;
-	if (pull->phase == SHM_AWAITING_PUSH && settle_offer(conn))
-		step = SHM_MOVED;
+	if (!conn->soft.up)
+		return SOFT_BLOCKED;
+	if (pull->phase == SHM_AWAITING_PUSH && withdraw_offer(conn))
+		step = SOFT_MOVED;
 	if (pull->phase != SHM_PULLING || pull->done < fragment->length)
 		return step;
 	if (shm_remote_closed(conn) ||
 	    (conn->peer && !soft_key_live(conn->peer->control->keys, from_key))) {
 		give_up(conn);
-		return SHM_BLOCKED;
+		return SOFT_BLOCKED;
 	}
 	*pull = (struct shm_pull){ .phase = SHM_PULLING };
-	return SHM_FINISHED;
+	return SOFT_FINISHED;
 }
 
 bool shm_take_fetched(struct shm_conn *conn, const void *data, uint32_t length)
@@ -156,6 +158,7 @@ bool shm_take_fetched(struct shm_conn *conn, const void *data, uint32_t length)
 		return false;
 	sink.at.offset += pull->done;
 	soft_scatter(sink.at, data, length, false);
+	soft_release_key(&conn->soft);
 	pull->done += length;
 	pull->shared -= length;
 	if (!pull->shared) {
@@ -167,7 +170,7 @@ bool shm_take_fetched(struct shm_conn *conn, const void *data, uint32_t length)
 
 static bool is_ours(const struct shm_conn *conn, const struct shm_part *part)
 {
-	return soft_key_allows(conn->soft.dev->keys, part->from_key, conn->soft.self, 0, part->from,
+	return soft_key_allows(conn->soft.keys, part->from_key, conn->soft.self, 0, part->from,
 			       part->length, NULL);
 }
 
@@ -178,8 +181,7 @@ static bool send_fetched(struct shm_conn *conn)
 	uint32_t start = ring->position;
 
 	if (!is_ours(conn, fetch)) {
-		soft_break(&conn->soft, DAT_DTO_SUCCESS,
-			   "memory was freed while a transfer was using it");
+		soft_break(&conn->soft, "memory was freed while a transfer was using it");
 		return true;
 	}
 	while (fetch->length) {
@@ -224,7 +226,7 @@ bool shm_serve_rendezvous(struct shm_conn *conn)
 
 	if (conn->fetch.length)
 		return send_fetched(conn);
-	if (shm_reached(conn->out[SHM_REQUESTS].taken, conn->references_end))
+	if (soft_reached(conn->out[SHM_REQUESTS].taken, conn->references_end))
 		end_referring(conn);
 	if (state != SHM_SHARE_FETCH && (state != SHM_SHARE_OFFERED || !conn->can_push))
 		return false;
@@ -239,7 +241,7 @@ bool shm_serve_rendezvous(struct shm_conn *conn)
 		send_fetched(conn);
 		return true;
 	}
-	/* Pairs with settle_offer(). */
+	/* Pairs with withdraw_offer(). */
 	atomic_store_explicit(shared_state,
 			      push_part(conn, &part) ? SHM_SHARE_DONE : SHM_SHARE_FAILED,
 			      memory_order_release);
@@ -248,15 +250,14 @@ bool shm_serve_rendezvous(struct shm_conn *conn)
 }
 
 /* Requests through the ring and through mapped memory are too quick to be counted for free. */
-void shm_query_traffic(struct adapl_conn *base, struct adapl_traffic *traffic)
+void shm_query_traffic(struct soft_conn *soft, struct adapl_traffic *traffic)
 {
-	const struct shm_conn *conn = shm_conn_of(base);
+	const struct shm_conn *conn = shm_conn_of(soft);
 
-	traffic->link = "shm";
 	traffic->single_copy = conn->single_copied;
 	if (!conn->fetched)
 		adapl_counter_add(&traffic->single_copy, conn->referred);
-	traffic->other_path = conn->peer && conn->peer->rdma_views.count ?
+	traffic->other_path = conn->peer && conn->mappings->rdma_views.count ?
 				      "the ring or mapped memory" :
 				      "the ring";
 }

@@ -93,7 +93,7 @@ static bool has_left_stores(const struct shm_conn *conn, pid_t thread, char stat
 	return false;
 }
 
-static void wait_out(struct shm_conn *conn, uint64_t push)
+static void wait_for_push(struct shm_conn *conn, uint64_t push)
 {
 	pid_t thread = (pid_t)(push & (SHM_PUSH_BY_CALL - 1));
 	uint64_t warning_due = adapl_now() + warning_delay;
@@ -119,9 +119,10 @@ static void wait_out(struct shm_conn *conn, uint64_t push)
 	}
 }
 
-void shm_stop_push(struct shm_conn *conn, uint32_t key)
+/* Waits for the peer's write through `key`, or through any key if that is 0. */
+static void stop_push(struct shm_conn *conn, uint32_t key)
 {
-	uint64_t push = conn->peer && conn->peer->visible ? atomic_load(&conn->remote->push) : 0;
+	uint64_t push = atomic_load(&conn->remote->push);
 	int cancel_state;
 
 	if (!push || (key && conn->remote->push_key != key))
@@ -133,32 +134,45 @@ void shm_stop_push(struct shm_conn *conn, uint32_t key)
 	}
 	cancel(conn->remote, push);
 	cancel_state = adapl_cancel_off();
-	wait_out(conn, push);
+	wait_for_push(conn, push);
 	adapl_cancel_restore(cancel_state);
 }
 
-/* Returns whether that connection is still in a write. */
-static bool stop_pusher(struct shm_device *dev, uint32_t index, uint32_t key)
+void shm_stop_push(struct shm_conn *conn)
 {
-	struct shm_conn *conn = dev->conns[index];
+	if (!conn->peer_may_write || !atomic_load(&conn->remote->push))
+		return;
+	soft_lock_keys(conn->soft.dev);
+	stop_push(conn, 0);
+	soft_unlock_keys(conn->soft.dev);
+}
 
-	if (!conn || !conn->remote)
+/* Returns whether that connection is still in a write. */
+static bool stop_pusher(struct shm_conn *conn, uint32_t key)
+{
+	if (!conn || !conn->peer_may_write)
 		return false;
-	shm_stop_push(conn, key);
+	stop_push(conn, key);
 	return conn->remote->push;
 }
 
-/* A writer that finds its bit cleared sets it before it checks, so quiet peers cost nothing. */
-void shm_revoke(struct soft_device *soft, uint32_t key)
+/* A writer that finds its bit cleared sets it before it checks, so idle peers cost nothing. */
+static void revoke_on(struct shm_pollset *set, uint32_t key)
 {
-	struct shm_device *dev = shm_device_of(&soft->dev);
-
-	for (uint32_t word = 0; word < dev->conns_size / 64; word++) {
-		_Atomic uint64_t *pushers = &dev->control->pushers[word];
+	for (uint32_t word = 0; word * 64 < set->conns_end; word++) {
+		_Atomic uint64_t *pushers = &set->doorbells->pushers[word];
 
 		for (uint64_t bits = *pushers ? atomic_exchange(pushers, 0) : 0; bits;
 		     bits &= bits - 1)
-			if (stop_pusher(dev, word * 64 + __builtin_ctzll(bits), key))
+			if (stop_pusher(set->conns[word * 64 + __builtin_ctzll(bits)], key))
 				atomic_fetch_or(pushers, bits & -bits);
 	}
+}
+
+void shm_revoke(struct soft_domain *domain, uint32_t key)
+{
+	struct soft_pollset *set;
+
+	for (size_t i = 0; i < ADAPL_MAX_WORKERS && (set = domain->sets[i]); i++)
+		revoke_on(shm_pollset_of(&set->base), key);
 }

@@ -17,8 +17,7 @@ void shm_refresh(struct shm_conn *conn, struct shm_writer *ring)
 	/* Slots may have brought later news, and a count that makes no sense is no news at all. */
 	if (taken - ring->taken <= ring->position - ring->taken)
 		ring->taken = taken;
-	if (shm_reached(credits, conn->remote_credits))
-		conn->remote_credits = credits;
+	soft_take_credits(&conn->soft, credits);
 }
 
 static bool has_room(const struct shm_writer *ring, uint32_t end)
@@ -29,11 +28,11 @@ static bool has_room(const struct shm_writer *ring, uint32_t end)
 
 static void add_bulk_user(struct shm_conn *conn)
 {
-	struct shm_device *dev = shm_dev(conn);
+	struct shm_pollset *set = shm_set(conn);
 
-	if (adapl_list_empty(&dev->bulk_users))
-		adapl_timer_start(shm_ia(conn), &dev->trim, trim_period);
-	adapl_list_add(&dev->bulk_users, &conn->node);
+	if (adapl_list_empty(&set->bulk_users))
+		adapl_timer_start(set->soft.loop, &set->trim, trim_period);
+	adapl_list_add(&set->bulk_users, &conn->node);
 }
 
 char *shm_claim_bulk(struct shm_conn *conn, struct shm_writer *ring, uint32_t length)
@@ -99,9 +98,9 @@ static bool is_idle(struct shm_conn *conn, struct shm_writer *ring)
 
 void shm_trim(struct adapl_timer *timer)
 {
-	struct shm_device *dev = adapl_container_of(timer, struct shm_device, trim);
+	struct shm_pollset *set = adapl_container_of(timer, struct shm_pollset, trim);
 
-	adapl_list_for_each(node, &dev->bulk_users) {
+	adapl_list_for_each(node, &set->bulk_users) {
 		struct shm_conn *conn = adapl_container_of(node, struct shm_conn, node);
 		bool requests = is_idle(conn, &conn->out[SHM_REQUESTS]);
 		bool responses = is_idle(conn, &conn->out[SHM_RESPONSES]);
@@ -112,6 +111,6 @@ void shm_trim(struct adapl_timer *timer)
 			MADV_REMOVE);
 		adapl_list_del(node);
 	}
-	if (!adapl_list_empty(&dev->bulk_users))
-		adapl_timer_start(dev->soft.dev.ia, timer, trim_period);
+	if (!adapl_list_empty(&set->bulk_users))
+		adapl_timer_start(set->soft.loop, timer, trim_period);
 }

@@ -86,7 +86,7 @@ static inline void shm_prefetch_for_write(const void *line)
 static inline void shm_publish(struct shm_conn *conn, struct shm_writer *ring,
 			       struct shm_slot *slot, struct shm_head head)
 {
-	head.credits = shm_credits(conn);
+	head.credits = soft_credits(&conn->soft);
 	head.taken = (uint16_t)conn->in[SHM_REQUESTS].position;
 	slot->head = head;
 	/* Pairs with the acquire in shm_is_ready(). */

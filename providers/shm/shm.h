@@ -5,16 +5,16 @@
 
 #include <sys/un.h>
 
+#include <anydapl/socket.h>
+#include <anydapl/soft/datagram.h>
+#include <anydapl/soft/initiator.h>
+#include <anydapl/soft/target.h>
 #include <anydapl/span.h>
+
 #include "providers/shm/wire.h"
-#include "providers/soft/listen.h"
-#include "providers/soft/request.h"
-#include "providers/soft/target.h"
 
 enum {
-	SHM_POLL_SET_SIZE = 8,
-	/* About the most that an initiator copies before the adapter's lock is let go. */
-	SHM_BUDGET = 4 << 20,
+	SHM_POLL_SET_SIZE = 8
 };
 
 enum shm_param {
@@ -22,45 +22,53 @@ enum shm_param {
 	SHM_PARAM_PTRACER,
 	SHM_PARAM_DIR,
 	SHM_PARAM_IMMED,
-	SHM_PARAM_USERS, /* last, because the auto provider leaves it out */
+	SHM_PARAM_USERS,
 	SHM_PARAMS
 };
 
+/* Under the adapter's lock, but for what is set when it opens. */
 struct shm_device {
-	struct soft_device soft;
+	struct soft_domain domain;
+	struct adapl_ia *ia;
 	struct shm_control *control;
-	/* Polled directly. The rest ring, so that a quiet connection costs nothing. */
-	struct shm_conn *polled[SHM_POLL_SET_SIZE];
-	unsigned int num_polled;
-	unsigned int misses; /* polls of connections that found no place among those */
-	unsigned int epoch;  /* how often it has been armed to wake somebody */
-	uint32_t polls;
-	enum adapl_sleeper sleeper;
-
-	struct shm_conn **conns; /* by index */
-	uint32_t conns_size, lowest_free;
 	int control_fd; /* -1 if none could be made, and the other link serves everybody */
 	uint64_t control_size;
 	struct adapl_spans extents;
 	struct adapl_list peers;
 	struct adapl_list listeners;
 	unsigned int num_listeners;
-	struct adapl_list deferred;   /* the first connection of each queue; see defer.c */
-	struct adapl_list waiting;    /* connections whose target may have stopped polling */
-	struct adapl_list bulk_users; /* connections that have bulk space in use */
-	struct adapl_timer trim;
+	struct adapl_list deferred; /* the first connection of each queue; see defer.c */
 
 	pid_t pid;
 	bool has_proc; /* /proc numbers processes as we do */
 	ino_t pid_namespace;
 	pid_t last_same_namespace; /* the last process found to be in that namespace */
-	int spare_fd;		   /* closed to read /proc when no descriptor is free; or -1 */
-	bool barrier;		   /* membarrier() works */
+	int spare_fd; /* closed to read /proc if none is free; under soft_lock_keys() */
+	bool barrier; /* membarrier() works */
 	bool single_copy, any_user, wildcard;
-	bool has_fallback; /* another link serves those whom this one turns away */
+	bool shares_adapter; /* another link serves those whom this one turns away */
 	bool warned_of_uid, warned_of_files;
 	const char *dir;
 	DAT_NAMED_ATTR attrs[2];
+};
+
+struct shm_pollset {
+	struct soft_pollset soft;
+	struct shm_doorbells *doorbells;
+	/* Polled directly. The rest ring a doorbell, so that an idle connection costs nothing. */
+	struct shm_conn *polled[SHM_POLL_SET_SIZE];
+	unsigned int num_polled;
+	unsigned int misses; /* polls of connections that found no place among those */
+	unsigned int epoch;  /* how often it has been armed to wake somebody */
+	uint32_t polls;
+	enum adapl_sleeper sleeper;
+	/* SHM_MAX_CONNS entries, by index. A holder of soft_lock_keys() may read these two. */
+	struct shm_conn *_Atomic *conns;
+	_Atomic uint32_t conns_end; /* no index has reached it */
+	uint32_t lowest_free;
+	struct adapl_list waiting;    /* connections whose target may have stopped polling */
+	struct adapl_list bulk_users; /* connections that have bulk space in use */
+	struct adapl_timer trim;
 };
 
 /* A mapping of part of a peer's file. */
@@ -75,17 +83,22 @@ struct shm_views {
 	size_t count;
 };
 
-/* Another adapter's board, mapped once for all connections to it. */
+/* One worker's mappings of a peer's memory. */
+struct shm_mappings {
+	struct shm_views rdma_views; /* sorted by their starts */
+	struct shm_views pointer_views;
+	uint64_t reclaimed; /* the peer's `freed`, when page tables were last dropped */
+};
+
+/* Another adapter's control page, mapped once for all connections to it. */
 struct shm_peer {
 	struct adapl_list node;
 	unsigned int refs;
 	ino_t inode;
 	struct shm_control *control;
-	bool visible;		     /* we can read the states of its threads */
-	int tasks_fd;		     /* its /proc/self/task, or -1 if our own /proc serves */
-	struct shm_views rdma_views; /* sorted by their starts */
-	struct shm_views pointer_views;
-	uint64_t reclaimed; /* the board's `freed`, when page tables were last dropped */
+	bool visible; /* we can read the states of its threads */
+	int tasks_fd; /* its /proc/self/task, or -1 if our own /proc serves */
+	struct shm_mappings mappings[ADAPL_MAX_WORKERS];
 };
 
 /* How long pieces are copied into bulk space; see load.c. */
@@ -138,27 +151,26 @@ struct shm_deferral {
 
 struct shm_conn {
 	struct soft_conn soft;
-	struct shm_side *own, *remote;
+	struct shm_side *local, *remote;
 	struct shm_writer out[SHM_RINGS];
 	struct shm_reader in[SHM_RINGS];
-	bool up, polled, stalled;
+	struct shm_doorbells *remote_doorbells; /* NULL if the peer is not trusted */
+	bool polled, stalled;
 	bool was_empty; /* its last poll as a hot connection found no request */
 	bool must_fence;
 	bool can_push, can_pull; /* by cross-memory attach */
 	bool responding;	 /* the response lane is full */
 	bool single_copy;	 /* both ends agreed to try it */
-	bool ending, hung_up;
-	uint32_t received; /* receives ever filled here */
-	uint32_t remote_credits, credits_used;
+
 	uint32_t position_when_empty; /* of our requests, when the peer's last ran out */
-	uint32_t offset;	      /* into the request being transmitted */
-	bool referenced;	      /* that request has a fragment by reference */
-	bool referring;		      /* the peer may not have taken the latest such fragment */
-	uint32_t references_end;      /* the position after it */
-	uint32_t retired_end;	      /* the position after the latest request completed */
-	uint32_t response_offset, answer_offset;
+
+	bool referenced;	 /* the request being transmitted has a fragment by reference */
+	bool referring;		 /* the peer may not have taken the latest such fragment */
+	uint32_t references_end; /* the position after it */
+
 	struct soft_fragment latest; /* the last that a stranger had placed */
-	uint32_t latest_received;    /* `received` before it */
+
+	uint32_t latest_received; /* the count of receives after it */
 	struct shm_pull pull;
 	struct shm_part fetch; /* what is left of a fetch */
 	unsigned int busy_polls, busy_epoch;
@@ -166,7 +178,9 @@ struct shm_conn {
 	uint64_t waiting_since; /* 0 if its requests have made progress since the last check */
 
 	struct shm_peer *peer; /* NULL if it is not trusted */
-	uint64_t grant;	       /* the stamp of the peer's key that was last checked */
+	struct shm_mappings *mappings;
+	atomic_bool peer_may_write; /* our memory, by itself */
+	uint64_t grant;		    /* the stamp of the peer's key that was last checked */
 	struct soft_identity remote_identity;
 	uint32_t index, remote_index, remote_qpn;
 	uint32_t push_serial;
@@ -182,16 +196,15 @@ struct shm_conn {
 		SHM_REQUESTED,
 		SHM_ACCEPTING, /* its answer has yet to be sent */
 		SHM_CONNECTED,
-		SHM_CLOSED,
 	} phase;
-	bool datagram;
+	bool datagram, indexed;
 	bool warned; /* of a lack of descriptors */
 	struct adapl_watch watch;
 	struct adapl_timer doorbell_failure; /* ends it, after a doorbell has failed */
 	struct adapl_timer reread;	     /* for a greeting that found no descriptor free */
 	struct shm_segment *segment;
-	struct soft_client client; /* while SHM_AWAITING_REQUEST */
-	struct adapl_list node;	   /* among the bulky */
+	struct adapl_client client; /* while SHM_AWAITING_REQUEST */
+	struct adapl_list node;	    /* among the bulky */
 	uint32_t request_bulk[SHM_REQUEST_SLOTS], response_bulk[SHM_RESPONSE_SLOTS];
 	struct shm_deferral deferral;
 	/* Our requests that took single copy, and those by reference that the peer may yet fetch.
@@ -200,36 +213,34 @@ struct shm_conn {
 	bool fetched; /* the peer could not pull, and asked for bytes through the ring */
 };
 
-static inline struct shm_device *shm_device_of(struct adapl_device *dev)
+static inline struct shm_device *shm_device_of(struct soft_domain *domain)
 {
-	return adapl_container_of(dev, struct shm_device, soft.dev);
+	return adapl_container_of(domain, struct shm_device, domain);
 }
 
-static inline struct shm_conn *shm_conn_of(struct adapl_conn *conn)
+static inline struct shm_pollset *shm_pollset_of(struct adapl_pollset *set)
 {
-	return adapl_container_of(conn, struct shm_conn, soft.conn);
+	return adapl_container_of(set, struct shm_pollset, soft.base);
+}
+
+static inline struct shm_conn *shm_conn_of(const struct soft_conn *conn)
+{
+	return adapl_container_of(conn, struct shm_conn, soft);
 }
 
 static inline struct shm_device *shm_dev(const struct shm_conn *conn)
 {
-	return adapl_container_of(conn->soft.dev, struct shm_device, soft);
+	return shm_device_of(conn->soft.domain);
+}
+
+static inline struct shm_pollset *shm_set(const struct shm_conn *conn)
+{
+	return shm_pollset_of(&conn->soft.set->base);
 }
 
 static inline struct adapl_ia *shm_ia(const struct shm_conn *conn)
 {
-	return conn->soft.dev->dev.ia;
-}
-
-/* Whether position `a` is at or past `b`, as counts wrap. */
-static inline bool shm_reached(uint32_t a, uint32_t b)
-{
-	return a - b <= INT32_MAX;
-}
-
-/* Any connection may take a shared receive, so one of those counts only once it is taken. */
-static inline uint32_t shm_credits(const struct shm_conn *conn)
-{
-	return conn->received + conn->soft.qp->rq.count;
+	return soft_ia(&conn->soft);
 }
 
 static inline bool shm_remote_closed(const struct shm_conn *conn)
@@ -239,7 +250,7 @@ static inline bool shm_remote_closed(const struct shm_conn *conn)
 
 static inline bool shm_target_polls(const struct shm_conn *conn)
 {
-	return atomic_load_explicit(&conn->peer->control->polled, memory_order_relaxed);
+	return atomic_load_explicit(&conn->remote_doorbells->polled, memory_order_relaxed);
 }
 
 static inline bool shm_may_push(const struct shm_conn *conn)
@@ -260,10 +271,7 @@ static inline bool shm_still_granted(const struct shm_conn *conn)
 }
 
 /* device.c */
-extern const struct adapl_param shm_params[SHM_PARAMS + 1];
-/* `dev` starts zeroed. */
-int shm_device_init(struct shm_device *dev, struct adapl_ia *ia, const struct adapl_config *config);
-void shm_device_destroy(struct shm_device *dev);
+
 /* Whether a peer of our user can be told from others. If not, it warns once. */
 bool shm_can_verify_peers(struct shm_device *dev);
 /* Whether the other link takes over after this error of shm_create_file(). If so, it warns once. */
@@ -299,10 +307,9 @@ bool shm_is_local(const union adapl_addr *addr);
 int shm_create_file(const char *name, size_t size, void **addr);
 /* Maps a peer's file, if it is such a one. */
 void *shm_map_file(int fd, size_t size);
-int shm_alloc_mem(struct adapl_device *base, size_t length, void **addr);
-void shm_free_mem(struct adapl_device *base, void *addr, size_t length);
-int shm_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAGS access,
-	       struct adapl_mr **mr);
+int shm_alloc_mem(struct soft_domain *domain, size_t length, void **addr);
+void shm_free_mem(struct soft_domain *domain, void *addr, size_t length);
+uint64_t shm_locate(struct soft_domain *domain, void *addr, size_t length);
 
 /* peer.c */
 struct shm_peer *shm_peer_get(struct shm_device *dev, int fd);
@@ -310,9 +317,9 @@ void shm_peer_put(struct shm_peer *peer);
 
 /* view.c: these return NULL if the range cannot be mapped. */
 /* The address is good until the next call of either. */
-char *shm_peer_map(struct shm_peer *peer, uint64_t place, uint64_t length);
+char *shm_peer_map(const struct shm_conn *conn, uint64_t place, uint64_t length);
 /* The address is good until shm_peer_unmap(). */
-char *shm_peer_pointer(struct shm_peer *peer, uint64_t place, uint64_t length);
+char *shm_peer_pointer(const struct shm_conn *conn, uint64_t place, uint64_t length);
 void shm_peer_unmap(struct shm_peer *peer);
 
 /* handshake.c */
@@ -342,17 +349,13 @@ void shm_close_socket(int fd);
 void shm_close_listening_socket(int fd);
 
 /* conn.c */
-int shm_conn_create(struct shm_device *dev, struct shm_conn **out);
+/* `qp` is NULL at the passive end. */
+int shm_conn_create(struct shm_device *dev, struct adapl_qp *qp, struct shm_conn **out);
 /* It owns `fd` from here on, also on failure. ECONNABORTED: the peer's user is not admitted. */
 int shm_conn_set_socket(struct shm_conn *conn, int fd);
 /* Leaves the greeting in the socket, and has it read again after a while. */
 void shm_conn_read_later(struct shm_conn *conn);
 void shm_conn_map(struct shm_conn *conn, struct shm_segment *segment, unsigned int side);
-void shm_conn_destroy(struct shm_conn *conn);
-int shm_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_private_data data);
-void shm_reject(struct adapl_conn *base, struct adapl_private_data data);
-void shm_disconnect(struct adapl_conn *base);
-void shm_free_conn(struct adapl_conn *base);
 
 /* defer.c */
 void shm_deferral_init(struct shm_deferral *deferral);
@@ -367,16 +370,25 @@ void shm_resume_next(const struct shm_conn *conn);
 void shm_end_deferral(struct shm_conn *conn);
 
 /* connect.c */
-int shm_connect(struct adapl_qp *qp, const union adapl_addr *addr, DAT_CONN_QUAL qual,
-		struct adapl_private_data data, struct adapl_conn **out);
+int shm_connect(struct soft_domain *domain, struct adapl_qp *qp, const union adapl_addr *addr,
+		DAT_CONN_QUAL qual, struct adapl_private_data data, struct soft_conn **out);
 
 /* listen.c */
-int shm_listen(struct adapl_device *base, const union adapl_addr *addr, DAT_CONN_QUAL qual,
+int shm_listen(struct soft_domain *domain, const union adapl_addr *addr, DAT_CONN_QUAL qual,
 	       struct adapl_listener **out);
 void shm_unlisten(struct adapl_listener *base);
 void shm_take_request(struct shm_conn *conn);
-int shm_open_port(struct adapl_qp *qp, uint32_t qpn, struct adapl_conn **conn);
-int shm_open_datagram(struct adapl_qp *qp, struct adapl_conn **conn);
+
+/* datagram.c */
+int shm_open_port(struct soft_domain *domain, uint32_t qpn, struct soft_port **out);
+
+/* pollset.c */
+int shm_open_pollset(struct soft_domain *domain, struct adapl_worker *worker,
+		     struct soft_pollset **out);
+void shm_close_pollset(struct soft_pollset *soft);
+/* Gives it a place in its worker's table, and a doorbell. It needs the adapter's lock. */
+int shm_assign_index(struct shm_conn *conn);
+void shm_release_index(struct shm_conn *conn);
 
 /* doorbell.c */
 void shm_ring_doorbell(struct shm_conn *conn);
@@ -390,26 +402,25 @@ void shm_fence_senders(const struct shm_device *dev);
 void shm_poll_set_add(struct shm_conn *conn);
 void shm_poll_set_remove(struct shm_conn *conn);
 void shm_update_stalled(struct shm_conn *conn);
-bool shm_poll(struct adapl_device *base);
-void shm_arm(struct adapl_device *base, enum adapl_sleeper whom);
-int shm_sleep(struct adapl_device *base, const struct timespec *timeout);
-void shm_wake(struct adapl_device *base);
+bool shm_poll(struct adapl_pollset *base);
+void shm_arm(struct adapl_pollset *base, enum adapl_sleeper whom);
+int shm_sleep(struct adapl_pollset *base, const struct timespec *timeout);
+void shm_wake(struct adapl_pollset *base);
 
 /* timeout.c */
 /* For a consumer that is polling, with a connection waiting. */
-void shm_check_next_target(struct shm_device *dev);
+void shm_check_next_target(struct shm_pollset *set);
 /* For one that is not: there will be no later chance. */
-void shm_check_targets(struct shm_device *dev);
+void shm_check_targets(struct shm_pollset *set);
 /* Follows a doorbell. */
 void shm_take_timeout(struct shm_conn *conn);
 
 /* send.c */
+extern const struct soft_tx_ops shm_tx;
 void shm_post(struct soft_conn *soft, struct adapl_wr *wr);
 bool shm_inject_send(struct adapl_conn *base, const DAT_LMR_TRIPLET *local);
 /* Transmits and completes what it can, and returns whether there was any. */
 bool shm_advance(struct shm_conn *conn);
-/* Completes the requests that finished before the connection ended. */
-void shm_settle_requests(struct shm_conn *conn);
 
 /* receive.c */
 void shm_post_recv(struct soft_conn *soft);
@@ -419,19 +430,11 @@ bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot);
 bool shm_take_responses(struct shm_conn *conn);
 void shm_protocol_error(struct shm_conn *conn);
 
-/* What became of a piece of work. */
-enum shm_step {
-	SHM_FINISHED,
-	SHM_MOVED,    /* part of it is done, and the rest needs only another turn */
-	SHM_BLOCKED,  /* on the peer, or for good */
-	SHM_DECLINED, /* it has to go another way */
-};
-
 /* direct.c */
-enum shm_step shm_try_direct(struct shm_conn *conn, struct adapl_wr *wr);
+enum soft_step shm_try_direct(struct shm_conn *conn, struct adapl_wr *wr);
 bool shm_inject_write(struct adapl_conn *base, const DAT_LMR_TRIPLET *local,
 		      const DAT_RMR_TRIPLET *remote);
-int shm_direct_pointer(struct adapl_conn *base, const DAT_RMR_TRIPLET *remote,
+int shm_direct_pointer(struct soft_conn *soft, const DAT_RMR_TRIPLET *remote,
 		       DAT_MEM_PRIV_FLAGS access, void **pointer);
 
 /* store.c: these return false if `grant` has been withdrawn or the peer has closed. */
@@ -449,15 +452,15 @@ ssize_t shm_attach_write(struct shm_conn *conn, const struct iovec *local, unsig
 			 uint64_t to, uint32_t length, bool last);
 
 /* rendezvous.c */
-enum shm_step shm_pull(struct shm_conn *conn, const struct soft_fragment *fragment, uint64_t from,
-		       uint32_t from_key);
+enum soft_step shm_pull(struct shm_conn *conn, const struct soft_fragment *fragment, uint64_t from,
+			uint32_t from_key);
 bool shm_take_fetched(struct shm_conn *conn, const void *data, uint32_t length);
 bool shm_serve_rendezvous(struct shm_conn *conn);
-void shm_query_traffic(struct adapl_conn *base, struct adapl_traffic *traffic);
+void shm_query_traffic(struct soft_conn *soft, struct adapl_traffic *traffic);
 
 /* revoke.c */
-/* Waits out the peer's write through `key`, or through any key if that is 0. */
-void shm_stop_push(struct shm_conn *conn, uint32_t key);
-void shm_revoke(struct soft_device *soft, uint32_t key);
+/* Waits for the end of any write that the peer is making into our memory. */
+void shm_stop_push(struct shm_conn *conn);
+void shm_revoke(struct soft_domain *domain, uint32_t key);
 
 #endif

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Sockets that another user may have sent descriptors to. Reading or closing one would drop those,
- * which the adapter's lock must not wait for; see dapl/progress/discard.h.
+ * which the adapter's lock must not wait for; see providers/shm/discard.h.
  */
 #include <errno.h>
 #include <unistd.h>
 
-#include "dapl/progress/discard.h"
+#include "providers/shm/discard.h"
 #include "providers/shm/shm.h"
-#include "providers/soft/user.h"
+#include "providers/shm/user.h"
 
 void shm_drop_message(const struct shm_conn *conn)
 {
@@ -40,10 +40,10 @@ void shm_close_socket(int fd)
 	/* A child that has not reached its exec yet holds the socket too. */
 	shutdown(fd, SHUT_RDWR);
 	if (!getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) &&
-	    soft_is_same_user(peer.uid, geteuid()))
+	    shm_is_same_user(peer.uid, geteuid()))
 		close(fd);
 	else
-		adapl_discard(fd);
+		shm_discard(fd);
 }
 
 /* The shutdown refuses new clients, so the queue runs out. */
@@ -54,12 +54,12 @@ void shm_close_listening_socket(int fd)
 	shutdown(fd, SHUT_RD);
 	while ((client = accept4(fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0) {
 		shm_close_socket(client);
-		if (adapl_discards_are_stuck())
+		if (shm_discards_are_stuck())
 			break;
 	}
 	/* One thread takes all that are left. It is awaited, so that the name is free on return. */
 	if (client < 0 && errno == EAGAIN)
 		close(fd);
 	else
-		adapl_discard_within(fd, 1);
+		shm_discard_within(fd, 1);
 }

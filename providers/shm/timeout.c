@@ -15,14 +15,14 @@ enum {
 };
 
 /* The second of two polls began after we first looked, and so has seen our requests. */
-static bool has_stopped_polling(const struct shm_control *control)
+static bool has_stopped_polling(const struct shm_doorbells *doorbells)
 {
-	uint32_t first = atomic_load_explicit(&control->polls, memory_order_relaxed), last;
+	uint32_t first = atomic_load_explicit(&doorbells->polls, memory_order_relaxed), last;
 	uint64_t deadline = adapl_now() + SAMPLE_TIME;
 
 	do {
 		adapl_cpu_relax();
-		last = atomic_load_explicit(&control->polls, memory_order_relaxed);
+		last = atomic_load_explicit(&doorbells->polls, memory_order_relaxed);
 	} while (last - first < 2 * SHM_POLL_STEP && adapl_now() < deadline);
 	return last - first < 2 * SHM_POLL_STEP && last % SHM_POLL_STEP == 0;
 }
@@ -32,23 +32,23 @@ static bool check_target(struct shm_conn *conn)
 {
 	if (conn->peer && !shm_target_polls(conn))
 		return false;
-	if (conn->peer && !has_stopped_polling(conn->peer->control))
+	if (conn->peer && !has_stopped_polling(conn->remote_doorbells))
 		return true;
 	/* The doorbell orders it before shm_take_timeout(). */
-	atomic_store_explicit(&conn->own->timed_out, true, memory_order_relaxed);
+	atomic_store_explicit(&conn->local->timed_out, true, memory_order_relaxed);
 	shm_wake_thread(conn);
 	return false;
 }
 
-static struct shm_conn *first_waiting(struct shm_device *dev)
+static struct shm_conn *first_waiting(struct shm_pollset *set)
 {
-	return adapl_container_of(dev->waiting.next, struct shm_conn, waiting_node);
+	return adapl_container_of(set->waiting.next, struct shm_conn, waiting_node);
 }
 
 /* One connection for each call, in turn. */
-void shm_check_next_target(struct shm_device *dev)
+void shm_check_next_target(struct shm_pollset *set)
 {
-	struct shm_conn *conn = first_waiting(dev);
+	struct shm_conn *conn = first_waiting(set);
 	uint64_t now;
 
 	adapl_list_del(&conn->waiting_node);
@@ -62,13 +62,13 @@ void shm_check_next_target(struct shm_device *dev)
 			return;
 		conn->waiting_since = now;
 	}
-	adapl_list_add(&dev->waiting, &conn->waiting_node);
+	adapl_list_add(&set->waiting, &conn->waiting_node);
 }
 
-void shm_check_targets(struct shm_device *dev)
+void shm_check_targets(struct shm_pollset *set)
 {
-	while (!adapl_list_empty(&dev->waiting)) {
-		struct shm_conn *conn = first_waiting(dev);
+	while (!adapl_list_empty(&set->waiting)) {
+		struct shm_conn *conn = first_waiting(set);
 
 		adapl_list_del(&conn->waiting_node);
 		if (conn->soft.qp->sq.head)
@@ -81,5 +81,5 @@ void shm_take_timeout(struct shm_conn *conn)
 {
 	if (conn->remote->timed_out && atomic_exchange(&conn->remote->timed_out, false) &&
 	    shm_peek(&conn->in[SHM_REQUESTS]) && !conn->soft.starved)
-		adapl_poll_timed_out(shm_ia(conn));
+		adapl_poll_timed_out(soft_worker(&conn->soft));
 }

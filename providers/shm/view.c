@@ -63,8 +63,10 @@ static void unmap_all(struct shm_views *views)
 
 void shm_peer_unmap(struct shm_peer *peer)
 {
-	unmap_all(&peer->rdma_views);
-	unmap_all(&peer->pointer_views);
+	for (size_t i = 0; i < ADAPL_MAX_WORKERS; i++) {
+		unmap_all(&peer->mappings[i].rdma_views);
+		unmap_all(&peer->mappings[i].pointer_views);
+	}
 }
 
 /* One call replaces the mapping, so other threads can go on using it. MADV_DONTNEED frees less. */
@@ -77,16 +79,16 @@ static void drop_page_tables(const struct shm_view *view)
 		munmap(fresh, view->length);
 }
 
-static void reclaim(struct shm_peer *peer)
+static void reclaim(const struct shm_conn *conn)
 {
-	uint64_t freed = peer->control->freed, held = peer->control->allocated - freed;
+	uint64_t freed = conn->peer->control->freed, held = conn->peer->control->allocated - freed;
 
-	if (freed - peer->reclaimed < MAX(held, min_reclaimed))
+	if (freed - conn->mappings->reclaimed < MAX(held, min_reclaimed))
 		return;
-	peer->reclaimed = freed;
-	unmap_all(&peer->rdma_views);
-	for (size_t i = 0; i < peer->pointer_views.count; i++)
-		drop_page_tables(&peer->pointer_views.at[i]);
+	conn->mappings->reclaimed = freed;
+	unmap_all(&conn->mappings->rdma_views);
+	for (size_t i = 0; i < conn->mappings->pointer_views.count; i++)
+		drop_page_tables(&conn->mappings->pointer_views.at[i]);
 }
 
 static inline char *address_in(const struct shm_view *view, uint64_t place, uint64_t length)
@@ -138,14 +140,14 @@ static inline size_t rank(const struct shm_views *views, uint64_t place)
 	return low;
 }
 
-static ADAPL_COLD char *add_rdma_view(struct shm_peer *peer, uint64_t place, uint64_t length)
+static ADAPL_COLD char *add_rdma_view(const struct shm_conn *conn, uint64_t place, uint64_t length)
 {
-	struct shm_views *views = &peer->rdma_views;
+	struct shm_views *views = &conn->mappings->rdma_views;
 	size_t index;
 
 	if (!is_allocated(place))
 		return NULL;
-	reclaim(peer);
+	reclaim(conn);
 	index = rank(views, place);
 	/* A view with the same start is too short, and would never be found again. */
 	if (index && views->at[index - 1].start == place / granule * granule) {
@@ -154,30 +156,31 @@ static ADAPL_COLD char *add_rdma_view(struct shm_peer *peer, uint64_t place, uin
 		munmap(old->addr, old->length);
 		memmove(old, old + 1, (--views->count - index) * sizeof(*old));
 	}
-	return insert(peer, views, index, place, length, granule);
+	return insert(conn->peer, views, index, place, length, granule);
 }
 
-char *shm_peer_map(struct shm_peer *peer, uint64_t place, uint64_t length)
+char *shm_peer_map(const struct shm_conn *conn, uint64_t place, uint64_t length)
 {
-	size_t index = rank(&peer->rdma_views, place);
-	char *addr = index ? address_in(&peer->rdma_views.at[index - 1], place, length) : NULL;
+	size_t index = rank(&conn->mappings->rdma_views, place);
+	char *addr =
+		index ? address_in(&conn->mappings->rdma_views.at[index - 1], place, length) : NULL;
 
-	return adapl_likely(addr) ? addr : add_rdma_view(peer, place, length);
+	return adapl_likely(addr) ? addr : add_rdma_view(conn, place, length);
 }
 
 /* These views are never unmapped. Each is twice the size of the last, so they stay few. */
-char *shm_peer_pointer(struct shm_peer *peer, uint64_t place, uint64_t length)
+char *shm_peer_pointer(const struct shm_conn *conn, uint64_t place, uint64_t length)
 {
-	struct shm_views *views = &peer->pointer_views;
+	struct shm_views *views = &conn->mappings->pointer_views;
 
 	if (!is_allocated(place))
 		return NULL;
-	reclaim(peer);
+	reclaim(conn);
 	for (size_t i = views->count; i--;) {
 		char *addr = address_in(&views->at[i], place, length);
 
 		if (addr)
 			return addr;
 	}
-	return insert(peer, views, views->count, place, length, granule << views->count);
+	return insert(conn->peer, views, views->count, place, length, granule << views->count);
 }

@@ -8,11 +8,11 @@
 
 #include <sys/uio.h>
 
-#include "providers/soft/keys.h"
+#include <anydapl/soft/keys.h>
 
 enum {
 	SHM_MAGIC = 0x6d687364,
-	SHM_VERSION = 5,
+	SHM_VERSION = 6,
 	SHM_MAX_CONNS = 1 << 16,
 	SHM_PRIVATE_DATA = 256,
 	/* Processors fetch lines in pairs. */
@@ -58,9 +58,9 @@ struct shm_handshake {
 	uint16_t word_size;
 	uint32_t type;
 	uint32_t flags;
-	int32_t pid, pid_seen; /* its own and ours; only to tell whether we number them alike */
-	int32_t thread;	       /* its adapter's */
-	uint32_t index;	       /* of its bit on its board */
+	int32_t pid, pid_seen;	/* its own and ours; only to tell whether we number them alike */
+	int32_t thread;		/* its adapter's */
+	uint32_t worker, index; /* of its doorbells, and of its bit there */
 	struct soft_identity identity;
 	uint32_t qpn;
 	uint32_t port;
@@ -77,16 +77,21 @@ enum {
 	SHM_POLL_STEP = 2,
 };
 
-struct shm_control {
+/* A worker's. */
+struct shm_doorbells {
 	/* Bit g: a word whose index is g modulo SHM_GROUPS has a bit set. A waiter sleeps on it. */
-	_Atomic uint32_t summary;
+	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t summary;
 	_Atomic uint32_t sleeper;			  /* enum adapl_sleeper */
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint8_t polled; /* a hint: the ring beats a system call */
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t
 		polls; /* goes up as each begins, and as it ends */
-	_Alignas(SHM_CACHE_ALIGN) _Atomic uint64_t doorbells[SHM_MAX_CONNS / 64];
+	_Alignas(SHM_CACHE_ALIGN) _Atomic uint64_t rung[SHM_MAX_CONNS / 64];
 	/* Connections that may have announced a write since a key was last withdrawn. */
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint64_t pushers[SHM_MAX_CONNS / 64];
+};
+
+struct shm_control {
+	struct shm_doorbells workers[ADAPL_MAX_WORKERS];
 	/* A peer takes one to send SHM_ACCEPT. The end of each attempt to connect adds one. */
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t accept_credits;
 	/* Bytes of shareable memory, since the adapter was opened. */
@@ -195,7 +200,7 @@ struct shm_side {
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t doorbell;
 	_Atomic uint32_t stalled; /* ring it also when something of its own has been taken */
 	_Atomic uint32_t closed;
-	_Atomic uint32_t remote_status; /* the status of the first request that it did not take */
+	_Atomic uint32_t fault; /* enum soft_fault, of the first request that it did not take */
 	_Atomic uint32_t cannot_pull;
 	_Atomic uint32_t
 		timed_out; /* it finds that the peer has stopped polling; the peer clears it */

@@ -1,14 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Regions and windows: handing out keys and taking them back. Neither touches the memory. */
+/* Regions and windows: publishing keys and withdrawing them. Neither touches the memory. */
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 
-#include "providers/soft/soft.h"
+#include "providers/soft/engine.h"
 
-/* This many freed entries rest before one is reused, so that a stale key stays dead for long. */
 enum {
-	RESTING = 64
+	/* Entries that are free before one is reused, so that a stale key stays invalid for long.
+	 */
+	QUARANTINE = 64,
+	TABLE_SIZE = SOFT_KEYS * sizeof(struct soft_key),
+	SPINS = 1000,
 };
 
 /* The private side of an entry, as a region or as a window. */
@@ -27,7 +31,7 @@ struct slot {
  * Over a network a key is all that guards memory, so its tags are random. Entries are used in a
  * row, which keeps the table small, but from a random start.
  */
-static struct slot *new_slot(struct soft_device *dev)
+static struct slot *new_slot(struct soft_engine *engine)
 {
 	struct slot *slot = malloc(sizeof(*slot));
 	uint32_t random[2];
@@ -37,23 +41,24 @@ static struct slot *new_slot(struct soft_device *dev)
 		return NULL;
 	}
 	slot->key = random[0] << SOFT_INDEX_BITS |
-		    (1 + (dev->secret % SOFT_KEYS + dev->next_index++) % (SOFT_KEYS - 1));
+		    (1 + (engine->secret % SOFT_KEYS + engine->next_index++) % (SOFT_KEYS - 1));
 	/* An odd stride visits every tag before it repeats one. */
 	slot->stride = (random[1] | 1) << SOFT_INDEX_BITS;
 	return slot;
 }
 
-static struct slot *get_slot(struct soft_device *dev)
+static struct slot *get_slot(struct soft_engine *engine)
 {
 	struct slot *slot;
 
-	if (dev->num_spare > RESTING || (dev->num_spare && dev->next_index == SOFT_KEYS)) {
-		slot = adapl_container_of(dev->spare_slots.next, struct slot, node);
+	if (engine->num_free > QUARANTINE ||
+	    (engine->num_free && engine->next_index == SOFT_KEYS)) {
+		slot = adapl_container_of(engine->free_slots.next, struct slot, node);
 		adapl_list_del(&slot->node);
-		dev->num_spare--;
+		engine->num_free--;
 		return slot;
 	}
-	return dev->next_index < SOFT_KEYS ? new_slot(dev) : NULL;
+	return engine->next_index < SOFT_KEYS ? new_slot(engine) : NULL;
 }
 
 static uint32_t next_key(struct slot *slot)
@@ -61,9 +66,9 @@ static uint32_t next_key(struct slot *slot)
 	return slot->key += slot->stride;
 }
 
-static void publish(struct soft_device *dev, uint32_t key, const struct soft_grant *grant)
+static void publish(struct soft_engine *engine, uint32_t key, const struct soft_grant *grant)
 {
-	struct soft_key *entry = &dev->keys[key % SOFT_KEYS];
+	struct soft_key *entry = &engine->dev.keys[key % SOFT_KEYS];
 
 	/* All of these release, and pair with the loads in soft_key_allows(). */
 	atomic_store_explicit(&entry->access, grant->access, memory_order_release);
@@ -72,45 +77,105 @@ static void publish(struct soft_device *dev, uint32_t key, const struct soft_gra
 	atomic_store_explicit(&entry->addr, grant->addr, memory_order_release);
 	atomic_store_explicit(&entry->length, grant->length, memory_order_release);
 	atomic_store_explicit(&entry->place, grant->place, memory_order_release);
-	atomic_store_explicit(&entry->stamp, (uint64_t)++dev->grants << 32 | key,
+	atomic_store_explicit(&entry->stamp, (uint64_t)++engine->grants << 32 | key,
 			      memory_order_release);
 }
 
 /* Kills whichever key has the same entry as `any`. */
-static void withdraw(struct soft_device *dev, uint32_t any)
+void soft_lock_keys(struct soft_device *dev)
+{
+	pthread_mutex_lock(&soft_engine_of(&dev->base)->keys_mutex);
+}
+
+void soft_unlock_keys(struct soft_device *dev)
+{
+	pthread_mutex_unlock(&soft_engine_of(&dev->base)->keys_mutex);
+}
+
+/*
+ * A worker may still be copying through a window's key that it has checked. The core sees to that
+ * for a region by taking each worker's lock, which one worker cannot do for another.
+ */
+static void wait_for_workers(struct soft_engine *engine)
+{
+	for (size_t i = 0; i < ADAPL_MAX_WORKERS; i++) {
+		/* Pairs with the store in soft_check_key(), and with soft_release_key(). */
+		uint32_t count = engine->window_use[i].count;
+
+		for (uint64_t tries = 0; count % 2 && engine->window_use[i].count == count;
+		     tries++) {
+			if (tries < SPINS)
+				adapl_cpu_relax();
+			else
+				adapl_short_sleep();
+		}
+	}
+}
+
+/* Withdraws whichever key has the same entry as `any`. It needs soft_lock_keys(). */
+static void withdraw(struct soft_engine *engine, uint32_t any)
 {
 	const uint32_t writes = DAT_MEM_PRIV_WRITE_FLAG | DAT_IB_MEM_PRIV_REMOTE_ATOMIC;
-	struct soft_key *entry = &dev->keys[any % SOFT_KEYS];
-	/* Pairs with soft_key_stamp() in a peer that has announced a write. */
+	struct soft_key *entry = &engine->dev.keys[any % SOFT_KEYS];
+	const struct soft_link *link = engine->domain->link;
+	/* Pairs with soft_key_stamp() in a peer or a worker that has announced its access. */
 	uint32_t key = (uint32_t)atomic_exchange(&entry->stamp, 0);
 
-	if (key && entry->access & writes && dev->revoke)
-		dev->revoke(dev, key);
+	if (key && entry->access & SOFT_ACCESS_WINDOW)
+		wait_for_workers(engine);
+	if (key && entry->access & writes && link->revoke)
+		link->revoke(engine->domain, key);
 }
 
-static void put_slot(struct soft_device *dev, struct slot *slot)
+static void put_slot(struct soft_engine *engine, struct slot *slot)
 {
-	withdraw(dev, slot->key);
-	adapl_list_add(&dev->spare_slots, &slot->node);
-	dev->num_spare++;
+	soft_lock_keys(&engine->dev);
+	withdraw(engine, slot->key);
+	soft_unlock_keys(&engine->dev);
+	adapl_list_add(&engine->free_slots, &slot->node);
+	engine->num_free++;
 }
 
-void soft_keys_destroy(struct soft_device *dev)
+int soft_keys_init(struct soft_engine *engine)
 {
-	adapl_list_for_each(node, &dev->spare_slots)
+	void *table;
+
+	if (getrandom(&engine->secret, sizeof(engine->secret), 0) < 0)
+		return errno;
+	pthread_mutex_init(&engine->keys_mutex, NULL);
+	engine->next_index = 1;
+	adapl_list_init(&engine->free_slots);
+	if (engine->dev.keys)
+		return 0;
+	/* Mapped, so that only the entries in use take memory. */
+	table = mmap(NULL, TABLE_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (table == MAP_FAILED)
+		return ENOMEM;
+	engine->dev.keys = table;
+	engine->owns_keys = true;
+	return 0;
+}
+
+void soft_keys_destroy(struct soft_engine *engine)
+{
+	adapl_list_for_each(node, &engine->free_slots)
 		adapl_free(adapl_container_of(node, struct slot, node));
+	if (engine->owns_keys)
+		munmap(engine->dev.keys, TABLE_SIZE);
 }
 
 int soft_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAGS access,
-		uint64_t place, struct adapl_mr **mr)
+		struct adapl_mr **mr)
 {
-	struct soft_device *dev = soft_device_of(pd->dev);
-	struct slot *slot = get_slot(dev);
+	struct soft_engine *engine = soft_engine_of(pd->dev);
+	struct soft_domain *domain = engine->domain;
+	uint64_t place = domain->link->locate ? domain->link->locate(domain, addr, length) : 0;
+	struct slot *slot = get_slot(engine);
 
 	if (!slot)
 		return ENOMEM;
 	slot->mr.lkey = slot->mr.rkey = next_key(slot);
-	publish(dev, slot->key,
+	publish(engine, slot->key,
 		&(struct soft_grant){ access, soft_pd_id(pd), 0, (uintptr_t)addr, length, place });
 	*mr = &slot->mr;
 	return 0;
@@ -118,12 +183,12 @@ int soft_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLA
 
 void soft_dereg_mr(struct adapl_pd *pd, struct adapl_mr *mr)
 {
-	put_slot(soft_device_of(pd->dev), adapl_container_of(mr, struct slot, mr));
+	put_slot(soft_engine_of(pd->dev), adapl_container_of(mr, struct slot, mr));
 }
 
 int soft_alloc_mw(struct adapl_pd *pd, bool for_conn, struct adapl_mw **mw)
 {
-	struct slot *slot = get_slot(soft_device_of(pd->dev));
+	struct slot *slot = get_slot(soft_engine_of(pd->dev));
 
 	if (!slot)
 		return ENOMEM;
@@ -135,7 +200,7 @@ int soft_alloc_mw(struct adapl_pd *pd, bool for_conn, struct adapl_mw **mw)
 
 void soft_free_mw(struct adapl_mw *mw)
 {
-	put_slot(soft_device_of(mw->pd->dev), adapl_container_of(mw, struct slot, mw));
+	put_slot(soft_engine_of(mw->pd->dev), adapl_container_of(mw, struct slot, mw));
 }
 
 uint32_t soft_next_key(struct adapl_mw *mw)
@@ -143,14 +208,12 @@ uint32_t soft_next_key(struct adapl_mw *mw)
 	return next_key(adapl_container_of(mw, struct slot, mw));
 }
 
-bool soft_bind(struct soft_conn *conn, const struct adapl_wr *wr)
+static bool rebind(struct soft_conn *conn, const struct adapl_wr *wr)
 {
 	struct soft_grant grant = { .access = wr->bind.access | SOFT_ACCESS_WINDOW };
-	struct soft_device *dev = conn->dev;
+	struct soft_engine *engine = soft_engine_of(&conn->dev->base);
 
-	if (!wr->bind.mw)
-		return false;
-	withdraw(dev, wr->rkey);
+	withdraw(engine, wr->rkey);
 	if (!wr->bind.mr)
 		return true;
 	grant.pd = conn->self.pd;
@@ -158,20 +221,36 @@ bool soft_bind(struct soft_conn *conn, const struct adapl_wr *wr)
 		grant.conn = conn->self.conn;
 	grant.addr = wr->sge[0].virtual_address;
 	grant.length = wr->sge[0].segment_length;
-	if (!soft_key_allows(dev->keys, wr->bind.mr->lkey, conn->self, 0, grant.addr, grant.length,
-			     &grant.place))
+	if (!soft_key_allows(engine->dev.keys, wr->bind.mr->lkey, conn->self, 0, grant.addr,
+			     grant.length, &grant.place))
 		return false;
-	publish(dev, wr->rkey, &grant);
+	publish(engine, wr->rkey, &grant);
 	return true;
+}
+
+bool soft_bind(struct soft_conn *conn, const struct adapl_wr *wr)
+{
+	bool bound;
+
+	if (!wr->bind.mw)
+		return false;
+	soft_release_key(conn);
+	soft_lock_keys(conn->dev);
+	bound = rebind(conn, wr);
+	soft_unlock_keys(conn->dev);
+	return bound;
 }
 
 bool soft_invalidate(struct soft_conn *conn, uint32_t key)
 {
-	struct soft_device *dev = conn->dev;
+	bool allowed;
 
-	if (!soft_key_allows(dev->keys, key, conn->self, SOFT_ACCESS_WINDOW,
-			     soft_key_entry(dev->keys, key)->addr, 0, NULL))
-		return false;
-	withdraw(dev, key);
-	return true;
+	soft_release_key(conn);
+	soft_lock_keys(conn->dev);
+	allowed = soft_key_allows(conn->keys, key, conn->self, SOFT_ACCESS_WINDOW,
+				  soft_key_entry(conn->keys, key)->addr, 0, NULL);
+	if (allowed)
+		withdraw(soft_engine_of(&conn->dev->base), key);
+	soft_unlock_keys(conn->dev);
+	return allowed;
 }

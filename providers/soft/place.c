@@ -2,7 +2,7 @@
 /* Copying between segment lists and plain memory, with a message's tail landing last. */
 #include <sys/param.h>
 
-#include "providers/soft/place.h"
+#include <anydapl/soft/place.h>
 
 struct iovec soft_next_piece(struct soft_cursor *at, uint32_t *left)
 {

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "providers/soft/soft.h"
+#include "providers/soft/engine.h"
 
 struct soft_srq {
 	struct adapl_srq srq;
@@ -32,7 +32,7 @@ void soft_destroy_srq(struct adapl_srq *srq)
 	adapl_free(srq_of(srq));
 }
 
-/* A connection that waits has a message in hand, so it takes the receive at once. */
+/* A connection that waits has a message, so it takes the receive at once. */
 int soft_post_srq(struct adapl_srq *srq, struct adapl_wr *wr)
 {
 	struct adapl_list *starved = &srq_of(srq)->starved;
@@ -43,7 +43,7 @@ int soft_post_srq(struct adapl_srq *srq, struct adapl_wr *wr)
 	conn = adapl_container_of(starved->next, struct soft_conn, starved_node);
 	adapl_list_del(&conn->starved_node);
 	adapl_srq_take(conn->qp, wr);
-	conn->link->post_recv(conn);
+	conn->ops->post_recv(conn);
 	return 0;
 }
 

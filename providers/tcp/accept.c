@@ -34,9 +34,9 @@ static void send_rejection(struct tcp_conn *conn, const struct adapl_private_dat
 		tcp_drain(&conn->out, conn->watch.fd, 0);
 }
 
-void tcp_reject(struct adapl_conn *base, struct adapl_private_data data)
+void tcp_reject(struct soft_conn *soft, struct adapl_private_data data)
 {
-	send_rejection(tcp_conn_of(base), &data);
+	send_rejection(tcp_conn_of(soft), &data);
 }
 
 void tcp_refuse(struct tcp_conn *conn)
@@ -61,7 +61,7 @@ static void negotiate(struct tcp_conn *conn, struct mpa_params *reply)
 {
 	const struct mpa_params *request = &conn->mpa;
 	const struct adapl_qp *qp = conn->soft.qp;
-	uint32_t most = conn->dev->soft->dev.caps.max_reads_in;
+	uint32_t most = conn->soft.dev->base.caps.max_reads_in;
 
 	conn->crc = reply->crc;
 	conn->ird = MAX(tcp_read_slots(conn->dev, qp->reads_in), MIN(request->ord, most));
@@ -74,17 +74,14 @@ static void negotiate(struct tcp_conn *conn, struct mpa_params *reply)
 		reply->rtr_types = choose_rtr(request->rtr_types);
 }
 
-int tcp_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_private_data data)
+int tcp_accept(struct soft_conn *soft, struct adapl_private_data data)
 {
-	struct tcp_conn *conn = tcp_conn_of(base);
+	struct tcp_conn *conn = tcp_conn_of(soft);
 	struct mpa_params reply = reply_to(conn, false);
-	uint16_t far_port = conn->mpa.port;
+	uint16_t remote_port = conn->mpa.port;
 
-	if (conn->phase == TCP_CLOSED)
-		return ECONNRESET;
-	soft_conn_attach(&conn->soft, qp);
 	if (reply.datagram)
-		reply.port = soft_datagram_qpn(qp->datagram);
+		reply.port = soft_port_for(&conn->soft)->qpn;
 	else
 		negotiate(conn, &reply);
 	if (!tcp_queue_mpa(conn, &reply, &data))
@@ -94,17 +91,19 @@ int tcp_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_privat
 	if (tcp_drain(&conn->out, conn->watch.fd, 0) < 0 || tcp_buffered(&conn->out))
 		return ECONNRESET;
 	if (reply.datagram) {
-		tcp_resolve(conn, far_port, no_data);
+		tcp_resolve(conn, remote_port, no_data);
 		return 0;
 	}
 	conn->phase = TCP_AWAITING_RTR;
-	adapl_list_add(&conn->dev->starting, &conn->node);
+	adapl_worker_lock(soft_worker(soft));
 	if (reply.peer_to_peer) {
-		adapl_watch_modify(conn->dev->ia, &conn->watch, EPOLLIN);
-		adapl_timer_start(conn->dev->ia, &conn->timer, tcp_timeout(conn->dev) / 8 * 7);
+		adapl_watch_modify(&conn->watch, EPOLLIN);
+		adapl_timer_start(conn->context->loop, &conn->timer,
+				  tcp_timeout(conn->dev) / 8 * 7);
 	} else {
 		tcp_start(conn, no_data);
 	}
 	tcp_take_frames(conn);
+	adapl_worker_unlock(soft_worker(soft));
 	return 0;
 }

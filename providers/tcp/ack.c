@@ -45,10 +45,11 @@ void tcp_take_answer(struct tcp_conn *conn)
 
 void tcp_send_empty_responses(struct tcp_conn *conn)
 {
-	struct tcp_device *dev = conn->dev;
+	struct tcp_pollset *set = tcp_set(conn);
 	struct tcp_acks *acks = &conn->acks;
-	bool corks = acks->prompt_answers == PROMPT_ANSWERS && dev->soft->dev.polled &&
-		     !conn->soft.next && !conn->delivery.want;
+	bool corks = acks->prompt_answers == PROMPT_ANSWERS &&
+		     adapl_is_polled(set->soft.base.worker) && !conn->soft.next &&
+		     !conn->delivery.want;
 
 	acks->corking = corks;
 	tcp_transmit(conn);
@@ -56,15 +57,15 @@ void tcp_send_empty_responses(struct tcp_conn *conn)
 	acks->sent_at = adapl_now();
 	adapl_list_del(&acks->corked_node);
 	if (corks && conn->phase == TCP_UP)
-		adapl_list_add(&dev->corked, &acks->corked_node);
+		adapl_list_add(&set->corked, &acks->corked_node);
 }
 
-void tcp_uncork_late(struct tcp_device *dev, uint64_t now)
+void tcp_uncork_late(struct tcp_pollset *set, uint64_t now)
 {
-	adapl_list_for_each(node, &dev->corked) {
+	adapl_list_for_each(node, &set->corked) {
 		struct tcp_conn *conn = adapl_container_of(node, struct tcp_conn, acks.corked_node);
 
-		if (dev->soft->dev.polled && now < conn->acks.sent_at + ACK_DELAY)
+		if (adapl_is_polled(set->soft.base.worker) && now < conn->acks.sent_at + ACK_DELAY)
 			break;
 		adapl_list_del(node);
 		tcp_uncork(conn->watch.fd);

@@ -14,12 +14,7 @@ enum {
 
 static const uint64_t probe_period = 250 * ADAPL_MS;
 
-const struct soft_link tcp_link = { tcp_post, tcp_post_recv };
-
-void tcp_end(struct tcp_conn *conn, enum adapl_end_reason why)
-{
-	adapl_conn_ended(&conn->soft.conn, why, (struct adapl_private_data){ 0 });
-}
+static const struct soft_conn_ops conn_ops;
 
 /* While a request is presented, and once a connection is up, only its end is watched for here. */
 static void ready(struct adapl_watch *watch, uint32_t events)
@@ -33,9 +28,9 @@ static void ready(struct adapl_watch *watch, uint32_t events)
 	else if (conn->phase == TCP_AWAITING_REQUEST)
 		tcp_take_request(conn);
 	else if (conn->phase == TCP_AWAITING_RTR)
-		tcp_receive(conn);
+		tcp_receive_rtr(conn);
 	else if (conn->phase == TCP_REQUESTED)
-		tcp_disconnect(&conn->soft.conn);
+		soft_abandon(&conn->soft);
 	else if (events == EPOLLERR)
 		tcp_take_error(conn);
 	else
@@ -45,14 +40,14 @@ static void ready(struct adapl_watch *watch, uint32_t events)
 void tcp_expect_acknowledgement(struct tcp_conn *conn)
 {
 	if (!adapl_list_linked(&conn->timer.node))
-		adapl_timer_start_roughly(conn->dev->ia, &conn->timer,
+		adapl_timer_start_roughly(conn->context->loop, &conn->timer,
 					  tcp_timeout(conn->dev) / CHECKS);
 }
 
 static void give_up(struct tcp_conn *conn)
 {
 	conn->send_closed = true;
-	soft_break(&conn->soft, DAT_DTO_SUCCESS, "the peer has stopped answering");
+	soft_break(&conn->soft, "the peer has stopped answering");
 }
 
 /* With nothing in flight, the kernel's keepalive probes watch the peer instead. */
@@ -71,8 +66,8 @@ static void expired(struct adapl_timer *timer)
 	struct tcp_conn *conn = adapl_container_of(timer, struct tcp_conn, timer);
 
 	if (conn->phase == TCP_CONNECTING) {
-		adapl_conn_explain(&conn->soft.conn, "no answer in %u s", conn->dev->timeout);
-		tcp_end(conn, ADAPL_END_UNREACHABLE);
+		soft_explain(&conn->soft, "no answer in %u s", conn->dev->timeout);
+		soft_end(&conn->soft, ADAPL_END_UNREACHABLE);
 	} else if (conn->phase == TCP_AWAITING_RTR) {
 		give_up(conn);
 	} else {
@@ -82,7 +77,7 @@ static void expired(struct adapl_timer *timer)
 
 void tcp_probe_later(struct tcp_conn *conn)
 {
-	adapl_timer_start(conn->dev->ia, &conn->probe, probe_period);
+	adapl_timer_start(conn->context->loop, &conn->probe, probe_period);
 }
 
 static void frame_probe(struct tcp_conn *conn)
@@ -101,7 +96,7 @@ static void probe(struct adapl_timer *timer)
 	if (tcp_is_stalled(conn)) {
 		tcp_probe_later(conn);
 		/* Whatever else is on its way does as well. */
-		if (!conn->send_closed && !conn->request_offset && !conn->response_offset &&
+		if (!conn->send_closed && !conn->soft.offset && !conn->soft.response_offset &&
 		    !tcp_buffered(&conn->out)) {
 			frame_probe(conn);
 			tcp_send_batch(conn);
@@ -112,22 +107,24 @@ static void probe(struct adapl_timer *timer)
 	tcp_transmit(conn);
 }
 
-int tcp_conn_create(struct tcp_device *dev, int fd, uint32_t events, struct tcp_conn **out)
+int tcp_conn_create(struct tcp_device *dev, struct adapl_qp *qp, int fd, uint32_t events,
+		    struct tcp_conn **out)
 {
-	struct tcp_conn *conn = calloc(1, sizeof(*conn));
+	struct tcp_conn *conn = adapl_alloc_aligned(sizeof(*conn));
 	int err = ENOMEM;
 
 	if (conn) {
 		conn->watch = (struct adapl_watch){ .fd = fd, .ready = ready };
-		err = adapl_watch_add(dev->ia, &conn->watch, events);
+		err = adapl_watch_add(dev->setup.loop, &conn->watch, events);
 	}
 	if (err) {
 		adapl_free(conn);
 		close(fd);
 		return err;
 	}
-	soft_conn_init(&conn->soft, dev->soft, &tcp_link);
+	soft_conn_init(&conn->soft, &dev->domain, &conn_ops, qp);
 	conn->dev = dev;
+	conn->context = &dev->setup;
 	conn->read_size = TCP_FIRST_READ_SIZE;
 	for (enum rdmap_queue queue = 0; queue < RDMAP_QUEUES; queue++)
 		conn->msn_in[queue] = conn->msn_out[queue] = 1;
@@ -142,77 +139,89 @@ int tcp_conn_create(struct tcp_device *dev, int fd, uint32_t events, struct tcp_
 	return 0;
 }
 
-void tcp_start(struct tcp_conn *conn, struct adapl_private_data data)
+static int join_pollset(struct tcp_conn *conn, struct tcp_pollset *set)
 {
 	struct epoll_event event = { .events = EPOLLIN, .data.ptr = conn };
-	struct tcp_device *dev = conn->dev;
+	int err;
 
-	conn->debts = calloc(conn->ird, sizeof(*conn->debts));
-	if (!conn->debts || epoll_ctl(dev->set.fd, EPOLL_CTL_ADD, conn->watch.fd, &event)) {
-		tcp_fail(conn, TERMINATE_LOCAL, NULL, strerror(errno));
+	if (epoll_ctl(set->epoll.fd, EPOLL_CTL_ADD, conn->watch.fd, &event))
+		return errno;
+	err = adapl_watch_move(set->context.loop, &conn->watch, EPOLLRDHUP);
+	if (err) {
+		epoll_ctl(set->epoll.fd, EPOLL_CTL_DEL, conn->watch.fd, NULL);
+		return err;
+	}
+	adapl_timer_stop(&conn->timer);
+	conn->context = &set->context;
+	conn->events = event.events;
+	adapl_list_add(&set->conns, &conn->node);
+	return 0;
+}
+
+void tcp_start(struct tcp_conn *conn, struct adapl_private_data data)
+{
+	int err;
+
+	conn->responses = calloc(conn->ird, sizeof(*conn->responses));
+	err = conn->responses ? join_pollset(conn, tcp_set(conn)) : ENOMEM;
+	if (err) {
+		tcp_fail(conn, TERMINATE_LOCAL, NULL, strerror(err));
 		return;
 	}
 	conn->phase = TCP_UP;
-	conn->events = event.events;
+	conn->soft.ord = MAX(conn->soft.qp->reads_out, 1);
 	/* Frames do not line up with segments under TLS. */
 	conn->max_ulpdu = conn->tls ? MPA_MAX_ULPDU : tcp_max_ulpdu(conn->watch.fd);
 	if (!conn->delivery.by_read)
 		tcp_report_acks(conn->watch.fd);
-	adapl_list_del(&conn->node);
-	adapl_list_add(&dev->conns, &conn->node);
-	adapl_watch_modify(dev->ia, &conn->watch, EPOLLRDHUP);
-	adapl_timer_stop(&conn->timer);
 	tcp_expect_acknowledgement(conn);
-	adapl_conn_established(&conn->soft.conn, data);
+	soft_established(&conn->soft, data);
 	/* A waiter of the auto provider sleeps elsewhere for as long as there is no socket. */
-	adapl_poll_again(dev->ia);
+	adapl_poll_again(soft_worker(&conn->soft));
 }
 
-static bool is_broken(const struct tcp_conn *conn)
+static void drain(struct soft_conn *soft)
 {
-	return conn->soft.broken || conn->soft.conn.faulted;
+	struct tcp_conn *conn = tcp_conn_of(soft);
+
+	if (!soft_is_broken(soft))
+		tcp_take_last_responses(conn);
+	if (soft_is_broken(soft))
+		return;
+	tcp_take_kernel_acks(conn);
+	if (conn->num_held || conn->num_responses)
+		tcp_transmit(conn);
 }
 
-static void take_leave(struct tcp_conn *conn)
+static bool is_past_handshake(const struct tcp_conn *conn)
 {
+	return conn->phase == TCP_AWAITING_RTR || conn->phase == TCP_UP;
+}
+
+static void send_last_frames(struct tcp_conn *conn)
+{
+	bool broken = soft_is_broken(&conn->soft);
+
 	if (conn->phase == TCP_REQUESTED)
 		tcp_refuse(conn);
-	if (conn->phase == TCP_UP && !is_broken(conn))
-		tcp_take_last_responses(conn);
-	if (conn->phase == TCP_UP && !is_broken(conn)) {
-		tcp_take_kernel_acks(conn);
-		if (conn->num_held || conn->num_debts)
-			tcp_transmit(conn);
-	}
-	if (conn->phase == TCP_UP && !conn->soft.failed)
-		tcp_retire(conn);
-	/* The peer completes what has been placed. It reads a Terminate by who it takes us for. */
-	if (conn->peer == TCP_PEER_ANYDAPL && (conn->acks.told_placed != conn->acks.placed ||
-					       (is_broken(conn) && !conn->acks.told_credit))) {
+	/* The peer completes what has been placed, and needs one to tell that we are not foreign.
+	 */
+	if (conn->peer == TCP_PEER_ANYDAPL &&
+	    (conn->acks.told_placed != conn->acks.placed || (broken && !conn->acks.told_credit))) {
 		tcp_frame_ack(conn);
 		tcp_send_batch(conn);
 	}
-	if (conn->phase >= TCP_AWAITING_RTR && is_broken(conn))
+	if (is_past_handshake(conn) && broken)
 		tcp_send_terminate(conn);
 }
 
-void tcp_disconnect(struct adapl_conn *base)
+static void close_conn(struct soft_conn *soft)
 {
-	struct tcp_conn *conn;
-	int fd;
+	struct tcp_conn *conn = tcp_conn_of(soft);
 
-	if (soft_is_datagram(base)) {
-		soft_datagram_disconnect(base);
-		return;
-	}
-	conn = tcp_conn_of(base);
-	if (conn->phase == TCP_CLOSED)
-		return;
-	fd = conn->watch.fd;
-	take_leave(conn);
+	send_last_frames(conn);
 	if (conn->phase == TCP_UP)
-		epoll_ctl(conn->dev->set.fd, EPOLL_CTL_DEL, fd, NULL);
-	soft_conn_detach(&conn->soft);
+		epoll_ctl(tcp_set(conn)->epoll.fd, EPOLL_CTL_DEL, conn->watch.fd, NULL);
 	adapl_list_del(&conn->node);
 	adapl_list_del(&conn->held_node);
 	adapl_list_del(&conn->trim_node);
@@ -221,38 +230,37 @@ void tcp_disconnect(struct adapl_conn *base)
 	adapl_timer_stop(&conn->delivery.timer);
 	adapl_timer_stop(&conn->timer);
 	adapl_timer_stop(&conn->probe);
-	adapl_watch_remove(conn->dev->ia, &conn->watch);
-	/* Nothing follows a Request unanswered, so a client that is turned away keeps no socket. */
-	if (conn->send_closed || conn->phase <= TCP_REQUESTED) {
-		/* A child that has not reached its exec yet holds the socket too. */
-		shutdown(fd, SHUT_RDWR);
-		close(fd);
+	adapl_watch_remove(&conn->watch);
+	/* Nothing follows a Request unanswered, so a client that is refused keeps no socket. */
+	if (conn->send_closed || !is_past_handshake(conn)) {
+		adapl_socket_close(conn->watch.fd);
 	} else {
 		tcp_tls_close(conn);
-		tcp_linger(conn->dev, fd, &conn->out);
+		tcp_linger(conn);
 	}
 	conn->phase = TCP_CLOSED;
 }
 
-void tcp_free_conn(struct adapl_conn *base)
+static void free_conn(struct soft_conn *soft)
 {
-	struct tcp_conn *conn;
+	struct tcp_conn *conn = tcp_conn_of(soft);
 
-	if (soft_is_datagram(base)) {
-		soft_datagram_free(base);
-		return;
-	}
-	conn = tcp_conn_of(base);
 	tcp_release(&conn->in);
 	tcp_release(&conn->parked);
 	tcp_release(&conn->out);
 	tcp_tls_free(conn->tls);
-	adapl_free(conn->debts);
+	adapl_free(conn->responses);
 	adapl_free(conn);
 }
 
-void tcp_conn_destroy(struct tcp_conn *conn)
-{
-	tcp_disconnect(&conn->soft.conn);
-	tcp_free_conn(&conn->soft.conn);
-}
+static const struct soft_conn_ops conn_ops = {
+	.accept = tcp_accept,
+	.reject = tcp_reject,
+	.post = tcp_post,
+	.post_recv = tcp_post_recv,
+	.tx = &tcp_tx,
+	.drain = drain,
+	.close = close_conn,
+	.free = free_conn,
+	.signal = tcp_signal,
+};

@@ -23,19 +23,22 @@ static void fail(struct tcp_conn *conn, int err)
 			"the peer closed without answering TLS; an iWARP device needs security=none");
 	else if (err == ECONNRESET && conn->phase == TCP_AWAITING_REPLY && !conn->tls &&
 		 conn->mpa.enhanced)
-		adapl_conn_explain(
-			&conn->soft.conn,
+		soft_explain(
+			&conn->soft,
 			"the peer closed without a reply; if it knows only revision 1 of MPA, use mpa=1");
 	else if (err != EPROTO)
-		adapl_conn_explain(&conn->soft.conn, "%s", strerror(err));
+		soft_explain(&conn->soft, "%s", strerror(err));
 	if (err == ECONNREFUSED)
-		tcp_end(conn, ADAPL_END_NO_LISTENER);
+		soft_end(&conn->soft, ADAPL_END_NO_LISTENER);
 	else
-		tcp_end(conn, is_unreachable(err) ? ADAPL_END_UNREACHABLE : ADAPL_END_REFUSED);
+		soft_end(&conn->soft,
+			 is_unreachable(err) ? ADAPL_END_UNREACHABLE : ADAPL_END_REFUSED);
 }
 
-static struct mpa_params compose_request(const struct tcp_device *dev, const struct adapl_qp *qp)
+static struct mpa_params compose_request(const struct tcp_conn *conn)
 {
+	const struct adapl_qp *qp = conn->soft.qp;
+	const struct tcp_device *dev = conn->dev;
 	bool enhanced = dev->enhanced || qp->datagram;
 
 	return (struct mpa_params){
@@ -45,63 +48,64 @@ static struct mpa_params compose_request(const struct tcp_device *dev, const str
 		.revision = enhanced ? 2 : 1,
 		.ird = tcp_read_slots(dev, qp->reads_in),
 		.ord = tcp_read_slots(dev, qp->reads_out),
-		.port = qp->datagram ? soft_datagram_qpn(qp->datagram) : 0,
+		.port = qp->datagram ? soft_port_for(&conn->soft)->qpn : 0,
 		.peer_to_peer = enhanced,
 		.rtr_types = 1 << RDMAP_WRITE | 1 << RDMAP_READ | 1 << RDMAP_SEND,
 	};
 }
 
-int tcp_connect(struct tcp_device *dev, struct adapl_qp *qp, const union adapl_addr *addr,
-		DAT_CONN_QUAL qual, struct adapl_private_data data, struct adapl_conn **out)
+int tcp_connect(struct soft_domain *domain, struct adapl_qp *qp, const union adapl_addr *addr,
+		DAT_CONN_QUAL qual, struct adapl_private_data data, struct soft_conn **out)
 {
+	struct tcp_device *dev = tcp_device_of(domain);
 	struct tcp_conn *conn;
 	int fd, err;
 
 	/* The endpoint's UDP socket is bound to the adapter's address. */
 	if (qp->datagram && !dev->wildcard &&
-	    addr->sa.sa_family != dev->soft->dev.addr.sa.sa_family) {
+	    addr->sa.sa_family != dev->domain.dev->base.addr.sa.sa_family) {
 		adapl_connect_explain(qp, "the adapter's address is of the other IP version");
 		return EHOSTUNREACH;
 	}
 	fd = tcp_connect_socket(dev, addr, tcp_port_of(dev, qual));
-	err = fd < 0 ? -fd : tcp_conn_create(dev, fd, EPOLLOUT, &conn);
+	err = fd < 0 ? -fd : tcp_conn_create(dev, qp, fd, EPOLLOUT, &conn);
 	if (fd < 0 || err) {
 		adapl_connect_explain(qp, "%s", strerror(err));
 		return is_unreachable(err) ? EHOSTUNREACH : err;
 	}
-	soft_conn_attach(&conn->soft, qp);
+
 	conn->phase = TCP_CONNECTING;
-	conn->soft.conn.remote = *addr;
-	conn->soft.conn.remote_port = qual;
-	conn->mpa = compose_request(dev, qp);
+	conn->soft.base.remote = *addr;
+	conn->soft.base.remote_port = qual;
+	conn->mpa = compose_request(conn);
 	if (!tcp_queue_mpa(conn, &conn->mpa, &data)) {
-		tcp_conn_destroy(conn);
+		soft_conn_destroy(&conn->soft);
 		return ENOMEM;
 	}
-	adapl_timer_start(dev->ia, &conn->timer, tcp_timeout(dev));
-	*out = &conn->soft.conn;
+	adapl_timer_start(conn->context->loop, &conn->timer, tcp_timeout(dev));
+	*out = &conn->soft;
 	return 0;
 }
 
 /* With nobody listening, the kernel may choose the very port that was dialled. */
 static bool reached_itself(struct tcp_conn *conn)
 {
-	struct adapl_conn *base = &conn->soft.conn;
+	struct adapl_conn *base = &conn->soft.base;
 	union adapl_addr remote = { 0 };
 
-	return tcp_remote_name(conn->watch.fd, &remote) == base->local_port &&
+	return adapl_socket_remote_name(conn->watch.fd, &remote) == base->local_port &&
 	       !strcmp(adapl_addr_text(&remote).text, adapl_addr_text(&base->local).text);
 }
 
 /* The key is needed only once there is somebody to show it to. */
 static int check_connection(struct tcp_conn *conn)
 {
-	struct adapl_conn *base = &conn->soft.conn;
-	int err = tcp_socket_error(conn->watch.fd);
+	struct adapl_conn *base = &conn->soft.base;
+	int err = adapl_socket_error(conn->watch.fd);
 
 	if (err)
 		return err;
-	base->local_port = tcp_local_name(conn->watch.fd, &base->local);
+	base->local_port = adapl_socket_local_name(conn->watch.fd, &base->local);
 	if (reached_itself(conn))
 		return ECONNREFUSED;
 	return conn->dev->security && !conn->tls ? tcp_tls_connect(conn) : 0;
@@ -118,7 +122,7 @@ void tcp_send_request(struct tcp_conn *conn)
 		conn->phase = TCP_AWAITING_REPLY;
 		adapl_timer_stop(&conn->timer);
 		tcp_expect_acknowledgement(conn);
-		adapl_watch_modify(conn->dev->ia, &conn->watch, EPOLLIN);
+		adapl_watch_modify(&conn->watch, EPOLLIN);
 	}
 }
 
@@ -146,7 +150,7 @@ static void agree(struct tcp_conn *conn, const struct mpa_params *reply,
 		  struct adapl_private_data data)
 {
 	const struct mpa_params *request = &conn->mpa;
-	uint32_t most = conn->dev->soft->dev.caps.max_reads_in;
+	uint32_t most = conn->soft.dev->base.caps.max_reads_in;
 
 	conn->phase = TCP_AWAITING_RTR;
 	conn->may_send = true;
@@ -159,10 +163,12 @@ static void agree(struct tcp_conn *conn, const struct mpa_params *reply,
 		return;
 	}
 	tcp_choose_acknowledgement(conn, reply);
-	if (request->peer_to_peer && reply->peer_to_peer && !send_rtr(conn, reply->rtr_types))
-		return;
-	tcp_start(conn, data);
-	tcp_take_frames(conn);
+	adapl_worker_lock(soft_worker(&conn->soft));
+	if (!request->peer_to_peer || !reply->peer_to_peer || send_rtr(conn, reply->rtr_types)) {
+		tcp_start(conn, data);
+		tcp_take_frames(conn);
+	}
+	adapl_worker_unlock(soft_worker(&conn->soft));
 }
 
 void tcp_take_reply(struct tcp_conn *conn)
@@ -176,9 +182,9 @@ void tcp_take_reply(struct tcp_conn *conn)
 	if (err)
 		fail(conn, err);
 	else if (reply.reject && adapl_parse_rejection(&data))
-		adapl_conn_ended(&conn->soft.conn, ADAPL_END_REJECTED, data);
+		soft_rejected(&conn->soft, data);
 	else if (reply.reject || reply.markers || reply.datagram != conn->mpa.datagram)
-		tcp_end(conn, ADAPL_END_REFUSED);
+		soft_end(&conn->soft, ADAPL_END_REFUSED);
 	else if (reply.datagram)
 		tcp_resolve(conn, reply.port, data);
 	else

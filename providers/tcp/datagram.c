@@ -34,19 +34,21 @@ struct TCP_WIRE sealed {
 struct tcp_association {
 	struct soft_secret secret; /* first, for compare(); `number` is the highest taken */
 	uint64_t taken;		   /* bit i: `number` - i has been */
-	struct cipher *cipher;	   /* NULL once its endpoint has gone */
-	bool resolved;		   /* or else a connection still refers to it */
+	struct port *port;	   /* NULL once its endpoint has gone */
+	struct adapl_worker *worker;
+	bool resolved; /* or else a connection still refers to it */
 };
 
-struct cipher {
-	struct soft_cipher base;
-	EVP_CIPHER_CTX *context;
-	void *associations; /* a tree, by id */
+/* Its worker's lock covers it. */
+struct port {
+	struct soft_port soft;
+	EVP_CIPHER_CTX *context; /* NULL with security=none */
+	void *associations;	 /* a tree, by id */
 };
 
-static struct cipher *cipher_of(struct soft_cipher *base)
+static struct port *port_of(struct soft_port *soft)
 {
-	return adapl_container_of(base, struct cipher, base);
+	return adapl_container_of(soft, struct port, soft);
 }
 
 static int compare(const void *left, const void *right)
@@ -88,7 +90,7 @@ static uint8_t *seal(EVP_CIPHER_CTX *context, const struct soft_secret *secret,
 	return end + TAG_SIZE;
 }
 
-static ssize_t send_sealed(struct soft_cipher *base, int fd, struct soft_secret *secret,
+static ssize_t send_sealed(struct soft_port *soft, struct soft_secret *secret,
 			   const struct msghdr *message)
 {
 	struct sealed packet;
@@ -96,14 +98,14 @@ static ssize_t send_sealed(struct soft_cipher *base, int fd, struct soft_secret 
 
 	packet.id = secret->id;
 	packet.number = htobe64(++secret->number);
-	end = seal(cipher_of(base)->context, secret, &packet, message);
+	end = seal(port_of(soft)->context, secret, &packet, message);
 	if (!end) {
 		ERR_clear_error();
 		errno = EIO;
 		return -1;
 	}
 	/* sendto() is a cancellation point. */
-	return syscall(SYS_sendto, fd, &packet, end - (uint8_t *)&packet, MSG_DONTWAIT,
+	return syscall(SYS_sendto, soft->watch.fd, &packet, end - (uint8_t *)&packet, MSG_DONTWAIT,
 		       message->msg_name, message->msg_namelen);
 }
 
@@ -129,12 +131,12 @@ static void mark_taken(struct tcp_association *association, uint64_t number)
 }
 
 /* Decrypts `size` bytes of text in place, and returns whether they are genuine and new. */
-static bool unseal(struct cipher *cipher, struct sealed *packet, size_t size)
+static bool unseal(struct port *port, struct sealed *packet, size_t size)
 {
 	struct tcp_association **found =
-		tfind(&(struct soft_secret){ .id = packet->id }, &cipher->associations, compare);
+		tfind(&(struct soft_secret){ .id = packet->id }, &port->associations, compare);
 	uint64_t number = be64toh(packet->number);
-	EVP_CIPHER_CTX *context = cipher->context;
+	EVP_CIPHER_CTX *context = port->context;
 	uint8_t *tag = packet->text + size;
 	int length;
 
@@ -151,17 +153,17 @@ static bool unseal(struct cipher *cipher, struct sealed *packet, size_t size)
 	return true;
 }
 
-static ssize_t receive_sealed(struct soft_cipher *base, int fd, const struct msghdr *message)
+static ssize_t receive_sealed(struct soft_port *soft, struct msghdr *message)
 {
 	const size_t overhead = offsetof(struct sealed, text) + TAG_SIZE;
 	struct sealed packet;
-	ssize_t size = recv(fd, &packet, sizeof(packet), MSG_DONTWAIT | MSG_TRUNC);
+	ssize_t size = recv(soft->watch.fd, &packet, sizeof(packet), MSG_DONTWAIT | MSG_TRUNC);
 	size_t done = 0;
 
 	if (size < 0)
 		return size;
 	if ((size_t)size < overhead || (size_t)size > sizeof(packet) ||
-	    !unseal(cipher_of(base), &packet, size - overhead))
+	    !unseal(port_of(soft), &packet, size - overhead))
 		return 0;
 	for (size_t i = 0; i < message->msg_iovlen; i++) {
 		size_t length = MIN(message->msg_iov[i].iov_len, size - overhead - done);
@@ -182,36 +184,38 @@ static void drop_association(void *node)
 {
 	struct tcp_association *association = node;
 
-	association->cipher = NULL;
+	association->port = NULL;
 	if (association->resolved)
 		free_association(association);
 }
 
-static void destroy_cipher(struct soft_cipher *base)
+static void close_port(struct soft_port *soft)
 {
-	struct cipher *cipher = cipher_of(base);
+	struct port *port = port_of(soft);
 
-	tdestroy(cipher->associations, drop_association);
+	close(soft->watch.fd);
+	tdestroy(port->associations, drop_association);
 	adapl_library_enter();
-	EVP_CIPHER_CTX_free(cipher->context);
+	EVP_CIPHER_CTX_free(port->context);
 	adapl_library_leave(NULL);
-	adapl_free(cipher);
+	adapl_free(port);
 }
 
-static struct soft_cipher *new_cipher(void)
-{
-	struct cipher *cipher = calloc(1, sizeof(*cipher));
+static const struct soft_port_ops plain_ops = { .close = close_port };
+static const struct soft_port_ops sealed_ops = { send_sealed, receive_sealed, close_port };
 
-	if (!cipher)
-		return NULL;
-	cipher->base = (struct soft_cipher){ send_sealed, receive_sealed, destroy_cipher };
-	cipher->context = EVP_CIPHER_CTX_new();
-	if (cipher->context &&
-	    EVP_CipherInit_ex(cipher->context, EVP_aes_128_gcm(), NULL, NULL, NULL, true))
-		return &cipher->base;
-	ERR_clear_error();
-	destroy_cipher(&cipher->base);
-	return NULL;
+static bool start_cipher(struct port *port)
+{
+	bool started;
+
+	adapl_library_enter();
+	port->context = EVP_CIPHER_CTX_new();
+	started = port->context &&
+		  EVP_CipherInit_ex(port->context, EVP_aes_128_gcm(), NULL, NULL, NULL, true);
+	if (!started)
+		ERR_clear_error();
+	adapl_library_leave(NULL);
+	return started;
 }
 
 static bool export_secret(SSL *ssl, bool from_server, struct soft_secret *secret)
@@ -230,88 +234,93 @@ static bool export_secret(SSL *ssl, bool from_server, struct soft_secret *secret
 
 bool tcp_associate(struct tcp_conn *conn)
 {
-	struct cipher *cipher = cipher_of(*soft_datagram_cipher(conn->soft.qp->datagram));
+	struct port *port = port_of(soft_port_for(&conn->soft));
 	struct tcp_association *association = calloc(1, sizeof(*association)), **entry = NULL;
 	SSL *ssl = conn->tls->ssl;
 
 	if (!association)
 		return false;
-	if (export_secret(ssl, !SSL_is_server(ssl), &association->secret))
-		entry = tsearch(association, &cipher->associations, compare);
+	association->port = port;
+	association->worker = soft_worker(&conn->soft);
+	if (export_secret(ssl, !SSL_is_server(ssl), &association->secret)) {
+		adapl_worker_lock(association->worker);
+		entry = tsearch(association, &port->associations, compare);
+		adapl_worker_unlock(association->worker);
+	}
 	if (!entry || *entry != association) {
 		free_association(association);
 		return false;
 	}
-	association->cipher = cipher;
 	conn->tls->association = association;
 	return true;
 }
 
 void tcp_dissociate(struct tcp_association *association)
 {
-	if (association->cipher)
-		tdelete(association, &association->cipher->associations, compare);
+	adapl_worker_lock(association->worker);
+	if (association->port)
+		tdelete(association, &association->port->associations, compare);
+	adapl_worker_unlock(association->worker);
 	free_association(association);
 }
 
-static bool exchange_secrets(struct tcp_conn *conn, struct adapl_ah *ah)
+/* Returns NULL on failure. */
+static struct adapl_ah *create_ah(struct tcp_conn *conn, uint16_t port)
 {
+	union adapl_addr addr = conn->soft.base.remote;
+	struct soft_secret secret = { 0 };
 	struct tcp_tls *tls = conn->tls;
+	struct adapl_ah *ah;
 
-	if ((!tls->association && !tcp_associate(conn)) || !tls->association->cipher ||
-	    !export_secret(tls->ssl, SSL_is_server(tls->ssl), soft_ah_secret(ah)))
-		return false;
-	tls->association->resolved = true;
-	tls->association = NULL;
-	return true;
+	if (tls && ((!tls->association && !tcp_associate(conn)) || !tls->association->port ||
+		    !export_secret(tls->ssl, SSL_is_server(tls->ssl), &secret)))
+		return NULL;
+	adapl_addr_set_port(&addr, port);
+	ah = soft_create_ah(&conn->soft, port, &addr.sa, adapl_addr_size(&addr), &secret);
+	OPENSSL_cleanse(&secret, sizeof(secret));
+	if (ah && tls) {
+		tls->association->resolved = true;
+		tls->association = NULL;
+	}
+	return ah;
 }
 
 void tcp_resolve(struct tcp_conn *conn, uint16_t port, struct adapl_private_data data)
 {
-	union adapl_addr addr = conn->soft.conn.remote;
-	struct adapl_ah *ah;
+	struct adapl_ah *ah = create_ah(conn, port);
 
-	adapl_addr_set_port(&addr, port);
-	ah = soft_create_ah(port, &addr.sa, adapl_addr_size(&addr));
-	if (ah && (!conn->tls || exchange_secrets(conn, ah))) {
-		adapl_conn_resolved(&conn->soft.conn, ah, data);
-		return;
-	}
 	if (ah)
-		soft_free_ah(ah);
-	tcp_end(conn, ADAPL_END_REFUSED);
+		soft_resolved(&conn->soft, ah, data);
+	else
+		soft_end(&conn->soft, ADAPL_END_REFUSED);
 }
 
 /* An endpoint's number is its UDP port. */
-static int open_port(struct tcp_device *dev, struct adapl_qp *qp, struct adapl_conn **conn)
+int tcp_open_port(struct soft_domain *domain, uint32_t qpn, struct soft_port **out)
 {
-	int fd = tcp_bound_socket(SOCK_DGRAM, dev->wildcard ? NULL : &dev->soft->dev.addr, 0), err;
+	struct tcp_device *dev = tcp_device_of(domain);
+	int fd =
+		adapl_socket_bound(SOCK_DGRAM, dev->wildcard ? NULL : &domain->dev->base.addr, qpn);
 	union adapl_addr name = { 0 };
+	struct port *port;
 
 	if (fd < 0) {
 		adapl_log(dev->ia, ADAPL_LOG_ERROR, "no UDP socket for the endpoint: %s",
 			  strerror(-fd));
-		return fd == -EADDRINUSE ? EAGAIN : -fd;
+		return -fd;
 	}
 	setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){ DATAGRAM_SPACE }, sizeof(int));
-	err = soft_datagram_open(dev->soft, qp, fd, tcp_local_name(fd, &name), SOFT_NETWORK, conn);
-	if (err)
+	port = calloc(1, sizeof(*port));
+	if (!port) {
 		close(fd);
-	return err;
-}
-
-int tcp_open_datagram(struct tcp_device *dev, struct adapl_qp *qp, struct adapl_conn **conn)
-{
-	struct soft_cipher *cipher;
-	int err;
-
-	adapl_library_enter();
-	cipher = dev->security ? new_cipher() : NULL;
-	adapl_library_leave(NULL);
-	err = dev->security && !cipher ? ENOMEM : open_port(dev, qp, conn);
-	if (!err)
-		*soft_datagram_cipher(*conn) = cipher;
-	else if (cipher)
-		destroy_cipher(cipher);
-	return err;
+		return ENOMEM;
+	}
+	port->soft = (struct soft_port){ dev->security ? &sealed_ops : &plain_ops, domain,
+					 adapl_socket_local_name(fd, &name), .watch.fd = fd };
+	if (dev->security && !start_cipher(port)) {
+		close_port(&port->soft);
+		return ENOMEM;
+	}
+	*out = &port->soft;
+	return 0;
 }

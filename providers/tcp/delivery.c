@@ -22,7 +22,7 @@ static const uint64_t check_delay = 10 * ADAPL_MS;
 static void check_later(struct tcp_conn *conn)
 {
 	if (!adapl_list_linked(&conn->delivery.timer.node))
-		adapl_timer_start_roughly(conn->dev->ia, &conn->delivery.timer, check_delay);
+		adapl_timer_start_roughly(conn->context->loop, &conn->delivery.timer, check_delay);
 }
 
 static void check(struct adapl_timer *timer)
@@ -32,12 +32,12 @@ static void check(struct adapl_timer *timer)
 	tcp_take_kernel_acks(conn);
 	if (!conn->delivery.by_read && conn->delivery.num_queries)
 		check_later(conn);
-	tcp_signal(&conn->soft.conn);
+	tcp_signal(&conn->soft);
 }
 
 void tcp_delivery_init(struct tcp_conn *conn)
 {
-	conn->delivery.credit = conn->delivery.next_response = 1;
+	conn->delivery.next_response = 1;
 	adapl_timer_init(&conn->delivery.timer, check);
 }
 
@@ -53,21 +53,14 @@ void tcp_choose_acknowledgement(struct tcp_conn *conn, const struct mpa_params *
 		conn->peer = TCP_PEER_FOREIGN;
 }
 
-bool tcp_is_delivered(const struct tcp_conn *conn, uint32_t sequence)
-{
-	const struct tcp_delivery *delivery = &conn->delivery;
-
-	return delivery->framed - sequence >= delivery->framed - delivery->delivered;
-}
-
 void tcp_delivered(struct tcp_conn *conn, uint32_t sequence)
 {
 	struct tcp_delivery *delivery = &conn->delivery;
 
-	if (tcp_is_delivered(conn, sequence))
+	if (soft_is_delivered(tcp_sequence(&conn->soft), sequence))
 		return;
 	delivery->delivered = sequence;
-	if (tcp_is_delivered(conn, delivery->asked))
+	if (soft_is_delivered(tcp_sequence(&conn->soft), delivery->asked))
 		delivery->asked = sequence;
 	if (delivery->asked == delivery->framed)
 		delivery->num_unasked = 0;
@@ -162,7 +155,7 @@ void tcp_take_kernel_acks(struct tcp_conn *conn)
 
 void tcp_take_ack(struct tcp_conn *conn, const struct tcp_frame *frame)
 {
-	conn->delivery.credit = be32toh(frame->header.stag);
+	soft_take_credits(&conn->soft, be32toh(frame->header.stag) - 1);
 	tcp_delivered(conn, (uint32_t)be64toh(frame->header.to));
 }
 
@@ -173,17 +166,17 @@ void tcp_take_ack(struct tcp_conn *conn, const struct tcp_frame *frame)
 bool tcp_take_credit(struct tcp_conn *conn, const struct adapl_wr *wr)
 {
 	struct tcp_delivery *delivery = &conn->delivery;
-	bool is_send = wr->op < ADAPL_OP_WRITE;
-	uint32_t cost = REQUEST_OVERHEAD + (soft_has_response(wr) ? 0 : wr->length);
+	bool is_send = adapl_op_has(wr->op, ADAPL_OP_SENDS);
+	uint32_t cost =
+		REQUEST_OVERHEAD + (adapl_op_has(wr->op, ADAPL_OP_HAS_RESPONSE) ? 0 : wr->length);
 
 	if (adapl_unlikely(delivery->framed - delivery->delivered > MAX_UNDELIVERED)) {
 		tcp_want_ack(conn);
 		return false;
 	}
-	if (conn->peer == TCP_PEER_FOREIGN ||
-	    delivery->credit - conn->msn_out[RDMAP_SENDS] - is_send <= INT32_MAX) {
+	if (conn->peer == TCP_PEER_FOREIGN || soft_has_credits(&conn->soft, is_send)) {
 		delivery->uncredited = 0;
-	} else if (delivery->uncredited + cost <= TCP_UNCREDITED_BYTES) {
+	} else if (delivery->uncredited + cost <= SOFT_UNCREDITED_BYTES) {
 		delivery->uncredited += cost;
 	} else {
 		if (!delivery->out_of_credit && is_send)
@@ -199,13 +192,12 @@ bool tcp_take_credit(struct tcp_conn *conn, const struct adapl_wr *wr)
 	return true;
 }
 
-void tcp_await_delivery(struct tcp_conn *conn, struct adapl_wr *wr)
+void tcp_await_delivery(struct tcp_conn *conn, const struct adapl_wr *wr)
 {
 	struct tcp_delivery *delivery = &conn->delivery;
 	/* For emulated immediates, the core has doubled what the consumer asked for. */
-	uint32_t depth = conn->soft.qp->sq_depth / (conn->soft.dev->dev.caps.immed_size ? 1 : 2);
+	uint32_t depth = conn->soft.qp->sq_depth / (conn->soft.dev->base.caps.immed_size ? 1 : 2);
 
-	wr->scratch[TCP_END] = delivery->framed;
 	/* Unsignaled requests must not fill the queue. */
 	if (!(wr->flags & ADAPL_WR_UNSIGNALED) || ++delivery->num_unasked >= depth / 2)
 		tcp_want_ack(conn);

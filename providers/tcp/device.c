@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The link's parameters, and its part of an adapter. */
+/* The link's parameters and its table, and its part of an adapter. */
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/epoll.h>
-#include <sys/eventfd.h>
-#include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "providers/tcp/link.h"
 #include "providers/tcp/tcp.h"
 
 enum {
@@ -15,7 +13,10 @@ enum {
 	MAX_TIMEOUT = 86400,
 };
 
-const struct adapl_param tcp_params[TCP_PARAMS + 1] = {
+/* How long closing an adapter waits for its peers. */
+static const uint64_t close_limit = 2000 * ADAPL_MS;
+
+static const struct adapl_param params[TCP_PARAMS + 1] = {
 	[TCP_PARAM_SECURITY] = { "security", "tls", "tls|none",
 				 "none: standard iWARP, in the clear and open to anybody" },
 	[TCP_PARAM_KEY] = { "key", "", NULL, "the key's file, in place of ~/.config/anydapl/key" },
@@ -57,8 +58,8 @@ static int configure(struct tcp_device *dev, const char *const *value)
 /* Bound here, a wrong address is reported when the adapter opens and not at each use. */
 static int check_address(struct tcp_device *dev)
 {
-	const union adapl_addr *addr = &dev->soft->dev.addr;
-	int fd = tcp_bound_socket(SOCK_DGRAM, addr, 0);
+	const union adapl_addr *addr = &dev->domain.dev->base.addr;
+	int fd = adapl_socket_bound(SOCK_DGRAM, addr, 0);
 
 	if (fd >= 0) {
 		close(fd);
@@ -70,103 +71,104 @@ static int check_address(struct tcp_device *dev)
 	return -fd;
 }
 
-/* The thread polls after every handler. */
-static void wake_thread(struct adapl_watch *watch, uint32_t events)
+static void describe(struct tcp_device *dev, const char *const *value)
 {
-	(void)watch, (void)events;
-}
+	struct adapl_device *base = &dev->domain.dev->base;
 
-static int watch_idly(struct tcp_device *dev, struct adapl_watch *watch, int fd)
-{
-	int err = fd < 0 ? errno : 0;
-
-	*watch = (struct adapl_watch){ .fd = fd, .ready = wake_thread };
-	if (!err)
-		err = adapl_watch_add(dev->ia, watch, 0);
-	if (!err)
-		return 0;
-	adapl_log(dev->ia, ADAPL_LOG_ERROR, "no descriptors for the adapter: %s", strerror(err));
-	if (fd >= 0)
-		close(fd);
-	return err;
-}
-
-static void unwatch(struct tcp_device *dev, struct adapl_watch *watch)
-{
-	adapl_watch_remove(dev->ia, watch);
-	close(watch->fd);
-}
-
-static int open_descriptors(struct tcp_device *dev)
-{
-	int err = watch_idly(dev, &dev->set, epoll_create1(EPOLL_CLOEXEC));
-
-	if (err)
-		return err;
-	err = watch_idly(dev, &dev->wakeup, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-	if (err)
-		goto close_set;
-	err = watch_idly(dev, &dev->poll_timer,
-			 timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
-	if (!err) {
-		dev->poll_timer.ready = tcp_take_timeout;
-		adapl_watch_modify(dev->ia, &dev->poll_timer, EPOLLIN);
-		return 0;
-	}
-	unwatch(dev, &dev->wakeup);
-close_set:
-	unwatch(dev, &dev->set);
-	return err;
-}
-
-static void describe(struct tcp_device *dev, const char *name)
-{
-	struct adapl_device *base = &dev->soft->dev;
-
-	dev->attrs[0] = (DAT_NAMED_ATTR){ "DAT_IB_DEVICE_NAME", name };
+	base->caps.max_private_data = MIN(base->caps.max_private_data, TCP_PRIVATE_DATA);
+	if (!strcmp(value[TCP_PARAM_IMMED], "emulated"))
+		base->caps.immed_size = 0;
+	dev->attrs[0] = (DAT_NAMED_ATTR){ "DAT_IB_DEVICE_NAME", dev->domain.dev->name };
 	base->attrs = dev->attrs;
 	base->num_attrs = 1 + (dev->security ? tcp_describe_security(dev, dev->attrs + 1) : 0);
 }
 
-int tcp_device_init(struct tcp_device *dev, struct soft_device *soft, bool wildcard, bool alone,
-		    const char *const *value)
+int tcp_context_init(struct tcp_context *context, struct adapl_loop *loop)
 {
-	int err;
+	context->loop = loop;
+	adapl_list_init(&context->closing);
+	context->batch = calloc(1, sizeof(*context->batch));
+	return context->batch ? 0 : ENOMEM;
+}
 
-	*dev = (struct tcp_device){ .soft = soft, .ia = soft->dev.ia, .wildcard = wildcard };
-	adapl_list_init(&dev->conns);
-	adapl_list_init(&dev->starting);
-	adapl_list_init(&dev->held);
-	adapl_list_init(&dev->corked);
-	adapl_list_init(&dev->closing);
-	adapl_list_init(&dev->trim_list);
-	adapl_timer_init(&dev->trim, tcp_trim);
-	err = configure(dev, value);
+void tcp_context_destroy(struct tcp_device *dev, struct tcp_context *context)
+{
+	if (!dev->close_deadline && !adapl_list_empty(&context->closing))
+		dev->close_deadline = adapl_now() + close_limit;
+	tcp_finish_lingering(context, dev->close_deadline);
+	adapl_free(context->batch);
+}
+
+static int init(struct tcp_device *dev, const struct soft_config *config)
+{
+	const char *const *value = config->entry.value;
+	struct soft_device *soft = dev->domain.dev;
+	int err = soft_choose_address(soft, config->entry.netdev, &dev->wildcard);
+
 	if (!err)
-		err = wildcard ? adapl_addr_default(dev->ia, NULL, NULL, &soft->dev.addr) :
-				 check_address(dev);
+		err = configure(dev, value);
+	if (!err)
+		err = dev->wildcard ? adapl_addr_default(dev->ia, NULL, NULL, &soft->base.addr) :
+				      check_address(dev);
 	if (!err && uses_tls(value))
-		err = tcp_security_init(dev, value[TCP_PARAM_KEY], alone);
+		err = tcp_security_init(dev, value[TCP_PARAM_KEY], !config->shares_adapter);
 	if (err)
 		return err;
-	dev->batch = calloc(1, sizeof(*dev->batch));
-	err = dev->batch ? open_descriptors(dev) : ENOMEM;
-	if (err) {
-		adapl_free(dev->batch);
+	err = tcp_context_init(&dev->setup, adapl_ia_loop(dev->ia));
+	if (err)
 		tcp_security_destroy(dev);
-		return err;
-	}
-	describe(dev, alone ? "tcp" : "auto");
-	return 0;
+	else
+		describe(dev, value);
+	return err;
 }
 
-void tcp_device_destroy(struct tcp_device *dev)
+static int open_link(struct soft_device *soft, const struct soft_config *config,
+		     struct soft_domain **out)
 {
-	tcp_finish_lingering(dev);
-	adapl_timer_stop(&dev->trim);
-	unwatch(dev, &dev->poll_timer);
-	unwatch(dev, &dev->wakeup);
-	unwatch(dev, &dev->set);
-	adapl_free(dev->batch);
-	tcp_security_destroy(dev);
+	struct tcp_device *dev = calloc(1, sizeof(*dev));
+	int err;
+
+	if (!dev)
+		return ENOMEM;
+	dev->domain.dev = soft;
+	dev->ia = soft->base.ia;
+	err = init(dev, config);
+	if (err)
+		adapl_free(dev);
+	else
+		*out = &dev->domain;
+	return err;
 }
+
+static void close_link(struct soft_domain *domain)
+{
+	struct tcp_device *dev = tcp_device_of(domain);
+
+	tcp_context_destroy(dev, &dev->setup);
+	tcp_security_destroy(dev);
+	adapl_free(dev);
+}
+
+static uint16_t port_of(struct soft_domain *domain, DAT_CONN_QUAL qual)
+{
+	return tcp_port_of(tcp_device_of(domain), qual);
+}
+
+const struct soft_link tcp_link = {
+	.abi = ADAPL_TRANSPORT_ABI,
+	.name = "tcp",
+	.params = params,
+	.open = open_link,
+	.close = close_link,
+	.listen = tcp_listen,
+	.unlisten = tcp_unlisten,
+	.connect = tcp_connect,
+	.open_pollset = tcp_open_pollset,
+	.close_pollset = tcp_close_pollset,
+	.poll = tcp_poll,
+	.arm = tcp_arm,
+	.sleep = tcp_sleep,
+	.wake = tcp_wake,
+	.open_port = tcp_open_port,
+	.port_of = port_of,
+};

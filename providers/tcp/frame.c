@@ -72,7 +72,7 @@ static char *extend(struct tcp_batch *batch, uint32_t length)
 
 static uint32_t refer(struct tcp_conn *conn, struct soft_cursor from, uint32_t length, uint32_t crc)
 {
-	struct tcp_batch *batch = conn->dev->batch;
+	struct tcp_batch *batch = conn->context->batch;
 	struct iovec *pieces = batch->pieces + batch->count;
 	unsigned int count = soft_to_iovec(from, length, pieces);
 
@@ -85,7 +85,7 @@ static uint32_t refer(struct tcp_conn *conn, struct soft_cursor from, uint32_t l
 void tcp_frame_segment(struct tcp_conn *conn, struct ddp_header header, struct soft_cursor from,
 		       uint32_t length, bool stable)
 {
-	struct tcp_batch *batch = conn->dev->batch;
+	struct tcp_batch *batch = conn->context->batch;
 	uint32_t size = ddp_header_size(&header), padding = -length % 4, crc = UINT32_MAX;
 	/* The kernel has to send the very bytes that the CRC was taken of. */
 	bool copies =
@@ -116,7 +116,7 @@ void tcp_frame_segment(struct tcp_conn *conn, struct ddp_header header, struct s
 void tcp_frame_short_send(struct tcp_conn *conn, const void *payload, uint32_t length)
 {
 	uint32_t size = mpa_frame_size(htobe16(DDP_UNTAGGED_SIZE - sizeof(tcp_be16) + length));
-	struct tcp_batch *batch = conn->dev->batch;
+	struct tcp_batch *batch = conn->context->batch;
 	char *bytes = extend(batch, size), *crc = bytes + size - sizeof(tcp_le32);
 	struct ddp_header *header = (struct ddp_header *)bytes;
 
@@ -197,12 +197,12 @@ static void queue_pieces(struct tcp_conn *conn, const struct tcp_batch *batch, s
 
 void tcp_send_batch(struct tcp_conn *conn)
 {
-	struct tcp_batch *batch = conn->dev->batch;
+	struct tcp_batch *batch = conn->context->batch;
 	bool sends = batch->length && !conn->send_closed && !tcp_buffered(&conn->out);
 	size_t sent;
 
 	if (batch->length >= TCP_LONG_CALL)
-		tcp_stop_timeout(conn->dev);
+		tcp_stop_timeout(conn);
 	if (sends)
 		adapl_list_del(&conn->acks.corked_node);
 	sent = sends && !conn->tls ? send_pieces(conn, batch) : 0;
@@ -211,6 +211,9 @@ void tcp_send_batch(struct tcp_conn *conn)
 	if (sends && conn->tls)
 		tcp_send_queued(conn);
 	batch->count = batch->length = batch->copied = 0;
+	/* A response may have referred to the memory of a window. */
+	if (conn->phase == TCP_UP)
+		soft_release_key(&conn->soft);
 }
 
 static bool check_header(struct tcp_conn *conn, const struct ddp_header *header, uint32_t length)

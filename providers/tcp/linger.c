@@ -16,11 +16,8 @@ enum {
 	CLOSE_POLL_MS = 1,
 };
 
-/* How long closing an adapter waits for its peers. */
-static const uint64_t close_limit = 2000 * ADAPL_MS;
-
 struct closing {
-	struct tcp_device *dev;
+	struct tcp_context *context;
 	struct adapl_watch watch;
 	struct adapl_timer timer;
 	struct tcp_buffer out;
@@ -32,7 +29,7 @@ static void finish(struct closing *closing)
 {
 	adapl_list_del(&closing->node);
 	adapl_timer_stop(&closing->timer);
-	adapl_watch_remove(closing->dev->ia, &closing->watch);
+	adapl_watch_remove(&closing->watch);
 	close(closing->watch.fd);
 	tcp_release(&closing->out);
 	adapl_free(closing);
@@ -41,7 +38,7 @@ static void finish(struct closing *closing)
 /* Returns whether the peer has closed, or the socket has failed. */
 static bool advance(struct closing *closing)
 {
-	struct tcp_batch *scratch = closing->dev->batch;
+	struct tcp_batch *scratch = closing->context->batch;
 	int fd = closing->watch.fd;
 
 	tcp_clear_ack_reports(fd);
@@ -50,7 +47,7 @@ static bool advance(struct closing *closing)
 	if (!closing->shut && !tcp_buffered(&closing->out)) {
 		closing->shut = true;
 		shutdown(fd, SHUT_WR);
-		adapl_watch_modify(closing->dev->ia, &closing->watch, EPOLLIN);
+		adapl_watch_modify(&closing->watch, EPOLLIN);
 	}
 	for (int i = 0; i < DISCARD_BATCH; i++) {
 		ssize_t length = recv(fd, scratch->copies, sizeof(scratch->copies), MSG_TRUNC);
@@ -81,24 +78,27 @@ static void expired(struct adapl_timer *timer)
 	finish(closing);
 }
 
-void tcp_linger(struct tcp_device *dev, int fd, struct tcp_buffer *out)
+void tcp_linger(struct tcp_conn *conn)
 {
 	struct closing *closing = malloc(sizeof(*closing));
+	struct tcp_context *context = conn->context;
+	int fd = conn->watch.fd;
 
 	if (closing)
-		*closing = (struct closing){ dev, { .fd = fd, .ready = ready }, .out = *out };
-	if (!closing || adapl_watch_add(dev->ia, &closing->watch, EPOLLIN | EPOLLOUT)) {
+		*closing =
+			(struct closing){ context, { .fd = fd, .ready = ready }, .out = conn->out };
+	if (!closing || adapl_watch_add(context->loop, &closing->watch, EPOLLIN | EPOLLOUT)) {
 		adapl_free(closing);
 		close(fd);
 		return;
 	}
-	*out = (struct tcp_buffer){ 0 };
-	adapl_list_add(&dev->closing, &closing->node);
+	conn->out = (struct tcp_buffer){ 0 };
+	adapl_list_add(&context->closing, &closing->node);
 	adapl_timer_init(&closing->timer, expired);
 	if (advance(closing))
 		finish(closing);
 	else
-		adapl_timer_start(dev->ia, &closing->timer, tcp_timeout(dev));
+		adapl_timer_start(context->loop, &closing->timer, tcp_timeout(conn->dev));
 }
 
 /* What the peer's kernel has acknowledged is safe. */
@@ -108,17 +108,15 @@ static bool is_delivered(struct closing *closing)
 }
 
 /* After the limit, the kernel goes on trying alone. */
-void tcp_finish_lingering(struct tcp_device *dev)
+void tcp_finish_lingering(struct tcp_context *context, uint64_t deadline)
 {
-	uint64_t deadline = adapl_now() + close_limit;
-
 	for (bool waiting = true; waiting && adapl_now() < deadline;) {
 		waiting = false;
-		adapl_list_for_each(node, &dev->closing)
+		adapl_list_for_each(node, &context->closing)
 			waiting |= !is_delivered(adapl_container_of(node, struct closing, node));
 		if (waiting)
 			poll(NULL, 0, CLOSE_POLL_MS);
 	}
-	adapl_list_for_each(node, &dev->closing)
+	adapl_list_for_each(node, &context->closing)
 		finish(adapl_container_of(node, struct closing, node));
 }

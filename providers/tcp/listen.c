@@ -15,7 +15,7 @@ enum {
 };
 
 struct tcp_listener {
-	struct soft_listener soft;
+	struct adapl_acceptor acceptor;
 	struct tcp_device *dev;
 };
 
@@ -26,66 +26,66 @@ void tcp_take_request(struct tcp_conn *conn)
 
 	if (err == EAGAIN)
 		return;
-	soft_client_heard(&conn->client);
+	adapl_client_done(&conn->client);
 	if (err) {
-		tcp_conn_destroy(conn);
+		soft_conn_destroy(&conn->soft);
 		return;
 	}
 	conn->phase = TCP_REQUESTED;
-	adapl_watch_modify(conn->dev->ia, &conn->watch, EPOLLRDHUP);
-	if (conn->mpa.markers || !adapl_conn_request(&conn->client.listener->base, &conn->soft.conn,
-						     conn->mpa.datagram, data))
-		tcp_conn_destroy(conn);
+	adapl_watch_modify(&conn->watch, EPOLLRDHUP);
+	if (conn->mpa.markers ||
+	    !soft_request(&conn->client.acceptor->base, &conn->soft, conn->mpa.datagram, data))
+		soft_conn_destroy(&conn->soft);
 }
 
-static struct soft_client *admit(struct soft_listener *listener, int fd)
+static struct adapl_client *admit(struct adapl_acceptor *listener, int fd)
 {
-	struct tcp_device *dev = adapl_container_of(listener, struct tcp_listener, soft)->dev;
+	struct tcp_device *dev = adapl_container_of(listener, struct tcp_listener, acceptor)->dev;
 	struct adapl_conn *base;
 	struct tcp_conn *conn;
 
-	if (tcp_conn_create(dev, fd, EPOLLIN, &conn))
+	if (tcp_conn_create(dev, NULL, fd, EPOLLIN, &conn))
 		return NULL;
-	base = &conn->soft.conn;
-	base->local_port = tcp_local_name(fd, &base->local);
-	base->remote_port = tcp_remote_name(fd, &base->remote);
+	base = &conn->soft.base;
+	base->local_port = adapl_socket_local_name(fd, &base->local);
+	base->remote_port = adapl_socket_remote_name(fd, &base->remote);
 	conn->phase = TCP_AWAITING_REQUEST;
 	return &conn->client;
 }
 
-static void hear(struct soft_client *client)
+static void read_request(struct adapl_client *client)
 {
 	tcp_take_request(adapl_container_of(client, struct tcp_conn, client));
 }
 
-static void destroy(struct soft_client *client)
+static void destroy(struct adapl_client *client)
 {
-	tcp_conn_destroy(adapl_container_of(client, struct tcp_conn, client));
+	soft_conn_destroy(&adapl_container_of(client, struct tcp_conn, client)->soft);
 }
 
-static const struct soft_listener_ops listener_ops = { admit, hear, destroy,
-						       .takes_descriptors = false };
+static const struct adapl_acceptor_ops listener_ops = { admit, read_request, destroy, NULL };
 
 /* Accepted sockets inherit the options. */
 static int open_socket(struct tcp_listener *listener, const union adapl_addr *addr, uint16_t port)
 {
-	uint64_t time = MIN(1000 * ADAPL_MS * SOFT_REQUEST_TIME, tcp_timeout(listener->dev));
-	int fd = tcp_bound_socket(SOCK_STREAM, addr, port), err;
+	uint64_t time = MIN(1000 * ADAPL_MS * ADAPL_REQUEST_TIME, tcp_timeout(listener->dev));
+	int fd = adapl_socket_bound(SOCK_STREAM, addr, port), err;
 
 	if (fd < 0)
 		return -fd;
 	tcp_set_options(listener->dev, fd);
 	setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){ DEFERRAL }, sizeof(int));
-	err = soft_listener_start(&listener->soft, listener->dev->ia, &listener_ops, fd, time);
+	err = adapl_acceptor_start(&listener->acceptor, listener->dev->ia, &listener_ops, fd, time);
 	if (err)
 		close(fd);
 	return err;
 }
 
-int tcp_listen(struct tcp_device *dev, const union adapl_addr *addr, DAT_CONN_QUAL qual,
+int tcp_listen(struct soft_domain *domain, const union adapl_addr *addr, DAT_CONN_QUAL qual,
 	       struct adapl_listener **out)
 {
 	struct tcp_listener *listener = calloc(1, sizeof(*listener));
+	struct tcp_device *dev = tcp_device_of(domain);
 	uint16_t port = tcp_port_of(dev, qual);
 	int err;
 
@@ -94,10 +94,10 @@ int tcp_listen(struct tcp_device *dev, const union adapl_addr *addr, DAT_CONN_QU
 	listener->dev = dev;
 	/* An adapter that was given an address is not to be reached at all the others. */
 	if (!addr || adapl_addr_is_wildcard(addr))
-		addr = dev->wildcard ? NULL : &dev->soft->dev.addr;
+		addr = dev->wildcard ? NULL : &dev->domain.dev->base.addr;
 	err = open_socket(listener, addr, port);
 	if (!err) {
-		*out = &listener->soft.base;
+		*out = &listener->acceptor.base;
 		return 0;
 	}
 	adapl_log(dev->ia,
@@ -109,11 +109,10 @@ int tcp_listen(struct tcp_device *dev, const union adapl_addr *addr, DAT_CONN_QU
 
 void tcp_unlisten(struct adapl_listener *base)
 {
-	struct tcp_listener *listener = adapl_container_of(base, struct tcp_listener, soft.base);
+	struct tcp_listener *listener =
+		adapl_container_of(base, struct tcp_listener, acceptor.base);
 
-	soft_listener_stop(&listener->soft);
-	/* A child that has not reached its exec yet would keep the port. */
-	shutdown(listener->soft.watch.fd, SHUT_RDWR);
-	close(listener->soft.watch.fd);
+	adapl_acceptor_stop(&listener->acceptor);
+	adapl_socket_close(listener->acceptor.watch.fd);
 	adapl_free(listener);
 }

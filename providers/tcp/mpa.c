@@ -77,10 +77,10 @@ bool tcp_queue_mpa(struct tcp_conn *conn, const struct mpa_params *mpa,
 static int malformed(struct tcp_conn *conn, const char *cause)
 {
 	/* Anybody can reach a listener, and should not be able to fill its log. */
-	if (!adapl_conn_explain(&conn->soft.conn, "the peer %s", cause))
+	if (!soft_explain(&conn->soft, "the peer %s", cause))
 		adapl_log(conn->dev->ia, ADAPL_LOG_CM, "%s port %u %s",
-			  adapl_addr_text(&conn->soft.conn.remote).text,
-			  tcp_port_of(conn->dev, conn->soft.conn.remote_port), cause);
+			  adapl_addr_text(&conn->soft.base.remote).text,
+			  tcp_port_of(conn->dev, conn->soft.base.remote_port), cause);
 	return EPROTO;
 }
 
@@ -136,11 +136,10 @@ int tcp_read_mpa(struct tcp_conn *conn, bool reply, struct mpa_params *mpa,
 	}
 	tcp_consume(&conn->in, sizeof(*header) + length);
 	if (mpa->markers && !mpa->reject &&
-	    !adapl_conn_explain(&conn->soft.conn,
-				"the peer asks for MPA markers; this provider sends none"))
+	    !soft_explain(&conn->soft, "the peer asks for MPA markers; this provider sends none"))
 		adapl_log_limited(
 			conn->dev->ia, ADAPL_LOG_WARN,
 			"refusing %s, which asks for MPA markers; this provider sends none",
-			adapl_addr_text(&conn->soft.conn.remote).text);
+			adapl_addr_text(&conn->soft.base.remote).text);
 	return 0;
 }

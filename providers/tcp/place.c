@@ -42,6 +42,18 @@ static void advance(struct tcp_rx_message *flow, const struct tcp_frame *frame,
 		memcpy(flow->tail, run->bytes + run->length, run->kept);
 }
 
+/* If the engine refuses the fragment, the Terminate quotes the frame. */
+static bool deliver(struct tcp_conn *conn, const struct tcp_frame *frame,
+		    const struct soft_fragment *fragment, const void *data)
+{
+	bool delivered;
+
+	conn->terminate.bad_header = &frame->header;
+	delivered = soft_deliver(&conn->soft, fragment, data);
+	conn->terminate.bad_header = NULL;
+	return delivered;
+}
+
 /* The STag and the offset of an empty segment mean nothing. */
 static bool check_write(struct tcp_conn *conn, const struct tcp_frame *frame)
 {
@@ -67,35 +79,24 @@ static bool check_write(struct tcp_conn *conn, const struct tcp_frame *frame)
 static bool take_write(struct tcp_conn *conn, const struct tcp_frame *frame)
 {
 	struct tcp_rx_message *flow = &conn->request;
-	DAT_RMR_TRIPLET range;
+	struct soft_fragment fragment;
 	struct run run;
 
 	if (!check_write(conn, frame))
 		return false;
 	run = next_run(flow, frame);
-	range = (DAT_RMR_TRIPLET){ flow->to + run.offset, run.length + run.kept, flow->stag };
-	if (!tcp_allows(conn, DAT_MEM_PRIV_REMOTE_WRITE_FLAG, range))
-		return tcp_deny(conn, DAT_MEM_PRIV_REMOTE_WRITE_FLAG, range, &frame->header);
-	soft_scatter(
-		(struct soft_cursor){ &(DAT_LMR_TRIPLET){ range.virtual_address, run.length, 0 },
-				      0 },
-		run.bytes, run.length, is_last(frame));
-	conn->soft.dev->dev.rdma_ops += frame->length != 0;
+	fragment = (struct soft_fragment){
+		.op = ADAPL_OP_WRITE,
+		.total = run.length + run.kept,
+		.length = run.length,
+		.key = flow->stag,
+		.addr = flow->to + run.offset,
+	};
+	if (!deliver(conn, frame, &fragment, run.bytes))
+		return false;
 	conn->written = run.offset + run.length;
 	advance(flow, frame, &run);
 	return true;
-}
-
-/* Why the message would be refused, if it is. */
-static enum rdmap_error send_error(const struct tcp_conn *conn, const struct adapl_wr *recv,
-				   const struct soft_fragment *fragment)
-{
-	if (fragment->total > recv->length)
-		return TERMINATE_TOO_LONG;
-	if (fragment->op == ADAPL_OP_SEND_INVALIDATE &&
-	    soft_segments_live(conn->soft.dev, recv, conn->soft.recv_pd))
-		return TERMINATE_INVALIDATE;
-	return TERMINATE_NO_BUFFER;
 }
 
 static bool take_send(struct tcp_conn *conn, const struct tcp_frame *frame)
@@ -104,9 +105,7 @@ static bool take_send(struct tcp_conn *conn, const struct tcp_frame *frame)
 	bool invalidates =
 		opcode == RDMAP_SEND_INVALIDATE || opcode == RDMAP_SEND_SOLICITED_INVALIDATE;
 	struct soft_fragment fragment;
-	const struct adapl_wr *recv;
 	struct run run;
-	bool delivered;
 
 	if (!tcp_in_sequence(conn, frame, conn->request.length))
 		return false;
@@ -114,8 +113,7 @@ static bool take_send(struct tcp_conn *conn, const struct tcp_frame *frame)
 	    soft_deliver_fast(&conn->soft, frame->payload, frame->length,
 			      opcode == RDMAP_SEND_SOLICITED))
 		return true;
-	recv = soft_find_recv(&conn->soft);
-	if (!recv)
+	if (!soft_find_recv(&conn->soft))
 		return false;
 	run = next_run(&conn->request, frame);
 	fragment = (struct soft_fragment){
@@ -126,14 +124,11 @@ static bool take_send(struct tcp_conn *conn, const struct tcp_frame *frame)
 		.length = run.length,
 		.key = be32toh(frame->header.stag),
 	};
-	conn->verdict = (struct tcp_verdict){ send_error(conn, recv, &fragment), &frame->header };
-	/* An empty first segment would pass for a whole message. */
-	delivered = (!fragment.total && !is_last(frame)) ||
-		    soft_deliver(&conn->soft, &fragment, run.bytes);
-	conn->verdict = (struct tcp_verdict){ 0 };
-	if (delivered)
-		advance(&conn->request, frame, &run);
-	return delivered;
+	/* An empty first segment would be taken for a whole message. */
+	if ((fragment.total || is_last(frame)) && !deliver(conn, frame, &fragment, run.bytes))
+		return false;
+	advance(&conn->request, frame, &run);
+	return true;
 }
 
 /* Its receive reports the length of the write that came just before it. */
@@ -210,7 +205,7 @@ static void take_read_response(struct tcp_conn *conn, struct adapl_wr *wr,
 		return;
 	run = next_run(&conn->response, frame);
 	if (run.length || is_last(frame))
-		soft_place_response(&conn->soft, wr, run.offset, run.bytes, run.length);
+		soft_take_response(&conn->soft, run.bytes, run.length);
 	advance(&conn->response, frame, &run);
 }
 
@@ -228,7 +223,7 @@ static void take_atomic_response(struct tcp_conn *conn, struct adapl_wr *wr,
 		return;
 	}
 	conn->msn_in[RDMAP_ATOMIC_RESPONSES]++;
-	soft_place_response(&conn->soft, wr, 0, &value, sizeof(value));
+	soft_take_response(&conn->soft, &value, sizeof(value));
 }
 
 void tcp_take_response_frame(struct tcp_conn *conn, const struct tcp_frame *frame)
@@ -247,7 +242,7 @@ void tcp_take_response_frame(struct tcp_conn *conn, const struct tcp_frame *fram
 	if (!wr && conn->soft.halted)
 		return;
 	if (wr)
-		tcp_delivered(conn, wr->scratch[TCP_END]);
+		tcp_delivered(conn, wr->scratch[SOFT_END]);
 	if (!wr || answers_read != (wr->op == ADAPL_OP_READ))
 		tcp_fail(conn, answers_read ? TERMINATE_TAGGED_STAG : TERMINATE_OPCODE,
 			 &frame->header, "the peer answered a request that was not made");

@@ -116,7 +116,7 @@ static void follow_input(struct tcp_conn *conn)
 		return;
 	if (tcp_buffered(&conn->out))
 		tcp_retire(conn);
-	else if (conn->num_debts)
+	else if (conn->num_responses)
 		tcp_send_empty_responses(conn);
 	else if (conn->soft.qp->sq.head || conn->acks.urgent)
 		tcp_transmit(conn);
@@ -161,30 +161,13 @@ static void end_of_stream(struct tcp_conn *conn, int err)
 	conn->send_closed = true;
 	if (conn->phase == TCP_AWAITING_RTR || (!err && !tcp_buffered(&conn->in))) {
 		conn->send_closed = err;
-		tcp_end(conn, ADAPL_END_DISCONNECTED);
+		soft_peer_closed(&conn->soft, ADAPL_END_DISCONNECTED);
 	} else if (err && err != ECONNRESET) {
-		soft_break(&conn->soft, DAT_DTO_SUCCESS, cause_of(err));
+		soft_break(&conn->soft, cause_of(err));
 	} else {
 		adapl_log(conn->dev->ia, ADAPL_LOG_CM, "%s has gone without disconnecting",
-			  adapl_addr_text(&conn->soft.conn.remote).text);
-		tcp_end(conn, ADAPL_END_BROKEN);
-	}
-}
-
-/*
- * A peer that made many connections and then ended one is reported in that order: programs count
- * their ESTABLISHED events before they expect any other.
- */
-static void establish_others(struct tcp_device *dev)
-{
-	adapl_list_for_each(node, &dev->starting) {
-		struct tcp_conn *conn = adapl_container_of(node, struct tcp_conn, node);
-		ssize_t length = tcp_read(conn, conn->read_size);
-
-		if (length > 0)
-			tcp_take_frames(conn);
-		else if (length != -EAGAIN)
-			end_of_stream(conn, (int)-length);
+			  adapl_addr_text(&conn->soft.base.remote).text);
+		soft_end(&conn->soft, ADAPL_END_BROKEN);
 	}
 }
 
@@ -203,11 +186,11 @@ static ssize_t read_socket(struct tcp_conn *conn)
 	ssize_t length;
 
 	if (conn->long_reads)
-		tcp_stop_timeout(conn->dev);
+		tcp_stop_timeout(conn);
 	length = tcp_read(conn, next_read_size(conn));
 	conn->long_reads = length >= TCP_LONG_CALL;
 	if (conn->long_reads)
-		tcp_stop_timeout(conn->dev);
+		tcp_stop_timeout(conn);
 	if (length == (ssize_t)conn->read_size && conn->read_size < TCP_BATCH_BYTES)
 		conn->read_size *= 4;
 	return length;
@@ -220,14 +203,20 @@ bool tcp_receive(struct tcp_conn *conn)
 	if (length == -EAGAIN)
 		return false;
 	if (adapl_unlikely(length <= 0)) {
-		if (conn->phase == TCP_UP)
-			establish_others(conn->dev);
+
 		end_of_stream(conn, (int)-length);
 		return true;
 	}
 	tcp_take_input(conn);
 	tcp_take_frames(conn);
 	return true;
+}
+
+void tcp_receive_rtr(struct tcp_conn *conn)
+{
+	adapl_worker_lock(soft_worker(&conn->soft));
+	tcp_receive(conn);
+	adapl_worker_unlock(soft_worker(&conn->soft));
 }
 
 /* A Terminate that came with the acknowledgement is read first. */
@@ -259,7 +248,7 @@ void tcp_hang_up(struct tcp_conn *conn)
 
 void tcp_post_recv(struct soft_conn *soft)
 {
-	struct tcp_conn *conn = tcp_conn_of(&soft->conn);
+	struct tcp_conn *conn = tcp_conn_of(soft);
 	struct tcp_buffer *parked = &conn->parked;
 	uint32_t size;
 

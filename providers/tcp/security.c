@@ -169,7 +169,7 @@ int tcp_security_init(struct tcp_device *dev, const char *key_file, bool require
 		return 0;
 	adapl_log(dev->ia, ADAPL_LOG_ERROR, "%s", dev->security->key.fault);
 	tcp_security_destroy(dev);
-	return err == ENOMEM || err == EMFILE || err == ENFILE ? err : EINVAL;
+	return adapl_is_shortage(err) ? err : EINVAL;
 }
 
 void tcp_security_destroy(struct tcp_device *dev)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Requests on their way into the socket, and their completion. */
+/* Requests on their way into the socket. */
 #include <sys/param.h>
 
 #include "providers/tcp/tcp.h"
@@ -30,7 +30,7 @@ static void frame_segment(struct tcp_conn *conn, const struct adapl_wr *wr)
 {
 	struct ddp_header header = tcp_header(conn, opcode_of(wr));
 	uint32_t room = conn->max_ulpdu + sizeof(header.length) - ddp_header_size(&header);
-	uint32_t offset = conn->request_offset, length = MIN(wr->length - offset, room);
+	uint32_t offset = conn->soft.offset, length = MIN(wr->length - offset, room);
 
 	header.stag = wr->op == ADAPL_OP_SEND ? 0 : htobe32(wr->rkey);
 	/* An empty write must not pass for an acknowledgement. */
@@ -41,8 +41,8 @@ static void frame_segment(struct tcp_conn *conn, const struct adapl_wr *wr)
 	if (offset + length < wr->length)
 		header.ddp &= ~DDP_LAST;
 	tcp_frame_segment(conn, header, (struct soft_cursor){ wr->sge, offset }, length, true);
-	conn->request_offset = header.ddp & DDP_LAST ? 0 : offset + length;
-	if (!conn->request_offset && wr->op == ADAPL_OP_WRITE_IMMED)
+	conn->soft.offset = header.ddp & DDP_LAST ? 0 : offset + length;
+	if (!conn->soft.offset && wr->op == ADAPL_OP_WRITE_IMMED)
 		tcp_frame_message(conn,
 				  wr->flags & ADAPL_WR_SOLICITED ? RDMAP_IMMEDIATE_SOLICITED :
 								   RDMAP_IMMEDIATE,
@@ -59,10 +59,10 @@ static void frame_data(struct tcp_conn *conn, struct adapl_wr *wr)
 	else
 		frame_segment(conn, wr);
 	conn->delivery.framed += conn->framed - start;
-	if (conn->request_offset)
+	if (conn->soft.offset)
 		return;
 	tcp_await_delivery(conn, wr);
-	soft_sent(&conn->soft, SOFT_SENT);
+	soft_sent(&conn->soft, SOFT_SENT, conn->delivery.framed);
 }
 
 static void frame_read(struct tcp_conn *conn, const struct adapl_wr *wr)
@@ -99,11 +99,10 @@ static bool has_read_slot(struct tcp_conn *conn, struct adapl_wr *wr)
 	if (!conn->ord) {
 		adapl_log(conn->dev->ia, ADAPL_LOG_WARN,
 			  "%s serves no reads or atomics: its IRD is 0",
-			  adapl_addr_text(&conn->soft.conn.remote).text);
+			  adapl_addr_text(&conn->soft.base.remote).text);
 		soft_fail(&conn->soft, wr, DAT_DTO_ERR_REMOTE_RESPONDER);
 	}
-	return conn->soft.reads < MAX(conn->soft.qp->reads_out, 1) &&
-	       tcp_reads_out(conn) < conn->ord;
+	return tcp_reads_out(conn) < conn->ord;
 }
 
 /* An acknowledgement goes ahead of any other message, for it may be what the peer waits for. */
@@ -118,36 +117,38 @@ static bool begin_request(struct tcp_conn *conn, struct adapl_wr *wr)
 	/* What is signaled must not complete only after a long message behind it. */
 	if (wr->length > MAX_HELD_LENGTH)
 		tcp_frame_query(conn);
-	if ((soft_has_response(wr) && !has_read_slot(conn, wr)) || !tcp_take_credit(conn, wr))
+	if ((adapl_op_has(wr->op, ADAPL_OP_HAS_RESPONSE) && !has_read_slot(conn, wr)) ||
+	    !tcp_take_credit(conn, wr))
 		return false;
 	begin_message(conn);
 	return true;
 }
 
-/* Returns false if no request can go on. */
-static bool frame_request(struct tcp_conn *conn)
+/* Returns false if it has to wait. */
+static bool frame_request(struct tcp_conn *conn, struct adapl_wr *wr)
 {
-	struct adapl_wr *wr = soft_next_request(&conn->soft);
-
-	if (!wr || !conn->may_send || (!conn->request_offset && !begin_request(conn, wr)))
+	if (!conn->may_send || (!conn->soft.offset && !begin_request(conn, wr)))
 		return false;
-	if (!soft_has_response(wr)) {
+	if (!adapl_op_has(wr->op, ADAPL_OP_HAS_RESPONSE)) {
 		frame_data(conn, wr);
 		return true;
 	}
 	wr->scratch[TCP_MSN] = conn->msn_out[RDMAP_REQUESTS];
-	wr->scratch[TCP_END] = conn->delivery.framed;
+
 	if (wr->op == ADAPL_OP_READ)
 		frame_read(conn, wr);
 	else
 		frame_atomic(conn, wr);
-	soft_sent(&conn->soft, SOFT_AWAITING_RESPONSE);
+	soft_sent(&conn->soft, SOFT_AWAITING_RESPONSE, conn->delivery.framed);
 	return true;
 }
 
-static bool has_room(const struct tcp_batch *batch)
+static bool may_frame(const struct tcp_conn *conn)
 {
-	return batch->length < TCP_BATCH_BYTES &&
+	const struct tcp_batch *batch = conn->context->batch;
+
+	return !conn->send_closed && !conn->response_fault && !tcp_buffered(&conn->out) &&
+	       batch->length < TCP_BATCH_BYTES &&
 	       batch->count + ADAPL_MAX_SGE + 2 <= TCP_BATCH_PIECES;
 }
 
@@ -160,8 +161,8 @@ static void end_batch(struct tcp_conn *conn)
 		tcp_want_ack(conn);
 	/* A message that was halted halfway is never finished. */
 	if (conn->soft.halted)
-		conn->request_offset = 0;
-	if (conn->request_offset || conn->response_offset || !conn->may_send)
+		conn->soft.offset = 0;
+	if (conn->soft.offset || conn->soft.response_offset || !conn->may_send)
 		return;
 	if (conn->acks.urgent || conn->delivery.want == TCP_WANT_CREDIT)
 		begin_message(conn);
@@ -170,63 +171,66 @@ static void end_batch(struct tcp_conn *conn)
 }
 
 /* No message starts before the last has ended. Returns false if a response has lost its key. */
-static bool fill_batch(struct tcp_conn *conn)
+static bool frame_response(struct tcp_conn *conn)
 {
-	while (has_room(conn->dev->batch) && !tcp_buffered(&conn->out)) {
-		bool responds = conn->response_offset ||
-				(conn->num_debts && conn->response_next && !conn->request_offset);
-
-		if (!responds && frame_request(conn)) {
-			conn->response_next = true;
-			continue;
-		}
-		if (!conn->num_debts || conn->request_offset)
-			break;
-		if (!conn->response_offset)
-			begin_message(conn);
-		if (!tcp_frame_response(conn))
-			return false;
-		conn->response_next = false;
-	}
-	end_batch(conn);
-	return true;
+	if (!conn->soft.response_offset)
+		begin_message(conn);
+	conn->response_next = false;
+	return tcp_frame_response(conn);
 }
 
-static bool is_finished(const struct tcp_conn *conn, struct adapl_wr *wr)
+/* Requests and responses take turns, and no message starts before the last has ended. */
+static bool send_request(struct soft_conn *soft, struct adapl_wr *wr)
 {
-	if (*soft_state(wr) != SOFT_SENT)
-		return *soft_state(wr) == SOFT_DONE;
-	return tcp_is_delivered(conn, wr->scratch[TCP_END]);
+	struct tcp_conn *conn = tcp_conn_of(soft);
+
+	if (!may_frame(conn))
+		return false;
+	if (soft->response_offset || (conn->num_responses && conn->response_next && !soft->offset))
+		return frame_response(conn);
+	conn->response_next = true;
+	return frame_request(conn, wr);
 }
+
+static void flush(struct soft_conn *soft)
+{
+	struct tcp_conn *conn = tcp_conn_of(soft);
+
+	while (conn->num_responses && !soft->offset && may_frame(conn))
+		frame_response(conn);
+	if (!conn->send_closed && !conn->response_fault &&
+	    (conn->context->batch->length || !tcp_buffered(&conn->out)))
+		end_batch(conn);
+	if (conn->context->batch->length)
+		tcp_send_batch(conn);
+}
+
+const struct soft_tx_ops tcp_tx = { .send = send_request,
+				    .sequence = tcp_sequence,
+				    .flush = flush };
 
 bool tcp_retire(struct tcp_conn *conn)
 {
-	struct adapl_qp *qp = conn->soft.qp;
-	struct adapl_wr *wr = qp->sq.head, *last = NULL;
+	bool retired = soft_retire(&conn->soft, &tcp_tx, false);
 
-	for (; wr && is_finished(conn, wr); wr = wr->next)
-		last = wr;
-	if (last) {
-		conn->retire_poll = conn->dev->polls;
-		adapl_complete(qp, last, DAT_DTO_SUCCESS);
-	}
-	if (!wr || *soft_state(wr) < SOFT_FAILED)
-		return last;
-	soft_retire_failed(&conn->soft);
-	return true;
+	if (retired)
+		conn->retire_poll = tcp_set(conn)->polls;
+	return retired;
 }
 
 /* Returns whether it got anywhere. */
 static bool transmit_batch(struct tcp_conn *conn)
 {
-	uint32_t framed = conn->framed;
-	bool allowed = conn->send_closed || tcp_buffered(&conn->out) || fill_batch(conn), retired;
+	uint32_t framed = conn->framed, queued = conn->soft.qp->sq.count;
+	bool retired;
 
-	if (conn->dev->batch->length)
-		tcp_send_batch(conn);
-	retired = tcp_retire(conn);
-	if (!allowed && conn->phase == TCP_UP)
-		tcp_refuse_read(conn, &conn->debts[conn->first_debt]);
+	soft_advance(&conn->soft, &tcp_tx, false);
+	retired = conn->soft.qp->sq.count != queued;
+	if (retired)
+		conn->retire_poll = tcp_set(conn)->polls;
+	if (conn->response_fault && conn->phase == TCP_UP)
+		tcp_refuse_frame(conn, conn->response_fault,
+				 &conn->responses[conn->first_response].header);
 	return retired || conn->framed != framed;
 }
 
@@ -238,19 +242,18 @@ bool tcp_transmit(struct tcp_conn *conn)
 	conn->num_held = 0;
 	adapl_list_del(&conn->held_node);
 	tcp_send_queued(conn);
-	/* A bind starts only when everything before it has completed. */
 	for (int i = 0; more && i < MAX_BATCHES; i++) {
 		more = transmit_batch(conn);
 		if (conn->phase != TCP_UP)
 			return true;
 		worked |= more;
-		more = more && (conn->soft.next || conn->num_debts || conn->delivery.want);
+		more = more && (conn->soft.next || conn->num_responses || conn->delivery.want);
 	}
 	conn->unfinished = more;
 	if (conn->sent != sent) {
 		tcp_expect_acknowledgement(conn);
 		if (!conn->acks.corking && !conn->long_reads)
-			tcp_restart_timeout_early(conn->dev);
+			soft_poll_timer_restart_early(&tcp_set(conn)->poll_timer);
 	}
 	tcp_update_events(conn);
 	return worked || conn->sent != sent;
@@ -259,7 +262,7 @@ bool tcp_transmit(struct tcp_conn *conn)
 /* A poller's stream is gathered until its next poll. The wait for a completion does not end it. */
 static bool is_in_stream(struct tcp_conn *conn)
 {
-	unsigned int polls = conn->dev->polls;
+	unsigned int polls = tcp_set(conn)->polls;
 
 	if (polls != conn->burst_poll) {
 		conn->streaming = conn->burst > BURST && MIN(polls - conn->burst_poll,
@@ -267,15 +270,14 @@ static bool is_in_stream(struct tcp_conn *conn)
 		conn->burst_poll = polls;
 		conn->burst = 0;
 	}
-	return conn->dev->soft->dev.polled && (++conn->burst > BURST || conn->streaming);
+	return adapl_is_polled(soft_worker(&conn->soft)) &&
+	       (++conn->burst > BURST || conn->streaming);
 }
 
 void tcp_post(struct soft_conn *soft, struct adapl_wr *wr)
 {
-	struct tcp_conn *conn = tcp_conn_of(&soft->conn);
-	struct tcp_device *dev = conn->dev;
+	struct tcp_conn *conn = tcp_conn_of(soft);
 
-	soft_enqueue(soft, wr);
 	if (conn->acks.sent_at)
 		tcp_take_answer(conn);
 	/* The socket is full, and will say when it has room. */
@@ -285,14 +287,14 @@ void tcp_post(struct soft_conn *soft, struct adapl_wr *wr)
 		   conn->num_held == MAX_HELD) {
 		tcp_transmit(conn);
 	} else if (!conn->num_held++) {
-		adapl_list_add(&dev->held, &conn->held_node);
-		adapl_poll_again(dev->ia);
+		adapl_list_add(&tcp_set(conn)->held, &conn->held_node);
+		adapl_poll_again(soft_worker(soft));
 	}
 }
 
-void tcp_signal(struct adapl_conn *base)
+void tcp_signal(struct soft_conn *soft)
 {
-	struct tcp_conn *conn = tcp_conn_of(base);
+	struct tcp_conn *conn = tcp_conn_of(soft);
 
 	tcp_want_ack(conn);
 	tcp_transmit(conn);

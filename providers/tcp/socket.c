@@ -33,50 +33,6 @@ static void set_option(int fd, int level, int name, unsigned int value)
 	setsockopt(fd, level, name, &value, sizeof(value));
 }
 
-static int new_socket(int family, int type)
-{
-	int fd = socket(family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-
-	if (fd < 0)
-		return -errno;
-	if (family == AF_INET6)
-		set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, false);
-	/* Also when dialling: the port that a connection happens to get may be a qualifier. */
-	if (type == SOCK_STREAM)
-		set_option(fd, SOL_SOCKET, SO_REUSEADDR, true);
-	return fd;
-}
-
-static int close_failed(int fd)
-{
-	int err = errno;
-
-	close(fd);
-	return -err;
-}
-
-static int bind_new(int type, union adapl_addr addr, uint16_t port)
-{
-	int fd = new_socket(addr.sa.sa_family, type);
-
-	if (fd < 0)
-		return fd;
-	adapl_addr_set_port(&addr, port);
-	if (type == SOCK_STREAM && !port)
-		set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, true);
-	return bind(fd, &addr.sa, adapl_addr_size(&addr)) ? close_failed(fd) : fd;
-}
-
-int tcp_bound_socket(int type, const union adapl_addr *addr, uint16_t port)
-{
-	int fd = bind_new(type, addr ? *addr : (union adapl_addr){ .in6.sin6_family = AF_INET6 },
-			  port);
-
-	if (!addr && fd == -EAFNOSUPPORT)
-		return bind_new(type, (union adapl_addr){ .in.sin_family = AF_INET }, port);
-	return fd;
-}
-
 /* The probes of an idle connection end early, because the kernel's long timers run late. */
 void tcp_set_options(const struct tcp_device *dev, int fd)
 {
@@ -92,45 +48,22 @@ void tcp_set_options(const struct tcp_device *dev, int fd)
 
 int tcp_connect_socket(const struct tcp_device *dev, const union adapl_addr *addr, uint16_t port)
 {
-	const union adapl_addr *own = &dev->soft->dev.addr;
+	const union adapl_addr *own = &dev->domain.dev->base.addr;
 	union adapl_addr to = *addr;
 	int fd = !dev->wildcard && own->sa.sa_family == to.sa.sa_family ?
-			 bind_new(SOCK_STREAM, *own, 0) :
-			 new_socket(to.sa.sa_family, SOCK_STREAM);
+			 adapl_socket_bound(SOCK_STREAM, own, 0) :
+			 adapl_socket_new(to.sa.sa_family, SOCK_STREAM);
+	int err;
 
 	if (fd < 0)
 		return fd;
 	tcp_set_options(dev, fd);
 	adapl_addr_set_port(&to, port);
-	if (connect(fd, &to.sa, adapl_addr_size(&to)) && errno != EINPROGRESS)
-		return close_failed(fd);
-	return fd;
-}
-
-/* A socket on all addresses names IPv4 ones in the form of IPv6. */
-static uint16_t split_name(union adapl_addr *addr)
-{
-	uint16_t port = adapl_addr_port(addr);
-
-	if (addr->sa.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&addr->in6.sin6_addr)) {
-		struct in_addr plain = { addr->in6.sin6_addr.s6_addr32[3] };
-
-		memset(addr, 0, sizeof(*addr));
-		addr->in.sin_family = AF_INET;
-		addr->in.sin_addr = plain;
-	}
-	adapl_addr_set_port(addr, 0);
-	return port;
-}
-
-uint16_t tcp_local_name(int fd, union adapl_addr *addr)
-{
-	return getsockname(fd, &addr->sa, &(socklen_t){ sizeof(*addr) }) ? 0 : split_name(addr);
-}
-
-uint16_t tcp_remote_name(int fd, union adapl_addr *addr)
-{
-	return getpeername(fd, &addr->sa, &(socklen_t){ sizeof(*addr) }) ? 0 : split_name(addr);
+	if (!connect(fd, &to.sa, adapl_addr_size(&to)) || errno == EINPROGRESS)
+		return fd;
+	err = errno;
+	close(fd);
+	return -err;
 }
 
 /* A frame should fit one TCP segment. */
@@ -141,14 +74,6 @@ uint32_t tcp_max_ulpdu(int fd)
 
 	getsockopt(fd, IPPROTO_TCP, TCP_MAXSEG, &mss, &(socklen_t){ sizeof(mss) });
 	return MIN(MAX(mss - mss % 4 - overhead, MPA_MIN_ULPDU), MPA_MAX_ULPDU);
-}
-
-int tcp_socket_error(int fd)
-{
-	int err = 0;
-
-	return getsockopt(fd, SOL_SOCKET, SO_ERROR, &err, &(socklen_t){ sizeof(err) }) ? errno :
-											 err;
 }
 
 uint32_t tcp_in_flight(int fd)

@@ -15,9 +15,9 @@ void tcp_explain(struct tcp_conn *conn, const char *format, ...)
 	va_start(args, format);
 	(void)vsnprintf(cause, sizeof(cause), format, args);
 	va_end(args);
-	if (!adapl_conn_explain(&conn->soft.conn, "%s", cause))
+	if (!soft_explain(&conn->soft, "%s", cause))
 		adapl_log_limited(conn->dev->ia, ADAPL_LOG_WARN, "refusing %s: %s",
-				  adapl_addr_text(&conn->soft.conn.remote).text, cause);
+				  adapl_addr_text(&conn->soft.base.remote).text, cause);
 }
 
 void tcp_queue_alert(struct tcp_conn *conn, uint8_t description)

@@ -5,13 +5,16 @@
 
 #include <sys/param.h>
 
-#include "providers/soft/listen.h"
-#include "providers/soft/request.h"
-#include "providers/soft/target.h"
+#include <anydapl/socket.h>
+#include <anydapl/soft/datagram.h>
+#include <anydapl/soft/initiator.h>
+#include <anydapl/soft/target.h>
+#include <anydapl/soft/timeout.h>
+
 #include "providers/tcp/wire.h"
 
 enum {
-	TCP_MAX_CONNS = 1 << 16,
+
 	TCP_SECURITY_ATTRS = 4,
 	/* What a rejection leaves, after the limits and its own header. */
 	TCP_PRIVATE_DATA = MPA_MAX_PRIVATE_DATA - 8,
@@ -20,8 +23,7 @@ enum {
 	 * read.
 	 */
 	TCP_MAX_PARKED = 8 << 20,
-	/* Bytes of requests that one connection sends ahead of its credits. */
-	TCP_UNCREDITED_BYTES = 128 << 10,
+
 	/* Acknowledgements asked for at once; the IRD and the ORD have this many slots to spare. */
 	TCP_MAX_QUERIES = 4,
 	/* A system call that moves this much may outlast the poll time-out. */
@@ -45,7 +47,7 @@ enum tcp_param {
 	TCP_PARAM_TIMEOUT,
 	TCP_PARAM_LOWPORTS,
 	TCP_PARAM_MPA,
-	TCP_PARAM_IMMED, /* last, because it is the adapter's and not the link's */
+	TCP_PARAM_IMMED,
 	TCP_PARAMS
 };
 
@@ -63,24 +65,34 @@ struct tcp_batch {
 	char copies[TCP_BATCH_BYTES + 2 * MPA_MAX_ULPDU];
 };
 
-struct tcp_device {
-	struct soft_device *soft;
-	struct adapl_ia *ia;
-	struct adapl_list conns;    /* those that are up */
-	struct adapl_list starting; /* those that were accepted, and await their first frame */
-	struct adapl_list held;	    /* those with requests that the next poll will transmit */
-	struct adapl_list corked;   /* those with an acknowledgement held back, oldest first */
+/* What a connection uses of the lock that it is under: the adapter's, and then its worker's. */
+struct tcp_context {
+	struct adapl_loop *loop;
+	struct tcp_batch *batch;
+	struct adapl_list closing; /* see linger.c */
+};
+
+struct tcp_pollset {
+	struct soft_pollset soft;
+	struct tcp_context context;
+	struct adapl_list conns;  /* those that are up */
+	struct adapl_list held;	  /* those with requests that the next poll will transmit */
+	struct adapl_list corked; /* those with a delayed acknowledgement, oldest first */
 	unsigned int polls;
-	size_t parked; /* bytes, on all connections */
-	struct adapl_watch poll_timer;
-	uint64_t poll_timer_set;   /* when; 0 if it is not running */
-	struct adapl_watch set;	   /* an epoll set of `conns` */
+	struct soft_poll_timer poll_timer;
+	struct adapl_watch epoll;  /* of `conns` */
 	struct adapl_watch wakeup; /* an eventfd, for the waiter */
 	bool woken;
-	struct adapl_list closing;
 	struct adapl_list trim_list; /* connections with more than TCP_IDLE_SPACE */
 	struct adapl_timer trim;
-	struct tcp_batch *batch;
+};
+
+struct tcp_device {
+	struct soft_domain domain;
+	struct adapl_ia *ia;
+	struct tcp_context setup;
+	atomic_size_t parked;	       /* bytes, on all connections */
+	uint64_t close_deadline;       /* 0 until the adapter closes */
 	struct tcp_security *security; /* NULL with security=none */
 	DAT_NAMED_ATTR attrs[1 + TCP_SECURITY_ATTRS];
 
@@ -117,8 +129,9 @@ struct tcp_rx_message {
 	uint64_t to;
 };
 
-/* A response that is owed. It starts as its request did, so that a Terminate can quote that. */
-struct TCP_WIRE tcp_debt {
+/* An entry of the IRD: a pending response. It starts as its request did, so that a Terminate can
+ * quote that. */
+struct TCP_WIRE tcp_response {
 	struct ddp_header header;
 	union {
 		struct rdmap_read read;
@@ -127,7 +140,7 @@ struct TCP_WIRE tcp_debt {
 };
 
 /* What the Terminate will say, should the connection break. */
-struct tcp_verdict {
+struct tcp_terminate {
 	enum rdmap_error error;
 	const struct ddp_header *bad_header; /* or NULL; a Read's request follows it */
 };
@@ -149,7 +162,6 @@ struct tcp_delivery {
 	} want;
 	bool by_read;
 	bool out_of_credit;
-	uint32_t credit;
 	uint32_t uncredited;	/* at least the bytes that the peer may have parked */
 	uint32_t next_response; /* the MSN of the oldest Read or Atomic that is unanswered */
 	struct tcp_query queries[TCP_MAX_QUERIES];
@@ -171,6 +183,7 @@ struct tcp_acks {
 struct tcp_conn {
 	struct soft_conn soft;
 	struct tcp_device *dev;
+	struct tcp_context *context;
 	enum {
 		TCP_CONNECTING,
 		TCP_AWAITING_REPLY,   /* the Request is out */
@@ -188,7 +201,7 @@ struct tcp_conn {
 	struct tcp_tls *tls; /* NULL until the handshake starts */
 	bool has_input;
 	bool crc;
-	uint32_t events; /* what the device's set watches it for */
+	uint32_t events; /* what its poll set watches it for */
 
 	struct tcp_buffer in, parked;
 	uint32_t read_size; /* how much the next read asks for */
@@ -205,8 +218,9 @@ struct tcp_conn {
 	uint32_t sent;	       /* bytes that the socket has taken */
 	uint32_t msn_out[RDMAP_QUEUES];
 	uint32_t max_ulpdu;
-	uint32_t request_offset, response_offset; /* at most one is not 0 */
-	uint32_t ord;
+
+	uint32_t ord;			/* as agreed, which covers the empty Reads too */
+	enum soft_fault response_fault; /* the oldest response has lost its key */
 	struct tcp_delivery delivery;
 	bool may_send;	    /* a responder must first have heard from the initiator */
 	bool unfinished;    /* there is more to transmit as soon as the socket has room */
@@ -222,27 +236,48 @@ struct tcp_conn {
 	bool bulk_used; /* since the last trim */
 	struct adapl_list trim_node;
 
-	struct tcp_debt *debts; /* a ring of `ird` */
-	uint32_t ird, first_debt, num_debts;
+	struct tcp_response *responses; /* a ring of `ird` */
+	uint32_t ird, first_response, num_responses;
 
-	struct tcp_verdict verdict;
+	struct tcp_terminate terminate;
 	struct mpa_params mpa; /* the Request, and then the Reply if we gave it */
 	struct adapl_watch watch;
 	struct adapl_timer timer;
-	struct adapl_timer probe;  /* while it is stalled */
-	struct soft_client client; /* while TCP_AWAITING_REQUEST */
-	struct adapl_list node;	   /* on one of the device's lists */
+	struct adapl_timer probe;   /* while it is stalled */
+	struct adapl_client client; /* while TCP_AWAITING_REQUEST */
+	struct adapl_list node;	    /* among its poll set's */
 };
 
-/* In a request's scratch words. */
+/* In a request's scratch words. No request is SOFT_COPIED here. */
 enum {
-	TCP_END = 1, /* the sequence number after its last frame */
-	TCP_MSN = 2,
+	TCP_MSN = SOFT_CREDIT
 };
 
-static inline struct tcp_conn *tcp_conn_of(struct adapl_conn *conn)
+static inline struct tcp_device *tcp_device_of(struct soft_domain *domain)
 {
-	return adapl_container_of(conn, struct tcp_conn, soft.conn);
+	return adapl_container_of(domain, struct tcp_device, domain);
+}
+
+static inline struct tcp_pollset *tcp_pollset_of(struct adapl_pollset *set)
+{
+	return adapl_container_of(set, struct tcp_pollset, soft.base);
+}
+
+static inline struct tcp_conn *tcp_conn_of(const struct soft_conn *conn)
+{
+	return adapl_container_of(conn, struct tcp_conn, soft);
+}
+
+static inline struct tcp_pollset *tcp_set(const struct tcp_conn *conn)
+{
+	return tcp_pollset_of(&conn->soft.set->base);
+}
+
+/* Before a system call that may outlast the poll time-out. */
+static inline void tcp_stop_timeout(struct tcp_conn *conn)
+{
+	if (conn->phase == TCP_UP)
+		soft_poll_timer_stop(&tcp_set(conn)->poll_timer);
 }
 
 static inline uint64_t tcp_timeout(const struct tcp_device *dev)
@@ -264,7 +299,7 @@ static inline void tcp_consume(struct tcp_buffer *buffer, size_t length)
 
 static inline bool tcp_is_over_budget(const struct tcp_device *dev)
 {
-	return dev->parked >= TCP_MAX_PARKED;
+	return atomic_load_explicit(&dev->parked, memory_order_relaxed) >= TCP_MAX_PARKED;
 }
 
 /* A peer that keeps to its credits is read on while our requests await what it sends. */
@@ -273,7 +308,14 @@ static inline bool tcp_is_stalled(const struct tcp_conn *conn)
 	if (adapl_likely(!conn->blocked || !tcp_is_over_budget(conn->dev)))
 		return false;
 	return conn->peer != TCP_PEER_ANYDAPL || !conn->soft.qp->sq.head ||
-	       tcp_buffered(&conn->parked) > (size_t)2 * TCP_UNCREDITED_BYTES;
+	       tcp_buffered(&conn->parked) > (size_t)2 * SOFT_UNCREDITED_BYTES;
+}
+
+static inline struct soft_sequence tcp_sequence(const struct soft_conn *soft)
+{
+	const struct tcp_delivery *delivery = &tcp_conn_of(soft)->delivery;
+
+	return (struct soft_sequence){ delivery->framed, delivery->delivered };
 }
 
 static inline void tcp_want_ack(struct tcp_conn *conn)
@@ -282,9 +324,10 @@ static inline void tcp_want_ack(struct tcp_conn *conn)
 		conn->delivery.want = TCP_WANT_ACK;
 }
 
+/* As wire.h defines it: MSNs start at 1. */
 static inline uint32_t tcp_credit(const struct tcp_conn *conn)
 {
-	return conn->msn_in[RDMAP_SENDS] + conn->soft.qp->rq.count;
+	return soft_credits(&conn->soft) + 1;
 }
 
 static inline bool tcp_has_new_ack(const struct tcp_conn *conn)
@@ -296,7 +339,7 @@ static inline bool tcp_has_new_ack(const struct tcp_conn *conn)
 /* An endpoint's limit on reads, as the handshake gives it. */
 static inline uint16_t tcp_read_slots(const struct tcp_device *dev, uint32_t reads)
 {
-	return MIN(MAX(reads, 1) + TCP_MAX_QUERIES, dev->soft->dev.caps.max_reads_in);
+	return MIN(MAX(reads, 1) + TCP_MAX_QUERIES, dev->domain.dev->base.caps.max_reads_in);
 }
 
 /* buffer.c: none of these is a cancellation point. */
@@ -339,31 +382,21 @@ void tcp_tls_close(struct tcp_conn *conn);
 void tcp_tls_free(struct tcp_tls *tls);
 
 /* datagram.c */
-int tcp_open_datagram(struct tcp_device *dev, struct adapl_qp *qp, struct adapl_conn **conn);
+int tcp_open_port(struct soft_domain *domain, uint32_t qpn, struct soft_port **out);
 /* Ends the exchange between two datagram endpoints. */
 void tcp_resolve(struct tcp_conn *conn, uint16_t port, struct adapl_private_data data);
 
 /* device.c */
-extern const struct adapl_param tcp_params[TCP_PARAMS + 1];
-/*
- * `soft` has its address, unless that is the `wildcard`. The link is the adapter's only one if it
- * is `alone`. `value` is in the order of the table.
- */
-int tcp_device_init(struct tcp_device *dev, struct soft_device *soft, bool wildcard, bool alone,
-		    const char *const *value);
-void tcp_device_destroy(struct tcp_device *dev);
+int tcp_context_init(struct tcp_context *context, struct adapl_loop *loop);
+void tcp_context_destroy(struct tcp_device *dev, struct tcp_context *context);
 
-/* socket.c: those that make a socket return it, or an errno value negated. */
+/* socket.c */
 uint16_t tcp_port_of(const struct tcp_device *dev, DAT_CONN_QUAL qual);
-/* `addr` is NULL for every address of this host. */
-int tcp_bound_socket(int type, const union adapl_addr *addr, uint16_t port);
+/* Returns the socket, or an errno value negated. */
 int tcp_connect_socket(const struct tcp_device *dev, const union adapl_addr *addr, uint16_t port);
 void tcp_set_options(const struct tcp_device *dev, int fd);
-/* Both return the port, and leave it out of the address. */
-uint16_t tcp_local_name(int fd, union adapl_addr *addr);
-uint16_t tcp_remote_name(int fd, union adapl_addr *addr);
 uint32_t tcp_max_ulpdu(int fd);
-int tcp_socket_error(int fd);
+
 /* The bytes that the peer's kernel has yet to acknowledge. */
 uint32_t tcp_in_flight(int fd);
 /* Has each acknowledgement raise EPOLLERR until it is cleared. */
@@ -384,61 +417,54 @@ int tcp_read_mpa(struct tcp_conn *conn, bool reply, struct mpa_params *mpa,
 		 struct adapl_private_data *data);
 
 /* conn.c */
-extern const struct soft_link tcp_link;
+
 /* It owns `fd` from here on, also on failure. */
-int tcp_conn_create(struct tcp_device *dev, int fd, uint32_t events, struct tcp_conn **out);
-void tcp_conn_destroy(struct tcp_conn *conn);
-/* Reports the connection established, or else breaks it. */
+int tcp_conn_create(struct tcp_device *dev, struct adapl_qp *qp, int fd, uint32_t events,
+		    struct tcp_conn **out);
+/* With both locks: moves it to its worker and reports it established, or else breaks it. */
 void tcp_start(struct tcp_conn *conn, struct adapl_private_data data);
 /* Has the peer watched until it has acknowledged all that was sent. */
 void tcp_expect_acknowledgement(struct tcp_conn *conn);
 /* Has the peer probed for as long as the connection is stalled. */
 void tcp_probe_later(struct tcp_conn *conn);
-void tcp_end(struct tcp_conn *conn, enum adapl_end_reason why);
-void tcp_disconnect(struct adapl_conn *base);
-void tcp_free_conn(struct adapl_conn *base);
 
 /* connect.c */
-int tcp_connect(struct tcp_device *dev, struct adapl_qp *qp, const union adapl_addr *addr,
-		DAT_CONN_QUAL qual, struct adapl_private_data data, struct adapl_conn **out);
+int tcp_connect(struct soft_domain *domain, struct adapl_qp *qp, const union adapl_addr *addr,
+		DAT_CONN_QUAL qual, struct adapl_private_data data, struct soft_conn **out);
 void tcp_send_request(struct tcp_conn *conn);
 void tcp_take_reply(struct tcp_conn *conn);
 
 /* listen.c */
-int tcp_listen(struct tcp_device *dev, const union adapl_addr *addr, DAT_CONN_QUAL qual,
+int tcp_listen(struct soft_domain *domain, const union adapl_addr *addr, DAT_CONN_QUAL qual,
 	       struct adapl_listener **out);
 void tcp_unlisten(struct adapl_listener *base);
 void tcp_take_request(struct tcp_conn *conn);
 
 /* accept.c */
-int tcp_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_private_data data);
-void tcp_reject(struct adapl_conn *base, struct adapl_private_data data);
+int tcp_accept(struct soft_conn *soft, struct adapl_private_data data);
+void tcp_reject(struct soft_conn *soft, struct adapl_private_data data);
 /* Answers a Request that no consumer has answered. */
 void tcp_refuse(struct tcp_conn *conn);
 
 /* linger.c */
 /* Takes over the socket and what is still to be sent, and closes it without losing any. */
-void tcp_linger(struct tcp_device *dev, int fd, struct tcp_buffer *out);
-void tcp_finish_lingering(struct tcp_device *dev);
+void tcp_linger(struct tcp_conn *conn);
+void tcp_finish_lingering(struct tcp_context *context, uint64_t deadline);
 
 /* trim.c */
 void tcp_trim_later(struct tcp_conn *conn);
 void tcp_trim(struct adapl_timer *timer);
 
 /* poll.c */
-/* Ends each turn: brings the device's set in line with what the connection waits for. */
+/* Ends each turn: brings the poll set in line with what the connection waits for. */
 void tcp_update_events(struct tcp_conn *conn);
-bool tcp_poll(struct tcp_device *dev);
-void tcp_arm(struct tcp_device *dev, enum adapl_sleeper whom);
-int tcp_sleep(struct tcp_device *dev, const struct timespec *timeout);
-void tcp_wake(struct tcp_device *dev);
-
-/* timeout.c */
-void tcp_restart_timeout(struct tcp_device *dev, uint64_t now);
-/* Just after a send, when it delays nothing: no answer can have come yet. */
-void tcp_restart_timeout_early(struct tcp_device *dev);
-void tcp_stop_timeout(struct tcp_device *dev);
-void tcp_take_timeout(struct adapl_watch *watch, uint32_t events);
+int tcp_open_pollset(struct soft_domain *domain, struct adapl_worker *worker,
+		     struct soft_pollset **out);
+void tcp_close_pollset(struct soft_pollset *soft);
+bool tcp_poll(struct adapl_pollset *base);
+void tcp_arm(struct adapl_pollset *base, enum adapl_sleeper whom);
+int tcp_sleep(struct adapl_pollset *base, const struct timespec *timeout);
+void tcp_wake(struct adapl_pollset *base);
 
 /* delivery.c */
 void tcp_delivery_init(struct tcp_conn *conn);
@@ -447,7 +473,7 @@ void tcp_choose_acknowledgement(struct tcp_conn *conn, const struct mpa_params *
 /* Whether `wr` may start. If not, a credit is asked for. */
 bool tcp_take_credit(struct tcp_conn *conn, const struct adapl_wr *wr);
 /* Follows the last frame of a send or a write. */
-void tcp_await_delivery(struct tcp_conn *conn, struct adapl_wr *wr);
+void tcp_await_delivery(struct tcp_conn *conn, const struct adapl_wr *wr);
 /* Between two messages: asks for an acknowledgement, if one is wanted and there is a slot. */
 void tcp_frame_query(struct tcp_conn *conn);
 void tcp_frame_empty_read(struct tcp_conn *conn);
@@ -458,7 +484,6 @@ void tcp_take_empty_response(struct tcp_conn *conn);
 void tcp_take_ack(struct tcp_conn *conn, const struct tcp_frame *frame);
 void tcp_take_kernel_acks(struct tcp_conn *conn);
 void tcp_delivered(struct tcp_conn *conn, uint32_t sequence);
-bool tcp_is_delivered(const struct tcp_conn *conn, uint32_t sequence);
 
 /* ack.c */
 void tcp_frame_ack(struct tcp_conn *conn);
@@ -467,7 +492,7 @@ void tcp_send_empty_responses(struct tcp_conn *conn);
 /* What follows such a response: more input, or a post. */
 void tcp_take_input(struct tcp_conn *conn);
 void tcp_take_answer(struct tcp_conn *conn);
-void tcp_uncork_late(struct tcp_device *dev, uint64_t now);
+void tcp_uncork_late(struct tcp_pollset *set, uint64_t now);
 
 /* frame.c */
 /* The header of a message's only segment. An untagged one takes the next number of its queue. */
@@ -488,15 +513,18 @@ bool tcp_check_frame(struct tcp_conn *conn, const char *bytes);
 bool tcp_in_sequence(struct tcp_conn *conn, const struct tcp_frame *frame, uint32_t offset);
 
 /* send.c */
+extern const struct soft_tx_ops tcp_tx;
 void tcp_post(struct soft_conn *soft, struct adapl_wr *wr);
 /* Transmits and completes what it can, and returns whether there was any. */
 bool tcp_transmit(struct tcp_conn *conn);
 bool tcp_retire(struct tcp_conn *conn);
-void tcp_signal(struct adapl_conn *base);
+void tcp_signal(struct soft_conn *soft);
 
 /* receive.c */
 /* Reads the socket once, and returns whether anything came. */
 bool tcp_receive(struct tcp_conn *conn);
+/* The same with the adapter's lock, for the ready-to-receive message. */
+void tcp_receive_rtr(struct tcp_conn *conn);
 /* Takes in what the peer sent before it closed the stream, and ends the connection. */
 void tcp_hang_up(struct tcp_conn *conn);
 /* Takes the acknowledgements and responses that have come, and drops all requests. */
@@ -514,18 +542,16 @@ void tcp_take_response_frame(struct tcp_conn *conn, const struct tcp_frame *fram
 /* respond.c */
 bool tcp_take_read(struct tcp_conn *conn, const struct tcp_frame *frame);
 bool tcp_take_atomic(struct tcp_conn *conn, const struct tcp_frame *frame);
-/* Adds a frame of the oldest response to the batch. False: its key has been withdrawn. */
+/* Adds a frame of the oldest response to the batch. False: `response_fault` is set. */
 bool tcp_frame_response(struct tcp_conn *conn);
-void tcp_refuse_read(struct tcp_conn *conn, const struct tcp_debt *debt);
 
 /* terminate.c */
 /* Breaks the connection, and returns false. */
 bool tcp_fail(struct tcp_conn *conn, enum rdmap_error error, const struct ddp_header *bad_header,
 	      const char *cause);
-bool tcp_allows(const struct tcp_conn *conn, uint32_t access, DAT_RMR_TRIPLET range);
-/* The same as tcp_fail(), for a range that tcp_allows() has turned down. */
-bool tcp_deny(struct tcp_conn *conn, uint32_t access, DAT_RMR_TRIPLET range,
-	      const struct ddp_header *bad_header);
+/* The same for a fault that the engine has found. */
+bool tcp_refuse_frame(struct tcp_conn *conn, enum soft_fault fault,
+		      const struct ddp_header *bad_header);
 void tcp_send_terminate(struct tcp_conn *conn);
 void tcp_take_terminate(struct tcp_conn *conn, const struct tcp_frame *frame);
 

@@ -12,85 +12,66 @@ enum {
 	SIW_PROTECTION = PROTECTION << 4,
 };
 
-struct denial {
-	enum rdmap_error error, tagged_error;
-	const char *cause;
+/* For each of the engine's faults, in an untagged frame and in a tagged one. */
+static const enum rdmap_error fault_errors[SOFT_FAULTS][2] = {
+	[SOFT_FAULT_KEY] = { TERMINATE_STAG, TERMINATE_TAGGED_STAG },
+	[SOFT_FAULT_DOMAIN] = { TERMINATE_STREAM, TERMINATE_TAGGED_STREAM },
+	[SOFT_FAULT_RIGHTS] = { TERMINATE_RIGHTS, TERMINATE_TAGGED_STAG },
+	[SOFT_FAULT_WRAP] = { TERMINATE_WRAP, TERMINATE_TAGGED_WRAP },
+	[SOFT_FAULT_BOUNDS] = { TERMINATE_BOUNDS, TERMINATE_TAGGED_BOUNDS },
+	[SOFT_FAULT_INVALIDATE] = { TERMINATE_INVALIDATE },
+	[SOFT_FAULT_TOO_LONG] = { TERMINATE_TOO_LONG },
+	[SOFT_FAULT_RECV_FREED] = { TERMINATE_NO_BUFFER },
+	[SOFT_FAULT_MISALIGNED] = { TERMINATE_FATAL },
 };
-
-static const struct denial
-	bad_key = { TERMINATE_STAG, TERMINATE_TAGGED_STAG,
-		    "the peer used a key that is not valid" },
-	bad_stream = { TERMINATE_STREAM, TERMINATE_TAGGED_STREAM,
-		       "the peer used a key of another protection zone or endpoint" },
-	bad_rights = { TERMINATE_RIGHTS, TERMINATE_TAGGED_STAG,
-		       "the peer used a key that does not allow that access" },
-	bad_wrap = { TERMINATE_WRAP, TERMINATE_TAGGED_WRAP,
-		     "the peer named a range that wraps around" },
-	bad_bounds = { TERMINATE_BOUNDS, TERMINATE_TAGGED_BOUNDS,
-		       "the peer named a range outside the region of its key" };
 
 bool tcp_fail(struct tcp_conn *conn, enum rdmap_error error, const struct ddp_header *bad_header,
 	      const char *cause)
 {
-	conn->verdict = (struct tcp_verdict){ error, bad_header };
-	soft_break(&conn->soft, DAT_DTO_SUCCESS, cause);
-	conn->verdict = (struct tcp_verdict){ 0 };
+	conn->terminate = (struct tcp_terminate){ error, bad_header };
+	soft_break(&conn->soft, cause);
+	conn->terminate = (struct tcp_terminate){ 0 };
 	return false;
 }
 
-/* A transfer of nothing needs no key. */
-bool tcp_allows(const struct tcp_conn *conn, uint32_t access, DAT_RMR_TRIPLET range)
+bool tcp_refuse_frame(struct tcp_conn *conn, enum soft_fault fault,
+		      const struct ddp_header *bad_header)
 {
-	return !range.segment_length ||
-	       soft_key_allows(conn->soft.dev->keys, range.rmr_context, conn->soft.self, access,
-			       range.virtual_address, range.segment_length, NULL);
+	conn->terminate.bad_header = bad_header;
+	soft_refuse(&conn->soft, fault);
+	conn->terminate.bad_header = NULL;
+	return false;
 }
 
-static const struct denial *explain(const struct soft_conn *conn, uint32_t access,
-				    DAT_RMR_TRIPLET range)
+static enum rdmap_error error_of(const struct tcp_conn *conn)
 {
-	const struct soft_key *keys = conn->dev->keys;
-	uint32_t key = range.rmr_context;
-	uint64_t start = soft_key_entry(keys, key)->addr;
+	const struct ddp_header *header = conn->terminate.bad_header;
 
-	if (!soft_key_live(keys, key))
-		return &bad_key;
-	if (!soft_key_allows(keys, key, conn->self, 0, start, 0, NULL))
-		return &bad_stream;
-	if (!soft_key_allows(keys, key, conn->self, access, start, 0, NULL))
-		return &bad_rights;
-	return range.virtual_address > UINT64_MAX - range.segment_length ? &bad_wrap : &bad_bounds;
-}
-
-bool tcp_deny(struct tcp_conn *conn, uint32_t access, DAT_RMR_TRIPLET range,
-	      const struct ddp_header *bad_header)
-{
-	const struct denial *denial = explain(&conn->soft, access, range);
-
-	return tcp_fail(conn, bad_header->ddp & DDP_TAGGED ? denial->tagged_error : denial->error,
-			bad_header, denial->cause);
+	if (!conn->soft.fault)
+		return conn->terminate.error;
+	return fault_errors[conn->soft.fault][header && header->ddp & DDP_TAGGED];
 }
 
 void tcp_send_terminate(struct tcp_conn *conn)
 {
-	const struct tcp_verdict *verdict = &conn->verdict;
+	const struct tcp_terminate *terminate = &conn->terminate;
 	struct TCP_WIRE {
 		struct rdmap_terminate terminate;
-		struct tcp_debt quotation;
-	} message = { .terminate.error = htobe16(verdict->error) };
+		struct tcp_response quotation;
+	} message = { .terminate.error = htobe16(error_of(conn)) };
 	uint32_t quoted = 0, flags = 0;
 
 	if (conn->terminated)
 		return;
-	if (verdict->bad_header) {
+	if (terminate->bad_header) {
 		flags = TERMINATE_HAS_LENGTH | TERMINATE_HAS_HEADER;
-		quoted = ddp_header_size(verdict->bad_header);
-		if (verdict->error >> 8 == PROTECTION &&
-		    ddp_opcode(verdict->bad_header) == RDMAP_READ) {
+		quoted = ddp_header_size(terminate->bad_header);
+		if (error_of(conn) >> 8 == PROTECTION &&
+		    ddp_opcode(terminate->bad_header) == RDMAP_READ) {
 			flags |= TERMINATE_HAS_READ;
 			quoted += sizeof(struct rdmap_read);
 		}
-		memcpy(&message.quotation, verdict->bad_header, quoted);
+		memcpy(&message.quotation, terminate->bad_header, quoted);
 	}
 	message.terminate.flags = htobe16(flags);
 	tcp_frame_message(conn, RDMAP_TERMINATE, &message, sizeof(message.terminate) + quoted);
@@ -101,25 +82,25 @@ void tcp_send_terminate(struct tcp_conn *conn)
 static bool belongs_to(const struct tcp_conn *conn, const struct ddp_header *header,
 		       struct adapl_wr *wr)
 {
-	if (*soft_state(wr) >= SOFT_DONE ||
-	    (*soft_state(wr) == SOFT_QUEUED && !conn->request_offset))
+	if (soft_state(wr) >= SOFT_DONE || (soft_state(wr) == SOFT_QUEUED && !conn->soft.offset))
 		return false;
 	if (header->ddp & DDP_TAGGED)
-		return ddp_opcode(header) == RDMAP_WRITE &&
-		       (wr->op == ADAPL_OP_WRITE || wr->op == ADAPL_OP_WRITE_IMMED) &&
+		return ddp_opcode(header) == RDMAP_WRITE && adapl_op_has(wr->op, ADAPL_OP_WRITES) &&
 		       be32toh(header->stag) == wr->rkey &&
 		       be64toh(header->to) - wr->remote_addr < wr->length;
 	return wr->op != ADAPL_OP_WRITE && be32toh(header->msn) == wr->scratch[TCP_MSN] &&
-	       be32toh(header->queue) == (soft_has_response(wr) ? RDMAP_REQUESTS : RDMAP_SENDS);
+	       be32toh(header->queue) ==
+		       (adapl_op_has(wr->op, ADAPL_OP_HAS_RESPONSE) ? RDMAP_REQUESTS : RDMAP_SENDS);
 }
 
 static bool needs_no_response(struct adapl_wr *wr)
 {
-	return *soft_state(wr) == SOFT_SENT || *soft_state(wr) == SOFT_DONE;
+	return soft_state(wr) == SOFT_SENT || soft_state(wr) == SOFT_DONE;
 }
 
 /* The flags that announce a header are not in the same place from every peer. Its room is. */
-static void blame(struct tcp_conn *conn, const struct tcp_frame *frame, unsigned int kind)
+static void fail_quoted_request(struct tcp_conn *conn, const struct tcp_frame *frame,
+				unsigned int kind)
 {
 	const size_t start = sizeof(struct rdmap_terminate);
 	const struct ddp_header *header = (const struct ddp_header *)(frame->payload + start);
@@ -134,10 +115,8 @@ static void blame(struct tcp_conn *conn, const struct tcp_frame *frame, unsigned
 		wr = conn->peer == TCP_PEER_FOREIGN && needs_no_response(wr) ? wr->next : NULL;
 	if (!wr)
 		return;
-	conn->soft.next = NULL;
-	conn->soft.failed = true;
-	adapl_complete(conn->soft.qp, wr,
-		       denied ? DAT_DTO_ERR_REMOTE_ACCESS : DAT_DTO_ERR_REMOTE_RESPONDER);
+	soft_remote_error(&conn->soft, wr,
+			  denied ? DAT_DTO_ERR_REMOTE_ACCESS : DAT_DTO_ERR_REMOTE_RESPONDER);
 }
 
 static const char *meaning(unsigned int error)
@@ -171,9 +150,9 @@ void tcp_take_terminate(struct tcp_conn *conn, const struct tcp_frame *frame)
 	if (conn->phase == TCP_UP)
 		tcp_retire(conn);
 	if (conn->phase == TCP_UP)
-		blame(conn, frame, error >> 8);
+		fail_quoted_request(conn, frame, error >> 8);
 	(void)snprintf(cause, sizeof(cause),
 		       "the peer ended it, as %s (Terminate: layer %x, type %x, code %02x)",
 		       meaning(error), error >> 12, error >> 8 & 0xf, error & 0xff);
-	soft_break(&conn->soft, DAT_DTO_SUCCESS, cause);
+	soft_break(&conn->soft, cause);
 }

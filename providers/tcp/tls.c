@@ -143,9 +143,9 @@ static int do_handshake(struct tcp_conn *conn)
 		explain_handshake(conn);
 	ERR_clear_error();
 	/* The binder in its ClientHello was good. */
-	if (!err && !conn->client.has_key && SSL_is_server(tls->ssl) &&
+	if (!err && !conn->client.authenticated && SSL_is_server(tls->ssl) &&
 	    SSL_session_reused(tls->ssl))
-		conn->client.has_key =
+		conn->client.authenticated =
 			tls->established || is_new_hello(conn->dev->security, tls->ssl);
 	return err;
 }
@@ -252,7 +252,7 @@ static bool is_cut_short(const struct tcp_conn *conn)
 
 ssize_t tcp_tls_read(struct tcp_conn *conn, size_t most)
 {
-	struct tcp_batch *batch = conn->dev->batch;
+	struct tcp_batch *batch = conn->context->batch;
 	struct tcp_buffer records = { .bytes = batch->copies, .size = sizeof(batch->copies) };
 	ssize_t length = tcp_fill(&records, conn->watch.fd, most), sent = 0;
 	size_t queued = tcp_buffered(&conn->out);

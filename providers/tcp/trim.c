@@ -18,13 +18,13 @@ static const uint64_t trim_period = 400 * ADAPL_MS;
 
 void tcp_trim_later(struct tcp_conn *conn)
 {
-	struct tcp_device *dev = conn->dev;
+	struct tcp_pollset *set = tcp_set(conn);
 
 	conn->bulk_used = true;
 	if (!adapl_list_linked(&conn->trim_node))
-		adapl_list_add(&dev->trim_list, &conn->trim_node);
-	if (!adapl_list_linked(&dev->trim.node))
-		adapl_timer_start(dev->ia, &dev->trim, trim_period);
+		adapl_list_add(&set->trim_list, &conn->trim_node);
+	if (!adapl_list_linked(&set->trim.node))
+		adapl_timer_start(set->soft.loop, &set->trim, trim_period);
 }
 
 static void free_pages(struct tcp_buffer *buffer)
@@ -49,10 +49,10 @@ static void free_openssl_pages(size_t count)
 
 void tcp_trim(struct adapl_timer *timer)
 {
-	struct tcp_device *dev = adapl_container_of(timer, struct tcp_device, trim);
+	struct tcp_pollset *set = adapl_container_of(timer, struct tcp_pollset, trim);
 	size_t freed = 0;
 
-	adapl_list_for_each(node, &dev->trim_list) {
+	adapl_list_for_each(node, &set->trim_list) {
 		struct tcp_conn *conn = adapl_container_of(node, struct tcp_conn, trim_node);
 
 		if (conn->bulk_used) {
@@ -67,8 +67,8 @@ void tcp_trim(struct adapl_timer *timer)
 		adapl_list_del(node);
 	}
 	free_openssl_pages(MIN(freed, MAX_TLS_BUFFERS));
-	if (!adapl_list_empty(&dev->trim_list))
-		adapl_timer_start(dev->ia, timer, trim_period);
-	else if (!dev->batch->length)
-		tcp_drop_pages(dev->batch->copies, sizeof(dev->batch->copies));
+	if (!adapl_list_empty(&set->trim_list))
+		adapl_timer_start(set->soft.loop, timer, trim_period);
+	else if (!set->context.batch->length)
+		tcp_drop_pages(set->context.batch->copies, sizeof(set->context.batch->copies));
 }

@@ -7,7 +7,7 @@
 #include "providers/verbs/verbs.h"
 
 enum {
-	/* What a connection request leaves to its user; see rdma_connect(3). */
+	/* The private data that a connection request has left for its user; see rdma_connect(3). */
 	IB_PRIVATE_DATA = 56,
 	/* It is counted in one byte, with four for a rejection's header and four for MPA's. */
 	IWARP_PRIVATE_DATA = 244,

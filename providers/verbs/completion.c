@@ -36,12 +36,17 @@ static DAT_DTO_COMPLETION_STATUS dat_status(enum ibv_wc_status status)
 	}
 }
 
-static struct adapl_wr *wr_of(const struct ibv_wc *wc)
+static struct adapl_wr *request_of(const struct ibv_wc *wc)
 {
-	return (struct adapl_wr *)(uintptr_t)(wc->wr_id & ~(uint64_t)VRB_ID_RECV_TAG);
+	return (struct adapl_wr *)(uintptr_t)wc->wr_id;
 }
 
-static void note_failure(struct vrb_conn *conn, const struct ibv_wc *wc)
+static struct adapl_wr *recv_of(const struct ibv_wc *wc)
+{
+	return (struct adapl_wr *)(uintptr_t)(wc->wr_id - VRB_ID_RECV_TAG);
+}
+
+static void record_failure(struct vrb_conn *conn, const struct ibv_wc *wc)
 {
 	bool flushed = wc->status == IBV_WC_WR_FLUSH_ERR;
 
@@ -53,7 +58,7 @@ static void note_failure(struct vrb_conn *conn, const struct ibv_wc *wc)
 		vrb_break(conn);
 }
 
-/* Only work that had not finished is flushed, so the quiet requests before `wr` succeeded. */
+/* Only work that had not finished is flushed, so the unsignaled requests before `wr` succeeded. */
 static void complete_before(struct vrb_conn *conn, const struct adapl_wr *wr)
 {
 	struct adapl_wr *last = NULL;
@@ -72,9 +77,9 @@ static void marker_done(struct vrb_conn *conn, const struct ibv_wc *wc)
 		complete_before(conn, qp->requests.head);
 		return;
 	}
-	adapl_complete(conn->queues, qp->marked, DAT_DTO_SUCCESS);
-	qp->marked = NULL;
-	if (qp->mark_again && wc->status == IBV_WC_SUCCESS && conn->state != VRB_CLOSED)
+	adapl_complete(conn->queues, qp->before_marker, DAT_DTO_SUCCESS);
+	qp->before_marker = NULL;
+	if (qp->signal_again && wc->status == IBV_WC_SUCCESS && conn->state != VRB_CLOSED)
 		vrb_signal(&conn->base);
 }
 
@@ -88,11 +93,11 @@ void vrb_complete_in_order(struct vrb_conn *conn, const struct ibv_wc *wc)
 		conn->siw.write_posted = false;
 		return;
 	}
-	if (qp->max_reads && wr_of(wc)->op == ADAPL_OP_READ) {
+	if (qp->max_reads && request_of(wc)->op == ADAPL_OP_READ) {
 		qp->reads--;
-		qp->peer_heard |= wc->status == IBV_WC_SUCCESS;
+		qp->peer_responded |= wc->status == IBV_WC_SUCCESS;
 	}
-	wr_of(wc)->scratch[VRB_STATUS_SLOT] = wc->status;
+	request_of(wc)->scratch[VRB_STATUS_SLOT] = wc->status;
 	while (!qp->sq_stopped && (wr = conn->queues->sq.head) != qp->requests.head &&
 	       wr->scratch[VRB_STATUS_SLOT] != VRB_STATUS_PENDING) {
 		enum ibv_wc_status status = wr->scratch[VRB_STATUS_SLOT];
@@ -102,13 +107,13 @@ void vrb_complete_in_order(struct vrb_conn *conn, const struct ibv_wc *wc)
 			adapl_complete(conn->queues, wr, dat_status(status));
 	}
 	if (wc->status != IBV_WC_SUCCESS)
-		note_failure(conn, wc);
+		record_failure(conn, wc);
 }
 
-static void complete_any(struct vrb_conn *conn, const struct ibv_wc *wc)
+static void complete_request(struct vrb_conn *conn, const struct ibv_wc *wc)
 {
 	bool succeeded = wc->status == IBV_WC_SUCCESS;
-	struct adapl_wr *wr = wr_of(wc);
+	struct adapl_wr *wr = request_of(wc);
 
 	if (wc->wr_id <= VRB_ID_DRAIN) {
 		marker_done(conn, wc);
@@ -117,24 +122,24 @@ static void complete_any(struct vrb_conn *conn, const struct ibv_wc *wc)
 			complete_before(conn, wr);
 	} else {
 		if (wr->op == ADAPL_OP_BIND)
-			vrb_bind_done(wr, succeeded);
+			vrb_bind_done(conn, wr, succeeded);
 		adapl_complete(conn->queues, wr, dat_status(wc->status));
 	}
 	if (!succeeded) {
 		conn->qp.sq_stopped = true;
-		note_failure(conn, wc);
+		record_failure(conn, wc);
 	}
 }
 
-/* Markers, binds, failures, and all on a queue pair whose posts are not plain. */
-static ADAPL_NOINLINE void odd_request_done(struct vrb_conn *conn, const struct ibv_wc *wc)
+/* For markers, binds, failures, and everything on a queue pair that has no fast path. */
+static ADAPL_NOINLINE void request_done_slow(struct vrb_conn *conn, const struct ibv_wc *wc)
 {
 	if (vrb_siw_defer_completion(conn, wc))
 		return;
 	if (conn->dev->driver->completes_unordered)
 		vrb_complete_in_order(conn, wc);
 	else
-		complete_any(conn, wc);
+		complete_request(conn, wc);
 	if (conn->qp.requests.head)
 		vrb_post_backlog(conn);
 }
@@ -143,11 +148,11 @@ static inline void request_done(struct vrb_conn *conn, const struct ibv_wc *wc)
 {
 	if (adapl_unlikely(conn->qp.sq_stopped))
 		return;
-	if (adapl_unlikely(!conn->qp.plain_ops || wc->status != IBV_WC_SUCCESS ||
-			   wc->wr_id <= VRB_ID_DRAIN || wr_of(wc)->op == ADAPL_OP_BIND))
-		odd_request_done(conn, wc);
+	if (adapl_unlikely(!conn->qp.fast_ops || wc->status != IBV_WC_SUCCESS ||
+			   wc->wr_id <= VRB_ID_DRAIN || request_of(wc)->op == ADAPL_OP_BIND))
+		request_done_slow(conn, wc);
 	else
-		adapl_complete(conn->queues, wr_of(wc), DAT_DTO_SUCCESS);
+		adapl_complete(conn->queues, request_of(wc), DAT_DTO_SUCCESS);
 }
 
 static void receive_failed(struct vrb_conn *conn, const struct ibv_wc *wc)
@@ -155,31 +160,31 @@ static void receive_failed(struct vrb_conn *conn, const struct ibv_wc *wc)
 	if (wc->status != IBV_WC_WR_FLUSH_ERR)
 		adapl_received(conn->queues, dat_status(wc->status), 0, 0, 0);
 	conn->qp.rq_stopped = true;
-	conn->qp.recv_room = 0;
-	note_failure(conn, wc);
+	conn->qp.recv_capacity = 0;
+	record_failure(conn, wc);
 }
 
-static void take_shared(struct vrb_conn *conn, const struct ibv_wc *wc)
+static void take_from_srq(struct vrb_conn *conn, const struct ibv_wc *wc)
 {
 	vrb_srq_consumed(conn->qp.srq);
-	/* A connection that lingers has given its queues back. */
-	if (conn->queues && !adapl_srq_take(conn->queues, wr_of(wc)))
+	/* A connection that lingers no longer has the core's queues. */
+	if (conn->queues && !adapl_srq_take(conn->queues, recv_of(wc)))
 		conn->qp.rq_stopped = true;
 }
 
-static inline void deliver(struct vrb_conn *conn, const struct ibv_wc *wc)
+static inline void complete_recv(struct vrb_conn *conn, const struct ibv_wc *wc)
 {
 	unsigned int flags = 0;
 
 	if (conn->qp.srq)
-		take_shared(conn, wc);
+		take_from_srq(conn, wc);
 	if (adapl_unlikely(conn->qp.rq_stopped))
 		return;
 	if (adapl_unlikely(wc->status != IBV_WC_SUCCESS)) {
 		receive_failed(conn, wc);
 		return;
 	}
-	conn->qp.peer_heard = true;
+	conn->qp.peer_responded = true;
 	if (wc->wc_flags & IBV_WC_WITH_IMM)
 		flags = ADAPL_RECV_IMMED;
 	else if (wc->wc_flags & conn->dev->invalidated_flag)
@@ -190,8 +195,8 @@ static inline void deliver(struct vrb_conn *conn, const struct ibv_wc *wc)
 		vrb_post_recv_backlog(conn);
 }
 
-/* Data can overtake the end of the handshake, which the core must hear of first. */
-static __attribute__((noinline)) void keep_early(struct vrb_conn *conn, const struct ibv_wc *wc)
+/* Data can arrive before the handshake ends, and the core must be told of that end first. */
+static ADAPL_NOINLINE void save_early(struct vrb_conn *conn, const struct ibv_wc *wc)
 {
 	struct vrb_qp *qp = &conn->qp;
 	struct ibv_wc *early = qp->early;
@@ -203,7 +208,7 @@ static __attribute__((noinline)) void keep_early(struct vrb_conn *conn, const st
 				   vrb_max(2 * count, 1) * sizeof(*early));
 	if (!early) {
 		qp->rq_stopped = true;
-		deliver(conn, wc);
+		complete_recv(conn, wc);
 		vrb_break(conn);
 		return;
 	}
@@ -216,16 +221,15 @@ void vrb_replay_early(struct vrb_conn *conn)
 	struct vrb_qp *qp = &conn->qp;
 
 	for (size_t i = 0; i < qp->num_early; i++)
-		deliver(conn, &qp->early[i]);
+		complete_recv(conn, &qp->early[i]);
 	adapl_free(qp->early);
 	qp->early = NULL;
 	qp->num_early = 0;
 }
 
-static inline __attribute__((always_inline)) void dispatch(struct vrb_device *dev,
-							   const struct ibv_wc *wc)
+ADAPL_INLINE void dispatch(struct vrb_pollset *set, const struct ibv_wc *wc)
 {
-	struct vrb_conn *conn = dev->by_qpn[wc->qp_num % VRB_QP_BUCKETS];
+	struct vrb_conn *conn = set->by_qpn[wc->qp_num % VRB_QP_BUCKETS];
 
 	while (conn && conn->qpn != wc->qp_num)
 		conn = conn->next_by_qpn;
@@ -234,13 +238,12 @@ static inline __attribute__((always_inline)) void dispatch(struct vrb_device *de
 	if (!(wc->wr_id & VRB_ID_RECV_TAG))
 		request_done(conn, wc);
 	else if (adapl_likely(conn->state >= VRB_ESTABLISHED))
-		deliver(conn, wc);
+		complete_recv(conn, wc);
 	else
-		keep_early(conn, wc);
+		save_early(conn, wc);
 }
 
-static inline __attribute__((always_inline)) int poll_batch(struct vrb_device *dev,
-							    struct vrb_cq *cq)
+ADAPL_INLINE int poll_batch(struct vrb_pollset *set, struct vrb_cq *cq)
 {
 	struct ibv_wc batch[BATCH];
 	int count = ibv_poll_cq(cq->ibv, BATCH, batch);
@@ -249,47 +252,48 @@ static inline __attribute__((always_inline)) int poll_batch(struct vrb_device *d
 		const struct ibv_wc *wc = batch, *end = batch + count;
 
 		do
-			dispatch(dev, wc);
+			dispatch(set, wc);
 		while (++wc < end);
 	} else if (adapl_unlikely(count)) {
-		vrb_fault(dev, ADAPL_FAULT_FATAL);
+		vrb_fault(set->dev, ADAPL_FAULT_FATAL);
 		return 0;
 	}
 	return count;
 }
 
-static __attribute__((noinline)) bool poll_all(struct vrb_device *dev)
+static ADAPL_NOINLINE bool poll_all(struct vrb_pollset *set)
 {
 	bool worked = false;
 
-	for (struct vrb_cq *cq = dev->cqs; cq; cq = cq->next)
-		worked |= cq->reserved && poll_batch(dev, cq);
+	for (struct vrb_cq *cq = set->cqs; cq; cq = cq->next)
+		worked |= cq->reserved && poll_batch(set, cq);
 	return worked;
 }
 
-bool vrb_poll(struct adapl_device *base)
+bool vrb_poll(struct adapl_pollset *base)
 {
-	struct vrb_device *dev = vrb_device(base);
-	bool worked = adapl_likely(dev->only_cq) ? poll_batch(dev, dev->only_cq) : poll_all(dev);
+	struct vrb_pollset *set = vrb_pollset(base);
+	bool worked;
 
-	if (adapl_unlikely(dev->faults_pending)) {
-		vrb_report_faults(dev);
-		return true;
-	}
+	vrb_assert_worker_locked(set);
+	worked = adapl_likely(set->only_cq) ? poll_batch(set, set->only_cq) : poll_all(set);
+	if (adapl_unlikely(set->failures_pending))
+		return vrb_report_failures(set);
 	return worked;
 }
 
 /* Other connections may keep adding to a queue, so stop after as many as it holds. */
-static void reap_cq(struct vrb_device *dev, struct vrb_cq *cq)
+static void reap_cq(struct vrb_pollset *set, struct vrb_cq *cq)
 {
-	for (int left = (int)cq->size; left >= 0 && poll_batch(dev, cq) == BATCH;)
+	for (int left = (int)cq->size; left >= 0 && poll_batch(set, cq) == BATCH;)
 		left -= BATCH;
 }
 
-/* Takes in every completion that `conn` has so far. */
+/* Handles every completion that `conn` has so far. */
 void vrb_reap(struct vrb_conn *conn)
 {
-	reap_cq(conn->dev, conn->qp.recv_cq);
+	vrb_assert_worker_locked(conn->set);
+	reap_cq(conn->set, conn->qp.recv_cq);
 	if (conn->qp.send_cq != conn->qp.recv_cq)
-		reap_cq(conn->dev, conn->qp.send_cq);
+		reap_cq(conn->set, conn->qp.send_cq);
 }

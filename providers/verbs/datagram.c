@@ -4,18 +4,6 @@
 
 #include "providers/verbs/verbs.h"
 
-static int start(struct vrb_conn *conn)
-{
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTR };
-	int err = ibv_modify_qp(conn->qp.ibv, &attr, IBV_QP_STATE);
-
-	attr.qp_state = IBV_QPS_RTS;
-	if (!err)
-		err = ibv_modify_qp(conn->qp.ibv, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN);
-	conn->qp.live = !err;
-	return err ? vrb_failed(conn->dev, "start a datagram queue pair", err) : 0;
-}
-
 int vrb_open_datagram(struct adapl_qp *queues, struct adapl_conn **out)
 {
 	struct vrb_conn *conn = vrb_new_conn(vrb_device(queues->pd->dev), VRB_ESTABLISHED);
@@ -27,11 +15,8 @@ int vrb_open_datagram(struct adapl_qp *queues, struct adapl_conn **out)
 	conn->datagram = true;
 	conn->base.local = conn->dev->base.addr;
 	err = vrb_qp_create(conn, IBV_QPT_UD);
-	if (!err)
-		err = start(conn);
 	if (err) {
-		vrb_disconnect(&conn->base);
-		vrb_free_conn(&conn->base);
+		vrb_discard(conn);
 		return err;
 	}
 	*out = &conn->base;
@@ -39,7 +24,7 @@ int vrb_open_datagram(struct adapl_qp *queues, struct adapl_conn **out)
 }
 
 /* With no connection to end, the core would never flush these. */
-static void abandon_work(struct vrb_conn *conn)
+static void flush_queues(struct vrb_conn *conn)
 {
 	struct adapl_qp *queues = conn->queues;
 
@@ -56,29 +41,30 @@ void vrb_restart_datagram(struct vrb_conn *conn)
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RESET };
 	struct adapl_qp *queues = conn->queues;
 	struct vrb_qp *qp = &conn->qp;
-	struct adapl_wr *refused = qp->refusal ? qp->requests.head : NULL;
+	struct adapl_wr *refused = qp->post_error ? qp->requests.head : NULL;
 
 	vrb_qp_stop(conn);
 	if (conn->dev->gone) {
-		abandon_work(conn);
+		flush_queues(conn);
 		return;
 	}
 	if (ibv_modify_qp(qp->ibv, &attr, IBV_QP_STATE))
 		goto fail;
 	vrb_reap(conn);
 	if (qp->srq)
-		vrb_read_async(conn->dev);
+		vrb_poll_async(conn);
 	if (refused && refused == queues->sq.head)
 		adapl_complete(queues, refused, DAT_DTO_ERR_LOCAL_EP);
 	while (qp->srq && queues->rq.head)
 		adapl_received(queues, DAT_DTO_ERR_FLUSHED, 0, 0, 0);
-	qp->sq_stopped = qp->rq_stopped = qp->srq_released = false;
-	if (vrb_qp_init(conn) || start(conn))
+	qp->sq_stopped = qp->rq_stopped = qp->last_wqe_reached = false;
+	if (vrb_qp_init(conn))
 		goto fail;
+	vrb_qp_start_posting(conn);
 	for (struct adapl_wr *wr = queues->sq.head; wr; wr = wr->next)
-		vrb_backlog_add(conn->dev->base.ia, &qp->requests, wr);
+		vrb_backlog_add(&qp->requests, wr);
 	vrb_post_backlog(conn);
-	if (!qp->refusal)
+	if (!qp->post_error)
 		return;
 fail:
 	vrb_fault(conn->dev, ADAPL_FAULT_INTERNAL);
@@ -100,7 +86,7 @@ int vrb_create_ah(struct vrb_conn *conn, struct ibv_ah_attr *attr, uint32_t qpn,
 		return vrb_failed(conn->dev, "create an address handle", err);
 	}
 	ah->base.qpn = qpn;
-	ah->pd = vrb_hold_pd(conn->queues->pd);
+	ah->pd = vrb_get_pd(conn->queues->pd);
 	*out = &ah->base;
 	return 0;
 }
@@ -109,8 +95,8 @@ void vrb_free_ah(struct adapl_ah *base)
 {
 	struct vrb_ah *ah = vrb_ah(base);
 
-	vrb_released(vrb_device(ah->pd->base.dev), "destroy an address handle",
-		     ibv_destroy_ah(ah->ibv));
+	vrb_check_destroy(vrb_device(ah->pd->base.dev), "destroy an address handle",
+			  ibv_destroy_ah(ah->ibv));
 	vrb_free_pd(&ah->pd->base);
 	adapl_free(ah);
 }

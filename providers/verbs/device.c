@@ -28,31 +28,30 @@ int vrb_pin_failed(const struct vrb_device *dev, const char *what, int err)
 	return ENOMEM;
 }
 
-void vrb_released(const struct vrb_device *dev, const char *what, int err)
+void vrb_check_destroy(const struct vrb_device *dev, const char *what, int err)
 {
 	/* EIO: the kernel destroyed everything when the device was removed. */
 	if (err && err != EIO)
 		vrb_failed(dev, what, err);
 }
 
-int vrb_watch(struct vrb_device *dev, struct adapl_watch *watch, int fd,
+int vrb_watch(struct vrb_device *dev, struct adapl_loop *loop, struct adapl_watch *watch, int fd,
 	      void (*ready)(struct adapl_watch *, uint32_t))
 {
 	int err;
 
 	*watch = (struct adapl_watch){ .fd = fd, .ready = ready };
-	err = fcntl(fd, F_SETFL, O_NONBLOCK) ? errno :
-					       adapl_watch_add(dev->base.ia, watch, EPOLLIN);
+	err = fcntl(fd, F_SETFL, O_NONBLOCK) ? errno : adapl_watch_add(loop, watch, EPOLLIN);
 	if (!err)
 		return 0;
 	watch->ready = NULL;
 	return vrb_failed(dev, "watch for events", err);
 }
 
-void vrb_unwatch(struct vrb_device *dev, struct adapl_watch *watch)
+void vrb_unwatch(struct adapl_watch *watch)
 {
 	if (watch->ready)
-		adapl_watch_remove(dev->base.ia, watch);
+		adapl_watch_remove(watch);
 	watch->ready = NULL;
 }
 
@@ -64,12 +63,11 @@ int vrb_open(struct adapl_ia *ia, const struct adapl_config *config, struct adap
 	if (!dev)
 		return ENOMEM;
 	dev->base.ia = ia;
-	dev->wake_fd = -1;
-	adapl_list_init(&dev->failed_conns);
+	adapl_list_init(&dev->pollsets);
 	adapl_list_init(&dev->rdmacm.lingering);
 	adapl_list_init(&dev->rdmacm.listeners);
-	adapl_list_init(&dev->failed_srqs);
-	adapl_timer_init(&dev->watchdog, vrb_watchdog);
+	pthread_mutex_init(&dev->async.lock, NULL);
+	pthread_mutex_init(&dev->window_lock, NULL);
 
 	err = adapl_need_descriptors(ia);
 	if (!err)
@@ -79,14 +77,15 @@ int vrb_open(struct adapl_ia *ia, const struct adapl_config *config, struct adap
 	if (!err)
 		err = dev->cm->open(dev);
 	if (!err)
-		err = vrb_open_channel(dev);
+		err = vrb_create_padding_cq(dev);
 	if (!err)
-		err = vrb_watch(dev, &dev->async_watch, dev->context->async_fd, vrb_async_ready);
+		err = vrb_open_async(dev);
 	if (err) {
 		vrb_close(&dev->base);
 		return err;
 	}
-	dev->inline_room = vrb_max(dev->settings.max_inline, VRB_MIN_INLINE);
+	dev->base.port_offset = dev->cm->port_offset;
+	dev->max_inline_data = vrb_max(dev->settings.max_inline, VRB_MIN_INLINE);
 	*out = &dev->base;
 	return 0;
 }
@@ -96,12 +95,16 @@ void vrb_close(struct adapl_device *base)
 {
 	struct vrb_device *dev = vrb_device(base);
 
+	adapl_assert(adapl_list_empty(&dev->pollsets));
 	if (dev->cm && dev->cm->close)
 		dev->cm->close(dev);
-	adapl_timer_stop(&dev->watchdog);
-	vrb_unwatch(dev, &dev->async_watch);
-	vrb_close_channel(dev);
+	vrb_close_async(dev);
+	if (dev->padding_cq)
+		vrb_check_destroy(dev, "destroy a completion queue",
+				  ibv_destroy_cq(dev->padding_cq));
 	if (dev->context)
 		ibv_close_device(dev->context);
+	pthread_mutex_destroy(&dev->window_lock);
+	pthread_mutex_destroy(&dev->async.lock);
 	adapl_free(dev);
 }

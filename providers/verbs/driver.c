@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The table of drivers, as of rdma-core 65 and Linux 6.12. Drivers report an OUI or a PCI vendor
- * as they please; a device's name would be no better, since udev changes it.
+ * The table of drivers, as of rdma-core 65 and Linux 6.12. Some drivers report an OUI, and others a
+ * PCI vendor; a device's name would be no better, since udev changes it.
  */
 #include <infiniband/verbs.h>
 
@@ -13,7 +13,7 @@ static const struct vrb_driver drivers[] = {
 		.vendor_id = 0x0002c9,
 		.exact_errors = true,
 		.always_flushes = true,
-		.plain_posts = true,
+		.cancel_safe_posts = true,
 		/* mlx5's set_bind_wr() */
 		.max_window = UINT32_C(1) << 31,
 	},
@@ -39,9 +39,9 @@ static const struct vrb_driver drivers[] = {
 		.vendor_id = 0xffffff,
 		.exact_errors = true,
 		.always_flushes = true,
-		.plain_posts = true,
+		.cancel_safe_posts = true,
 		.srq_same_pd = true,
-		.silent_target = true,
+		.no_target_events = true,
 		/* It passes on the kernel's flag, whose bit libibverbs uses for this. */
 		.invalidated_flag = IBV_WC_IP_CSUM_OK,
 	},
@@ -60,7 +60,7 @@ static const struct vrb_driver drivers[] = {
 		 * that starts there. The first queue starts at 0 and lasts, so at this size none
 		 * can.
 		 */
-		.first_cq_size = 32767,
+		.padding_cq_size = 32767,
 		.local_read_sink = true,
 		.closes_at_once = true,
 	},

@@ -5,16 +5,15 @@
 #include "providers/verbs/verbs.h"
 
 enum {
-	/* For a driver that `always_flushes`. Only a broken device comes near it. */
+	/* For a driver that `always_flushes`. Only a faulty device takes that long. */
 	FLUSH_LIMIT_MS = 2000,
-	/* Others have written what succeeded by the time they stop, and may never flush the rest.
-	 */
+	/* Other drivers have reported all successes once they stop, and may flush nothing. */
 	BRIEF_FLUSH_LIMIT_MS = 5,
 	/* For an iWARP peer to answer a close. */
 	CLOSE_LIMIT_MS = 200,
 };
 
-/* A driver that cannot be asked is taken to be well. */
+/* If the driver has no such query, the queue pair counts as working. */
 bool vrb_qp_in_error(struct vrb_conn *conn)
 {
 	struct ibv_qp_init_attr init;
@@ -37,7 +36,7 @@ static bool is_flushed(const struct vrb_conn *conn)
 	if (!requests_ended(conn))
 		return false;
 	if (qp->srq)
-		return qp->srq_released || conn->dev->iwarp;
+		return qp->last_wqe_reached || conn->dev->iwarp;
 	return qp->rq_stopped || conn->queues->rq.head == qp->recvs.head;
 }
 
@@ -51,7 +50,7 @@ static bool reap_until(struct vrb_conn *conn, bool (*done)(const struct vrb_conn
 		if (adapl_now() > deadline)
 			return false;
 		if (conn->qp.srq)
-			vrb_read_async(dev);
+			vrb_poll_async(conn);
 		sched_yield();
 	}
 	return true;
@@ -66,7 +65,8 @@ static void await_flush(struct vrb_conn *conn)
 	if (!conn->dev->driver->always_flushes)
 		reap_until(conn, is_flushed, BRIEF_FLUSH_LIMIT_MS);
 	else if (!reap_until(conn, is_flushed, FLUSH_LIMIT_MS))
-		vrb_log(conn->dev, WARN, "queue pair %u did not end its work", conn->qpn);
+		vrb_log(conn->dev, WARN, "queue pair %u did not flush its work requests",
+			conn->qpn);
 }
 
 static void force_flush(struct vrb_conn *conn)
@@ -81,11 +81,11 @@ static void force_flush(struct vrb_conn *conn)
 	vrb_reap(conn);
 }
 
-static bool datagrams_left(const struct vrb_conn *conn)
+static bool datagrams_sent(const struct vrb_conn *conn)
 {
 	const struct vrb_qp *qp = &conn->qp;
 
-	return requests_ended(conn) && (!qp->requests.head || qp->sq_stopped || qp->refusal);
+	return requests_ended(conn) && (!qp->requests.head || qp->sq_stopped || qp->post_error);
 }
 
 /* Ends all transfers, and completes those that had finished. */
@@ -93,14 +93,14 @@ void vrb_qp_stop(struct vrb_conn *conn)
 {
 	struct vrb_qp *qp = &conn->qp;
 
-	/* Programs count on a posted datagram having left. It waits for no peer, so let it. */
+	/* Programs expect a posted datagram to be sent. That needs no peer, so wait for it. */
 	if (conn->datagram && qp->live)
-		reap_until(conn, datagrams_left, FLUSH_LIMIT_MS);
-	qp->send_room = qp->recv_room = 0;
+		reap_until(conn, datagrams_sent, FLUSH_LIMIT_MS);
+	qp->send_capacity = qp->recv_capacity = 0;
 	/* On iWARP the error state would turn a close into a reset. */
 	if (!qp->closing || !reap_until(conn, is_flushed, CLOSE_LIMIT_MS))
 		force_flush(conn);
 	vrb_release_windows(conn);
-	vrb_backlog_clear(conn->dev->base.ia, &qp->requests);
-	vrb_backlog_clear(conn->dev->base.ia, &qp->recvs);
+	vrb_backlog_clear(&qp->requests);
+	vrb_backlog_clear(&qp->recvs);
 }

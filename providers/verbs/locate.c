@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Finds the device, port and address that an adapter's parameters name, or says what is amiss. */
+/* Finds the device, port and address that an adapter's parameters name, or logs why it cannot. */
 #include <errno.h>
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -12,15 +12,15 @@ struct search {
 	struct vrb_device *dev;
 	const struct adapl_config *config;
 	bool socket; /* cm=socket was asked for */
-	/* No port has an address, and so one of InfiniBand will do without. */
-	bool last_resort;
+	/* No port has an address, so use cm=socket on an InfiniBand port. */
+	bool socket_fallback;
 	struct ibv_device **devices;
 	struct ifaddrs *addresses;
 	char names[256]; /* of all devices, for messages */
 };
 
-/* Where the kernel's connection manager places an address. */
-struct place {
+/* What the kernel's connection manager binds an address to. */
+struct binding {
 	char device[IBV_SYSFS_NAME_MAX];
 	uint8_t port;
 	uint16_t pkey_index;
@@ -31,7 +31,7 @@ bool vrb_owns(const struct vrb_device *dev, const struct rdma_cm_id *id)
 	return id->verbs && !strcmp(id->verbs->device->name, dev->context->device->name);
 }
 
-static int place_of(struct vrb_device *dev, union adapl_addr *addr, struct place *place)
+static int binding_of(struct vrb_device *dev, union adapl_addr *addr, struct binding *binding)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT };
 	struct rdma_cm_id *id;
@@ -45,9 +45,9 @@ static int place_of(struct vrb_device *dev, union adapl_addr *addr, struct place
 	} else if (!id->verbs) {
 		err = ENODEV;
 	} else {
-		snprintf(place->device, sizeof(place->device), "%s", id->verbs->device->name);
-		place->port = id->port_num;
-		place->pkey_index = attr.pkey_index;
+		snprintf(binding->device, sizeof(binding->device), "%s", id->verbs->device->name);
+		binding->port = id->port_num;
+		binding->pkey_index = attr.pkey_index;
 	}
 	rdma_destroy_id(id);
 	return err;
@@ -63,7 +63,7 @@ static int open_channel(struct vrb_device *dev)
 		       vrb_failed(dev, "open the connection manager, rdma_ucm", errno);
 }
 
-static bool is_elsewhere(int err)
+static bool is_not_on_device(int err)
 {
 	return err == ENODEV || err == EADDRNOTAVAIL || err == ENOENT;
 }
@@ -84,16 +84,17 @@ static int find_address(const struct search *search, int family)
 	union adapl_addr *addr = &dev->base.addr;
 
 	for (const struct ifaddrs *entry = search->addresses; entry; entry = entry->ifa_next) {
-		struct place place = { .port = 0 };
+		struct binding binding = { .port = 0 };
 		int err;
 
 		if (!copy_address(entry, family, addr) || adapl_addr_is_link_local(addr))
 			continue;
-		err = place_of(dev, addr, &place);
-		if (err && !is_elsewhere(err))
+		err = binding_of(dev, addr, &binding);
+		if (err && !is_not_on_device(err))
 			return vrb_failed(dev, "bind an address", err);
-		if (place.port == dev->port && !strcmp(place.device, dev->context->device->name)) {
-			dev->pkey_index = place.pkey_index;
+		if (binding.port == dev->port &&
+		    !strcmp(binding.device, dev->context->device->name)) {
+			dev->pkey_index = binding.pkey_index;
 			return 0;
 		}
 	}
@@ -101,13 +102,13 @@ static int find_address(const struct search *search, int family)
 }
 
 /* efa and usnic report other transports. */
-static bool has_connections(const struct ibv_device *device)
+static bool supports_rc(const struct ibv_device *device)
 {
 	return device->transport_type == IBV_TRANSPORT_IB ||
 	       device->transport_type == IBV_TRANSPORT_IWARP;
 }
 
-static int explain_no_connections(const struct vrb_device *dev, const struct ibv_device *device)
+static int explain_no_rc(const struct vrb_device *dev, const struct ibv_device *device)
 {
 	vrb_log(dev, ERROR,
 		"%s has no reliable connections; it is for the ofi provider, see dapl-ofi(7)",
@@ -119,8 +120,8 @@ static int open_device(struct vrb_device *dev, struct ibv_device *device)
 {
 	int err;
 
-	if (!has_connections(device))
-		return explain_no_connections(dev, device);
+	if (!supports_rc(device))
+		return explain_no_rc(dev, device);
 	dev->iwarp = device->transport_type == IBV_TRANSPORT_IWARP;
 	errno = 0;
 	dev->context = ibv_open_device(device);
@@ -145,7 +146,7 @@ static bool uses_socket(const struct search *search)
 {
 	const struct vrb_device *dev = search->dev;
 
-	return !dev->iwarp && (search->socket || (search->last_resort && !dev->roce));
+	return !dev->iwarp && (search->socket || (search->socket_fallback && !dev->roce));
 }
 
 static int find_any_address(const struct search *search)
@@ -184,11 +185,11 @@ static int find_port(const struct search *search, unsigned int first, unsigned i
 	return active ? EADDRNOTAVAIL : ENETDOWN;
 }
 
-static bool turns_to_last_resort(struct search *search, int err)
+static bool falls_back_to_socket(struct search *search, int err)
 {
-	search->last_resort =
+	search->socket_fallback =
 		err == EADDRNOTAVAIL && !strcmp(search->config->value[VRB_PARAM_CM], "auto");
-	return search->last_resort;
+	return search->socket_fallback;
 }
 
 static int explain_port(const struct vrb_device *dev, int err)
@@ -213,28 +214,27 @@ static int by_device(struct search *search, struct ibv_device *device, unsigned 
 		return ENODEV;
 	}
 	err = find_port(search, first, last);
-	if (turns_to_last_resort(search, err))
+	if (falls_back_to_socket(search, err))
 		err = find_port(search, first, last);
 	return explain_port(dev, err);
 }
 
-/* ENOPROTOOPT: no device has reliable connections. */
 static int try_devices(const struct search *search)
 {
 	struct vrb_device *dev = search->dev;
-	int err = ENOPROTOOPT;
+	int err = ENETDOWN;
 
 	for (struct ibv_device **device = search->devices; *device; device++) {
 		int cause;
 
-		if (!has_connections(*device))
+		if (!supports_rc(*device))
 			continue;
 		cause = open_device(dev, *device);
 		if (!cause)
 			cause = find_port(search, 1, dev->limits.phys_port_cnt);
 		if (!cause)
 			return 0;
-		if (cause != ENETDOWN || err == ENOPROTOOPT)
+		if (cause != ENETDOWN)
 			err = cause;
 		if (dev->context)
 			ibv_close_device(dev->context);
@@ -248,10 +248,8 @@ static int first_active(struct search *search)
 	struct vrb_device *dev = search->dev;
 	int err = try_devices(search);
 
-	if (turns_to_last_resort(search, err))
+	if (falls_back_to_socket(search, err))
 		err = try_devices(search);
-	if (err == ENOPROTOOPT)
-		return explain_no_connections(dev, *search->devices);
 	if (is_unusable(err))
 		vrb_log(dev, ERROR, "%s (devices: %s)",
 			err == ENETDOWN ? "every RDMA port is down" :
@@ -270,8 +268,8 @@ static struct ibv_device *device_named(const struct search *search, const char *
 }
 
 /*
- * Stock files have dozens of entries for hardware that is not there, and programs try them all,
- * so what is plainly a device or an interface must not wait for a name server.
+ * Stock files have dozens of entries for hardware that is not there, and programs try them all, so
+ * the name of a device or an interface must not cause a DNS lookup.
  */
 static bool may_be_host(const struct adapl_config *config)
 {
@@ -325,7 +323,7 @@ static int by_address(const struct search *search, const struct adapl_config *co
 {
 	struct vrb_device *dev = search->dev;
 	int err = adapl_addr_resolve(config->where, may_be_host(config), &dev->base.addr);
-	struct place place = { .port = 0 };
+	struct binding binding = { .port = 0 };
 	struct ibv_device *device;
 
 	if (err == EADDRNOTAVAIL)
@@ -340,16 +338,23 @@ static int by_address(const struct search *search, const struct adapl_config *co
 	if (err)
 		return err;
 
-	err = place_of(dev, &dev->base.addr, &place);
-	if (err && !is_elsewhere(err))
+	err = binding_of(dev, &dev->base.addr, &binding);
+	if (err && !is_not_on_device(err))
 		return vrb_failed(dev, "bind the address", err);
-	device = device_named(search, place.device);
+	device = device_named(search, binding.device);
 	if (!device)
 		return explain_address(search, &dev->base.addr);
-	dev->port = place.port;
-	dev->pkey_index = place.pkey_index;
+	dev->port = binding.port;
+	dev->pkey_index = binding.pkey_index;
 	err = open_device(dev, device);
 	return err ? err : explain_port(dev, check_port(dev));
+}
+
+static bool any_supports_rc(struct ibv_device *const *devices)
+{
+	while (*devices && !supports_rc(*devices))
+		devices++;
+	return *devices;
 }
 
 static int choose_port(struct search *search)
@@ -362,9 +367,11 @@ static int choose_port(struct search *search)
 	     device++)
 		used += snprintf(search->names + used, sizeof(search->names) - used, "%s%s",
 				 used ? ", " : "", (*device)->name);
+	named = config->where ? device_named(search, config->where) : NULL;
+	if (!named && !any_supports_rc(search->devices))
+		return explain_no_rc(search->dev, *search->devices);
 	if (!config->where)
 		return first_active(search);
-	named = device_named(search, config->where);
 	return named ? by_device(search, named, config->port) : by_address(search, config);
 }
 

@@ -28,7 +28,7 @@ int vrb_alloc_pd(struct adapl_device *base, struct adapl_pd **out)
 	return 0;
 }
 
-struct vrb_pd *vrb_hold_pd(struct adapl_pd *base)
+struct vrb_pd *vrb_get_pd(struct adapl_pd *base)
 {
 	vrb_pd(base)->refs++;
 	return vrb_pd(base);
@@ -40,7 +40,8 @@ void vrb_free_pd(struct adapl_pd *base)
 
 	if (--pd->refs)
 		return;
-	vrb_released(vrb_device(base->dev), "free a protection domain", ibv_dealloc_pd(pd->ibv));
+	vrb_check_destroy(vrb_device(base->dev), "free a protection domain",
+			  ibv_dealloc_pd(pd->ibv));
 	adapl_free(pd);
 }
 
@@ -63,14 +64,14 @@ static struct ibv_mr *register_range(struct adapl_pd *pd, void *addr, size_t len
 	struct vrb_device *dev = vrb_device(pd->dev);
 	unsigned int flags = vrb_remote_access(dev, access);
 
-	/* Verbs lets no peer write where the device itself may not. */
+	/* Verbs requires local write access for remote writes and atomics. */
 	if ((access & DAT_MEM_PRIV_LOCAL_WRITE_FLAG) || (flags & ~IBV_ACCESS_REMOTE_READ))
 		flags |= IBV_ACCESS_LOCAL_WRITE;
 	if (dev->base.caps.max_mws) {
 		struct ibv_mr *mr =
 			ibv_reg_mr(vrb_pd(pd)->ibv, addr, length, flags | IBV_ACCESS_MW_BIND);
 
-		/* The kernel pins for writing if windows are allowed, which constants forbid. */
+		/* With IBV_ACCESS_MW_BIND the kernel pins for writing, which needs that right. */
 		if (mr || errno != EFAULT || (flags & IBV_ACCESS_LOCAL_WRITE))
 			return mr;
 	}
@@ -95,7 +96,7 @@ int vrb_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAG
 		return vrb_pin_failed(vrb_device(pd->dev), what, err);
 	}
 	mr->base = (struct adapl_mr){ .lkey = mr->ibv->lkey, .rkey = mr->ibv->rkey };
-	mr->peers_write = access & DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
+	mr->remote_write = access & DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
 	*out = &mr->base;
 	return 0;
 }
@@ -104,7 +105,7 @@ int vrb_reg_mr(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAG
  * Soft-iWARP finishes a copy whose key it has checked, even if the region has gone since. It cannot
  * be preempted meanwhile, so the copy is over once every processor has passed this barrier.
  */
-static void outlast_writes(struct vrb_device *dev)
+static void wait_for_writes(struct vrb_device *dev)
 {
 	if (syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0))
 		vrb_log(dev, WARN, "cannot wait for writes to freed memory: %s", strerror(errno));
@@ -115,8 +116,8 @@ void vrb_dereg_mr(struct adapl_pd *pd, struct adapl_mr *base)
 	struct vrb_device *dev = vrb_device(pd->dev);
 	struct vrb_mr *mr = vrb_mr(base);
 
-	vrb_released(dev, "deregister memory", ibv_dereg_mr(mr->ibv));
-	if (dev->driver->late_writes && mr->peers_write && vrb_pd(pd)->queue_pairs)
-		outlast_writes(dev);
+	vrb_check_destroy(dev, "deregister memory", ibv_dereg_mr(mr->ibv));
+	if (dev->driver->late_writes && mr->remote_write && vrb_pd(pd)->queue_pairs)
+		wait_for_writes(dev);
 	adapl_free(mr);
 }

@@ -13,7 +13,7 @@ static_assert(sizeof(DAT_LMR_TRIPLET) == sizeof(struct ibv_sge) &&
 	      "segments go to the device as they are");
 
 enum {
-	PLAIN_OPS = 1 << ADAPL_OP_SEND | 1 << ADAPL_OP_WRITE | 1 << ADAPL_OP_READ,
+	FAST_OPS = 1 << ADAPL_OP_SEND | 1 << ADAPL_OP_WRITE | 1 << ADAPL_OP_READ,
 	/* For a transfer of no bytes. Verbs checks no key then, but iWARP reserves key 0. */
 	UNCHECKED_KEY = 1,
 };
@@ -64,12 +64,13 @@ static const uint8_t opcodes[] = {
 	[ADAPL_OP_CMP_SWAP] = IBV_WR_ATOMIC_CMP_AND_SWP,
 };
 
-/* All that a plain send, write or read needs. A send ignores the remote address. */
-static inline void describe(struct vrb_qp *qp, const struct adapl_wr *wr, struct ibv_send_wr *send)
+/* All that a send, write or read on the fast path needs. A send ignores the remote address. */
+static inline void build_send_wr(struct vrb_qp *qp, const struct adapl_wr *wr,
+				 struct ibv_send_wr *send)
 {
 	unsigned int flags = IBV_SEND_SIGNALED;
 
-	if (wr->op < ADAPL_OP_READ && wr->length <= qp->max_inline)
+	if (wr->length < qp->inline_limit[wr->op])
 		flags |= IBV_SEND_INLINE;
 	if ((wr->flags & ADAPL_WR_UNSIGNALED) && qp->unsignaled < qp->max_unsignaled) {
 		qp->unsignaled++;
@@ -122,7 +123,7 @@ static int post_without_sigpipe(struct vrb_conn *conn, struct ibv_send_wr *send)
 
 	vrb_sigpipe_restore(sigpipe);
 	adapl_cancel_restore(cancel);
-	/* The request is queued but the doorbell failed: the connection's end is on its way. */
+	/* -1: the request is queued but the doorbell failed, as the connection is ending. */
 	return err == -1 ? 0 : err;
 }
 
@@ -137,13 +138,13 @@ static void track_fence(struct vrb_conn *conn, const struct adapl_wr *wr)
 	qp->fenced = conn->queues->sq.head != wr && (qp->fenced || wr->flags & ADAPL_WR_FENCE);
 }
 
-static void choose_plain_ops(struct vrb_conn *conn)
+static void choose_fast_ops(struct vrb_conn *conn)
 {
 	struct vrb_qp *qp = &conn->qp;
-	bool plain =
-		conn->dev->driver->plain_posts && !qp->fenced && !qp->requests.head && !qp->refusal;
+	bool fast = conn->dev->driver->cancel_safe_posts && !qp->fenced && !qp->requests.head &&
+		    !qp->post_error;
 
-	qp->plain_ops = plain ? PLAIN_OPS : 0;
+	qp->fast_ops = fast ? FAST_OPS : 0;
 }
 
 /* `late`: the consumer may have freed its memory since, which only the device can find out. */
@@ -152,14 +153,14 @@ static int post_transfer(struct vrb_conn *conn, struct adapl_wr *wr, bool late)
 	const struct vrb_device *dev = conn->dev;
 	struct ibv_send_wr send;
 
-	describe(&conn->qp, wr, &send);
+	build_send_wr(&conn->qp, wr, &send);
 	if (!wr->num_sge) {
 		send.num_sge = vrb_empty_list(dev, &send.sg_list);
 		send.wr.rdma.rkey = wr->rkey ? wr->rkey : UNCHECKED_KEY;
 	}
 	add_operands(dev, wr, &send);
-	/* DAT allows these two on any request; verbs only where they mean something. */
-	if (wr->flags & ADAPL_WR_SOLICITED && wr->op < ADAPL_OP_READ && wr->op != ADAPL_OP_WRITE &&
+	/* DAT allows these two flags on any request; verbs only on those that they apply to. */
+	if (wr->flags & ADAPL_WR_SOLICITED && adapl_op_has(wr->op, ADAPL_OP_TAKES_RECV) &&
 	    !dev->driver->fails_on_solicited)
 		send.send_flags |= IBV_SEND_SOLICITED;
 	if (wr->flags & ADAPL_WR_FENCE && !conn->datagram && !dev->iwarp)
@@ -195,7 +196,7 @@ static bool must_wait(const struct vrb_conn *conn, const struct adapl_wr *wr, ui
 {
 	const struct vrb_qp *qp = &conn->qp;
 
-	return ahead >= qp->send_room ||
+	return ahead >= qp->send_capacity ||
 	       (ahead && wr->flags & ADAPL_WR_FENCE && conn->dev->iwarp) ||
 	       (qp->reads && qp->reads == qp->max_reads && wr->op == ADAPL_OP_READ);
 }
@@ -214,34 +215,34 @@ void vrb_post_backlog(struct vrb_conn *conn)
 			qp->unsignaled = qp->max_unsignaled;
 		err = post_request(conn, wr, true);
 		if (err)
-			vrb_post_refused(conn, err);
+			vrb_post_failed(conn, err);
 		else
-			vrb_backlog_pop(conn->dev->base.ia, &qp->requests);
+			vrb_backlog_pop(&qp->requests);
 	}
-	choose_plain_ops(conn);
+	choose_fast_ops(conn);
 }
 
-static ADAPL_COLD void hold(struct vrb_conn *conn, struct adapl_wr *wr, int err)
+static ADAPL_COLD void add_to_backlog(struct vrb_conn *conn, struct adapl_wr *wr, int err)
 {
-	vrb_backlog_add(conn->dev->base.ia, &conn->qp.requests, wr);
-	conn->qp.plain_ops = 0;
+	vrb_backlog_add(&conn->qp.requests, wr);
+	conn->qp.fast_ops = 0;
 	if (err)
-		vrb_post_refused(conn, err);
+		vrb_post_failed(conn, err);
 }
 
-static ADAPL_NOINLINE void post_any(struct vrb_conn *conn, struct adapl_wr *wr)
+static ADAPL_NOINLINE void post_slow(struct vrb_conn *conn, struct adapl_wr *wr)
 {
 	/* A bind's call to the core has turned cancellation off. */
-	int err = wr->op == ADAPL_OP_BIND ? vrb_prepare_bind(wr) : 0;
+	int err = wr->op == ADAPL_OP_BIND ? vrb_prepare_bind(conn, wr) : 0;
 
 	if (err || conn->qp.requests.head || must_wait(conn, wr, conn->queues->sq.count - 1)) {
-		hold(conn, wr, err);
+		add_to_backlog(conn, wr, err);
 		return;
 	}
 	err = post_request(conn, wr, false);
 	if (err)
-		hold(conn, wr, err);
-	choose_plain_ops(conn);
+		add_to_backlog(conn, wr, err);
+	choose_fast_ops(conn);
 }
 
 /*
@@ -260,7 +261,14 @@ static void post_cancelled(void *arg)
 	struct vrb_conn *conn = arg;
 
 	ibv_post_send(conn->qp.ibv, &refused_send, &bad);
-	adapl_post_cancelled(conn->dev->base.ia);
+	adapl_post_cancelled(conn->set->base.worker);
+}
+
+ADAPL_INLINE bool takes_fast_path(const struct vrb_conn *conn, const struct adapl_wr *wr)
+{
+	return conn->qp.fast_ops >> wr->op & 1 && wr->num_sge &&
+	       conn->queues->sq.count <= conn->qp.send_capacity &&
+	       !(wr->flags & (ADAPL_WR_SOLICITED | ADAPL_WR_FENCE | ADAPL_WR_INLINE));
 }
 
 void vrb_post(struct adapl_conn *base, struct adapl_wr *wr)
@@ -269,19 +277,18 @@ void vrb_post(struct adapl_conn *base, struct adapl_wr *wr)
 	struct ibv_send_wr *bad, send;
 	int err;
 
-	if (adapl_unlikely(!(conn->qp.plain_ops >> wr->op & 1) || !wr->num_sge ||
-			   conn->queues->sq.count > conn->qp.send_room ||
-			   wr->flags & (ADAPL_WR_SOLICITED | ADAPL_WR_FENCE | ADAPL_WR_INLINE))) {
-		post_any(conn, wr);
+	vrb_assert_worker_locked(conn->set);
+	if (adapl_unlikely(!takes_fast_path(conn, wr))) {
+		post_slow(conn, wr);
 		return;
 	}
-	describe(&conn->qp, wr, &send);
+	build_send_wr(&conn->qp, wr, &send);
 	/* With -fexceptions this costs nothing, unlike turning cancellation off. */
 	pthread_cleanup_push(post_cancelled, conn);
 	err = ibv_post_send(conn->qp.ibv, &send, &bad);
 	pthread_cleanup_pop(0);
 	if (adapl_unlikely(err))
-		hold(conn, wr, err);
+		add_to_backlog(conn, wr, err);
 }
 
 void vrb_signal(struct adapl_conn *base)
@@ -290,14 +297,14 @@ void vrb_signal(struct adapl_conn *base)
 	struct vrb_qp *qp = &conn->qp;
 	int err;
 
-	qp->mark_again = qp->unsignaled && qp->marked;
-	if (!qp->unsignaled || qp->marked || qp->requests.head || qp->sq_stopped)
+	qp->signal_again = qp->unsignaled && qp->before_marker;
+	if (!qp->unsignaled || qp->before_marker || qp->requests.head || qp->sq_stopped)
 		return;
 	err = vrb_post_empty_write(conn, VRB_ID_SIGNAL, 0);
 	if (err) {
-		vrb_post_refused(conn, err);
+		vrb_post_failed(conn, err);
 		return;
 	}
-	qp->marked = adapl_container_of(conn->queues->sq.tail, struct adapl_wr, next);
+	qp->before_marker = adapl_container_of(conn->queues->sq.tail, struct adapl_wr, next);
 	qp->unsignaled = 0;
 }

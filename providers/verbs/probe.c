@@ -2,7 +2,7 @@
 /* Kernel drivers advertise features that their libraries lack, so these are tried. */
 #include "providers/verbs/verbs.h"
 
-/* A shortage says nothing against the feature. */
+/* ENOMEM does not mean that the feature is missing. */
 static bool has_window(struct ibv_pd *pd, enum ibv_mw_type type)
 {
 	struct ibv_mw *mw;
@@ -14,7 +14,7 @@ static bool has_window(struct ibv_pd *pd, enum ibv_mw_type type)
 	return mw || errno == ENOMEM;
 }
 
-/* The address need not be valid for a library to say that it has no such verb. */
+/* A library that lacks the verb returns EOPNOTSUPP even for an invalid address. */
 static bool has_address_handles(struct ibv_pd *pd, uint8_t port)
 {
 	struct ibv_ah_attr attr = { .port_num = port };
@@ -42,6 +42,6 @@ int vrb_probe(struct vrb_device *dev)
 	/* Every InfiniBand device has datagrams. */
 	if (caps->datagrams && dev->roce)
 		caps->datagrams = has_address_handles(pd, dev->port);
-	vrb_released(dev, "free a protection domain", ibv_dealloc_pd(pd));
+	vrb_check_destroy(dev, "free a protection domain", ibv_dealloc_pd(pd));
 	return 0;
 }

@@ -24,11 +24,11 @@ static inline int post_recv(struct vrb_conn *conn, struct adapl_wr *wr)
 	return ibv_post_recv(conn->qp.ibv, &recv, &bad);
 }
 
-static ADAPL_COLD void hold(struct vrb_conn *conn, struct adapl_wr *wr, int err)
+static ADAPL_COLD void add_to_backlog(struct vrb_conn *conn, struct adapl_wr *wr, int err)
 {
-	vrb_backlog_add(conn->dev->base.ia, &conn->qp.recvs, wr);
+	vrb_backlog_add(&conn->qp.recvs, wr);
 	if (err)
-		vrb_post_refused(conn, err);
+		vrb_post_failed(conn, err);
 }
 
 void vrb_post_recv(struct adapl_conn *base, struct adapl_wr *wr)
@@ -36,27 +36,28 @@ void vrb_post_recv(struct adapl_conn *base, struct adapl_wr *wr)
 	struct vrb_conn *conn = vrb_conn(base);
 	int err;
 
-	/* Each completion is made up for at once, so there is a backlog only beyond the room. */
-	if (adapl_unlikely(conn->queues->rq.count > conn->qp.recv_room)) {
-		hold(conn, wr, 0);
+	vrb_assert_worker_locked(conn->set);
+	/* Each completion posts from the backlog, so there is none until the queue is full. */
+	if (adapl_unlikely(conn->queues->rq.count > conn->qp.recv_capacity)) {
+		add_to_backlog(conn, wr, 0);
 		return;
 	}
 	err = post_recv(conn, wr);
 	if (adapl_unlikely(err))
-		hold(conn, wr, err);
+		add_to_backlog(conn, wr, err);
 }
 
 void vrb_post_recv_backlog(struct vrb_conn *conn)
 {
 	struct vrb_qp *qp = &conn->qp;
 
-	while (qp->recvs.head && conn->queues->rq.count - qp->recvs.count < qp->recv_room) {
+	while (qp->recvs.head && conn->queues->rq.count - qp->recvs.count < qp->recv_capacity) {
 		int err = post_recv(conn, qp->recvs.head);
 
 		if (err)
-			vrb_post_refused(conn, err);
+			vrb_post_failed(conn, err);
 		else
-			vrb_backlog_pop(conn->dev->base.ia, &qp->recvs);
+			vrb_backlog_pop(&qp->recvs);
 	}
 }
 
@@ -76,7 +77,7 @@ int vrb_post_srq(struct adapl_srq *base, struct adapl_wr *wr)
 
 	if (!srq->backlog.head && srq->posted < srq->depth)
 		return post_shared(srq, wr);
-	vrb_backlog_add(base->pd->dev->ia, &srq->backlog, wr);
+	vrb_backlog_add(&srq->backlog, wr);
 	return 0;
 }
 
@@ -85,15 +86,16 @@ void vrb_srq_consumed(struct vrb_srq *srq)
 	struct vrb_device *dev = vrb_device(srq->base.pd->dev);
 	int err;
 
+	adapl_assert(srq->posted);
 	srq->posted--;
 	if (adapl_likely(!srq->backlog.head))
 		return;
 	err = post_shared(srq, srq->backlog.head);
 	if (err) {
 		vrb_failed(dev, "post a shared receive", err);
-		vrb_backlog_clear(dev->base.ia, &srq->backlog);
+		vrb_backlog_clear(&srq->backlog);
 		vrb_fail_srq(dev, srq);
 	} else {
-		vrb_backlog_pop(dev->base.ia, &srq->backlog);
+		vrb_backlog_pop(&srq->backlog);
 	}
 }

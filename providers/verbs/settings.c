@@ -11,10 +11,10 @@ struct variable {
 	int *value;
 	int fallback, min, max;
 	/* For one that changes the path: why it cannot do so on this adapter, or NULL. */
-	const char *obstacle;
+	const char *why_ignored;
 };
 
-/* Programs open several adapters, and need to hear of a variable only once. */
+/* Programs open several adapters, and should get only one warning for a variable. */
 static bool first_warning(unsigned int index)
 {
 	static atomic_uint warned;
@@ -22,7 +22,7 @@ static bool first_warning(unsigned int index)
 	return !(atomic_fetch_or_explicit(&warned, 1U << index, memory_order_relaxed) >> index & 1);
 }
 
-/* Job scripts hold values that OFA dapl let pass, so none fails the open. */
+/* Job scripts have invalid values that OFA dapl accepted, so none makes the open fail. */
 static void read_variable(const struct vrb_device *dev, const struct variable *variable,
 			  unsigned int index)
 {
@@ -41,20 +41,34 @@ static void read_variable(const struct vrb_device *dev, const struct variable *v
 		return;
 	}
 	*variable->value = (int)MIN(MAX(value, variable->min), variable->max);
-	if (variable->obstacle && value && value != variable->fallback) {
+	if (variable->why_ignored && value && value != variable->fallback) {
 		if (first_warning(index))
-			vrb_log(dev, WARN, "%s is ignored: %s", variable->name, variable->obstacle);
+			vrb_log(dev, WARN, "%s is ignored: %s", variable->name,
+				variable->why_ignored);
 	} else if (*variable->value != value && first_warning(index)) {
 		vrb_log(dev, WARN, "%s is %ld, outside %d to %d; using %d", variable->name, value,
 			variable->min, variable->max, *variable->value);
 	}
 }
 
-static bool routes_globally(const struct vrb_device *dev)
+/* `first` numbers them for first_warning(). */
+static void read_variables(const struct vrb_device *dev, const struct variable *variables,
+			   unsigned int count, unsigned int first)
 {
-	const char *text = secure_getenv("DAPL_GLOBAL_ROUTING");
+	for (unsigned int i = 0; i < count; i++)
+		read_variable(dev, &variables[i], first + i);
+}
 
-	return dev->grh_required || (text && strtol(text, NULL, 0) > 0);
+/* The fields of a global route header. */
+static void read_grh_settings(struct vrb_device *dev, const char *why_ignored, unsigned int first)
+{
+	struct vrb_settings *settings = &dev->settings;
+	const struct variable variables[] = {
+		{ "DAPL_HOP_LIMIT", &settings->hop_limit, UINT8_MAX, 0, UINT8_MAX, why_ignored },
+		{ "DAPL_TCLASS", &settings->traffic_class, 0, 0, UINT8_MAX, why_ignored },
+	};
+
+	read_variables(dev, variables, sizeof(variables) / sizeof(variables[0]), first);
 }
 
 void vrb_read_settings(struct vrb_device *dev)
@@ -66,9 +80,6 @@ void vrb_read_settings(struct vrb_device *dev)
 	const char *const needs_rdmacm =
 		needs_socket ? NULL :
 			       "it needs cm=rdmacm; cm=socket has DAPL_TCLASS and DAPL_IB_SL";
-	const char *const needs_grh = needs_socket || routes_globally(dev) ?
-					      needs_socket :
-					      "it needs DAPL_GLOBAL_ROUTING=1";
 	struct vrb_settings *settings = &dev->settings;
 	const struct variable variables[] = {
 		{ "DAPL_MAX_INLINE", &settings->max_inline, 128, 0, UINT16_MAX, NULL },
@@ -87,10 +98,12 @@ void vrb_read_settings(struct vrb_device *dev)
 		  needs_socket },
 		{ "DAPL_GLOBAL_ROUTING", &settings->global_routing, 0, 0, 1,
 		  dev->grh_required ? NULL : needs_socket },
-		{ "DAPL_HOP_LIMIT", &settings->hop_limit, UINT8_MAX, 0, UINT8_MAX, needs_grh },
-		{ "DAPL_TCLASS", &settings->traffic_class, 0, 0, UINT8_MAX, needs_grh },
 	};
+	const unsigned int count = sizeof(variables) / sizeof(variables[0]);
 
-	for (unsigned int i = 0; i < sizeof(variables) / sizeof(variables[0]); i++)
-		read_variable(dev, &variables[i], i);
+	read_variables(dev, variables, count, 0);
+	if (needs_socket || dev->grh_required || settings->global_routing)
+		read_grh_settings(dev, needs_socket, count);
+	else
+		read_grh_settings(dev, "it needs DAPL_GLOBAL_ROUTING=1", count);
 }

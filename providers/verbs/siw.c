@@ -14,14 +14,14 @@ enum {
 
 static void start_interval(struct vrb_conn *conn)
 {
-	adapl_timer_start(conn->dev->base.ia, &conn->siw.timer,
+	adapl_timer_start(vrb_worker_loop(conn->set), &conn->siw.timer,
 			  FIRST_INTERVAL_MS * ADAPL_MS << conn->siw.empty_writes);
 }
 
 /*
  * siw_accept() sends the MPA reply before it sets the socket's callback, and what arrives in
  * between is read only when more follows. The passive side may not send first, so the initiator
- * supplies more until it hears from the peer. An empty read would say when to stop, but the peer
+ * sends more until it receives something. An empty read would show when to stop, but the peer
  * answers one wrongly if it is sending.
  */
 static void send_empty_write(struct adapl_timer *timer)
@@ -31,7 +31,7 @@ static void send_empty_write(struct adapl_timer *timer)
 	bool sigpipe = vrb_sigpipe_off(conn->dev);
 
 	vrb_reap(conn);
-	if (!conn->qp.peer_heard && !conn->peer_left) {
+	if (!conn->qp.peer_responded && !conn->peer_left) {
 		/* It fails with -1 if only the doorbell did. */
 		if (!conn->siw.write_posted)
 			conn->siw.write_posted = vrb_post_empty_write(conn, VRB_ID_SIGNAL, 0) <= 0;
@@ -55,8 +55,8 @@ void vrb_siw_first_request(struct vrb_conn *conn)
 
 /*
  * siw_qp_sq_proc_tx() looks for the peer's close after each segment, even the last. So a peer that
- * closes on receiving a message fails that very message, just as a bad key would. Such failures
- * are kept until vrb_siw_closed() can tell the two apart.
+ * closes on receiving a message fails that same message, just as a bad key would. Such failures are
+ * kept until vrb_siw_closed() can tell the two apart.
  */
 bool vrb_siw_defer_completion(struct vrb_conn *conn, const struct ibv_wc *wc)
 {
@@ -106,7 +106,7 @@ bool vrb_siw_closed(struct vrb_conn *conn)
 	if (ibv_query_qp(conn->qp.ibv, &attr, IBV_QP_STATE, &init))
 		attr.qp_state = IBV_QPS_UNKNOWN;
 	vrb_reap(conn);
-	vrb_read_async(conn->dev);
+	vrb_poll_async(conn);
 	if (!siw->close_deadline)
 		siw->close_deadline = adapl_now() + CLOSE_LIMIT_MS * ADAPL_MS;
 	if (attr.qp_state == IBV_QPS_RTS && adapl_now() < siw->close_deadline)

@@ -4,8 +4,11 @@
  *
  * A type 2 window can be bound only while it is invalid, only its own queue pair can invalidate it,
  * and the peer may do so at any moment. So each such bind takes a new hardware window and retires
- * the last, which is right whatever state that is in. A bind in a backlog has been promised its
- * window's next key, so the bind after it takes a new window too.
+ * the last, which is right whatever state that is in. A bind in a backlog has reserved its window's
+ * next key, so the bind after it takes a new window too. So does one that could overtake the last,
+ * because that is still posted on another queue pair.
+ *
+ * Any worker may bind a window, so all of this is under the device's `window_lock`.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -17,7 +20,8 @@ struct window {
 	struct vrb_pd *pd;
 	struct vrb_mw *owner; /* NULL once it is retired */
 	unsigned int binds;   /* posted; freeing the window under one would break the connection */
-	bool promised;	      /* to a bind that the device has not been given */
+	uint32_t qpn;	      /* of the last bind */
+	bool key_reserved;    /* its next key, by a bind that is in a backlog */
 	struct adapl_list node; /* of type 2: among its queue pair's windows */
 	struct adapl_list open_node;
 };
@@ -48,7 +52,7 @@ static int new_window(struct vrb_mw *mw)
 		adapl_free(window);
 		return vrb_failed(vrb_device(mw->base.pd->dev), "allocate a memory window", err);
 	}
-	window->pd = vrb_hold_pd(mw->base.pd);
+	window->pd = vrb_get_pd(mw->base.pd);
 	window->owner = mw;
 	adapl_list_init(&window->node);
 	adapl_list_add(&mw->open, &window->open_node);
@@ -60,8 +64,8 @@ static void close_window(struct window *window)
 {
 	int cancel = adapl_cancel_off();
 
-	vrb_released(vrb_device(window->pd->base.dev), "free a memory window",
-		     ibv_dealloc_mw(window->ibv));
+	vrb_check_destroy(vrb_device(window->pd->base.dev), "free a memory window",
+			  ibv_dealloc_mw(window->ibv));
 	adapl_list_del(&window->open_node);
 	window->ibv = NULL;
 	vrb_free_pd(&window->pd->base);
@@ -102,14 +106,16 @@ int vrb_alloc_mw(struct adapl_pd *pd, bool for_conn, struct adapl_mw **out)
 
 void vrb_free_mw(struct adapl_mw *base)
 {
+	pthread_mutex_t *lock = &vrb_device(base->pd->dev)->window_lock;
 	struct vrb_mw *mw = vrb_mw(base);
 
-	/* Its memory may be freed next, which fails under any window, so none can wait for its
-	 * bind. */
+	pthread_mutex_lock(lock);
+	/* Deregistering fails while a window is bound, so free even those with a bind posted. */
 	adapl_list_for_each(node, &mw->open)
 		close_window(adapl_container_of(node, struct window, open_node));
 	if (mw->window)
 		retire(mw->window);
+	pthread_mutex_unlock(lock);
 	adapl_free(mw);
 }
 
@@ -129,8 +135,7 @@ static struct window *window_of(const struct adapl_wr *wr)
 	return (struct window *)address;
 }
 
-/* Chooses the window, and so the key, which the consumer gets before the device gets the bind. */
-int vrb_prepare_bind(struct adapl_wr *wr)
+static int choose_window(const struct vrb_conn *conn, struct adapl_wr *wr)
 {
 	struct vrb_mw *mw = vrb_mw(wr->bind.mw);
 	struct window *last = mw->window;
@@ -144,7 +149,8 @@ int vrb_prepare_bind(struct adapl_wr *wr)
 		return 0;
 	}
 	/* The new window comes first, so that it cannot have the last one's key. */
-	if (!last || last->promised || adapl_list_linked(&last->node)) {
+	if (!last || last->key_reserved || adapl_list_linked(&last->node) ||
+	    (last->binds && last->qpn != conn->qpn)) {
 		int err = new_window(mw);
 
 		if (err)
@@ -156,10 +162,22 @@ int vrb_prepare_bind(struct adapl_wr *wr)
 	}
 	/* Every driver's ibv_bind_mw() chooses this key too. */
 	wr->rkey = ibv_inc_rkey(mw->window->ibv->rkey);
-	mw->window->promised = true;
+	mw->window->key_reserved = true;
 	mw->window->binds++;
+	mw->window->qpn = conn->qpn;
 	set_window(wr, mw->window);
 	return 0;
+}
+
+/* Chooses the window, and so the key, which the consumer gets before the device gets the bind. */
+int vrb_prepare_bind(struct vrb_conn *conn, struct adapl_wr *wr)
+{
+	int err;
+
+	pthread_mutex_lock(&conn->dev->window_lock);
+	err = choose_window(conn, wr);
+	pthread_mutex_unlock(&conn->dev->window_lock);
+	return err;
 }
 
 static int bind_type_2(struct vrb_conn *conn, struct window *window, const struct ibv_mw_bind *bind,
@@ -190,7 +208,7 @@ static int bind_window(struct vrb_conn *conn, struct adapl_wr *wr, struct window
 			       .mw_access_flags = vrb_remote_access(conn->dev, wr->bind.access) },
 	};
 
-	window->promised = false;
+	window->key_reserved = false;
 	return window->ibv->type == IBV_MW_TYPE_1 ? ibv_bind_mw(conn->qp.ibv, window->ibv, &bind) :
 						    bind_type_2(conn, window, &bind, wr->rkey);
 }
@@ -199,32 +217,43 @@ int vrb_post_bind(struct vrb_conn *conn, struct adapl_wr *wr)
 {
 	unsigned int flags = wr->flags & ADAPL_WR_FENCE ? IBV_SEND_FENCE : 0;
 	struct window *window = window_of(wr);
+	int err;
 
+	pthread_mutex_lock(&conn->dev->window_lock);
 	/* An unbind, or a bind whose RMR was freed while it was in the backlog. */
 	if (!window || !window->ibv)
-		return vrb_post_empty_write(conn, (uintptr_t)wr, flags);
-	return bind_window(conn, wr, window, flags | IBV_SEND_SIGNALED);
+		err = vrb_post_empty_write(conn, (uintptr_t)wr, flags);
+	else
+		err = bind_window(conn, wr, window, flags | IBV_SEND_SIGNALED);
+	pthread_mutex_unlock(&conn->dev->window_lock);
+	return err;
 }
 
-/* After a bind that failed nobody knows the window's key, or what it still exposes. */
-void vrb_bind_done(struct adapl_wr *wr, bool bound)
+/* After a bind that failed, neither the window's key nor what it still exposes is known. */
+void vrb_bind_done(struct vrb_conn *conn, struct adapl_wr *wr, bool bound)
 {
 	struct window *window = window_of(wr);
 
 	if (!window)
 		return;
 	set_window(wr, NULL);
+	pthread_mutex_lock(&conn->dev->window_lock);
+	adapl_assert(window->binds);
 	window->binds--;
 	if (!bound || !window->owner)
 		retire(window);
+	pthread_mutex_unlock(&conn->dev->window_lock);
 }
 
-/* A queue pair cannot be destroyed while a window is tied to it. */
+/* A queue pair cannot be destroyed while a window is bound to it. */
 void vrb_release_windows(struct vrb_conn *conn)
 {
 	for (struct adapl_wr *wr = conn->queues->sq.head; wr; wr = wr->next)
 		if (wr->op == ADAPL_OP_BIND)
-			vrb_bind_done(wr, false);
+			vrb_bind_done(conn, wr, false);
+	pthread_mutex_lock(&conn->dev->window_lock);
 	adapl_list_for_each(node, &conn->qp.windows)
 		retire(adapl_container_of(node, struct window, node));
+	adapl_assert(adapl_list_empty(&conn->qp.windows));
+	pthread_mutex_unlock(&conn->dev->window_lock);
 }

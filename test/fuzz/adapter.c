@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Adapters for fuzzing: the target ends their threads, and does that work when the input says. */
 #include <dlfcn.h>
+#include <sched.h>
 #include <sys/eventfd.h>
 
 #include <dat2/dat_registry.h>
@@ -17,14 +18,41 @@ static void register_entry(const DAT_PROVIDER_INFO *info, const char *library,
 	((DAT_PROVIDER_INIT_FUNC)dlsym(handle, DAT_PROVIDER_INIT_FUNC_STR))(info, parameters);
 }
 
-static void end_thread(struct adapl_ia *ia)
+/* The core does not export its own. One EVD serves all endpoints here, so there is one worker. */
+static void lock(struct adapl_loop *loop)
 {
-	while (atomic_exchange(&ia->lock.held, true))
-		sched_yield();
-	ia->loop.stopping = true;
-	adapl_unlock(ia);
-	REQUIRE(!eventfd_write(ia->loop.wakeup.fd, 1));
-	REQUIRE(!pthread_join(ia->loop.thread, NULL));
+	if (loop->worker) {
+		while (!adapl_try_lock(&loop->worker->lock))
+			sched_yield();
+	} else {
+		pthread_mutex_lock(&loop->ia->mutex);
+		loop->ia->owner = pthread_self();
+	}
+}
+
+static void unlock(struct adapl_loop *loop)
+{
+	if (loop->worker) {
+		adapl_unlock(&loop->worker->lock);
+	} else {
+		loop->ia->owner = 0;
+		pthread_mutex_unlock(&loop->ia->mutex);
+	}
+}
+
+static struct adapl_worker *worker_of(const struct adapter *adapter)
+{
+	REQUIRE(adapter->core->num_workers == 2);
+	return adapter->core->workers[1];
+}
+
+static void end_thread(struct adapl_loop *loop)
+{
+	lock(loop);
+	loop->stopping = true;
+	unlock(loop);
+	REQUIRE(!eventfd_write(loop->wakeup.fd, 1));
+	REQUIRE(!pthread_join(loop->thread, NULL));
 }
 
 void adapter_open(struct adapter *adapter, const char *library, const char *parameters)
@@ -51,15 +79,16 @@ void adapter_open(struct adapter *adapter, const char *library, const char *para
 	REQUIRE(!dat_psp_create_any(adapter->ia, &adapter->qual, adapter->evd,
 				    DAT_PSP_CONSUMER_FLAG, &psp));
 	adapter->core = ((struct adapl_object *)adapter->pz)->ia;
-	end_thread(adapter->core);
+	end_thread(&adapter->core->loop);
+	end_thread(&worker_of(adapter)->loop);
 }
 
-bool adapter_serve(struct adapter *adapter)
+static bool serve(struct adapl_loop *loop)
 {
-	struct adapl_ia *ia = adapter->core;
-	struct adapl_loop *loop = &ia->loop;
 	int count = epoll_wait(loop->epoll_fd, loop->batch, ADAPL_WATCH_BATCH, 0);
+	bool worked;
 
+	lock(loop);
 	loop->batch_size = count;
 	for (int i = 0; i < count; i++) {
 		struct adapl_watch *watch = loop->batch[i].data.ptr;
@@ -68,16 +97,24 @@ bool adapter_serve(struct adapter *adapter)
 			watch->ready(watch, loop->batch[i].events);
 	}
 	loop->batch_size = 0;
-	return ia->ops->poll(ia->dev) || count > 0;
+	worked = loop->worker ? loop->worker->poll(loop->worker->pollset) : loop->serve(loop);
+	unlock(loop);
+	return worked || count > 0;
 }
 
-void adapter_expire_timer(struct adapter *adapter)
+bool adapter_serve(struct adapter *adapter)
 {
-	struct adapl_timers *timers = &adapter->core->loop.timers;
+	bool worked = serve(&adapter->core->loop);
+
+	return serve(&worker_of(adapter)->loop) || worked;
+}
+
+static struct adapl_timer *earliest_timer(struct adapl_loop *loop)
+{
 	struct adapl_timer *timer = NULL;
 
 	for (size_t i = 0; i < ADAPL_TIMER_BUCKETS && !timer; i++) {
-		adapl_list_for_each(node, &timers->buckets[i].timers) {
+		adapl_list_for_each(node, &loop->timers.buckets[i].timers) {
 			struct adapl_timer *other =
 				adapl_container_of(node, struct adapl_timer, node);
 
@@ -85,18 +122,35 @@ void adapter_expire_timer(struct adapter *adapter)
 				timer = other;
 		}
 	}
+	return timer;
+}
+
+void adapter_expire_timer(struct adapter *adapter)
+{
+	struct adapl_loop *loop = &adapter->core->loop;
+	struct adapl_timer *timer = earliest_timer(loop);
+	struct adapl_timer *other = earliest_timer(&worker_of(adapter)->loop);
+
+	if (!timer || (other && other->due < timer->due)) {
+		timer = other;
+		loop = &worker_of(adapter)->loop;
+	}
 	if (!timer)
 		return;
+	lock(loop);
 	adapl_list_del(&timer->node);
 	timer->expired(timer);
+	unlock(loop);
 }
 
 void adapter_set_polled(struct adapter *adapter, bool polled)
 {
-	struct adapl_ia *ia = adapter->core;
+	struct adapl_worker *worker = worker_of(adapter);
 
-	/* Once the core believes in a poller, only the thread would make it arm again. */
-	ia->progress.polled = true;
-	ia->dev->polled = polled;
-	ia->ops->arm(ia->dev, polled ? ADAPL_WAKE_NOBODY : ADAPL_WAKE_THREAD);
+	lock(&worker->loop);
+	/* In polling mode, only the thread would make the core arm again. */
+	worker->progress.polled = true;
+	worker->progress.unarmed = polled;
+	adapter->core->ops->arm(worker->pollset, polled ? ADAPL_WAKE_NOBODY : ADAPL_WAKE_THREAD);
+	unlock(&worker->loop);
 }

@@ -57,7 +57,7 @@ static void repeat_slot(struct shm_conn *conn, struct shm_writer *ring, uint32_t
 
 	memmove(slot, slot_at(ring, ring->position - 1 - age), sizeof(*slot));
 	slot->mark = ++ring->position;
-	if (conn->watch.fd >= 0)
+	if (!conn->soft.closed && conn->watch.fd >= 0)
 		send(conn->watch.fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
@@ -65,7 +65,7 @@ void link_tamper(unsigned int sender)
 {
 	struct adapl_conn *base = ((struct adapl_ep *)ends[sender].ep)->cm.conn;
 	uint8_t choice = take(), how = choice % 8, age = choice / 16;
-	struct shm_conn *conn = base ? shm_conn_of(base) : NULL;
+	struct shm_conn *conn = base ? shm_conn_of(soft_conn_of(base)) : NULL;
 	struct shm_writer *ring;
 
 	if (!conn || !conn->segment)
@@ -77,12 +77,12 @@ void link_tamper(unsigned int sender)
 	else if (how == 4)
 		repeat_slot(conn, ring, age);
 	else if (how < 7)
-		alter((uint8_t *)conn->own,
-		      untrusted ? sizeof(*conn->own) : offsetof(struct shm_side, share_state),
+		alter((uint8_t *)conn->local,
+		      untrusted ? sizeof(*conn->local) : offsetof(struct shm_side, share_state),
 		      false);
 	else if (age)
 		attach_refused = true;
-	else if (conn->watch.fd >= 0) /* as if it had died */
+	else if (!conn->soft.closed && conn->watch.fd >= 0) /* as if it had died */
 		shutdown(conn->watch.fd, SHUT_RDWR);
 }
 

@@ -12,8 +12,7 @@ ofi_suite() {
 		immed.suppressed_waits_for_a_late_receive/processes \
 		assume1_progress.read_lands/processes \
 		assume11_delivery.write_covers_earlier_sends/processes
-	nested "ofi on rxe0" preloaded datconform -t 30 -k "${top_srcdir:?}/test/guest/rxe0.faults" \
-		ofi-rxe0 "$@"
+	nested "ofi on rxe0" preloaded datconform -t 30 ofi-rxe0 "$@"
 }
 
 ofi_rma() {
@@ -21,11 +20,10 @@ ofi_rma() {
 	nested "ofi on rxe0, one-sided" preloaded rmacheck -t 30 ofi-rxe0 "$@"
 }
 
-# The others need atomics, datagrams or shared receive queues.
 ofi_debian() {
 	have_reference "Debian's programs on ofi" || return 0
 	if [ -n "${FULL_SIZE-}" ]; then
-		debian "ofi on rxe0" ofi-rxe0 -X 'dtestx*' -X 'dtestsrq*' --
+		debian "ofi on rxe0" ofi-rxe0 --
 	else
 		debian "ofi on rxe0" ofi-rxe0 -- dtest dtestcm dapltest-T-V
 	fi

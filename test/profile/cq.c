@@ -8,8 +8,8 @@
 
 enum {
 	BATCH = 16,
-	/* See `first_cq_size` in providers/verbs/driver.c. */
-	SIW_FIRST_SIZE = 32767,
+	/* See `padding_cq_size` in providers/verbs/driver.c. */
+	SIW_PADDING_SIZE = 32767,
 };
 
 struct profile_cq *profile_find_cq(struct profile_context *context, const struct ibv_cq *ibv)
@@ -42,7 +42,7 @@ static struct ibv_cq *create_cq(struct profile_context *context, int size, void 
 	}
 	if (profile->iwarp && !context->first_cq)
 		context->first_cq =
-			profile_real.ibv_create_cq(context->ibv, SIW_FIRST_SIZE, NULL, NULL, 0);
+			profile_real.ibv_create_cq(context->ibv, SIW_PADDING_SIZE, NULL, NULL, 0);
 	ibv = profile_real.ibv_create_cq(context->ibv, doubled ? 2 * size : size, cq_context,
 					 channel, vector);
 	if (!ibv)

@@ -113,6 +113,15 @@ PROFILE_EXPORT struct ibv_device **ibv_get_device_list(int *num_devices)
 {
 	struct ibv_device **list = profile_real.ibv_get_device_list(num_devices);
 
+	for (int i = 0; profile->alone && list && list[i]; i++) {
+		if (!is_profiled(list[i]))
+			continue;
+		list[0] = list[i];
+		list[1] = NULL;
+		if (num_devices)
+			*num_devices = 1;
+		break;
+	}
 	for (struct ibv_device **device = list; list && *device; device++) {
 		if (profile->no_connections && is_profiled(*device)) {
 			(*device)->node_type = IBV_NODE_UNSPECIFIED;

@@ -38,9 +38,10 @@ brief() {
 	under "$profile" datprofile -- "$@"
 }
 
-efa_points_to_ofi() {
-	VERBS_PROFILE=efa LD_PRELOAD=libverbsprofile.so datopen rxe0-by-name 2>&1 |
-		grep 'rxe0 has no reliable connections; it is for the ofi provider'
+# points_to_ofi PROFILE PARAMETERS
+points_to_ofi() {
+	refuses "$2" 'rxe0 has no reliable connections; it is for the ofi provider, see dapl-ofi(7)' \
+		VERBS_PROFILE="$1" LD_PRELOAD=libverbsprofile.so
 }
 
 mellanox_and_rdmavt() {
@@ -81,7 +82,11 @@ the_others() {
 
 # The cases that bear on each profile.
 part_profiles() {
-	tap_run "efa: the adapter points to the ofi provider" efa_points_to_ofi
+	tap_run "efa: an entry that names it points to the ofi provider" points_to_ofi efa 'rxe0 1'
+	for where in '' 'rxe0 1' 'roce0 0' 'ib0 0'; do
+		tap_run "efa alone: \"$where\" points to the ofi provider" \
+			points_to_ofi efa-alone "$where"
+	done
 	mellanox_and_rdmavt >"${tap_scratch:?}/profiles-1" &
 	the_others >"$tap_scratch/profiles-2" &
 	wait

@@ -30,6 +30,7 @@ struct profile {
 	uint32_t vendor_id;
 	bool iwarp;
 	bool no_connections;
+	bool alone; /* the host has no other device */
 
 	/* What it reports, and what works. */
 	int max_qp_wr, max_cqe, max_sge;

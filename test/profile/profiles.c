@@ -216,6 +216,12 @@ static const struct profile profiles[] = {
 		/* k:hw/efa/efa_main.c sets RDMA_NODE_UNSPECIFIED; u:efa/verbs.c efa_create_qp() */
 		.no_connections = true,
 	},
+	{
+		.name = "efa-alone",
+		.vendor_id = 0x1d0f,
+		.no_connections = true,
+		.alone = true,
+	},
 };
 
 const struct profile *profile_named(const char *name, size_t length)

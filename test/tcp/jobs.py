@@ -19,9 +19,7 @@ _home = tempfile.TemporaryDirectory()
 for _name in list(os.environ):
     if _name.startswith(("ANYDAPL_", "DAPL_", "DAT_", "XDG_CONFIG_HOME")):
         del os.environ[_name]
-os.environ.update(
-    HOME=_home.name, DAT_OVERRIDE="/dev/null",
-    LSAN_OPTIONS=f"suppressions={Path(__file__).parent}/../ofi/leaks:print_suppressions=0")
+os.environ.update(HOME=_home.name, DAT_OVERRIDE="/dev/null")
 
 
 def _env(variables: dict[str, str]) -> list[str]:
@@ -34,7 +32,7 @@ def rank(host: Host, provider: str, parameters: str = "", wrapper: Sequence[str]
         if not (BUILD / ".libs/libdaplofi.so.2").exists():
             raise Skip("the ofi provider is not built")
         parameters += " provider=tcp"
-    elif provider in ("tcp", "auto"):
+    if provider in ("tcp", "auto", "ofi"):
         parameters += " security=tls"
     return Agent(parameters, provider,
                   [*host.enter, *wrapper, *_env(variables), *agent_command()])

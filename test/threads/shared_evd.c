@@ -253,3 +253,8 @@ PAIR(all_established_precede_the_active_sides_disconnect)
 {
 	connect_all_and_end_one(s, s->active);
 }
+
+PAIR(all_established_precede_the_passive_sides_disconnect)
+{
+	connect_all_and_end_one(s, !s->active);
+}

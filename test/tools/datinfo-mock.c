@@ -40,6 +40,8 @@ static const struct adapl_transport transport = {
 	.params = params,
 	.open = open_device,
 	UNREACHED(close),
+	UNREACHED(open_pollset),
+	UNREACHED(close_pollset),
 	UNREACHED(alloc_pd),
 	UNREACHED(free_pd),
 	UNREACHED(reg_mr),

@@ -60,6 +60,9 @@ void info_publish(json_object *findings);
 #define INFO_HANGS "hangs"
 #define INFO_PASSED_OVER "passed over"
 
+/* Starts the name of an entry that is proposed for one provider of libfabric. */
+#define INFO_FABRIC_PREFIX "ofi-"
+
 /* Tries to open `entry`, and adds the outcome to `result`. */
 void info_probe(json_object *result, const DAT_EXT_ENTRY *entry, unsigned int seconds);
 

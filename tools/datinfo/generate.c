@@ -16,7 +16,7 @@ enum rank {
 	OTHER_NETWORK, /* a tcp entry on another interface than the one that auto chooses */
 	HOST_ONLY,
 	DOES_NOT_OPEN,
-	NOT_INSTALLED,
+	NOT_INSTALLED, /* or a fabric that libfabric does not find */
 };
 
 struct candidate {
@@ -30,6 +30,10 @@ static enum rank rank_of(const struct candidate *candidate, const char *usual_ad
 	json_object *adapter = json_object_object_get(candidate->result, "adapter");
 
 	if (info_is(candidate->result, "status", INFO_NOT_LOADED))
+		return NOT_INSTALLED;
+	if (info_is(candidate->result, "status", INFO_NO_DEVICE) &&
+	    !strncmp(candidate->entry->info.ia_name, INFO_FABRIC_PREFIX,
+		     strlen(INFO_FABRIC_PREFIX)))
 		return NOT_INSTALLED;
 	if (!info_is(candidate->result, "status", INFO_OPENS))
 		return DOES_NOT_OPEN;

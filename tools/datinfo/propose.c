@@ -138,6 +138,38 @@ static void propose_interfaces(FILE *file)
 	freeifaddrs(list);
 }
 
+static void propose_fabric(FILE *file, const char *provider, const char *where)
+{
+	char *name = info_format(INFO_FABRIC_PREFIX "%s", provider);
+	char *parameters = info_format("%sprovider=%s", where, provider);
+
+	put_entry(file, name, "libdaplofi.so.2", parameters);
+	free(parameters);
+	free(name);
+}
+
+/* Starting libfabric takes time, so a provider is tried only if its kind of device is here. */
+static void propose_hardware_fabrics(FILE *file, bool has_rdma_device)
+{
+	static const char *const providers[] = { "efa", "opx", "psm2" };
+
+	if (!access("/sys/class/cxi", F_OK))
+		propose_fabric(file, "cxi", "");
+	for (size_t i = 0; has_rdma_device && i < sizeof(providers) / sizeof(providers[0]); i++)
+		propose_fabric(file, providers[i], "");
+}
+
+/* These serve what another provider of ours serves better. shm reaches only this host. */
+static void propose_other_fabrics(FILE *file, bool has_rdma_device)
+{
+	if (has_rdma_device) {
+		propose_fabric(file, "verbs", "");
+		propose_fabric(file, "psm3", "");
+	}
+	propose_fabric(file, "tcp", "");
+	propose_fabric(file, "shm", "127.0.0.1 ");
+}
+
 /* Software devices are slower than auto. `verbs` takes any port, so it follows the last. */
 static void propose_all(FILE *file)
 {
@@ -151,10 +183,12 @@ static void propose_all(FILE *file)
 	propose_ports(file, &ports, true);
 	if (!has_software)
 		put_entry(file, "verbs", "libdaplverbs.so.2", "");
+	propose_hardware_fabrics(file, ports.gl_pathc);
 	put_entry(file, "auto", "libdaplauto.so.2", "");
 	put_entry(file, "shm", "libdaplshm.so.2", "");
 	propose_interfaces(file);
 	put_entry(file, "ofi", "libdaplofi.so.2", "");
+	propose_other_fabrics(file, ports.gl_pathc);
 	propose_ports(file, &ports, false);
 	if (has_software)
 		put_entry(file, "verbs", "libdaplverbs.so.2", "");

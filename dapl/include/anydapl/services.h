@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the core lends to transports: the adapter's thread, messages and addresses. */
+/* What the core provides to transports: locks, event loops, messages and addresses. */
 #ifndef ADAPL_SERVICES_H
 #define ADAPL_SERVICES_H
 
+#include <assert.h>
+#include <errno.h>
 #include <netinet/in.h>
 #include <pthread.h>
 #include <stdbool.h>
@@ -22,7 +24,33 @@
 #define ADAPL_MS UINT64_C(1000000)
 #define ADAPL_NEVER UINT64_MAX
 
+/* For invariants, never for input. Without ADAPL_DEBUG the condition is only compiled. */
+#ifdef ADAPL_DEBUG
+#define adapl_assert(condition) assert(condition)
+#else
+#define adapl_assert(condition) ((void)sizeof(!(condition)))
+#endif
+
 struct adapl_ia;
+struct adapl_worker;
+/* A thread, with the watches and timers that it runs. The adapter has one, and so has each worker.
+ */
+struct adapl_loop;
+
+ADAPL_API struct adapl_loop *adapl_ia_loop(struct adapl_ia *ia);
+ADAPL_API struct adapl_loop *adapl_worker_loop(struct adapl_worker *worker);
+/* Less than ADAPL_MAX_WORKERS. */
+ADAPL_API unsigned int adapl_worker_index(const struct adapl_worker *worker);
+
+/* Only for a holder of the adapter's lock, who may take several workers' locks, or one twice. */
+ADAPL_API void adapl_worker_lock(struct adapl_worker *worker);
+ADAPL_API void adapl_worker_unlock(struct adapl_worker *worker);
+/*
+ * Whether this thread holds the lock. Without ADAPL_DEBUG, the second says only
+ * whether any thread does.
+ */
+ADAPL_API bool adapl_ia_is_locked(const struct adapl_ia *ia);
+ADAPL_API bool adapl_worker_is_locked(const struct adapl_worker *worker);
 
 /* Nanoseconds on CLOCK_MONOTONIC. */
 ADAPL_API uint64_t adapl_now(void);
@@ -41,63 +69,84 @@ static inline void adapl_cpu_relax(void)
 }
 
 /*
- * A descriptor that the adapter's thread watches, level-triggered, for epoll's `events`.
- * It is closed in a forked child. A handler may remove and free any watch. It is told only of the
- * events that are asked for when it runs, and of EPOLLERR and EPOLLHUP.
+ * A descriptor that a loop watches, level-triggered, for epoll's `events`. The
+ * handler runs under the loop's lock, and so must whoever adds, changes or
+ * removes it. The descriptor is closed in a forked child. A handler may remove
+ * and free any watch. A handler gets only the events that are currently
+ * requested, and EPOLLERR and EPOLLHUP.
  */
 struct adapl_watch {
 	int fd;
 	uint32_t events; /* the core's */
 	void (*ready)(struct adapl_watch *watch, uint32_t events);
+	struct adapl_loop *loop; /* the core's */
 	struct adapl_list node;
 };
 
-ADAPL_API int adapl_watch_add(struct adapl_ia *ia, struct adapl_watch *watch, uint32_t events);
-/* Makes no system call if `events` are those that it has. */
-ADAPL_API void adapl_watch_modify(struct adapl_ia *ia, struct adapl_watch *watch, uint32_t events);
+ADAPL_API int adapl_watch_add(struct adapl_loop *loop, struct adapl_watch *watch, uint32_t events);
+/* Makes no system call if `events` is unchanged. */
+ADAPL_API void adapl_watch_modify(struct adapl_watch *watch, uint32_t events);
+/* Needs the locks of both loops. A failure changes nothing. */
+ADAPL_API int adapl_watch_move(struct adapl_loop *loop, struct adapl_watch *watch, uint32_t events);
 /* Leaves the descriptor open. */
-ADAPL_API void adapl_watch_remove(struct adapl_ia *ia, struct adapl_watch *watch);
+ADAPL_API void adapl_watch_remove(struct adapl_watch *watch);
 
 enum {
 	ADAPL_MAX_SPARE = 8
 };
 
-/* Whether the process could open that many more now, up to ADAPL_MAX_SPARE. */
+/*
+ * Whether the process could open `count` more descriptors, up to
+ * ADAPL_MAX_SPARE.
+ */
 ADAPL_API bool adapl_has_spare_descriptors(const struct adapl_ia *ia, unsigned int count);
 /*
- * For an `open` on a library that takes a lack of descriptors for a lack of devices. Returns 0 if
- * there are ADAPL_MAX_SPARE, and else logs that and returns EMFILE.
+ * For an `open` whose library reports a lack of descriptors as a lack of
+ * devices. Returns 0 if ADAPL_MAX_SPARE descriptors are free; otherwise logs an
+ * error and returns EMFILE.
  */
 ADAPL_API int adapl_need_descriptors(const struct adapl_ia *ia);
 
 /*
- * In place of free() and realloc() under the adapter's lock, since a program's own may call DAT.
- * If it has its own, the block is freed only once some thread holds no such lock.
+ * Use these in place of free() and realloc() under any of the core's locks,
+ * since a program may replace those with functions that call DAT. In such a
+ * program the block is freed later, by a thread that holds no lock.
  */
 ADAPL_API bool adapl_defers_frees(void);
 ADAPL_API void adapl_free(void *block);
 ADAPL_API void *adapl_grow(void *block, size_t used, size_t size);
 /*
- * The same for a library that can be given a function in place of free(). That defers only between
- * the other two, which nest and go around calls to the library. `ia` may be NULL.
+ * A free() hook for a third-party library. It defers only between
+ * adapl_library_enter() and adapl_library_leave(), which nest and go around
+ * calls to the library. `ia` may be NULL.
  */
 ADAPL_API void adapl_library_free(void *block, const char *file, int line);
 ADAPL_API void adapl_library_enter(void);
 ADAPL_API void adapl_library_leave(struct adapl_ia *ia);
 
+/* As calloc(), on cache lines of its own: for what one worker writes. */
+ADAPL_API void *adapl_alloc_aligned(size_t size);
+
 /* What gettid() gives in the adapter's thread, which starts after `open`. */
 ADAPL_API pid_t adapl_thread_id(const struct adapl_ia *ia);
+
+/* The thread takes none of the program's signals. Returns 0 or an errno value. */
+ADAPL_API int adapl_start_thread(pthread_t *thread, void *(*body)(void *), void *argument);
 
 /* For a non-blocking eventfd. Unlike write() and read(), these are no cancellation points. */
 ADAPL_API void adapl_eventfd_raise(int fd);
 ADAPL_API void adapl_eventfd_clear(int fd);
 /*
- * The whole of a `sleep` that waits for `fd`, where `wake` raises the eventfd `wake_fd`.
- * `readable`, which may be NULL, is told whether `fd` is.
+ * Implements `sleep` for a transport that waits for `fd`, and whose `wake`
+ * raises the eventfd `wake_fd`. `*readable`, unless NULL, is set to whether
+ * `fd` is readable.
  */
 ADAPL_API int adapl_sleep_on(int fd, int wake_fd, const struct timespec *timeout, bool *readable);
 
-/* A call that the adapter's thread makes once. Starting it again moves it. */
+/*
+ * A one-shot timer, run under its loop's lock. Starting it again, under that
+ * lock, reschedules it.
+ */
 struct adapl_timer {
 	void (*expired)(struct adapl_timer *timer);
 	uint64_t due;
@@ -105,9 +154,10 @@ struct adapl_timer {
 };
 
 ADAPL_API void adapl_timer_init(struct adapl_timer *timer, void (*expired)(struct adapl_timer *));
-ADAPL_API void adapl_timer_start(struct adapl_ia *ia, struct adapl_timer *timer, uint64_t delay);
+ADAPL_API void adapl_timer_start(struct adapl_loop *loop, struct adapl_timer *timer,
+				 uint64_t delay);
 /* Up to a sixteenth early, so that many timers of the same delay wake the thread only once. */
-ADAPL_API void adapl_timer_start_roughly(struct adapl_ia *ia, struct adapl_timer *timer,
+ADAPL_API void adapl_timer_start_roughly(struct adapl_loop *loop, struct adapl_timer *timer,
 					 uint64_t delay);
 ADAPL_API void adapl_timer_stop(struct adapl_timer *timer);
 
@@ -127,25 +177,39 @@ static inline void adapl_cancel_restore(int state)
 
 /*
  * For the cancellation handler of a `post` that cannot keep clear of a cancellation point: the
- * request counts as posted, and the adapter's lock is released.
+ * request counts as posted, and the worker's lock is released.
  */
-ADAPL_API void adapl_post_cancelled(struct adapl_ia *ia);
+ADAPL_API void adapl_post_cancelled(struct adapl_worker *worker);
 
 /*
- * With `offload`, the core collects completions only when somebody wants them. Between these two,
- * which nest, the transport does.
+ * With `offload`, the core polls for completions only on demand. Between these
+ * two calls, which nest, the worker's thread polls even if no consumer does.
  */
-ADAPL_API void adapl_interest_add(struct adapl_ia *ia);
-ADAPL_API void adapl_interest_drop(struct adapl_ia *ia);
+ADAPL_API void adapl_interest_add(struct adapl_worker *worker);
+ADAPL_API void adapl_interest_drop(struct adapl_worker *worker);
+/* The same for all workers, under any lock of the adapter. */
+ADAPL_API void adapl_ia_interest_add(struct adapl_ia *ia);
+ADAPL_API void adapl_ia_interest_drop(struct adapl_ia *ia);
 
-/* Work is left that nothing from outside will announce: have someone call `poll` soon. */
-ADAPL_API void adapl_poll_again(struct adapl_ia *ia);
+/* The rest of these need the worker's lock. */
 
+/*
+ * Whether the worker is in polling mode: a consumer is busy-polling, and
+ * arriving work wakes nobody.
+ */
+ADAPL_API bool adapl_is_polled(const struct adapl_worker *worker);
+/*
+ * Reports that `poll` has served a peer's RDMA. If the consumer had stopped
+ * polling by then, polling mode backs off.
+ */
+ADAPL_API void adapl_count_rdma(struct adapl_worker *worker);
+/* Work remains that will cause no wake-up. Schedules another `poll`. */
+ADAPL_API void adapl_poll_again(struct adapl_worker *worker);
 /*
  * For a watch's handler, which has found that the consumer stopped polling some tens of
- * microseconds ago. The adapter's thread takes over now, and not at its next sample.
+ * microseconds ago. The worker's thread takes over now, and not at its next sample.
  */
-ADAPL_API void adapl_poll_timed_out(struct adapl_ia *ia);
+ADAPL_API void adapl_poll_timed_out(struct adapl_worker *worker);
 
 /* The bits of DAPL_DBG_TYPE. Errors and warnings are on by default. */
 enum adapl_log_type {
@@ -166,11 +230,17 @@ enum adapl_log_type {
 ADAPL_API void adapl_log(const struct adapl_ia *ia, enum adapl_log_type type, const char *format,
 			 ...) __attribute__((format(printf, 3, 4)));
 /*
- * For what a peer can cause again and again; it needs the adapter's lock. A line is not repeated,
+ * For what a peer can cause again and again, under any lock of the adapter. A line is not repeated,
  * and at most ten different ones are printed in a minute. The rest are traced as ADAPL_LOG_CM.
  */
 ADAPL_API void adapl_log_limited(struct adapl_ia *ia, enum adapl_log_type type, const char *format,
 				 ...) __attribute__((format(printf, 3, 4)));
+
+/* Whether an errno value means a lack of memory or descriptors. */
+static inline bool adapl_is_shortage(int err)
+{
+	return err == ENOMEM || err == ENOBUFS || err == EMFILE || err == ENFILE;
+}
 
 union adapl_addr {
 	struct sockaddr sa;

@@ -29,7 +29,7 @@ static inline int adapl_span_order(const void *left, const void *right)
 	return first - second < b->length ? 0 : 1;
 }
 
-/* False for want of memory. */
+/* Returns false if there is no memory. */
 static inline bool adapl_span_add(struct adapl_spans *spans, struct adapl_span *span)
 {
 	return tsearch(span, &spans->root, adapl_span_order);

@@ -1,22 +1,32 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The line between the provider core and a transport: what a transport implements, and what it
- * reports back. The services that it may use are in services.h.
+ * The interface between the provider core and a transport: what a transport
+ * implements, and what it reports back. The services that it may use are in
+ * services.h.
  *
- * One lock for each adapter covers the core and the transport alike. It is held in every operation
- * but `sleep`, and in every watch and timer handler, so a transport needs no lock of its own. It
- * must not wait for a peer, except while it takes back memory that a transfer is
- * using or ends a connection. Posts, their shortcuts, `poll` and `wake` can run in a thread that
- * may be cancelled: they must reach no cancellation point.
+ * There are two kinds of lock, and the core takes both. The adapter's lock is a
+ * mutex for creating, registering and connecting; posts and polls never take
+ * it. Endpoints that share a DTO EVD, a CNO or an SRQ form a worker, whose lock
+ * covers their queues and their established connections. Each lock has a thread
+ * of its own, which runs the watches and timers of that lock's loop.
  *
- * An operation that can fail returns 0 or an errno value, and logs any cause that the value alone
- * would not explain. Objects are the transport's own, with the structure given here embedded.
+ * The table below says which locks an operation has. Under the adapter's lock,
+ * a transport takes a worker's with adapl_worker_lock(), and must not wait
+ * while it holds that. Under a worker's lock it may wait for a peer only to
+ * take back memory that a transfer is using, or to end a connection. Posts,
+ * `poll` and `wake` can run in a thread that may be cancelled: they must reach
+ * no cancellation point.
  *
- * Within one ADAPL_TRANSPORT_ABI a built transport keeps working, because this interface grows only
- * so: optional operations go at the end of the table, and fields at the end of what the core
- * allocates. What a transport embeds keeps its size: a new field takes `reserved` space, which the
- * transport has zeroed, and zero means what its absence did. The core asks for nothing new unless a
- * new capability is set.
+ * An operation that can fail returns 0 or an errno value, and logs any cause
+ * that the value alone would not explain. Objects are the transport's own, with
+ * the structure given here embedded.
+ *
+ * Within one ADAPL_TRANSPORT_ABI a built transport keeps working, because this
+ * interface grows only in these ways: optional operations go at the end of the
+ * table, and fields at the end of what the core allocates. What a transport
+ * embeds keeps its size: a new field takes `reserved` space, which the
+ * transport has zeroed, and zero means what its absence did. The core asks for
+ * nothing new unless a new capability is set.
  */
 #ifndef ADAPL_TRANSPORT_H
 #define ADAPL_TRANSPORT_H
@@ -29,12 +39,14 @@
 enum {
 	ADAPL_VERSION_MAJOR = 0,
 	ADAPL_VERSION_MINOR = 1,
-	ADAPL_TRANSPORT_ABI = 1,
+	ADAPL_TRANSPORT_ABI = 2,
 	ADAPL_MAX_PRIVATE_DATA = 512,
 	ADAPL_MAX_SGE = 64,
 	/* For a transport that leaves work in the core's queues, and so has no depth of its own. */
 	ADAPL_MAX_DEPTH = 1 << 18,
 	ADAPL_MAX_PARAMS = 16,
+	/* Of one adapter. Further groups of endpoints share them. */
+	ADAPL_MAX_WORKERS = 16,
 	/* A datagram lands this far into its receive, which counts those bytes too. */
 	ADAPL_GRH_SIZE = 40,
 };
@@ -62,6 +74,7 @@ struct adapl_config {
 	 * DAPL_SCM_NETDEV, and the entry that this adapter is the DAT_FALLBACK for.
 	 */
 	const char *netdev;
+	const void *context; /* that of the transport's table */
 };
 
 struct adapl_caps {
@@ -82,7 +95,10 @@ struct adapl_caps {
 	bool pins;		  /* registering memory locks it in */
 	/* These four are reported as the attributes of the same names in <dat2/dat_anydapl.h>. */
 	bool send_waits, passive_sends_first, tail_last, private_data_exact;
-	/* No window can be `for_conn`, and so no send can invalidate one. */
+	/*
+	 * No memory window can be `for_conn`, so there is no remote
+	 * invalidation.
+	 */
 	bool pd_windows_only;
 	bool delivery_complete; /* reported as DAT_ATTR_DELIVERY_COMPLETE */
 	uint64_t max_window;	/* the most bytes that one bind can cover; 0 for any */
@@ -96,9 +112,17 @@ struct adapl_device {
 	uint32_t hardware_version;
 	const DAT_NAMED_ATTR *attrs; /* more provider-specific attributes */
 	unsigned int num_attrs;
-	bool polled; /* set by the core before `arm`: a consumer is believed to be polling */
-	unsigned int rdma_ops; /* counts what `poll` has done that a peer's RDMA asked for */
+	uint16_t port_offset; /* what `port_of` adds to a qualifier that fits a port */
 	uint64_t reserved[8];
+};
+
+/*
+ * A worker's part of the device: what one `poll` covers, and one waiter sleeps
+ * on.
+ */
+struct adapl_pollset {
+	struct adapl_worker *worker;
+	uint64_t reserved[2];
 };
 
 struct adapl_pd {
@@ -118,8 +142,9 @@ struct adapl_ah {
 };
 
 struct adapl_listener {
-	struct adapl_sp *sp;	      /* set by the core */
-	struct adapl_listener *whole; /* NULL, or the one that the core knows, if this is a part */
+	struct adapl_sp *sp; /* set by the core */
+	/* NULL, or the composite listener that contains this one */
+	struct adapl_listener *whole;
 };
 
 enum adapl_op {
@@ -133,11 +158,50 @@ enum adapl_op {
 	ADAPL_OP_CMP_SWAP,
 	ADAPL_OP_BIND,
 	ADAPL_OP_RECV,
+	ADAPL_OPS
 };
+
+enum adapl_op_property {
+	ADAPL_OP_SENDS = 1 << 0,	/* its payload goes into a receive */
+	ADAPL_OP_WRITES = 1 << 1,	/* its payload goes to `remote_addr` */
+	ADAPL_OP_HAS_RESPONSE = 1 << 2, /* it fills its segments from `remote_addr` */
+	ADAPL_OP_TAKES_RECV = 1 << 3,
+	ADAPL_OP_HAS_KEY = 1 << 4,
+	ADAPL_OP_HAS_VALUE = 1 << 5,
+	ADAPL_OP_IS_ATOMIC = 1 << 6,
+	ADAPL_OP_CONNECTED = 1 << 7, /* it travels on a connection */
+	/* Any of these. */
+	ADAPL_OP_HAS_PAYLOAD = ADAPL_OP_SENDS | ADAPL_OP_WRITES,
+	ADAPL_OP_IS_RDMA = ADAPL_OP_WRITES | ADAPL_OP_HAS_RESPONSE,
+};
+
+/* Whether `op`, which is less than ADAPL_OPS, has any of those properties. */
+static inline bool adapl_op_has(enum adapl_op op, unsigned int properties)
+{
+	enum {
+		A_SEND = ADAPL_OP_SENDS | ADAPL_OP_TAKES_RECV,
+		WITH_KEY = ADAPL_OP_CONNECTED | ADAPL_OP_HAS_KEY,
+		AN_ATOMIC =
+			WITH_KEY | ADAPL_OP_HAS_RESPONSE | ADAPL_OP_HAS_VALUE | ADAPL_OP_IS_ATOMIC,
+	};
+	static const uint8_t table[ADAPL_OPS] = {
+		[ADAPL_OP_SEND] = A_SEND | ADAPL_OP_CONNECTED,
+		[ADAPL_OP_SEND_INVALIDATE] = A_SEND | WITH_KEY,
+		[ADAPL_OP_SEND_DATAGRAM] = A_SEND,
+		[ADAPL_OP_WRITE] = WITH_KEY | ADAPL_OP_WRITES,
+		[ADAPL_OP_WRITE_IMMED] =
+			WITH_KEY | ADAPL_OP_WRITES | ADAPL_OP_TAKES_RECV | ADAPL_OP_HAS_VALUE,
+		[ADAPL_OP_READ] = WITH_KEY | ADAPL_OP_HAS_RESPONSE,
+		[ADAPL_OP_FETCH_ADD] = AN_ATOMIC,
+		[ADAPL_OP_CMP_SWAP] = AN_ATOMIC,
+	};
+
+	return table[op] & properties;
+}
 
 /* The first three are DAT's own bits, and DAT's others may be set beside them. */
 enum adapl_wr_flags {
-	/* The core needs no prompt word of success; a later completion will imply it. */
+	/* Its success need not be reported promptly, since a later completion implies it. */
 	ADAPL_WR_UNSIGNALED = DAT_COMPLETION_SUPPRESS_FLAG,
 	ADAPL_WR_SOLICITED = DAT_COMPLETION_SOLICITED_WAIT_FLAG,
 	ADAPL_WR_FENCE = DAT_COMPLETION_BARRIER_FENCE_FLAG,
@@ -184,9 +248,11 @@ struct adapl_wq {
 
 struct adapl_srq {
 	struct adapl_pd *pd;
+	struct adapl_pollset *pollset; /* that of all its endpoints; NULL before the first */
 };
 
-/* An endpoint's queues. They outlive its connections, and their limits hold still during one. */
+/* An endpoint's queues. They outlive its connections, and their limits and poll set do not change
+ * during one. */
 struct adapl_qp {
 	struct adapl_wq sq, rq;
 	struct adapl_pd *pd;
@@ -194,7 +260,8 @@ struct adapl_qp {
 	struct adapl_conn *datagram; /* from `open_datagram`, on a datagram endpoint */
 	uint32_t sq_depth, rq_depth;
 	uint32_t sq_sge, rq_sge;
-	uint32_t reads_in, reads_out;
+	uint32_t reads_in, reads_out; /* the IRD and the ORD */
+	struct adapl_pollset *pollset;
 };
 
 /* One connection, or one attempt at it. The transport fills in the addresses and ports. */
@@ -223,10 +290,16 @@ static inline void adapl_counter_add(struct adapl_counter *sum, struct adapl_cou
 	sum->bytes += more.bytes;
 }
 
-/* Which way a connection's requests have gone. The strings last until the adapter is closed. */
+/*
+ * Which paths a connection's requests took. The strings last until the adapter
+ * is closed.
+ */
 struct adapl_traffic {
 	const char *link; /* the transport's name at first */
-	/* If there are two ways: the requests that took single copy, and what the rest took. */
+	/*
+	 * For a link with two paths: the requests that took single copy, and
+	 * the other path's name.
+	 */
 	struct adapl_counter single_copy;
 	const char *other_path;
 };
@@ -235,41 +308,50 @@ struct adapl_traffic {
 enum adapl_sleeper {
 	ADAPL_WAKE_NOBODY,
 	ADAPL_WAKE_WAITER, /* the thread in `sleep` */
-	ADAPL_WAKE_THREAD, /* the adapter's thread, through any watched descriptor */
+	ADAPL_WAKE_THREAD, /* the worker's thread, through any descriptor of its loop */
 };
 
 struct adapl_transport {
 	unsigned int abi;
 	const char *name;
 	const struct adapl_param *params; /* ends with a NULL key */
+	const void *context;
+
+	/* These have the adapter's lock, and no other unless they say so. */
 
 	int (*open)(struct adapl_ia *ia, const struct adapl_config *config,
 		    struct adapl_device **dev);
-	/* Everything else has been freed, and the adapter's thread has ended. */
+	/* Everything else has been freed, and all threads have ended. */
 	void (*close)(struct adapl_device *dev);
+
+	/* Both have that worker's lock too. Poll sets last until just before `close`. */
+	int (*open_pollset)(struct adapl_device *dev, struct adapl_worker *worker,
+			    struct adapl_pollset **set);
+	void (*close_pollset)(struct adapl_pollset *set);
 
 	int (*alloc_pd)(struct adapl_device *dev, struct adapl_pd **pd);
 	void (*free_pd)(struct adapl_pd *pd);
 	int (*reg_mr)(struct adapl_pd *pd, void *addr, size_t length, DAT_MEM_PRIV_FLAGS access,
 		      struct adapl_mr **mr);
-	/* No byte lands after this. Posted work that still names the region fails when it runs. */
+	/*
+	 * The core then takes each worker's lock once, and no byte may land after that. Posted work
+	 * that still names the region fails when it runs.
+	 */
 	void (*dereg_mr)(struct adapl_pd *pd, struct adapl_mr *mr);
-	/* These two are needed only with `max_mws`. */
+
+	/* These two are needed only with `max_mws`. Any worker may bind a window. */
 	/* A window `for_conn` serves only the connection that binds it. Freeing one unbinds it. */
 	int (*alloc_mw)(struct adapl_pd *pd, bool for_conn, struct adapl_mw **mw);
 	void (*free_mw)(struct adapl_mw *mw);
 
-	/* All three or none: whole pages that peers can map, and a way into a peer's. */
+	/* Optional, with `direct_pointer`: whole pages that peers can map. */
 	int (*alloc_mem)(struct adapl_device *dev, size_t length, void **addr);
 	void (*free_mem)(struct adapl_device *dev, void *addr, size_t length);
-	/* EACCES: key, range or rights are wrong. EOPNOTSUPP: the memory cannot be mapped. */
-	int (*direct_pointer)(struct adapl_conn *conn, const DAT_RMR_TRIPLET *remote,
-			      DAT_MEM_PRIV_FLAGS access, void **pointer);
 
 	/* These and `post_srq` are needed only with `max_srqs`. */
 	int (*create_srq)(struct adapl_pd *pd, uint32_t depth, uint32_t max_sge,
 			  struct adapl_srq **srq);
-	/* Optional. Makes room for `depth` receives; there may be room for more. */
+	/* These two have the queue's worker's lock too. Optional: room for `depth` receives. */
 	int (*resize_srq)(struct adapl_srq *srq, uint32_t depth);
 	void (*destroy_srq)(struct adapl_srq *srq);
 
@@ -280,72 +362,96 @@ struct adapl_transport {
 	void (*unlisten)(struct adapl_listener *listener);
 
 	/*
-	 * `connect` and `accept` take on the receives that `qp` already holds. If `qp->datagram` is
-	 * set they only exchange addresses, and end in adapl_conn_resolved().
+	 * If `qp->datagram` is set, `connect` and `accept` only exchange addresses, and end in
+	 * adapl_conn_resolved(). Otherwise receives stay in `qp` without a call of `post_recv`,
+	 * until adapl_qp_attach() or adapl_conn_established().
 	 *
 	 * `connect` makes no report before it returns, and the core keeps the time limit.
-	 * ECONNREFUSED, EAGAIN, ECONNABORTED and EHOSTUNREACH stand for the endings NO_LISTENER,
-	 * BUSY, REFUSED and UNREACHABLE. `accept` may report at once; any error is taken for a
-	 * vanished initiator.
+	 * ECONNREFUSED, EAGAIN, ECONNABORTED and EHOSTUNREACH stand for the reasons NO_LISTENER,
+	 * BUSY, REFUSED and UNREACHABLE. `accept` may report at once; any error is taken to mean
+	 * that the initiator has gone.
 	 */
 	int (*connect)(struct adapl_qp *qp, const union adapl_addr *addr, DAT_CONN_QUAL qual,
 		       struct adapl_private_data data, struct adapl_conn **conn);
 	int (*accept)(struct adapl_conn *conn, struct adapl_qp *qp, struct adapl_private_data data);
 	void (*reject)(struct adapl_conn *conn, struct adapl_private_data data);
-	/*
-	 * Called once for every connection, whatever its state, and also from within a report that
-	 * ends it. It tells the peer, completes what really finished and lets go of the queues and
-	 * their memory; the core flushes what is left. An unanswered request is refused.
-	 */
-	void (*disconnect)(struct adapl_conn *conn);
-	/* Follows `disconnect`, but never from within a report. */
+	/* Follows `disconnect`, but never from within a report. It may have a worker's lock. */
 	void (*free_conn)(struct adapl_conn *conn);
 
-	/* These two are needed only with `datagrams`. */
-	/* Returns what `post`, `post_recv`, `disconnect` and `free_conn` take for that endpoint. */
+	/* These two are needed only with `datagrams`, and have the endpoint's worker's lock too. */
+	/*
+	 * Returns what `post`, `post_recv`, `disconnect` and `free_conn` take for that endpoint.
+	 * No receive is posted meanwhile; those that `qp` holds already are the transport's to
+	 * take.
+	 */
 	int (*open_datagram)(struct adapl_qp *qp, struct adapl_conn **conn);
 	void (*free_ah)(struct adapl_ah *ah);
 
-	/* `wr` is last in its queue, which has room. A fault here ends the connection. */
+	/* Optional, for messages: the IP port that stands for a qualifier. */
+	uint16_t (*port_of)(struct adapl_device *dev, DAT_CONN_QUAL qual);
+
+	/*
+	 * Called once for every connection, whatever its state, and also from within a report that
+	 * ends it. It tells the peer, completes what really finished and stops using the queues and
+	 * their memory; the core flushes what is left. An unanswered request is refused.
+	 *
+	 * It has the worker's lock, if the connection has an endpoint. It has the adapter's lock,
+	 * unless the connection was established.
+	 */
+	void (*disconnect)(struct adapl_conn *conn);
+
+	/* These have the worker's lock. */
+
+	/*
+	 * `wr` is last in its queue, which has room. A fault here ends the connection. The post of
+	 * a bind has the adapter's lock too.
+	 */
 	void (*post)(struct adapl_conn *conn, struct adapl_wr *wr);
 	void (*post_recv)(struct adapl_conn *conn, struct adapl_wr *wr);
 	int (*post_srq)(struct adapl_srq *srq, struct adapl_wr *wr);
-	/* Optional. Sees to it that the quiet requests posted so far get completed too. */
+	/*
+	 * Optional. Forces completions for the unsignaled requests posted so
+	 * far.
+	 */
 	void (*signal)(struct adapl_conn *conn);
-
-	/* Does a bounded share of the waiting work, and says whether there was any. */
-	bool (*poll)(struct adapl_device *dev);
 	/*
-	 * Work that arrives from now on wakes `whom`, at least once. The core polls afterwards, and
-	 * arms again after each `sleep` and each time that the adapter's thread has run.
-	 */
-	void (*arm)(struct adapl_device *dev, enum adapl_sleeper whom);
-	/*
-	 * Blocks until work arrives, `wake` is called or `timeout` (relative; NULL for none) is up.
-	 * A `wake` since the last `arm` counts. Returns EINTR after a signal, else 0. One thread at
-	 * a time calls it, unlocked, and may be cancelled at any instruction of it.
-	 */
-	int (*sleep)(struct adapl_device *dev, const struct timespec *timeout);
-	void (*wake)(struct adapl_device *dev);
-
-	/*
-	 * Optional shortcuts, for a request of one segment and no flag with none outstanding before
-	 * it. True: it has succeeded, and the core completes it. False: `post` gets it next.
+	 * Optional, for a request of one segment and no flag with none outstanding before it. True:
+	 * it has succeeded, and the core completes it. False: `post` gets it next.
 	 */
 	bool (*inject_send)(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local);
 	bool (*inject_write)(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local,
 			     const DAT_RMR_TRIPLET *remote);
+	/* EACCES: key, range or rights are wrong. EOPNOTSUPP: the memory cannot be mapped. */
+	int (*direct_pointer)(struct adapl_conn *conn, const DAT_RMR_TRIPLET *remote,
+			      DAT_MEM_PRIV_FLAGS access, void **pointer);
+	/* Optional, for the summary: of an established connection, and also after `disconnect`. */
+	void (*query_traffic)(struct adapl_conn *conn, struct adapl_traffic *traffic);
 
+	/*
+	 * Does a bounded amount of pending work, and returns whether there was
+	 * any.
+	 */
+	bool (*poll)(struct adapl_pollset *set);
+	/*
+	 * Work that arrives from now on wakes `whom`, at least once. The core polls afterwards, and
+	 * arms again after each `sleep` and each time that the worker's thread has run.
+	 */
+	void (*arm)(struct adapl_pollset *set, enum adapl_sleeper whom);
+	void (*wake)(struct adapl_pollset *set);
+
+	/* These have no lock. */
+
+	/*
+	 * Blocks until work arrives, `wake` is called or `timeout` (relative; NULL for none) is up.
+	 * A `wake` since the last `arm` counts. Returns EINTR after a signal, else 0. One thread at
+	 * a time calls it for a poll set, and may be cancelled at any instruction of it.
+	 */
+	int (*sleep)(struct adapl_pollset *set, const struct timespec *timeout);
 	/*
 	 * Optional, and the only call in a forked child. Closes the descriptors that would keep the
 	 * parent's connections open and are no watches. It must change nothing for the parent.
 	 */
 	void (*forked)(struct adapl_device *dev);
-
-	/* Optional, for messages: the IP port that stands for a qualifier. */
-	uint16_t (*port_of)(struct adapl_device *dev, DAT_CONN_QUAL qual);
-	/* Optional, for the summary: of an established connection, and also after `disconnect`. */
-	void (*query_traffic)(struct adapl_conn *conn, struct adapl_traffic *traffic);
 };
 
 /* The core copies the table, which is `size` bytes long, and takes what it lacks for NULL. */
@@ -360,10 +466,14 @@ static inline void adapl_register(const struct adapl_transport *transport,
 }
 
 ADAPL_API void adapl_unregister(const DAT_PROVIDER_INFO *info);
+/* Only for the registry, which opens a DAT_FALLBACK in place of an entry with that field 7. */
+ADAPL_API DAT_RETURN adapl_ia_open_instead(DAT_NAME_PTR name, DAT_COUNT qlen,
+					   DAT_EVD_HANDLE *async_evd, DAT_IA_HANDLE *out,
+					   const char *replaced);
 
 /*
- * Completions. None of these calls back into the transport. A transport reports no flushes, and
- * follows an error with adapl_conn_ended(), except on a datagram endpoint.
+ * Completions, under the worker's lock. None of these calls back into the transport. A transport
+ * reports no flushes, and follows an error with adapl_conn_ended(), except on a datagram endpoint.
  */
 
 /* Completes `wr` with `status`, and the requests before it with success. */
@@ -382,7 +492,10 @@ ADAPL_API void adapl_received(struct adapl_qp *qp, DAT_DTO_COMPLETION_STATUS sta
 /* Moves `wr`, or the oldest receive if that is NULL, from the shared queue to `qp`, if it can. */
 ADAPL_API struct adapl_wr *adapl_srq_take(struct adapl_qp *qp, struct adapl_wr *wr);
 
-/* Connections. */
+/*
+ * Connections. A report needs the lock of the connection's worker, if it has an endpoint. Until the
+ * connection is established, it needs the adapter's lock too.
+ */
 
 enum adapl_end_reason {
 	ADAPL_END_DISCONNECTED,
@@ -401,6 +514,11 @@ enum adapl_end_reason {
  */
 ADAPL_API bool adapl_conn_request(struct adapl_listener *listener, struct adapl_conn *conn,
 				  bool datagram, struct adapl_private_data data);
+/*
+ * Has `post_recv` called for `conn` before it is established, from now on. A `connect` that goes
+ * on to fail undoes that with NULL.
+ */
+ADAPL_API void adapl_qp_attach(struct adapl_qp *qp, struct adapl_conn *conn);
 /* Comes before the connection's first completion. */
 ADAPL_API void adapl_conn_established(struct adapl_conn *conn, struct adapl_private_data data);
 /* These two call `disconnect`. Once that has been called, adapl_conn_ended() does nothing. */
@@ -415,11 +533,14 @@ ADAPL_API void adapl_conn_ended(struct adapl_conn *conn, enum adapl_end_reason w
  */
 ADAPL_API bool adapl_conn_explain(struct adapl_conn *conn, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
-/* The same in a `connect` that is about to fail, where else its first message is the cause. */
+/*
+ * The same for a `connect` that is about to fail. By default its first logged
+ * message is the cause.
+ */
 ADAPL_API void adapl_connect_explain(struct adapl_qp *qp, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
-/* Faults of the whole device, and of a shared queue. */
+/* Faults of the whole device, and of a shared queue. Both need the adapter's lock. */
 
 enum adapl_fault {
 	ADAPL_FAULT_FATAL,    /* the device is gone for good */

@@ -19,12 +19,29 @@ static void release(struct vrb_conn *conn)
 	vrb_qp_destroy(conn);
 }
 
+static void adopt(struct vrb_conn *conn)
+{
+	adapl_list_add(&conn->dev->rdmacm.lingering, &conn->node);
+}
+
+/* For a closed connection, under the adapter's lock. It does nothing unless that lingers. */
 void vrb_rdmacm_stop_lingering(struct vrb_conn *conn)
 {
-	release(conn);
-	adapl_list_del(&conn->node);
-	if (conn->freed)
+	struct adapl_worker *worker;
+
+	if (!conn->lingers)
+		return;
+	conn->lingers = false;
+	/* On iWARP this can wait for the peer. */
+	rdma_destroy_id(conn->rdmacm.id);
+	conn->rdmacm.id = NULL;
+	worker = vrb_lock(conn);
+	vrb_qp_destroy(conn);
+	vrb_unlock(worker);
+	if (adapl_list_linked(&conn->node)) {
+		adapl_list_del(&conn->node);
 		adapl_free(conn);
+	}
 }
 
 /*
@@ -38,9 +55,9 @@ static void disconnect(struct vrb_conn *conn)
 	struct vrb_device *dev = conn->dev;
 	bool attempting = dev->iwarp && conn->state == VRB_CONNECTING && !conn->peer_left;
 	bool sigpipe = vrb_sigpipe_off(dev);
-	bool told = conn->state == VRB_ESTABLISHED && conn->rdmacm.id &&
+	bool sent = conn->state == VRB_ESTABLISHED && conn->rdmacm.id &&
 		    !rdma_disconnect(conn->rdmacm.id);
-	bool unconfirmed = told && !conn->peer_left;
+	bool unconfirmed = sent && !conn->peer_left;
 
 	conn->qp.closing =
 		unconfirmed && dev->iwarp && !dev->driver->closes_at_once && !conn->base.faulted;
@@ -48,7 +65,7 @@ static void disconnect(struct vrb_conn *conn)
 	if (attempting || conn->qp.closing || (unconfirmed && !dev->iwarp)) {
 		if (!dev->iwarp)
 			vrb_qp_destroy(conn);
-		adapl_list_add(&dev->rdmacm.lingering, &conn->node);
+		conn->lingers = true;
 	} else {
 		release(conn);
 	}
@@ -57,6 +74,7 @@ static void disconnect(struct vrb_conn *conn)
 
 static void data_arrived(struct vrb_conn *conn)
 {
+	vrb_assert_adapter_locked(conn->dev);
 	rdma_notify(conn->rdmacm.id, IBV_EVENT_COMM_EST);
 }
 
@@ -66,7 +84,8 @@ static int open_cm(struct vrb_device *dev)
 	if (rdma_create_id(dev->rdmacm.channel, &dev->rdmacm.removal_id, NULL, RDMA_PS_IB) ||
 	    rdma_bind_addr(dev->rdmacm.removal_id, &dev->base.addr.sa))
 		return vrb_failed(dev, "bind the adapter's address", errno);
-	return vrb_watch(dev, &dev->rdmacm.watch, dev->rdmacm.channel->fd, vrb_rdmacm_ready);
+	return vrb_watch(dev, vrb_adapter_loop(dev), &dev->rdmacm.watch, dev->rdmacm.channel->fd,
+			 vrb_rdmacm_ready);
 }
 
 static void end_lingering(struct vrb_device *dev)
@@ -86,8 +105,8 @@ static void end_lingering(struct vrb_device *dev)
 
 static void close_cm(struct vrb_device *dev)
 {
-	end_lingering(dev);
-	vrb_unwatch(dev, &dev->rdmacm.watch);
+	adapl_assert(adapl_list_empty(&dev->rdmacm.lingering));
+	vrb_unwatch(&dev->rdmacm.watch);
 	if (dev->rdmacm.removal_id)
 		rdma_destroy_id(dev->rdmacm.removal_id);
 	rdma_destroy_event_channel(dev->rdmacm.channel);
@@ -105,5 +124,7 @@ const struct vrb_cm vrb_rdmacm = {
 	.accept = vrb_rdmacm_accept,
 	.reject = vrb_rdmacm_reject,
 	.disconnect = disconnect,
+	.adopt = adopt,
+	.end_lingering = end_lingering,
 	.data_arrived = data_arrived,
 };

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The active side: resolves the address and the route, then asks the peer. */
+/* The active side: resolves the address and the route, then sends the request. */
 #include <errno.h>
 
 #include <anydapl/rejection.h>
 #include "providers/verbs/rdmacm/rdmacm.h"
 
-/* The status of a refusal on InfiniBand and RoCE: a REJ's reason, or a SIDR_REP's status. */
+/* The status of a rejection on InfiniBand and RoCE: a REJ's reason, or a SIDR_REP's status. */
 enum {
 	REJ_INVALID_SERVICE_ID = 8,
 	REJ_STALE_CONNECTION = 10,
@@ -66,17 +66,17 @@ static int address_resolved(struct vrb_conn *conn)
 	if (!vrb_owns(dev, conn->rdmacm.id) || conn->rdmacm.id->port_num != dev->port) {
 		adapl_conn_explain(&conn->base, "the route does not use port %u of %s", dev->port,
 				   dev->context->device->name);
-		vrb_end(conn, ADAPL_END_UNREACHABLE);
+		vrb_end_attempt(conn, ADAPL_END_UNREACHABLE);
 		return 0;
 	}
-	vrb_rdmacm_note_addresses(conn);
+	vrb_rdmacm_store_addresses(conn);
 	conn->tries = dev->settings.route_retries;
 	return resolve_route(conn);
 }
 
 static int send_request(struct vrb_conn *conn)
 {
-	struct rdma_conn_param param = vrb_rdmacm_conn_param(conn, vrb_kept_data(conn));
+	struct rdma_conn_param param = vrb_rdmacm_conn_param(conn, vrb_saved_data(conn));
 
 	return rdma_connect(conn->rdmacm.id, &param) ? errno : 0;
 }
@@ -101,7 +101,7 @@ static int route_resolved(struct vrb_conn *conn)
 	if (port_clashed(conn, err) && conn->rdmacm.port_clashes++ < MAX_PORT_CLASHES)
 		return start_from_another_port(conn);
 	if (!err)
-		conn->state = VRB_CONNECTING;
+		vrb_set_state(conn, VRB_CONNECTING);
 	return err;
 }
 
@@ -119,7 +119,7 @@ static struct adapl_private_data data_of(const struct rdma_cm_event *event)
 					    event->param.conn.private_data_len };
 }
 
-/* On InfiniBand and RoCE. An iWARP driver readies the queue pair itself. */
+/* On InfiniBand and RoCE. An iWARP driver moves the queue pair to RTS itself. */
 static int confirm(struct vrb_conn *conn, const struct rdma_cm_event *event)
 {
 	if (vrb_rdmacm_connect_qp(conn, NULL) || rdma_establish(conn->rdmacm.id))
@@ -135,13 +135,13 @@ static void refused(struct vrb_conn *conn, const struct rdma_cm_event *event)
 
 	if ((conn->dev->iwarp || conn->datagram || status == REJ_CONSUMER) &&
 	    adapl_parse_rejection(&data))
-		adapl_conn_ended(&conn->base, ADAPL_END_REJECTED, data);
+		vrb_rejected(conn, data);
 	else if (status == (conn->datagram ? SIDR_UNSUPPORTED : REJ_INVALID_SERVICE_ID))
-		vrb_end(conn, ADAPL_END_NO_LISTENER);
+		vrb_end_attempt(conn, ADAPL_END_NO_LISTENER);
 	else if (status == REJ_STALE_CONNECTION)
-		vrb_end(conn, ADAPL_END_BUSY);
+		vrb_end_attempt(conn, ADAPL_END_BUSY);
 	else
-		vrb_end(conn, vrb_ending_of(conn, -status));
+		vrb_end_attempt(conn, vrb_end_reason(conn, -status));
 }
 
 void vrb_rdmacm_connect_event(struct vrb_conn *conn, const struct rdma_cm_event *event)
@@ -175,6 +175,6 @@ void vrb_rdmacm_connect_event(struct vrb_conn *conn, const struct rdma_cm_event 
 	}
 	if (err) {
 		adapl_conn_explain(&conn->base, "%s", strerror(err));
-		vrb_end(conn, vrb_ending_of(conn, err));
+		vrb_end_attempt(conn, vrb_end_reason(conn, err));
 	}
 }

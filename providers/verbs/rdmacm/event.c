@@ -3,17 +3,39 @@
 #include "providers/verbs/rdmacm/rdmacm.h"
 
 enum {
-	/* Events handled in one go, so that a storm of them does not hold the lock. */
+	/* Events handled in one call, so that many of them do not hold the lock for long. */
 	EVENT_BATCH = 32,
 };
 
 static const struct adapl_private_data no_data;
+
+/*
+ * A copy of an event that has been acknowledged, so that its identifier can be destroyed. A worker
+ * may do that to an established connection's at any time, so this has what is needed of it.
+ */
+struct event {
+	struct rdma_cm_event cm;
+	void *context;
+	bool on_device; /* the identifier is bound to the adapter's device */
+	uint8_t data[UINT8_MAX];
+};
 
 static void peer_disconnected(struct vrb_conn *conn, const struct rdma_cm_event *event)
 {
 	if (conn->dev->iwarp && event->status)
 		vrb_break(conn);
 	vrb_peer_disconnected(conn);
+}
+
+/* The initiator's disconnect has arrived before its RTU. */
+static void establish_and_end(struct vrb_conn *conn, const struct rdma_cm_event *event)
+{
+	struct adapl_worker *worker = vrb_lock(conn);
+
+	vrb_established(conn, no_data);
+	if (conn->state == VRB_ESTABLISHED)
+		peer_disconnected(conn, event);
+	vrb_unlock(worker);
 }
 
 static void accept_event(struct vrb_conn *conn, const struct rdma_cm_event *event)
@@ -23,12 +45,10 @@ static void accept_event(struct vrb_conn *conn, const struct rdma_cm_event *even
 		vrb_established(conn, no_data);
 		break;
 	case RDMA_CM_EVENT_DISCONNECTED:
-		/* It overtook the initiator's confirmation. */
-		vrb_established(conn, no_data);
-		peer_disconnected(conn, event);
+		establish_and_end(conn, event);
 		break;
 	default:
-		vrb_end(conn, ADAPL_END_REFUSED);
+		vrb_end_attempt(conn, ADAPL_END_REFUSED);
 	}
 }
 
@@ -40,66 +60,73 @@ static bool is_final(enum rdma_cm_event_type type)
 
 static void conn_event(struct vrb_conn *conn, const struct rdma_cm_event *event)
 {
+	struct adapl_worker *worker = vrb_lock(conn);
+	enum vrb_state state = conn->state;
+
 	conn->peer_left |= is_final(event->event);
-	/* cma_iw_handler() puts the ORD there, and such a driver gives its own end's. */
+	/* cma_iw_handler() puts the ORD there, and such a driver reports the local one. */
 	if (event->event == RDMA_CM_EVENT_ESTABLISHED && conn->dev->driver->read_blocks_queue)
 		conn->qp.max_reads = event->param.conn.responder_resources;
-	switch (conn->state) {
+	if (state == VRB_ESTABLISHED && conn->peer_left)
+		peer_disconnected(conn, event);
+	vrb_unlock(worker);
+	/* No other state changes without the adapter's lock. */
+	switch (state) {
 	case VRB_RESOLVING:
 	case VRB_CONNECTING:
 		vrb_rdmacm_connect_event(conn, event);
 		break;
 	case VRB_AWAITING_REQUEST:
 	case VRB_REQUESTED:
+	case VRB_ESTABLISHED:
 		break;
 	case VRB_ACCEPTING:
 		accept_event(conn, event);
-		break;
-	case VRB_ESTABLISHED:
-		if (conn->peer_left)
-			peer_disconnected(conn, event);
 		break;
 	case VRB_CLOSED:
 		vrb_rdmacm_stop_lingering(conn);
 	}
 }
 
-/* Each identifier hears of it, and must then be destroyed. A route may have led to another device.
- */
-static void device_removed(struct vrb_device *dev, struct rdma_cm_id *id)
+/* Each identifier gets this event, and must then be destroyed. It may be on another device. */
+static void device_removed(struct vrb_device *dev, const struct event *event)
 {
-	struct vrb_conn *conn;
+	struct vrb_conn *conn = event->context;
+	struct adapl_worker *worker;
+	enum vrb_state state;
 
-	if (vrb_owns(dev, id))
+	if (event->on_device)
 		vrb_fault(dev, ADAPL_FAULT_FATAL);
-	if (id == dev->rdmacm.removal_id) {
-		rdma_destroy_id(id);
+	if (event->cm.id == dev->rdmacm.removal_id) {
+		rdma_destroy_id(dev->rdmacm.removal_id);
 		dev->rdmacm.removal_id = NULL;
 		return;
 	}
-	if (vrb_rdmacm_drop_listening_id(dev, id))
+	if (vrb_rdmacm_drop_listening_id(dev, event->cm.id, event->context))
 		return;
-	conn = id->context;
+	worker = vrb_lock(conn);
+	state = conn->state;
 	conn->peer_left = true;
 	/* A request keeps its identifier until it is answered. */
-	if (conn->state == VRB_CLOSED)
+	if (state != VRB_CLOSED && state != VRB_REQUESTED)
+		adapl_conn_ended(&conn->base, ADAPL_END_BROKEN, no_data);
+	vrb_unlock(worker);
+	if (state == VRB_CLOSED)
 		vrb_rdmacm_stop_lingering(conn);
-	else if (conn->state != VRB_REQUESTED)
-		vrb_end(conn, ADAPL_END_BROKEN);
 }
 
-static void handle_event(struct vrb_device *dev, const struct rdma_cm_event *event)
+static void handle_event(struct vrb_device *dev, const struct event *event)
 {
-	vrb_log(dev, CM, "%s, status %d", rdma_event_str(event->event), event->status);
-	switch (event->event) {
+	vrb_log(dev, CM, "%s, status %d", rdma_event_str(event->cm.event), event->cm.status);
+	switch (event->cm.event) {
 	case RDMA_CM_EVENT_CONNECT_REQUEST:
-		vrb_rdmacm_request_event(dev, event);
+		vrb_rdmacm_request_event(dev, &event->cm);
 		break;
 	case RDMA_CM_EVENT_DEVICE_REMOVAL:
-		device_removed(dev, event->id);
+		device_removed(dev, event);
 		break;
 	case RDMA_CM_EVENT_ADDR_CHANGE:
-		if (event->id != dev->rdmacm.removal_id)
+		if (event->cm.id != dev->rdmacm.removal_id)
 			break;
 		vrb_log(dev, WARN, "%s has moved to another port",
 			adapl_addr_text(&dev->base.addr).text);
@@ -108,23 +135,27 @@ static void handle_event(struct vrb_device *dev, const struct rdma_cm_event *eve
 	case RDMA_CM_EVENT_TIMEWAIT_EXIT:
 		break;
 	default:
-		conn_event(event->id->context, event);
+		conn_event(event->context, &event->cm);
 	}
 }
 
-/* Handles a copy: an identifier cannot be destroyed until its events are acknowledged. */
 bool vrb_rdmacm_next_event(struct vrb_device *dev)
 {
-	struct rdma_cm_event *original, event;
-	uint8_t data[UINT8_MAX];
+	struct rdma_cm_event *original;
+	struct rdma_conn_param *param;
+	struct event event;
 
+	vrb_assert_adapter_locked(dev);
 	if (rdma_get_cm_event(dev->rdmacm.channel, &original))
 		return false;
-	event = *original;
+	event.cm = *original;
+	event.context = original->id->context;
+	event.on_device = vrb_owns(dev, original->id);
 	/* Both kinds of parameters start with the private data. */
-	if (event.param.conn.private_data_len)
-		memcpy(data, event.param.conn.private_data, event.param.conn.private_data_len);
-	event.param.conn.private_data = data;
+	param = &event.cm.param.conn;
+	if (param->private_data_len)
+		memcpy(event.data, param->private_data, param->private_data_len);
+	param->private_data = event.data;
 	rdma_ack_cm_event(original);
 	handle_event(dev, &event);
 	return true;
@@ -137,5 +168,5 @@ void vrb_rdmacm_ready(struct adapl_watch *watch, uint32_t events)
 	(void)events;
 	for (int i = 0; i < EVENT_BATCH && vrb_rdmacm_next_event(dev); i++)
 		continue;
-	vrb_report_faults(dev);
+	vrb_report_async(dev);
 }

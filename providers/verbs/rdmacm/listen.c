@@ -81,12 +81,12 @@ void vrb_rdmacm_unlisten(struct vrb_listener *vrb)
 	adapl_free(listener);
 }
 
-bool vrb_rdmacm_drop_listening_id(struct vrb_device *dev, struct rdma_cm_id *id)
+bool vrb_rdmacm_drop_listening_id(struct vrb_device *dev, struct rdma_cm_id *id, void *context)
 {
 	adapl_list_for_each(node, &dev->rdmacm.listeners) {
 		struct listener *listener = adapl_container_of(node, struct listener, node);
 
-		if (listener != id->context)
+		if (listener != context)
 			continue;
 		if (id == listener->id)
 			listener->id = NULL;
@@ -98,13 +98,13 @@ bool vrb_rdmacm_drop_listening_id(struct vrb_device *dev, struct rdma_cm_id *id)
 	return false;
 }
 
-static bool offer(struct listener *listener, struct vrb_conn *conn,
-		  const struct rdma_conn_param *request)
+static bool report_request(struct listener *listener, struct vrb_conn *conn,
+			   const struct rdma_conn_param *request)
 {
 	struct adapl_private_data data = { request->private_data, request->private_data_len };
 
 	if (conn->datagram) {
-		vrb_keep_data(conn, data);
+		vrb_save_data(conn, data);
 		if (!vrb_rdmacm_parse_lookup(&data)) {
 			vrb_log(conn->dev, WARN, "%s asked for datagrams in an unknown protocol",
 				adapl_addr_text(&conn->base.remote).text);
@@ -121,7 +121,7 @@ static bool offer(struct listener *listener, struct vrb_conn *conn,
 void vrb_rdmacm_request_event(struct vrb_device *dev, const struct rdma_cm_event *event)
 {
 	struct listener *listener = event->listen_id->context;
-	/* A wildcard address brings requests from other devices too. */
+	/* A listener on a wildcard address gets requests from other devices too. */
 	struct vrb_conn *conn = vrb_owns(dev, event->id) ? vrb_new_conn(dev, VRB_REQUESTED) : NULL;
 
 	if (conn) {
@@ -129,8 +129,8 @@ void vrb_rdmacm_request_event(struct vrb_device *dev, const struct rdma_cm_event
 		conn->rdmacm.id->context = conn;
 		conn->datagram = event->listen_id == listener->datagram_id;
 		conn->base.local_port = listener->qual;
-		vrb_rdmacm_note_addresses(conn);
-		if (offer(listener, conn, &event->param.conn))
+		vrb_rdmacm_store_addresses(conn);
+		if (report_request(listener, conn, &event->param.conn))
 			return;
 	}
 	rdma_destroy_id(event->id);
@@ -146,7 +146,7 @@ int vrb_rdmacm_accept(struct vrb_conn *conn, struct adapl_private_data data)
 	if (conn->datagram)
 		return vrb_rdmacm_answer_lookup(conn, data);
 	param = vrb_rdmacm_conn_param(conn, data);
-	/* An iWARP driver does this bargaining itself. */
+	/* An iWARP driver negotiates the IRD and the ORD itself. */
 	if (!conn->dev->iwarp) {
 		param.responder_resources =
 			vrb_min(param.responder_resources, conn->rdmacm.peer_reads_out);
@@ -161,7 +161,7 @@ int vrb_rdmacm_accept(struct vrb_conn *conn, struct adapl_private_data data)
 	if (err)
 		vrb_log(conn->dev, CM, "cannot accept: %s", strerror(err));
 	else
-		conn->state = VRB_ACCEPTING;
+		vrb_set_state(conn, VRB_ACCEPTING);
 	return err;
 }
 

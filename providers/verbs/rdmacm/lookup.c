@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Datagram endpoints find each other by the connection manager's service lookup, which
- * tells only the initiator where the other is. So the lookup's private data starts with the way
- * back, as an InfiniBand connection request does.
+ * Datagram endpoints find each other by the connection manager's service ID resolution (SIDR),
+ * which gives only the initiator its peer's address. So the lookup's private data starts with the
+ * return path, as an InfiniBand connection request does.
  */
 #include <assert.h>
 #include <errno.h>
@@ -76,7 +76,7 @@ int vrb_rdmacm_send_lookup(struct vrb_conn *conn)
 	};
 
 	memcpy(header.gid, path->sgid.raw, sizeof(header.gid));
-	return send_message(conn, header, vrb_kept_data(conn), rdma_connect);
+	return send_message(conn, header, vrb_saved_data(conn), rdma_connect);
 }
 
 void vrb_rdmacm_lookup_answered(struct vrb_conn *conn, const struct rdma_ud_param *answer)
@@ -86,9 +86,9 @@ void vrb_rdmacm_lookup_answered(struct vrb_conn *conn, const struct rdma_ud_para
 	struct adapl_ah *ah = NULL;
 
 	if (!vrb_rdmacm_parse_lookup(&data) || vrb_create_ah(conn, &attr, answer->qp_num, &ah))
-		vrb_end(conn, ADAPL_END_REFUSED);
+		vrb_end_attempt(conn, ADAPL_END_REFUSED);
 	else
-		adapl_conn_resolved(&conn->base, ah, data);
+		vrb_resolved(conn, ah, data);
 }
 
 /* RoCE lists an address once for each version. Like the kernel, prefer the routable one. */
@@ -130,7 +130,7 @@ static int create_return_ah(struct vrb_conn *conn, struct adapl_ah **ah)
 
 int vrb_rdmacm_answer_lookup(struct vrb_conn *conn, struct adapl_private_data data)
 {
-	struct adapl_private_data request = vrb_kept_data(conn);
+	struct adapl_private_data request = vrb_saved_data(conn);
 	struct adapl_ah *ah = NULL;
 	int err = create_return_ah(conn, &ah);
 
@@ -142,6 +142,6 @@ int vrb_rdmacm_answer_lookup(struct vrb_conn *conn, struct adapl_private_data da
 		return err;
 	}
 	vrb_rdmacm_parse_lookup(&request);
-	adapl_conn_resolved(&conn->base, ah, request);
+	vrb_resolved(conn, ah, request);
 	return 0;
 }

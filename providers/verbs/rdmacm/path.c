@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the connection manager has found out: the addresses, and the queue pair's path. */
+/* What the connection manager has resolved: the addresses, and the queue pair's path. */
 #include "providers/verbs/rdmacm/rdmacm.h"
 
 static void copy_address(union adapl_addr *to, const struct sockaddr *from)
@@ -10,7 +10,7 @@ static void copy_address(union adapl_addr *to, const struct sockaddr *from)
 }
 
 /* A port that came from a qualifier is already set, and keeps all its bits. */
-void vrb_rdmacm_note_addresses(struct vrb_conn *conn)
+void vrb_rdmacm_store_addresses(struct vrb_conn *conn)
 {
 	copy_address(&conn->base.local, rdma_get_local_addr(conn->rdmacm.id));
 	copy_address(&conn->base.remote, rdma_get_peer_addr(conn->rdmacm.id));
@@ -20,8 +20,8 @@ void vrb_rdmacm_note_addresses(struct vrb_conn *conn)
 		conn->base.local_port = ntohs(rdma_get_src_port(conn->rdmacm.id));
 }
 
-static int advance(struct vrb_conn *conn, enum ibv_qp_state state,
-		   const struct rdma_conn_param *accepting)
+static int modify_qp(struct vrb_conn *conn, enum ibv_qp_state state,
+		     const struct rdma_conn_param *accepting)
 {
 	const struct vrb_settings *settings = &conn->dev->settings;
 	struct ibv_qp_attr attr = { .qp_state = state };
@@ -46,15 +46,15 @@ static int advance(struct vrb_conn *conn, enum ibv_qp_state state,
 	return err ? vrb_failed(conn->dev, "connect a queue pair", err) : 0;
 }
 
-/* Gives the queue pair what the handshake has agreed, and on the passive side is about to. */
+/* Moves the queue pair to RTS. On the passive side, `accepting` is the reply yet to be sent. */
 int vrb_rdmacm_connect_qp(struct vrb_conn *conn, const struct rdma_conn_param *accepting)
 {
-	int err = advance(conn, IBV_QPS_INIT, accepting);
+	int err = modify_qp(conn, IBV_QPS_INIT, accepting);
 
 	if (!err)
-		err = advance(conn, IBV_QPS_RTR, accepting);
+		err = modify_qp(conn, IBV_QPS_RTR, accepting);
 	if (!err)
-		err = advance(conn, IBV_QPS_RTS, accepting);
+		err = modify_qp(conn, IBV_QPS_RTS, accepting);
 	conn->qp.live = !err;
 	return err;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Connections through librdmacm, which carries only the handshake. They are libdaplofa's. */
+/* Connections through librdmacm, which carries only the handshake. libdaplofa does the same. */
 #ifndef VRB_RDMACM_H
 #define VRB_RDMACM_H
 
@@ -19,7 +19,7 @@ struct rdma_conn_param vrb_rdmacm_conn_param(const struct vrb_conn *conn,
 					     struct adapl_private_data data);
 
 /* path.c */
-void vrb_rdmacm_note_addresses(struct vrb_conn *conn);
+void vrb_rdmacm_store_addresses(struct vrb_conn *conn);
 int vrb_rdmacm_connect_qp(struct vrb_conn *conn, const struct rdma_conn_param *accepting);
 
 /* connect.c */
@@ -31,7 +31,7 @@ int vrb_rdmacm_listen(struct vrb_device *dev, const union adapl_addr *addr, DAT_
 		      struct vrb_listener **out);
 void vrb_rdmacm_unlisten(struct vrb_listener *vrb);
 /* Destroys `id` if it is a listener's, and says whether it was. */
-bool vrb_rdmacm_drop_listening_id(struct vrb_device *dev, struct rdma_cm_id *id);
+bool vrb_rdmacm_drop_listening_id(struct vrb_device *dev, struct rdma_cm_id *id, void *context);
 void vrb_rdmacm_request_event(struct vrb_device *dev, const struct rdma_cm_event *event);
 int vrb_rdmacm_accept(struct vrb_conn *conn, struct adapl_private_data data);
 void vrb_rdmacm_reject(struct vrb_conn *conn, struct adapl_private_data data);

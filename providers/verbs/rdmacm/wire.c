@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What a connection's handshake holds. All of it is as libdaplofa has it, so the two can talk. */
+/* The contents of a connection's handshake. They are libdaplofa's, so the two interoperate. */
 #include <errno.h>
 
 #include <anydapl/rejection.h>

@@ -7,7 +7,7 @@ enum {
 	QKEY = 0x78654321,
 };
 
-/* libdaploscm would need privileges for a low port, which a qualifier's size must not cost. */
+/* A low port needs privileges, so unlike libdaploscm this maps it to a high one. */
 uint16_t vrb_scm_port_of(DAT_CONN_QUAL qual)
 {
 	return adapl_port_of((uint16_t)(qual + PORT_OFFSET), IPPORT_RESERVED);
@@ -27,6 +27,7 @@ static void disconnect(struct vrb_conn *conn)
 const struct vrb_cm vrb_scm = {
 	.name = "socket",
 	.qkey = QKEY,
+	.port_offset = PORT_OFFSET,
 	.open = vrb_scm_choose_partition,
 	.port_of = vrb_scm_port_of,
 	.listen = vrb_scm_listen,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The active side: connects the socket, sends the request and takes the answer. */
+/* The active side: connects the socket, sends the request and reads the reply. */
 #include <sys/epoll.h>
 
 #include "providers/verbs/scm/scm.h"
@@ -7,7 +7,7 @@
 static void fail(struct vrb_conn *conn, enum adapl_end_reason why, const char *cause)
 {
 	adapl_conn_explain(&conn->base, "%s", cause);
-	vrb_end(conn, why);
+	vrb_end_attempt(conn, why);
 }
 
 static void confirm(struct vrb_conn *conn)
@@ -22,7 +22,7 @@ static void confirm(struct vrb_conn *conn)
 		vrb_scm_finish(conn);
 }
 
-static void take_answer(struct adapl_watch *watch, uint32_t events)
+static void read_reply(struct adapl_watch *watch, uint32_t events)
 {
 	struct vrb_conn *conn = vrb_scm_conn(watch);
 	const struct vrb_scm_message *answer = &conn->scm.peer;
@@ -34,14 +34,13 @@ static void take_answer(struct adapl_watch *watch, uint32_t events)
 		return;
 	if (fault) {
 		adapl_conn_explain(&conn->base, "the answer is malformed: %s", fault);
-		vrb_end(conn, ADAPL_END_REFUSED);
+		vrb_end_attempt(conn, ADAPL_END_REFUSED);
 	} else if (err) {
 		fail(conn, ADAPL_END_REFUSED, strerror(err));
 	} else if (answer->op == VRB_SCM_CONSUMER_REJECT) {
-		adapl_conn_ended(&conn->base, ADAPL_END_REJECTED,
-				 (struct adapl_private_data){ answer->data, answer->data_size });
+		vrb_rejected(conn, (struct adapl_private_data){ answer->data, answer->data_size });
 	} else if (answer->op != VRB_SCM_REPLY || answer->datagram != conn->datagram) {
-		vrb_end(conn, ADAPL_END_REFUSED);
+		vrb_end_attempt(conn, ADAPL_END_REFUSED);
 	} else {
 		confirm(conn);
 	}
@@ -50,31 +49,29 @@ static void take_answer(struct adapl_watch *watch, uint32_t events)
 static int send_request(struct vrb_conn *conn)
 {
 	struct vrb_scm_message request;
-	int err = vrb_scm_note_local(conn);
+	int err;
 
+	vrb_scm_store_local(conn);
 	conn->base.local_port = adapl_addr_port(&conn->scm.local);
-	if (!err)
-		err = vrb_scm_describe(conn, VRB_SCM_REQUEST, &request);
-	return err ? err : vrb_scm_send(conn, &request, vrb_kept_data(conn));
+	err = vrb_scm_describe(conn, VRB_SCM_REQUEST, &request);
+	return err ? err : vrb_scm_send(conn, &request, vrb_saved_data(conn));
 }
 
 static void connected(struct adapl_watch *watch, uint32_t events)
 {
 	struct vrb_conn *conn = vrb_scm_conn(watch);
-	int err;
+	int err = adapl_socket_error(watch->fd);
 
 	(void)events;
-	if (getsockopt(watch->fd, SOL_SOCKET, SO_ERROR, &err, &(socklen_t){ sizeof(err) }))
-		err = errno;
 	if (!err)
 		err = send_request(conn);
 	if (err) {
-		fail(conn, vrb_ending_of(conn, err), strerror(err));
+		fail(conn, vrb_end_reason(conn, err), strerror(err));
 		return;
 	}
-	conn->state = VRB_CONNECTING;
-	watch->ready = take_answer;
-	adapl_watch_modify(conn->dev->base.ia, watch, EPOLLIN);
+	vrb_set_state(conn, VRB_CONNECTING);
+	watch->ready = read_reply;
+	adapl_watch_modify(watch, EPOLLIN);
 }
 
 int vrb_scm_connect(struct vrb_conn *conn)
@@ -85,7 +82,7 @@ int vrb_scm_connect(struct vrb_conn *conn)
 	/* For the other family of addresses, routing picks the source. */
 	if (from.sa.sa_family != to.sa.sa_family)
 		from = (union adapl_addr){ .in6.sin6_family = to.sa.sa_family };
-	fd = vrb_scm_bound_socket(from, 0);
+	fd = vrb_scm_bound_socket(&from, 0);
 	err = fd < 0 ? -fd : vrb_scm_attach(conn, fd, EPOLLOUT, connected);
 	if (err)
 		return vrb_failed(conn->dev, "open a socket", err);

@@ -13,32 +13,29 @@ enum {
 
 struct listener {
 	struct vrb_listener vrb;
-	struct soft_listener soft;
+	struct adapl_acceptor acceptor;
 	struct vrb_device *dev;
 	DAT_CONN_QUAL qual;
 };
 
 static const struct adapl_private_data no_data;
 
-static struct listener *listener_of(struct soft_listener *soft)
+static struct listener *listener_of(struct adapl_acceptor *acceptor)
 {
-	return adapl_container_of(soft, struct listener, soft);
+	return adapl_container_of(acceptor, struct listener, acceptor);
 }
 
-static struct vrb_conn *conn_of(struct soft_client *client)
+static struct vrb_conn *conn_of(struct adapl_client *client)
 {
 	return adapl_container_of(client, struct vrb_conn, scm.client);
 }
 
-static void destroy(struct soft_client *client)
+static void destroy(struct adapl_client *client)
 {
-	struct vrb_conn *conn = conn_of(client);
-
-	vrb_disconnect(&conn->base);
-	vrb_free_conn(&conn->base);
+	vrb_discard(conn_of(client));
 }
 
-/* The initiator has nothing to say until it is answered. */
+/* The initiator sends nothing until it is answered, so any input means that it has left. */
 static void initiator_left(struct adapl_watch *watch, uint32_t events)
 {
 	struct vrb_conn *conn = vrb_scm_conn(watch);
@@ -48,7 +45,7 @@ static void initiator_left(struct adapl_watch *watch, uint32_t events)
 	vrb_scm_detach(conn);
 }
 
-static bool offer(struct listener *listener, struct vrb_conn *conn)
+static bool report_request(struct listener *listener, struct vrb_conn *conn)
 {
 	const struct vrb_scm_message *request = &conn->scm.peer;
 
@@ -61,7 +58,7 @@ static bool offer(struct listener *listener, struct vrb_conn *conn)
 				  (struct adapl_private_data){ request->data, request->data_size });
 }
 
-static void hear(struct soft_client *client)
+static void read_request(struct adapl_client *client)
 {
 	struct vrb_conn *conn = conn_of(client);
 	const char *fault = NULL;
@@ -69,52 +66,47 @@ static void hear(struct soft_client *client)
 
 	if (err == EAGAIN)
 		return;
-	soft_client_heard(client);
+	adapl_client_done(client);
 	if (!err && conn->scm.peer.op != VRB_SCM_REQUEST)
 		fault = "it is not a request";
 	if (fault)
 		adapl_log_limited(conn->dev->base.ia, ADAPL_LOG_WARN,
 				  "refused a malformed request from %s: %s",
 				  adapl_addr_text(&conn->base.remote).text, fault);
-	if (err || fault || !offer(listener_of(client->listener), conn))
+	if (err || fault || !report_request(listener_of(client->acceptor), conn))
 		destroy(client);
 }
 
 static void request_ready(struct adapl_watch *watch, uint32_t events)
 {
 	(void)events;
-	hear(&vrb_scm_conn(watch)->scm.client);
+	read_request(&vrb_scm_conn(watch)->scm.client);
 }
 
-/* The request names the initiator's address too, but could name any. */
-static int note_addresses(struct vrb_conn *conn)
+static struct adapl_client *admit(struct adapl_acceptor *acceptor, int fd)
 {
-	union adapl_addr *remote = &conn->base.remote;
-
-	if (getpeername(conn->scm.watch.fd, &remote->sa, &(socklen_t){ sizeof(*remote) }))
-		return errno;
-	conn->base.remote_port = adapl_addr_port(remote);
-	adapl_addr_set_port(remote, 0);
-	return vrb_scm_note_local(conn);
-}
-
-static struct soft_client *admit(struct soft_listener *soft, int fd)
-{
-	struct vrb_conn *conn = vrb_new_conn(listener_of(soft)->dev, VRB_AWAITING_REQUEST);
+	struct vrb_conn *conn = vrb_new_conn(listener_of(acceptor)->dev, VRB_AWAITING_REQUEST);
 
 	if (!conn) {
 		close(fd);
 		return NULL;
 	}
-	conn->base.local_port = listener_of(soft)->qual;
-	if (!vrb_scm_attach(conn, fd, EPOLLIN, request_ready) && !note_addresses(conn))
-		return &conn->scm.client;
-	destroy(&conn->scm.client);
-	return NULL;
+	conn->base.local_port = listener_of(acceptor)->qual;
+	/* The request names the initiator's address too, but could name any. */
+	conn->base.remote_port = adapl_socket_remote_name(fd, &conn->base.remote);
+	if (vrb_scm_attach(conn, fd, EPOLLIN, request_ready)) {
+		vrb_discard(conn);
+		return NULL;
+	}
+	vrb_scm_store_local(conn);
+	return &conn->scm.client;
 }
 
-static const struct soft_listener_ops listener_ops = { admit, hear, destroy,
-						       .takes_descriptors = false };
+static const struct adapl_acceptor_ops acceptor_ops = {
+	.admit = admit,
+	.read = read_request,
+	.destroy = destroy,
+};
 
 int vrb_scm_listen(struct vrb_device *dev, const union adapl_addr *addr, DAT_CONN_QUAL qual,
 		   struct vrb_listener **out)
@@ -127,11 +119,11 @@ int vrb_scm_listen(struct vrb_device *dev, const union adapl_addr *addr, DAT_CON
 	listener->dev = dev;
 	listener->qual = qual;
 	/* An adapter is not to be reached at the host's other addresses unless one is named. */
-	fd = vrb_scm_bound_socket(adapl_addr_is_wildcard(addr) ? dev->base.addr : *addr,
+	fd = vrb_scm_bound_socket(adapl_addr_is_wildcard(addr) ? &dev->base.addr : addr,
 				  vrb_scm_port_of(qual));
 	err = fd < 0 ? -fd :
-		       soft_listener_start(&listener->soft, dev->base.ia, &listener_ops, fd,
-					   1000 * ADAPL_MS * SOFT_REQUEST_TIME);
+		       adapl_acceptor_start(&listener->acceptor, dev->base.ia, &acceptor_ops, fd,
+					    1000 * ADAPL_MS * ADAPL_REQUEST_TIME);
 	if (!err) {
 		*out = &listener->vrb;
 		return 0;
@@ -146,14 +138,12 @@ void vrb_scm_unlisten(struct vrb_listener *vrb)
 {
 	struct listener *listener = adapl_container_of(vrb, struct listener, vrb);
 
-	soft_listener_stop(&listener->soft);
-	/* A child that has not reached its exec yet would keep the port. */
-	shutdown(listener->soft.watch.fd, SHUT_RDWR);
-	close(listener->soft.watch.fd);
+	adapl_acceptor_stop(&listener->acceptor);
+	adapl_socket_close(listener->acceptor.watch.fd);
 	adapl_free(listener);
 }
 
-static void take_ready(struct adapl_watch *watch, uint32_t events)
+static void read_ready(struct adapl_watch *watch, uint32_t events)
 {
 	struct vrb_conn *conn = vrb_scm_conn(watch);
 	struct vrb_scm_prefix prefix;
@@ -164,7 +154,7 @@ static void take_ready(struct adapl_watch *watch, uint32_t events)
 		return;
 	memcpy(&prefix, conn->scm.input, sizeof(prefix));
 	if (err || ntohs(prefix.op) != VRB_SCM_READY)
-		vrb_end(conn, ADAPL_END_REFUSED);
+		vrb_end_attempt(conn, ADAPL_END_REFUSED);
 	else
 		vrb_scm_finish(conn);
 }
@@ -180,9 +170,10 @@ int vrb_scm_accept(struct vrb_conn *conn, struct adapl_private_data data)
 		err = vrb_scm_send(conn, &reply, data);
 	if (err)
 		return err;
-	conn->state = VRB_ACCEPTING;
-	conn->scm.watch.ready = take_ready;
-	adapl_timer_start(conn->dev->base.ia, &conn->scm.timer, 1000 * ADAPL_MS * READY_TIME);
+	vrb_set_state(conn, VRB_ACCEPTING);
+	conn->scm.watch.ready = read_ready;
+	adapl_timer_start(vrb_adapter_loop(conn->dev), &conn->scm.timer,
+			  1000 * ADAPL_MS * READY_TIME);
 	return 0;
 }
 

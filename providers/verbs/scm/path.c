@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The path to a peer. The wire has its address and MTU; both ends must assume the rest. */
+/* The path to a peer. The handshake has its address and MTU; the rest comes from the settings. */
 #include <assert.h>
 
 #include "providers/verbs/scm/scm.h"

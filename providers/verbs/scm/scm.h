@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Connections as libdaploscm makes them. The ends swap queue pair addresses over TCP: a request, a
- * reply and "ready". The socket stays open, and whatever comes on it next is a disconnect.
+ * Connections as libdaploscm makes them. The ends exchange queue pair addresses over TCP: a
+ * request, a reply and "ready". The socket stays open, and whatever comes on it next is a
+ * disconnect.
  */
 #ifndef VRB_SCM_H
 #define VRB_SCM_H
@@ -12,13 +13,13 @@
 uint16_t vrb_scm_port_of(DAT_CONN_QUAL qual);
 
 /* socket.c */
-/* Returns the descriptor, or a negated errno value. Port 0 leaves the choice to connect(). */
-int vrb_scm_bound_socket(union adapl_addr addr, uint16_t port);
+/* As adapl_socket_bound(), for TCP without Nagle's algorithm. */
+int vrb_scm_bound_socket(const union adapl_addr *addr, uint16_t port);
 /* It owns `fd` even if it fails. */
 int vrb_scm_attach(struct vrb_conn *conn, int fd, uint32_t events,
 		   void (*ready)(struct adapl_watch *, uint32_t));
 void vrb_scm_detach(struct vrb_conn *conn);
-int vrb_scm_note_local(struct vrb_conn *conn);
+void vrb_scm_store_local(struct vrb_conn *conn);
 int vrb_scm_send(struct vrb_conn *conn, struct vrb_scm_message *message,
 		 struct adapl_private_data data);
 int vrb_scm_send_prefix(struct vrb_conn *conn, uint16_t version, enum vrb_scm_op op);

@@ -1,26 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A connection's socket, on either side. */
 #include <netinet/tcp.h>
+#include <sys/epoll.h>
 #include <unistd.h>
 
 #include "providers/verbs/scm/scm.h"
 
-static int turn_on(int fd, int level, int option)
+int vrb_scm_bound_socket(const union adapl_addr *addr, uint16_t port)
 {
-	return setsockopt(fd, level, option, &(int){ 1 }, sizeof(int));
-}
+	int fd = adapl_socket_bound(SOCK_STREAM, addr, port), err;
 
-int vrb_scm_bound_socket(union adapl_addr addr, uint16_t port)
-{
-	int fd = socket(addr.sa.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), err;
-
-	if (fd < 0)
-		return -errno;
-	adapl_addr_set_port(&addr, port);
-	/* Accepted sockets inherit the options. */
-	if (!turn_on(fd, SOL_SOCKET, SO_REUSEADDR) && !turn_on(fd, IPPROTO_TCP, TCP_NODELAY) &&
-	    !turn_on(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT) &&
-	    !bind(fd, &addr.sa, adapl_addr_size(&addr)))
+	/* Accepted sockets inherit the option. */
+	if (fd < 0 || !setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)))
 		return fd;
 	err = errno;
 	close(fd);
@@ -29,7 +20,7 @@ int vrb_scm_bound_socket(union adapl_addr addr, uint16_t port)
 
 static void timed_out(struct adapl_timer *timer)
 {
-	vrb_end(adapl_container_of(timer, struct vrb_conn, scm.timer), ADAPL_END_TIMED_OUT);
+	vrb_end_attempt(adapl_container_of(timer, struct vrb_conn, scm.timer), ADAPL_END_TIMED_OUT);
 }
 
 int vrb_scm_attach(struct vrb_conn *conn, int fd, uint32_t events,
@@ -40,7 +31,7 @@ int vrb_scm_attach(struct vrb_conn *conn, int fd, uint32_t events,
 
 	adapl_timer_init(&conn->scm.timer, timed_out);
 	*watch = (struct adapl_watch){ .fd = fd, .ready = ready };
-	err = adapl_watch_add(conn->dev->base.ia, watch, events);
+	err = adapl_watch_add(vrb_adapter_loop(conn->dev), watch, events);
 	if (err) {
 		watch->ready = NULL;
 		close(fd);
@@ -54,25 +45,21 @@ void vrb_scm_detach(struct vrb_conn *conn)
 
 	if (!watch->ready)
 		return;
-	adapl_timer_stop(&conn->scm.timer);
-	vrb_unwatch(conn->dev, watch);
-	/* A child that has not reached its exec yet would keep the connection open. */
-	shutdown(watch->fd, SHUT_RDWR);
-	close(watch->fd);
+	if (conn->state != VRB_ESTABLISHED)
+		adapl_timer_stop(&conn->scm.timer);
+	vrb_unwatch(watch);
+	adapl_socket_close(watch->fd);
 }
 
-int vrb_scm_note_local(struct vrb_conn *conn)
+void vrb_scm_store_local(struct vrb_conn *conn)
 {
-	union adapl_addr *local = &conn->base.local;
+	uint16_t port = adapl_socket_local_name(conn->scm.watch.fd, &conn->base.local);
 
-	if (getsockname(conn->scm.watch.fd, &local->sa, &(socklen_t){ sizeof(*local) }))
-		return errno;
-	conn->scm.local = *local;
-	adapl_addr_set_port(local, 0);
-	return 0;
+	conn->scm.local = conn->base.local;
+	adapl_addr_set_port(&conn->scm.local, port);
 }
 
-/* libdaploscm takes a message with one read. So few bytes always fit the socket's buffer. */
+/* libdaploscm takes a message with one read. It is short, and always fits the socket's buffer. */
 static int send_whole(struct vrb_conn *conn, const void *bytes, size_t size)
 {
 	ssize_t sent;
@@ -138,19 +125,33 @@ static void peer_disconnected(struct adapl_watch *watch, uint32_t events)
 	vrb_peer_disconnected(conn);
 }
 
+/* A worker ends its connections without the adapter's lock, so the socket moves to its loop. */
+static void establish(struct vrb_conn *conn, struct adapl_private_data data)
+{
+	struct adapl_worker *worker = vrb_lock(conn);
+	int err = adapl_watch_move(vrb_worker_loop(conn->set), &conn->scm.watch, EPOLLIN);
+
+	if (err) {
+		vrb_failed(conn->dev, "watch for events", err);
+		vrb_end(conn, ADAPL_END_REFUSED);
+	} else {
+		conn->scm.used = 0;
+		conn->scm.watch.ready = peer_disconnected;
+		vrb_established(conn, data);
+	}
+	vrb_unlock(worker);
+}
+
 void vrb_scm_finish(struct vrb_conn *conn)
 {
 	struct adapl_private_data data = { conn->scm.peer.data, conn->scm.peer.data_size };
 	struct adapl_ah *ah = NULL;
 
 	adapl_timer_stop(&conn->scm.timer);
-	if (!conn->datagram) {
-		conn->scm.used = 0;
-		conn->scm.watch.ready = peer_disconnected;
-		vrb_established(conn, data);
-	} else if (vrb_scm_create_ah(conn, &ah)) {
-		vrb_end(conn, ADAPL_END_REFUSED);
-	} else {
-		adapl_conn_resolved(&conn->base, ah, data);
-	}
+	if (!conn->datagram)
+		establish(conn, data);
+	else if (vrb_scm_create_ah(conn, &ah))
+		vrb_end_attempt(conn, ADAPL_END_REFUSED);
+	else
+		vrb_resolved(conn, ah, data);
 }

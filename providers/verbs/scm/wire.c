@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Encodes and decodes messages. Anyone who can reach a listener chooses the decoder's input. */
+/* Encodes and decodes messages. The decoder's input comes from untrusted peers. */
 #include <arpa/inet.h>
 #include <assert.h>
 #include <errno.h>

@@ -65,8 +65,15 @@ CASE(a_removed_device_ends_everything)
 {
 	struct side *peer = connected_peer(s), *idle = open_bare();
 	struct side *datagrams = has(s, "DAT_IB_UD") ? start_datagrams(peer) : NULL;
+	struct side second = *s;
 	struct waiter *waiter;
 
+	/* An endpoint with EVDs of its own has another worker. */
+	second.recv_evd = second.request_evd = new_evd(s, 8, DAT_EVD_DTO_FLAG);
+	second.conn_evd = new_evd(s, 8, DAT_EVD_CONNECTION_FLAG);
+	second.ep = new_ep(&second);
+	connected_peer(&second);
+	OK(post_recv(second.ep, whole(new_buf(s, 8)), 3));
 	OK(post_recv(s->ep, whole(new_buf(s, 8)), 1));
 	OK(post_recv(peer->ep, whole(new_buf(peer, 8)), 2));
 	waiter = wait_on_evd(s->recv_evd, 1);
@@ -78,6 +85,8 @@ CASE(a_removed_device_ends_everything)
 	/* One end may see the other's disconnect first. */
 	expect_ending(s->conn_evd, s->ep);
 	expect_ending(peer->conn_evd, peer->ep);
+	expect_status(second.recv_evd, 3, DAT_DTO_ERR_FLUSHED);
+	expect_ending(second.conn_evd, second.ep);
 	expect_removal(s);
 	expect_removal(peer);
 	expect_removal(idle);

@@ -42,13 +42,17 @@ __attribute__((visibility("default"))) int ibv_modify_qp(struct ibv_qp *qp,
 	__typeof__(ibv_modify_qp) *real =
 		dlsym(dlopen("libibverbs.so.1", RTLD_NOW | RTLD_NOLOAD), "ibv_modify_qp");
 	__typeof__(ibv_modify_qp) *preloaded = dlsym(RTLD_NEXT, "ibv_modify_qp");
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
+	/* Connections can be set up in several threads at once. */
+	pthread_mutex_lock(&lock);
 	if (attr->qp_state == IBV_QPS_INIT)
 		last_init = *attr;
 	else if (attr->qp_state == IBV_QPS_RTR)
 		last_rtr = *attr;
 	else if (attr->qp_state == IBV_QPS_RTS)
 		last_rts = *attr;
+	pthread_mutex_unlock(&lock);
 	return (preloaded ? preloaded : real)(qp, attr, attr_mask);
 }
 

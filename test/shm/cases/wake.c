@@ -184,7 +184,7 @@ CASE(peer_dies_halfway_through_ringing)
 
 	CHECK(mock.control);
 	pause_a_moment();
-	mock.control->doorbells[index / 64] |= UINT64_C(1) << index % 64;
+	mock.control->workers[mock.answer.worker].rung[index / 64] |= UINT64_C(1) << index % 64;
 	mock_close(mock);
 	expect_connection(s->conn_evd, DAT_CONNECTION_EVENT_BROKEN, s->ep);
 	OK(dat_ep_reset(s->ep));
@@ -203,8 +203,8 @@ CASE(former_peer_rings_late)
 	renew_ep(s);
 	connect_sides(peer, s);
 	pause_a_moment();
-	mock.control->doorbells[index / 64] |= UINT64_C(1) << index % 64;
-	mock.control->summary |= 1U << index / 64 % SHM_GROUPS;
+	mock.control->workers[mock.answer.worker].rung[index / 64] |= UINT64_C(1) << index % 64;
+	mock.control->workers[mock.answer.worker].summary |= 1U << index / 64 % SHM_GROUPS;
 	mock_close(mock);
 	expect_delivery_without_calls(peer, s);
 }

@@ -139,7 +139,8 @@ PROCESS_PAIR(costs)
 /* Between local ends auto is shm. */
 static bool encrypts(const struct side *s)
 {
-	return uses_tls(s) && !strcmp(attribute(s, "DAT_IB_DEVICE_NAME"), "tcp");
+	return uses_tls(s) && (!strcmp(attribute(s, "DAT_IB_DEVICE_NAME"), "tcp") ||
+			       attribute(s, "DAT_OFI_PROVIDER"));
 }
 
 static void expect_cheap_idling(const struct conn_set *conn_set, struct usage before)

@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "providers/soft/listen.h"
+#include <anydapl/socket.h>
 #include "test/shm/support.h"
 #include "test/trials/trial.h"
 
@@ -68,7 +68,7 @@ static void on_each_link(struct side *s, void (*check)(struct side *s, const str
 
 static void overfill(struct side *s, const struct link *link)
 {
-	const int extra = 100, count = SOFT_MAX_PENDING + extra;
+	const int extra = 100, count = ADAPL_MAX_PENDING + extra;
 	int *clients = new_memory(count * sizeof(*clients));
 	struct side *valid_client = open_named(s, link->adapter);
 	long before = usage().descriptors;
@@ -76,7 +76,7 @@ static void overfill(struct side *s, const struct link *link)
 	for (int i = 0; i < count; i++)
 		clients[i] = link->open_socket(s);
 	for (int i = 0; i < count; i++)
-		EQ(is_dropped(clients[i], i < extra ? SOFT_REQUEST_TIME * SECOND / 2 : 0),
+		EQ(is_dropped(clients[i], i < extra ? ADAPL_REQUEST_TIME * SECOND / 2 : 0),
 		   i < extra);
 	connect_sides(valid_client, s);
 	expect_working(valid_client, s);
@@ -84,7 +84,7 @@ static void overfill(struct side *s, const struct link *link)
 	for (int i = extra + 1; i < count; i++)
 		CHECK(!is_dropped(clients[i], 0));
 	/* Both ends are in this process. */
-	BETWEEN(usage().descriptors - before, 0, count + SOFT_MAX_PENDING + 2);
+	BETWEEN(usage().descriptors - before, 0, count + ADAPL_MAX_PENDING + 2);
 	for (int i = 0; i < count; i++)
 		close(clients[i]);
 	close_side(valid_client);
@@ -124,7 +124,7 @@ static void fill_pending(struct side *s, const struct link *link)
 
 	EQ(kill(child, SIGCONT), 0);
 	OK(dat_cr_reject(expect_request(s->cr_evd), 0, NULL));
-	BETWEEN(now() - start, 0, SOFT_REQUEST_TIME * SECOND / 2);
+	BETWEEN(now() - start, 0, ADAPL_REQUEST_TIME * SECOND / 2);
 	EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
 	expect_child_success(child);
 }
@@ -169,7 +169,7 @@ static pid_t spawn_listener(struct side *shared, int *clients, int count)
 		memcpy(shared, open_side(), sizeof(*shared));
 		listen_on(shared);
 		raise(SIGSTOP);
-		max_wait += SOFT_REQUEST_TIME * SECOND;
+		max_wait += ADAPL_REQUEST_TIME * SECOND;
 		OK(dat_cr_accept(expect_request(shared->cr_evd), shared->ep, 0, NULL));
 		expect_event(shared->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
 		_exit(0);
@@ -204,7 +204,7 @@ static void expect_accepted(pid_t listener)
 CASE(oldest_is_read_before_it_is_evicted)
 {
 	struct side *shared = shared_memory(sizeof(*shared));
-	int clients[SOFT_MAX_PENDING - 1];
+	int clients[ADAPL_MAX_PENDING - 1];
 	pid_t listener;
 
 	if (!has_link(s, &links[0]))
@@ -219,7 +219,7 @@ CASE(oldest_is_read_before_it_is_evicted)
 /* All in one case, since the time has to pass. The stopped listener has its request in time. */
 CASE(only_pending_clients_time_out)
 {
-	const uint64_t time = (uint64_t)SOFT_REQUEST_TIME * SECOND;
+	const uint64_t time = (uint64_t)ADAPL_REQUEST_TIME * SECOND;
 	int clients[COUNT(links)], count = 0, on_time;
 	pid_t stopped = 0;
 	uint64_t start;
