@@ -35,7 +35,7 @@ static void unlock_and_free(struct adapl_ia *ia)
 	adapl_object_recycle(&ia->obj, ADAPL_IA);
 }
 
-/* The thread starts last, so that the transport can set itself up single-threaded. */
+/* Logs the adapter's address and parameters. */
 static void trace_open(const struct adapl_ia *ia)
 {
 	const struct adapl_caps *caps = &ia->dev->caps;
@@ -132,7 +132,7 @@ static DAT_RETURN open_adapter(struct adapl_instance *instance, DAT_COUNT qlen,
 
 	if (!ia)
 		return adapl_no_resource(DAT_RESOURCE_MEMORY);
-	/* A stale handle may be using the mutex of one that has been opened before. */
+	/* Reused memory keeps its mutex, which a stale handle may be using. */
 	if (!ia->obj.ia)
 		pthread_mutex_init(&ia->mutex, NULL);
 	if (adapl_fork_track(ia)) {

@@ -42,7 +42,7 @@ void adapl_ia_describe(struct adapl_ia *ia)
 	add_flag(ia, DAT_IB_ATTR_FETCH_AND_ADD, caps->atomics);
 	add_flag(ia, DAT_IB_ATTR_CMP_AND_SWAP, caps->atomics);
 	add_flag(ia, DAT_IB_ATTR_IMMED_DATA, caps->immed_size);
-	/* Programs take the mere presence of this one for a yes. */
+	/* Programs treat this attribute as true whenever it is present. */
 	if (caps->datagrams)
 		add_flag(ia, DAT_IB_ATTR_UD, true);
 	add_flag(ia, DAT_IB_ATTR_COUNTERS, true);

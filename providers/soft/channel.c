@@ -6,9 +6,12 @@
 #include "providers/soft/packet.h"
 
 enum {
-	/* Nanoseconds within which an answer counts as prompt, and so for which one is awaited. */
+	/*
+	 * Nanoseconds within which a reply counts as prompt, and the longest
+	 * delay of an acknowledgement.
+	 */
 	ACK_DELAY = 10000,
-	/* In a row, before acknowledgements are delayed. */
+	/* Consecutive prompt replies, before acknowledgements are delayed. */
 	PROMPT_ANSWERS = 4,
 };
 

@@ -51,7 +51,7 @@ static uint32_t piece_length(const struct soft_channel *channel, uint32_t left)
 	return left <= room ? left : MIN(room, left - SOFT_TAIL);
 }
 
-/* What an operation does not use is left over from other work, and not the peer's to see. */
+/* Unused fields of `wr` hold stale data, which must not reach the peer. */
 static struct soft_packet_detail describe(const struct adapl_wr *wr, uint32_t offset)
 {
 	return (struct soft_packet_detail){
@@ -64,7 +64,10 @@ static struct soft_packet_detail describe(const struct adapl_wr *wr, uint32_t of
 	};
 }
 
-/* The target holds a send that has no receive, and all that follows it. So less of that is sent. */
+/*
+ * The target buffers a send that has no credit, and all that follows it, so the
+ * window shrinks.
+ */
 static uint32_t window_for(const struct soft_channel *channel, const struct adapl_wr *wr)
 {
 	if (soft_has_credits(&channel->conn, adapl_op_has(wr->op, ADAPL_OP_SENDS)))

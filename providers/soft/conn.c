@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The life of a connection, and the order of its last events. */
+/*
+ * Connection set-up and teardown. A connection ends by stop, drain and close,
+ * and the core then flushes the requests and receives that are left.
+ */
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -219,7 +222,10 @@ void soft_disconnect(struct adapl_conn *base)
 	adapl_assert(conn->up ? adapl_worker_is_locked(soft_worker(conn)) :
 				adapl_ia_is_locked(soft_ia(conn)));
 	conn->closed = true;
-	/* The link may wait for soft_lock_keys(), whose holder may be waiting for that. */
+	/*
+	 * The link may wait for soft_lock_keys(), whose holder may be waiting
+	 * for this release.
+	 */
 	if (conn->up)
 		soft_release_key(conn);
 	if (conn->ops->stop)

@@ -100,7 +100,7 @@ static void post(struct soft_conn *conn, struct adapl_wr *wr)
 		send_queued(endpoint_of(conn));
 }
 
-/* A datagram that finds no receive is dropped, so none waits for this one. */
+/* A datagram that finds no receive is dropped, so nothing waits for a post. */
 static void post_recv(struct soft_conn *conn)
 {
 	(void)conn;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the engine's files share. Those that match a transport's operation serve as it. */
+/*
+ * What the engine's files share. A function named after a transport operation
+ * implements it.
+ */
 #ifndef SOFT_ENGINE_H
 #define SOFT_ENGINE_H
 
@@ -16,9 +19,9 @@ struct soft_engine {
 	struct adapl_list free_slots; /* least recently used first */
 	uint32_t num_free, next_index;
 	uint32_t secret;
-	/* Covers withdrawing a key, and binding a window. */
+	/* Covers withdrawing a key, and binding a memory window. */
 	pthread_mutex_t keys_mutex;
-	atomic_uint grants; /* ever published */
+	atomic_uint grants; /* the number ever published */
 	struct {
 		_Alignas(64) _Atomic uint32_t count;
 	} window_use[ADAPL_MAX_WORKERS];
@@ -56,7 +59,10 @@ int soft_accept(struct adapl_conn *base, struct adapl_qp *qp, struct adapl_priva
 void soft_reject(struct adapl_conn *base, struct adapl_private_data data);
 void soft_disconnect(struct adapl_conn *base);
 void soft_free_conn(struct adapl_conn *base);
-/* What the peer's request completes with. It is DAT_DTO_SUCCESS for a value that is no fault. */
+/*
+ * The completion status for a fault that the peer reported, or DAT_DTO_SUCCESS
+ * for no known fault.
+ */
 DAT_DTO_COMPLETION_STATUS soft_fault_status(uint32_t fault);
 
 /* initiator.c */

@@ -14,7 +14,10 @@ void soft_post(struct adapl_conn *base, struct adapl_wr *wr)
 	conn->ops->post(conn, wr);
 }
 
-/* A fence waits for all earlier reads and atomics, and one of those for a place within the ORD. */
+/*
+ * A fence waits for all earlier reads and atomics. A read or an atomic waits
+ * while the ORD is full.
+ */
 static bool must_wait(const struct soft_conn *conn, const struct adapl_wr *wr)
 {
 	return conn->reads &&

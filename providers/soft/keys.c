@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Regions and windows: publishing keys and withdrawing them. Neither touches the memory. */
+/*
+ * Memory regions and memory windows: publishing keys, binding and remote
+ * invalidation. None of these touches the memory.
+ */
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -81,7 +84,7 @@ static void publish(struct soft_engine *engine, uint32_t key, const struct soft_
 			      memory_order_release);
 }
 
-/* Kills whichever key has the same entry as `any`. */
+/* Serialises the withdrawal of keys, and binds. */
 void soft_lock_keys(struct soft_device *dev)
 {
 	pthread_mutex_lock(&soft_engine_of(&dev->base)->keys_mutex);
@@ -93,13 +96,17 @@ void soft_unlock_keys(struct soft_device *dev)
 }
 
 /*
- * A worker may still be copying through a window's key that it has checked. The core sees to that
- * for a region by taking each worker's lock, which one worker cannot do for another.
+ * Waits for workers that are still copying through a memory window's key. For a
+ * region the core does this by taking each worker's lock, which one worker
+ * cannot do for another.
  */
 static void wait_for_workers(struct soft_engine *engine)
 {
 	for (size_t i = 0; i < ADAPL_MAX_WORKERS; i++) {
-		/* Pairs with the store in soft_check_key(), and with soft_release_key(). */
+		/*
+		 * Pairs with the atomic OR in soft_check_key(), and with
+		 * soft_release_key().
+		 */
 		uint32_t count = engine->window_use[i].count;
 
 		for (uint64_t tries = 0; count % 2 && engine->window_use[i].count == count;

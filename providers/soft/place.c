@@ -32,7 +32,10 @@ void soft_gather(void *to, struct soft_cursor from, uint32_t length)
 	}
 }
 
-/* memcpy() stores some bytes twice, and the second store could undo the consumer's clearing. */
+/*
+ * memcpy() stores some bytes twice, and could set a flag again after the
+ * consumer has cleared it.
+ */
 void soft_store_short_tail(char *to, const char *from, uint32_t length)
 {
 	typedef uint32_t __attribute__((aligned(1), may_alias)) unaligned_word;

@@ -80,7 +80,7 @@ void soft_close_pollset(struct soft_pollset *set)
 	struct soft_domain *domain = set->domain;
 
 	adapl_assert(!set->num_conns);
-	/* A `revoke` on another worker may be looking at it. */
+	/* A `revoke` on another worker may be reading the poll set. */
 	soft_lock_keys(domain->dev);
 	domain->sets[adapl_worker_index(set->base.worker)] = NULL;
 	soft_unlock_keys(domain->dev);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Finding a receive for a message, and the connections that wait for a shared one. */
+/*
+ * Shared receive queues, and receiver not ready (RNR): messages that wait for a
+ * receive.
+ */
 #include <errno.h>
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 #include "providers/soft/engine.h"
 
 enum {
-	/* Of one response, before other work has its turn. */
+	/* Pieces of one response that a call may send. */
 	MAX_PIECES = 32
 };
 
@@ -56,7 +56,9 @@ static bool check_or_refuse(struct soft_conn *conn, const struct soft_fragment *
 	const DAT_RMR_TRIPLET range = { fragment->addr, fragment->total, fragment->key };
 	enum soft_fault fault = soft_check_key(conn, range, access);
 
-	/* A consumer learns of a write with immediate data by polling, and not by spinning on it.
+	/*
+	 * A consumer polls for a write with immediate data, so that causes no
+	 * back-off.
 	 */
 	if (!adapl_op_has(fragment->op, ADAPL_OP_TAKES_RECV))
 		adapl_count_rdma(soft_worker(conn));

@@ -28,7 +28,10 @@ struct soft_channel_ops {
 	 * for a peer that has gone counts as sent.
 	 */
 	bool (*send)(struct soft_channel *channel, const struct iovec *iov, unsigned int count);
-	/* Optional. Passes on the packets that have arrived, just before the last is sent. */
+	/*
+	 * Optional. Passes on the packets that have arrived, just before the
+	 * close packet is sent.
+	 */
 	void (*drain)(struct soft_channel *channel);
 	/* As `disconnect`. The packets that were sent should still arrive. */
 	void (*close)(struct soft_channel *channel);
@@ -38,19 +41,28 @@ struct soft_channel_ops {
 	int (*accept)(struct soft_channel *channel, struct adapl_private_data data);
 	void (*reject)(struct soft_channel *channel, struct adapl_private_data data);
 
-	/* For one that uses the engine's handshake instead. */
-	/* With both locks: moves its watches and timers to the worker's loop. */
+	/* For a link that uses the engine's handshake instead. */
+	/*
+	 * Moves the channel's watches and timers to the worker's loop. Has both
+	 * locks.
+	 */
 	int (*attach)(struct soft_channel *channel);
 	/* Needed with `open_port`: the address of the peer's port with that number. */
 	struct adapl_ah *(*create_ah)(struct soft_channel *channel, uint32_t qpn);
 };
 
-/* Requests are one stream and responses another, so that those pass a send with no receive. */
+/*
+ * Requests and responses are separate streams, so that responses can pass a
+ * send that waits for a receive.
+ */
 struct soft_stream {
-	uint32_t sent, acked;	       /* ours */
-	uint32_t arrived, taken, told; /* the peer's */
-	uint32_t last;		       /* where the peer's ends, once it has closed */
-	struct adapl_list held;	       /* packets that are early or have to wait, in order */
+	uint32_t sent, acked;	       /* sequence numbers of our stream */
+	/* of the peer's: received, processed, acknowledged */
+	uint32_t arrived, taken, told;
+	/* the end of the peer's stream, once it has closed */
+	uint32_t last;
+	/* out-of-order or blocked packets, sorted */
+	struct adapl_list held;
 };
 
 struct soft_channel {
@@ -66,7 +78,7 @@ struct soft_channel {
 	struct soft_stream streams[2];
 	struct soft_fragment latest; /* the last that was placed */
 	bool blocked;		     /* the link has no room */
-	bool has_close;		     /* the peer's last packet has come */
+	bool has_close;		     /* the peer's close packet has arrived */
 	uint8_t close_flags, close_fault;
 	bool has_input; /* since the last soft_channel_progress() */
 	unsigned int prompt_answers;
@@ -102,12 +114,16 @@ ADAPL_API void soft_channel_input(struct soft_channel *channel, const void *pack
 /* The link has room again. It acts in the next soft_channel_progress(). */
 ADAPL_API void soft_channel_resume(struct soft_channel *channel);
 /*
- * Ends each poll or batch of input: sends what that has called for, and returns whether there was
- * any. With `may_delay`, which needs a poll time-out, an acknowledgement may wait some microseconds
- * for the consumer's answer, and the link has to go on calling this while it polls.
+ * Call after each poll or batch of input. Sends pending packets, and returns
+ * whether there was work. With `may_delay`, which needs a poll time-out, an
+ * acknowledgement may wait some microseconds for the consumer's reply, and the
+ * link must keep calling this while it polls.
  */
 ADAPL_API bool soft_channel_progress(struct soft_pollset *set, bool may_delay);
-/* No more packets can come. At the passive end before its request, it destroys nothing. */
+/*
+ * The link has lost the peer. At the passive end before the request, the
+ * channel is not destroyed.
+ */
 ADAPL_API void soft_channel_hang_up(struct soft_channel *channel);
 
 static inline struct soft_channel *soft_channel_of(struct soft_conn *conn)

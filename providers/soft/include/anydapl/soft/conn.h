@@ -21,12 +21,12 @@ enum soft_fault {
 	SOFT_FAULTS
 };
 
-/* What became of a piece of work. */
+/* The outcome of one step of work. */
 enum soft_step {
 	SOFT_FINISHED,
 	SOFT_MOVED,    /* part of it is done, and the rest needs only another call */
-	SOFT_BLOCKED,  /* on the peer, or for good */
-	SOFT_DECLINED, /* it has to go another way, or makes no sense */
+	SOFT_BLOCKED,  /* waiting for the peer, or failed */
+	SOFT_DECLINED, /* needs another path, or is invalid */
 };
 
 struct soft_conn_ops {
@@ -44,9 +44,15 @@ struct soft_conn_ops {
 	 * The engine ends a connection with these, in this order. It completes the requests that
 	 * were delivered between `drain` and `close`. If the peer ended it, `drain` comes first.
 	 */
-	/* Optional. Keeps the peer from completing anything more without us. */
+	/*
+	 * Optional. Stops the peer from completing or writing anything more by
+	 * itself.
+	 */
 	void (*stop)(struct soft_conn *conn);
-	/* Only if it was established. Takes in what has arrived, acknowledgements above all. */
+	/*
+	 * Only if established. Processes what has arrived, above all
+	 * acknowledgements.
+	 */
 	void (*drain)(struct soft_conn *conn);
 	/* Tells the peer what was placed, and of any fault. It refuses an unanswered request. */
 	void (*close)(struct soft_conn *conn);
@@ -71,20 +77,24 @@ struct soft_conn {
 	struct soft_identity self;
 	uint32_t recv_pd; /* that of its shared queue, if it has one */
 
-	bool established; /* it stays so after its end */
+	bool established; /* stays set after the end */
 	bool up;
 	bool ending, closed;
 	bool peer_closed;
 	bool broken;
 	bool halted;  /* a request has failed, so no later one starts */
-	bool failed;  /* and it has completed, so no later one does */
-	bool starved; /* a message waits for a receive */
+	/* the failed request has completed; the rest are flushed */
+	bool failed;
+	/* receiver not ready (RNR): a message waits for a receive */
+	bool starved;
 	enum soft_fault fault;
 
 	struct adapl_wr *next; /* the request to transmit */
-	uint32_t offset;       /* how much of it has been; the link advances it */
+	/* bytes of it transmitted; the link advances this */
+	uint32_t offset;
 	uint32_t reads;	       /* reads and atomics that await their response */
-	uint32_t ord;	       /* the most of those; the link may lower it */
+	/* the ORD: the limit on `reads`; the link may lower it */
+	uint32_t ord;
 	uint32_t read_offset;  /* into the oldest one's response */
 	uint32_t retired;      /* the sequence number after the last request that completed */
 
@@ -92,7 +102,8 @@ struct soft_conn {
 	uint32_t remote_credits, credits_used;
 	uint32_t received;	  /* receives filled here */
 	uint32_t response_offset; /* into the response that is being sent */
-	bool has_result;	  /* an atomic has been done, and its response has yet to be sent */
+	/* an atomic has been executed, and its response is pending */
+	bool has_result;
 	uint64_t result;
 	struct adapl_list starved_node;
 	struct soft_conn *outer; /* which gets its reports, if it is an inner connection */
@@ -101,7 +112,7 @@ struct soft_conn {
 /* `qp` is NULL at the passive end. */
 ADAPL_API void soft_conn_init(struct soft_conn *conn, struct soft_domain *domain,
 			      const struct soft_conn_ops *ops, struct adapl_qp *qp);
-/* Ends and frees one that the core does not know of. */
+/* Closes and frees a connection that the core does not know of. */
 ADAPL_API void soft_conn_destroy(struct soft_conn *conn);
 /* Ends a request whose initiator has left before the answer. Its `accept` is not called. */
 ADAPL_API void soft_abandon(struct soft_conn *conn);
@@ -140,7 +151,7 @@ static inline struct adapl_ia *soft_ia(const struct soft_conn *conn)
 	return conn->dev->base.ia;
 }
 
-/* Whether the peer has to be told that it ends as BROKEN. */
+/* Whether the peer must be told that the connection ends as BROKEN. */
 static inline bool soft_is_broken(const struct soft_conn *conn)
 {
 	return conn->broken || conn->base.faulted;
@@ -158,7 +169,10 @@ static inline bool soft_segment_live(const struct soft_conn *conn, const DAT_LMR
 {
 	const struct soft_key *entry = soft_key_entry(conn->keys, segment->lmr_context);
 
-	/* A deregistration waits for the worker's lock, so these need no order. */
+	/*
+	 * A deregistration waits for the worker's lock, so relaxed loads
+	 * suffice.
+	 */
 	return (uint32_t)atomic_load_explicit(&entry->stamp, memory_order_relaxed) ==
 		       segment->lmr_context &&
 	       atomic_load_explicit(&entry->pd, memory_order_relaxed) == pd;

@@ -24,7 +24,7 @@ struct soft_grant {
 };
 
 struct soft_key {
-	/* The key, below a count that tells its uses apart. 0 while the rest means nothing. */
+	/* The key, below a generation count. 0 while the entry is invalid. */
 	_Atomic uint64_t stamp;
 	_Atomic uint32_t access, pd, conn;
 	_Atomic uint64_t addr, length, place;
@@ -35,7 +35,7 @@ enum {
 	SOFT_ACCESS_WINDOW = 0x8000
 };
 
-/* Who asks. */
+/* The protection domain and connection that an access comes through. */
 struct soft_identity {
 	uint32_t pd, conn;
 };
@@ -67,7 +67,10 @@ static inline bool soft_key_allows(const struct soft_key *table, uint32_t key,
 
 	if ((uint32_t)stamp != key || !key)
 		return false;
-	/* Acquiring, so that an entry reused meanwhile fails the second look at its stamp. */
+	/*
+	 * Acquire loads, so that an entry reused meanwhile fails the second
+	 * check of its stamp.
+	 */
 	grant = (struct soft_grant){ entry->access, entry->pd,	   entry->conn,
 				     entry->addr,   entry->length, entry->place };
 	if (place)

@@ -10,7 +10,10 @@
 #include <anydapl/transport.h>
 
 enum {
-	/* The end of a message, where programs keep the flag that they spin on. */
+	/*
+	 * The tail: a message's last bytes, where programs keep the flag that
+	 * they spin on.
+	 */
 	SOFT_TAIL = 8
 };
 

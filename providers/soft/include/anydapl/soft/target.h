@@ -18,7 +18,7 @@ struct soft_fragment {
 	uint64_t carry_mask, keep_mask, ignore_mask;
 };
 
-/* Where a send or a write goes. It holds only until soft_release_key(). */
+/* Where a send or a write goes. Valid only until soft_release_key(). */
 struct soft_sink {
 	struct soft_cursor at;
 	DAT_LMR_TRIPLET region;
@@ -47,13 +47,20 @@ static inline bool soft_follows(const struct soft_fragment *latest,
 		next->key == latest->key && next->addr == latest->addr);
 }
 
-/* The count for the peer. Any connection may take a shared receive, so one counts once taken. */
+/*
+ * The credits to advertise. Any connection may use a shared receive, so it
+ * counts only once taken.
+ */
 static inline uint32_t soft_credits(const struct soft_conn *conn)
 {
 	return conn->received + conn->qp->rq.count;
 }
 
-/* The receive that the next message goes into. Without one, `post_recv` is called for the next. */
+/*
+ * The receive for the next message. NULL means receiver not ready (RNR): the
+ * message waits, with no retry limit, and `post_recv` is called when a receive
+ * is posted.
+ */
 ADAPL_API struct adapl_wr *soft_find_recv(struct soft_conn *conn);
 
 /* Each of these returns false if the fragment has to wait, or has broken the connection. */
@@ -66,13 +73,14 @@ ADAPL_API bool soft_open_sink(struct soft_conn *conn, const struct soft_fragment
 ADAPL_API bool soft_do_atomic(struct soft_conn *conn, const struct soft_fragment *fragment,
 			      uint64_t *old);
 
-/* Whether the peer may have that access now. Nothing is done about a fault. */
+/* Checks the peer's access to a range. The caller handles any fault. */
 ADAPL_API enum soft_fault soft_check_key(struct soft_conn *conn, DAT_RMR_TRIPLET range,
 					 uint32_t access);
 
 /*
- * Follows the copying that soft_check_key() or soft_open_sink() has allowed. Another worker may be
- * unbinding that window, and waits while this count is odd.
+ * Follows the copying that soft_check_key() or soft_open_sink() has allowed.
+ * Another worker may be unbinding that memory window, and waits while this
+ * count is odd.
  */
 static inline void soft_release_key(struct soft_conn *conn)
 {
