@@ -16,8 +16,9 @@ bool shm_has_hung_up(const struct shm_conn *conn)
 }
 
 /*
- * A dead peer's thread id may be given to another process. Its socket closes, but this thread may
- * get here before the adapter's thread has seen that, so it looks once in each clock tick.
+ * A dead peer's thread id may be given to another process. Its socket closes,
+ * but this thread may get here before the worker's thread has seen that, so it
+ * checks once in each clock tick.
  */
 static bool is_alive(struct shm_conn *conn)
 {
@@ -57,7 +58,7 @@ ssize_t shm_attach_read(struct shm_conn *conn, const struct iovec *local, unsign
 		conn->can_pull = false;
 	if (!conn->can_pull)
 		atomic_store_explicit(&conn->local->cannot_pull, true, memory_order_relaxed);
-	/* The caller goes on to check that the memory was still the peer's to give. */
+	/* The caller then checks that the peer's key was still valid. */
 	atomic_thread_fence(memory_order_acquire);
 	return copied;
 }
@@ -74,7 +75,10 @@ ssize_t shm_attach_write(struct shm_conn *conn, const struct iovec *local, unsig
 		conn->can_push = false;
 		return 0;
 	}
-	/* Pairs with cancel(): it sees that our last push has ended, or we see it at work. */
+	/*
+	 * Pairs with cancel(): the peer sees that our last push has ended, or
+	 * we see `cancelling`.
+	 */
 	atomic_thread_fence(memory_order_seq_cst);
 	if (conn->local->cancelling || !shm_may_push(conn))
 		return 0;

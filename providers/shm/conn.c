@@ -29,7 +29,10 @@ static bool take_credit(struct shm_control *control)
 	return credits;
 }
 
-/* Whether one was taken is not known, and so one that a dying peer took is made up for too. */
+/*
+ * Always adds one, up to the limit, since a peer may have taken a credit and
+ * died.
+ */
 static void add_credit(struct shm_control *control)
 {
 	uint32_t credits = control->accept_credits;
@@ -39,7 +42,7 @@ static void add_credit(struct shm_control *control)
 		continue;
 }
 
-/* From here on the connection is its worker's. */
+/* Moves the connection to its worker, and reports it established. */
 static int start(struct shm_conn *conn, struct adapl_private_data data)
 {
 	struct adapl_worker *worker = soft_worker(&conn->soft);
@@ -133,7 +136,10 @@ static void take_doorbells(struct shm_conn *conn)
 	shm_take_timeout(conn);
 }
 
-/* Nothing follows a request. But the listener may have taken that since the thread was told. */
+/*
+ * Nothing may follow a request. But the event may be for the request, which a
+ * listener has since read.
+ */
 static void check_initiator(struct shm_conn *conn)
 {
 	char byte;
@@ -334,7 +340,10 @@ static void stop(struct soft_conn *soft)
 	publish_outcome(conn);
 	/* Pairs with shm_push_begin(), and with a pull's check that the source was still valid. */
 	atomic_store(&conn->local->closed, SHM_BROKEN);
-	/* We take its last request, or it sees that we have closed. One that rings has fenced. */
+	/*
+	 * We take the peer's last request, or it sees that we have closed. A
+	 * doorbell implies a fence.
+	 */
 	if (conn->polled && !soft->peer_closed)
 		shm_fence_senders(shm_dev(conn));
 	shm_stop_push(conn);
@@ -388,7 +397,10 @@ static void free_conn(struct soft_conn *soft)
 {
 	struct shm_conn *conn = shm_conn_of(soft);
 
-	/* A revocation on another thread may have found it in the table before it left. */
+	/*
+	 * Waits for any shm_revoke() that found the connection before it left
+	 * the table.
+	 */
 	soft_lock_keys(soft->dev);
 	soft_unlock_keys(soft->dev);
 	if (conn->segment)

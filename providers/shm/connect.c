@@ -78,7 +78,10 @@ static int connect_and_request(struct shm_conn *conn, struct adapl_private_data 
 	return request(conn, data);
 }
 
-/* After a failure the core calls shm_connect() again, whose caller knows what each one means. */
+/*
+ * After a failure the core calls shm_connect() again, and handles the error
+ * there.
+ */
 static bool resume_connect(struct shm_conn *conn, struct adapl_private_data data)
 {
 	int err = connect_and_request(conn, data);

@@ -23,7 +23,10 @@ struct port {
 	struct soft_port soft;
 	struct shm_name name;
 	bool checks_user;
-	/* Nobody else reads meanwhile, or one would take what the other has peeked at. */
+	/*
+	 * Reading stops meanwhile, or one thread would consume what the other
+	 * has peeked at.
+	 */
 	bool discarding;
 	pthread_t discarder;
 	struct adapl_timer resume;

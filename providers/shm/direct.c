@@ -10,7 +10,7 @@
 #include "providers/shm/ring.h"
 
 enum {
-	/* Below these a peer that is polling is quicker than a system call. */
+	/* Below these lengths, a polling peer is quicker than a system call. */
 	MIN_ATTACHED_READ = 8 << 10,
 	MIN_ATTACHED_IMMED = 32 << 10,
 };
@@ -23,7 +23,9 @@ static uint32_t access_of(const struct adapl_wr *wr)
 							  DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
 }
 
-/* The stamp is read first, so that whatever replaces it fails the later looks. */
+/*
+ * The stamp is read first, so that later checks fail if the entry is replaced.
+ */
 static inline bool check_key(struct shm_conn *conn, uint32_t key, uint32_t access, uint64_t addr,
 			     uint32_t length, uint64_t *place)
 {
@@ -61,7 +63,10 @@ static bool prefers_attach(const struct shm_conn *conn, const struct adapl_wr *w
 
 static enum soft_step refuse(struct shm_conn *conn, struct adapl_wr *wr)
 {
-	/* If the peer has closed, its keys may be gone for that reason; the flush is on its way. */
+	/*
+	 * If the peer has closed, its keys may be gone for that reason, and the
+	 * request will be flushed.
+	 */
 	if (!shm_remote_closed(conn))
 		soft_fail(&conn->soft, wr, DAT_DTO_ERR_REMOTE_ACCESS);
 	return SOFT_BLOCKED;
@@ -158,7 +163,10 @@ static enum soft_step try_direct(struct shm_conn *conn, struct adapl_wr *wr)
 	char *mapped = NULL;
 	uint64_t place;
 
-	/* Behind other requests it is left to the peer, so that those take effect first. */
+	/*
+	 * Behind other requests, a bad key is left to the peer, so that those
+	 * take effect first.
+	 */
 	if (!check_key(conn, wr->rkey, access_of(wr), wr->remote_addr, wr->length, &place))
 		return is_drained(conn) ? refuse(conn, wr) : SOFT_DECLINED;
 	if (place && (wr->op == ADAPL_OP_READ || can_store(conn)))
@@ -211,7 +219,7 @@ bool shm_inject_write(struct adapl_conn *base, const DAT_LMR_TRIPLET *local,
 	mapped = place && can_store(conn) ? shm_peer_map(conn, place, length) : NULL;
 	if (!mapped)
 		return push_at_once(conn, local, remote);
-	/* The line is on its way while the write is announced. */
+	/* Overlaps the cache miss with announcing the write. */
 	shm_prefetch_for_write(mapped);
 	return shm_store(conn, mapped, soft_pointer(local->virtual_address), length, true);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The threads that close strangers' descriptors. */
+/* The threads that close untrusted peers' descriptors. */
 #include <stdatomic.h>
 #include <sys/socket.h>
 #include <unistd.h>

@@ -11,7 +11,7 @@
 
 #include "providers/shm/wire.h"
 
-/* The grant stands while `live` holds `stamp` and `closed` is SHM_OPEN. */
+/* The grant is valid while `live` holds `stamp` and `closed` is SHM_OPEN. */
 struct shm_guard {
 	const _Atomic uint64_t *live;
 	const _Atomic uint32_t *closed;
@@ -31,8 +31,8 @@ static inline bool shm_can_guard(void)
 }
 
 /*
- * Runs `code` if the grant stands, and says so in %[ok]. The descriptor is cleared afterwards,
- * as rseq(2) asks.
+ * Runs `code` if the grant is valid, and says so in %[ok]. The descriptor is
+ * cleared afterwards, as rseq(2) asks.
  */
 #define SHM_GUARDED(code)                      \
 	".pushsection .data.rel.ro, \"aw\"\n"  \

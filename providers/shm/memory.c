@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Shared files, and the memory after a board that peers can map. */
+/* Shared files, and the shareable memory that follows the control page. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -25,7 +25,10 @@ static void *map(int fd, size_t size, uint64_t offset)
 	return addr == MAP_FAILED ? NULL : addr;
 }
 
-/* A forked child has no use for a segment or a board, and would keep it alive. */
+/*
+ * A forked child has no use for a segment or a control page, and would keep it
+ * alive.
+ */
 static void *map_private_to_us(int fd, size_t size)
 {
 	void *addr = map(fd, size, 0);
@@ -71,7 +74,10 @@ void *shm_map_file(int fd, size_t size)
 	struct statfs system;
 	struct stat status;
 
-	/* The seals come first, since a stranger's own file system need never answer. */
+	/*
+	 * The seals come first, since an untrusted peer's file system could
+	 * block fstatfs() for ever.
+	 */
 	if (seals < 0 || fstatfs(fd, &system) || system.f_type != TMPFS_MAGIC)
 		return NULL;
 	if (!(seals & F_SEAL_SHRINK) || fstat(fd, &status) || status.st_size < (off_t)size)

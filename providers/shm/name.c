@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Where processes meet: abstract Unix sockets, or files in the directory that `dir=` names. */
+/* Socket names: abstract ones, or files in the directory that `dir=` names. */
 #include <errno.h>
 #include <fcntl.h>
 #include <ifaddrs.h>

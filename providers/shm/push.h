@@ -1,11 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Announcing a write into the peer's memory; revoke.c tells why. */
+/*
+ * Announcing a push, which is a write into the peer's memory. revoke.c explains
+ * why.
+ */
 #ifndef SHM_PUSH_H
 #define SHM_PUSH_H
 
 #include "providers/shm/shm.h"
 
-/* Which thread this is, as of the process that last asked: a forked child inherits it. */
+/*
+ * The cached thread id, with its process, since a forked child inherits the
+ * cache.
+ */
 struct shm_thread {
 	pid_t process, id;
 };
@@ -36,7 +42,7 @@ static inline void shm_push_begin(struct shm_conn *conn, uint32_t how)
 
 static inline void shm_push_end(struct shm_conn *conn)
 {
-	/* Pairs with the loads in shm_stop_push(): the bytes have landed. */
+	/* Pairs with the loads in stop_push(): the bytes have landed. */
 	atomic_store_explicit(&conn->local->push, 0, memory_order_release);
 }
 

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What arrives in the two lanes: the peer's requests, and the responses to ours. */
+/*
+ * What arrives in the two rings: the peer's requests, and the responses to
+ * ours.
+ */
 #include <sys/param.h>
 
 #include "providers/shm/ring.h"
@@ -9,7 +12,7 @@ enum {
 	CREDIT_STEP = 16,
 	/* How far ahead of a stream its slots are fetched. */
 	READ_AHEAD = 4,
-	/* What one connection gets before the others, and the consumer, have their turn. */
+	/* The budget of one poll of one connection. */
 	BUDGET_SLOTS = SHM_REQUEST_SLOTS / 8,
 	BUDGET_BYTES = 256 << 10,
 };
@@ -50,13 +53,13 @@ static inline struct shm_head read_head(const struct shm_slot *slot)
 	return head;
 }
 
-/* The counts that ride along in a slot. */
+/* Takes the position and credits that are piggybacked on a slot. */
 static inline void take_counts(struct shm_conn *conn, struct shm_head head)
 {
 	struct shm_writer *ring = &conn->out[SHM_REQUESTS];
 	uint16_t gain = head.taken - (uint16_t)ring->taken;
 
-	/* Counts wrap, so those of a slot that has lain for long could pass for recent ones. */
+	/* Counts wrap, so those in an old slot could look recent. */
 	if (adapl_unlikely(ring->position - conn->position_when_empty > INT16_MAX))
 		return;
 	if (gain <= ring->position - ring->taken)
@@ -99,7 +102,7 @@ static enum soft_step respond(struct shm_conn *conn, const struct soft_fragment 
 	return step;
 }
 
-/* SOFT_DECLINED means that the slot makes no sense. */
+/* SOFT_DECLINED means that the slot is malformed. */
 static ADAPL_NOINLINE enum soft_step take_slowly(struct shm_conn *conn, const struct shm_slot *slot,
 						 const struct shm_head *head)
 {
@@ -180,7 +183,10 @@ bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot)
 	struct shm_writer *out = &conn->out[SHM_REQUESTS];
 	struct shm_head head;
 
-	/* An answer is likely, and its line takes longer to get here than it takes to write. */
+	/*
+	 * A reply is likely, and fetching its slot takes longer than writing
+	 * it.
+	 */
 	shm_prefetch_for_write(&out->slots[out->position % SHM_REQUEST_SLOTS]);
 	head = read_head(slot);
 	take_counts(conn, head);
@@ -197,7 +203,10 @@ bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot)
 	return true;
 }
 
-/* A stream of small sends, with nothing in the loop that can wait until its end. */
+/*
+ * The fast path for a stream of small sends. Counts are taken once, after the
+ * loop.
+ */
 static ADAPL_NOINLINE void take_small_sends(struct shm_conn *conn)
 {
 	struct shm_reader *ring = &conn->in[SHM_REQUESTS];
@@ -245,7 +254,10 @@ bool shm_take_requests(struct shm_conn *conn)
 		    (ring->position - start == BUDGET_SLOTS || bytes >= BUDGET_BYTES) &&
 		    shm_peek(ring))
 			step = SOFT_MOVED;
-		/* At the end all is taken, but not what a peer goes on adding. */
+		/*
+		 * When draining, stop after one full ring, even if the peer
+		 * keeps adding.
+		 */
 		if (ring->position - start == SHM_REQUEST_SLOTS)
 			step = SOFT_MOVED;
 	}

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Transfers by reference. The target pulls the bytes out of the source's memory. If the source is
- * polling, the target offers it half of each round to push at the same time. If pulling turns out
- * to be forbidden, the target asks for the bytes through the response lane instead.
+ * Transfers by reference. The target pulls the bytes out of the source's
+ * memory. If the source is polling, the target offers it half of each round to
+ * push at the same time. If pulling turns out to be forbidden, the target asks
+ * for the bytes through the response ring instead.
  */
 #include <sys/param.h>
 
@@ -23,7 +24,7 @@ static void offer(struct shm_conn *conn, struct shm_part part, enum shm_share_st
 	atomic_store_explicit(&conn->local->share_state, state, memory_order_release);
 }
 
-/* Returns false while the source is at work on its part. */
+/* Returns false while the source is still copying its part. */
 static bool withdraw_offer(struct shm_conn *conn)
 {
 	struct shm_pull *pull = &conn->pull;
@@ -249,7 +250,10 @@ bool shm_serve_rendezvous(struct shm_conn *conn)
 	return true;
 }
 
-/* Requests through the ring and through mapped memory are too quick to be counted for free. */
+/*
+ * Requests through the ring or mapped memory are not counted, to keep the fast
+ * path short.
+ */
 void shm_query_traffic(struct soft_conn *soft, struct adapl_traffic *traffic)
 {
 	const struct shm_conn *conn = shm_conn_of(soft);

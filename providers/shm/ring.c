@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Payloads in a lane, and the bulk space that holds the longer ones. */
+/* Payloads in a ring, and the bulk space that holds the longer ones. */
 #include <sys/mman.h>
 #include <sys/param.h>
 
@@ -14,7 +14,10 @@ void shm_refresh(struct shm_conn *conn, struct shm_writer *ring)
 	uint32_t taken = atomic_load_explicit(ring->peer_taken, memory_order_acquire);
 	uint32_t credits = atomic_load_explicit(&conn->remote->credits, memory_order_relaxed);
 
-	/* Slots may have brought later news, and a count that makes no sense is no news at all. */
+	/*
+	 * Ignores a count that is out of range, or older than one that a slot
+	 * has brought.
+	 */
 	if (taken - ring->taken <= ring->position - ring->taken)
 		ring->taken = taken;
 	soft_take_credits(&conn->soft, credits);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The lanes of a segment: single-producer rings of slots, with bulk space for longer payloads. */
+/*
+ * The rings of a segment: single-producer queues of slots, with bulk space for
+ * longer payloads.
+ */
 #ifndef SHM_RING_H
 #define SHM_RING_H
 
@@ -18,7 +21,10 @@ enum {
 void shm_copy_long(struct shm_copier *copier, char *to, const char *from, uint32_t length);
 
 /* ring.c */
-/* Reads how far the peer has got; that line is its own, so only when the last news will not do. */
+/*
+ * Reads the peer's position and credits. That costs a cache miss, so try the
+ * cached counts first.
+ */
 void shm_refresh(struct shm_conn *conn, struct shm_writer *ring);
 /* Room for a piece, after shm_next_slot(), or NULL. */
 char *shm_claim_bulk(struct shm_conn *conn, struct shm_writer *ring, uint32_t length);
@@ -56,7 +62,7 @@ static inline bool shm_is_full(const struct shm_writer *ring)
 	return ring->position - ring->taken >= ring->size;
 }
 
-/* The slot to fill next, in a lane that is not full. */
+/* The slot to fill next, in a ring that is not full. */
 static inline struct shm_slot *shm_next_slot(struct shm_writer *ring)
 {
 	uint32_t index = ring->position & (ring->size - 1);
@@ -65,7 +71,7 @@ static inline struct shm_slot *shm_next_slot(struct shm_writer *ring)
 	return &ring->slots[index];
 }
 
-/* The same in any lane, or NULL. */
+/* The same, or NULL if the ring is full. */
 static inline struct shm_slot *shm_claim(struct shm_conn *conn, struct shm_writer *ring)
 {
 	if (adapl_unlikely(shm_is_full(ring)))
@@ -76,7 +82,10 @@ static inline struct shm_slot *shm_claim(struct shm_conn *conn, struct shm_write
 static inline void shm_prefetch_for_write(const void *line)
 {
 #if defined(__x86_64__)
-	/* Compilers emit it only for a chosen processor; those that lack it ignore it. */
+	/*
+	 * Compilers emit prefetchw only with -march; processors that lack it
+	 * ignore it.
+	 */
 	__asm__("prefetchw %0" : : "m"(*(const char *)line));
 #else
 	__builtin_prefetch(line, 1);
@@ -91,14 +100,17 @@ static inline void shm_publish(struct shm_conn *conn, struct shm_writer *ring,
 	slot->head = head;
 	/* Pairs with the acquire in shm_is_ready(). */
 	atomic_store_explicit(&slot->mark, ++ring->position, memory_order_release);
-	/* The next lock would wait for this miss. Not the very next line: the reader spins on it.
+	/*
+	 * The next locked instruction would wait for this miss. The reader
+	 * spins on the very next slot.
 	 */
 	shm_prefetch_for_write(&ring->slots[(ring->position + SHM_PREFETCH) & (ring->size - 1)]);
 }
 
 /*
- * Fetches the bulk space for another short piece like the last, and some lines more. It does so
- * each time, since the reader's own prefetching takes them back.
+ * Prefetches the bulk space for another short piece like the last, and some
+ * lines more. It does so each time, since the reader's own prefetching takes
+ * the lines back.
  */
 static inline void shm_prepare_bulk(const struct shm_writer *ring, uint32_t length)
 {
@@ -125,10 +137,13 @@ static inline const struct shm_slot *shm_peek(const struct shm_reader *ring)
 	return shm_is_ready(slot, ring->position) ? slot : NULL;
 }
 
-/* Whether the peer has to be told of what was just published. */
+/* Whether the peer needs a doorbell for what was just published. */
 static inline bool shm_remote_armed(const struct shm_conn *conn)
 {
-	/* Pairs with shm_fence_senders(): it sees our stores, or we see its bell. */
+	/*
+	 * Pairs with shm_fence_senders(): the peer sees our stores, or we see
+	 * its doorbell armed.
+	 */
 	if (adapl_unlikely(conn->must_fence))
 		atomic_thread_fence(memory_order_seq_cst);
 	else

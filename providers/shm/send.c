@@ -10,7 +10,7 @@
 enum {
 	/* From this length on, a contiguous run is copied once by the two ends together. */
 	MIN_REFERENCE = 96 << 10,
-	/* Writes that are posted between two looks at how many the peer has taken. */
+	/* Writes that are posted between two reads of the peer's position. */
 	REFRESH_STEP = 16,
 };
 
@@ -19,7 +19,7 @@ static uint8_t slot_flags(const struct adapl_wr *wr)
 	return wr->flags & ADAPL_WR_SOLICITED ? SHM_SOLICITED : 0;
 }
 
-/* The request being transmitted is all on its way. */
+/* The request being transmitted has been published in full. */
 static void finish(struct shm_conn *conn, enum soft_state state)
 {
 	soft_sent(&conn->soft, conn->referenced ? SOFT_SENT : state,
@@ -87,8 +87,7 @@ static bool put_fragment(struct shm_conn *conn, struct adapl_wr *wr)
 	else if (!put_payload(conn, slot, &head, wr))
 		return false;
 	/*
-	 * What an operation does not use is left over from other work, and not the peer's to
-	 * see.
+	 * Unused fields of `wr` hold stale data, which must not reach the peer.
 	 */
 	slot->detail.addr = adapl_op_has(wr->op, ADAPL_OP_IS_RDMA) ? wr->remote_addr : 0;
 	slot->detail.key = adapl_op_has(wr->op, ADAPL_OP_HAS_KEY) ? wr->rkey : 0;
@@ -185,7 +184,10 @@ void shm_post(struct soft_conn *soft, struct adapl_wr *wr)
 	struct shm_conn *conn = shm_conn_of(soft);
 	bool signaled = !(wr->flags & ADAPL_WR_UNSIGNALED);
 
-	/* A stream that has run out of credits is worth its own path. */
+	/*
+	 * A fast path for short sends that could not be injected for lack of
+	 * credits.
+	 */
 	if (is_short_send(wr) && soft->next == wr && !soft->halted && !soft->reads &&
 	    put_fragment(conn, wr)) {
 		shm_notify(conn);
@@ -214,7 +216,10 @@ static ADAPL_COLD bool last_was_seen(struct shm_conn *conn)
 	return ring->position - ring->taken <= (conn->remote->fault != SOFT_FAULT_NONE);
 }
 
-/* If the peer has closed without it, the ordinary post sends nothing more, and is flushed. */
+/*
+ * If the peer closed without taking the send, the ordinary post sends nothing,
+ * and is flushed.
+ */
 static inline bool finish_inject(struct shm_conn *conn)
 {
 	soft_injected(&conn->soft, conn->out[SHM_REQUESTS].position);

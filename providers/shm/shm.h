@@ -26,7 +26,10 @@ enum shm_param {
 	SHM_PARAMS
 };
 
-/* Under the adapter's lock, but for what is set when it opens. */
+/*
+ * Under the adapter's lock, except for the fields that are constant after
+ * `open`.
+ */
 struct shm_device {
 	struct soft_domain domain;
 	struct adapl_ia *ia;
@@ -46,7 +49,8 @@ struct shm_device {
 	int spare_fd; /* closed to read /proc if none is free; under soft_lock_keys() */
 	bool barrier; /* membarrier() works */
 	bool single_copy, any_user, wildcard;
-	bool shares_adapter; /* another link serves those whom this one turns away */
+	/* another link serves the peers that this one refuses */
+	bool shares_adapter;
 	bool warned_of_uid, warned_of_files;
 	const char *dir;
 	DAT_NAMED_ATTR attrs[2];
@@ -55,16 +59,19 @@ struct shm_device {
 struct shm_pollset {
 	struct soft_pollset soft;
 	struct shm_doorbells *doorbells;
-	/* Polled directly. The rest ring a doorbell, so that an idle connection costs nothing. */
+	/*
+	 * The poll set. Other connections use doorbells, so that an idle one
+	 * costs nothing.
+	 */
 	struct shm_conn *polled[SHM_POLL_SET_SIZE];
 	unsigned int num_polled;
-	unsigned int misses; /* polls of connections that found no place among those */
+	unsigned int misses; /* failed attempts to add to a full poll set */
 	unsigned int epoch;  /* how often it has been armed to wake somebody */
 	uint32_t polls;
 	enum adapl_sleeper sleeper;
 	/* SHM_MAX_CONNS entries, by index. A holder of soft_lock_keys() may read these two. */
 	struct shm_conn *_Atomic *conns;
-	_Atomic uint32_t conns_end; /* no index has reached it */
+	_Atomic uint32_t conns_end; /* above every index ever used */
 	uint32_t lowest_free;
 	struct adapl_list waiting;    /* connections whose target may have stopped polling */
 	struct adapl_list bulk_users; /* connections that have bulk space in use */
@@ -101,7 +108,9 @@ struct shm_peer {
 	struct shm_mappings mappings[ADAPL_MAX_WORKERS];
 };
 
-/* How long pieces are copied into bulk space; see load.c. */
+/*
+ * How pieces of at least SHM_LONG bytes are copied into bulk space; see load.c.
+ */
 struct shm_copier {
 	uint32_t pieces;
 	uint32_t latest[2], cost[2]; /* cycles for each KiB, through the cache and past it */
@@ -130,18 +139,18 @@ struct shm_reader {
 struct shm_pull {
 	struct soft_fragment fragment;
 	uint32_t done;
-	uint32_t shared; /* the length of the part that the source has in hand */
+	uint32_t shared; /* the length of the part offered to the source */
 	enum {
 		SHM_PULLING,
 		SHM_AWAITING_PUSH,
 		SHM_AWAITING_FETCH,
 	} phase;
-	bool alone; /* the source let an offer pass */
+	bool alone; /* the source did not take the last offer */
 };
 
 struct shm_deferral {
 	struct adapl_list node;	 /* on the device's list, if it is the first of its queue */
-	struct adapl_list queue; /* a ring with no head */
+	struct adapl_list queue; /* a circular list with no head */
 	struct adapl_timer timer;
 	uint64_t pause;
 	bool (*resume)(struct shm_conn *conn, struct adapl_private_data data);
@@ -156,10 +165,11 @@ struct shm_conn {
 	struct shm_reader in[SHM_RINGS];
 	struct shm_doorbells *remote_doorbells; /* NULL if the peer is not trusted */
 	bool polled, stalled;
-	bool was_empty; /* its last poll as a hot connection found no request */
+	bool was_empty; /* its last poll in the poll set found no request */
 	bool must_fence;
 	bool can_push, can_pull; /* by cross-memory attach */
-	bool responding;	 /* the response lane is full */
+	/* a response is pending, since its ring is full */
+	bool responding;
 	bool single_copy;	 /* both ends agreed to try it */
 
 	uint32_t position_when_empty; /* of our requests, when the peer's last ran out */
@@ -168,7 +178,8 @@ struct shm_conn {
 	bool referring;		 /* the peer may not have taken the latest such fragment */
 	uint32_t references_end; /* the position after it */
 
-	struct soft_fragment latest; /* the last that a stranger had placed */
+	/* the last fragment placed for an untrusted peer */
+	struct soft_fragment latest;
 
 	uint32_t latest_received; /* the count of receives after it */
 	struct shm_pull pull;
@@ -179,7 +190,7 @@ struct shm_conn {
 
 	struct shm_peer *peer; /* NULL if it is not trusted */
 	struct shm_mappings *mappings;
-	atomic_bool peer_may_write; /* our memory, by itself */
+	atomic_bool peer_may_write; /* the peer can write our memory directly */
 	uint64_t grant;		    /* the stamp of the peer's key that was last checked */
 	struct soft_identity remote_identity;
 	uint32_t index, remote_index, remote_qpn;
@@ -200,11 +211,13 @@ struct shm_conn {
 	bool datagram, indexed;
 	bool warned; /* of a lack of descriptors */
 	struct adapl_watch watch;
-	struct adapl_timer doorbell_failure; /* ends it, after a doorbell has failed */
-	struct adapl_timer reread;	     /* for a greeting that found no descriptor free */
+	/* ends the connection after a failed doorbell */
+	struct adapl_timer doorbell_failure;
+	/* for a handshake that found no descriptor free */
+	struct adapl_timer reread;
 	struct shm_segment *segment;
 	struct adapl_client client; /* while SHM_AWAITING_REQUEST */
-	struct adapl_list node;	    /* among the bulky */
+	struct adapl_list node;	    /* in the poll set's `bulk_users` */
 	uint32_t request_bulk[SHM_REQUEST_SLOTS], response_bulk[SHM_RESPONSE_SLOTS];
 	struct shm_deferral deferral;
 	/* Our requests that took single copy, and those by reference that the peer may yet fetch.
@@ -263,7 +276,10 @@ static inline void shm_count(struct adapl_counter *tally, uint32_t length)
 	adapl_counter_add(tally, (struct adapl_counter){ 1, length });
 }
 
-/* A key is not enough, since it can come round again while this thread is stopped. */
+/*
+ * Compares stamps, since the key itself can be reused while this thread is
+ * stopped.
+ */
 static inline bool shm_still_granted(const struct shm_conn *conn)
 {
 	return soft_key_stamp(conn->peer->control->keys, (uint32_t)conn->grant) == conn->grant &&
@@ -295,8 +311,8 @@ int shm_port_name(const struct shm_device *dev, uint32_t qpn, struct shm_name *n
 /* A new socket with that name. Returns its descriptor, or an errno value negated. */
 int shm_bind(const struct shm_device *dev, int type, const struct shm_name *name);
 /*
- * A file that is bound and not yet listened on looks stale. Returns a descriptor to close, or
- * -1.
+ * Locks `dir`, since a socket file that is bound and not yet listening looks
+ * stale. Returns a descriptor to close, or -1.
  */
 int shm_lock_names(const struct shm_device *dev);
 void shm_unbind(const struct shm_name *name);
@@ -305,7 +321,7 @@ bool shm_is_local(const union adapl_addr *addr);
 /* memory.c */
 /* A file whose size no peer can reduce, mapped. It returns as shm_bind() does. */
 int shm_create_file(const char *name, size_t size, void **addr);
-/* Maps a peer's file, if it is such a one. */
+/* Maps a peer's file, if it is sealed and large enough. */
 void *shm_map_file(int fd, size_t size);
 int shm_alloc_mem(struct soft_domain *domain, size_t length, void **addr);
 void shm_free_mem(struct soft_domain *domain, void *addr, size_t length);
@@ -332,10 +348,16 @@ struct shm_message {
 /* `segment_fd` is -1 except in a request. */
 int shm_send_handshake(struct shm_conn *conn, enum shm_handshake_type type, int segment_fd,
 		       struct adapl_private_data data);
-/* EAGAIN: none can be read yet. On success the caller must discard the letter. */
+/*
+ * EAGAIN: none can be read yet. On success the caller must call
+ * shm_message_release().
+ */
 int shm_read_handshake(struct shm_conn *conn, struct shm_message *msg);
 void shm_message_release(const struct shm_conn *conn, struct shm_message *msg);
-/* Takes note of what the peer said of itself. False if its board cannot be mapped. */
+/*
+ * Records the peer's parameters. Returns false if its control page cannot be
+ * mapped.
+ */
 bool shm_apply_handshake(struct shm_conn *conn, struct shm_message *msg);
 
 /* socket.c */
@@ -353,7 +375,7 @@ void shm_close_listening_socket(int fd);
 int shm_conn_create(struct shm_device *dev, struct adapl_qp *qp, struct shm_conn **out);
 /* It owns `fd` from here on, also on failure. ECONNABORTED: the peer's user is not admitted. */
 int shm_conn_set_socket(struct shm_conn *conn, int fd);
-/* Leaves the greeting in the socket, and has it read again after a while. */
+/* Leaves the handshake in the socket, and retries the read later. */
 void shm_conn_read_later(struct shm_conn *conn);
 void shm_conn_map(struct shm_conn *conn, struct shm_segment *segment, unsigned int side);
 
@@ -386,14 +408,17 @@ int shm_open_port(struct soft_domain *domain, uint32_t qpn, struct soft_port **o
 int shm_open_pollset(struct soft_domain *domain, struct adapl_worker *worker,
 		     struct soft_pollset **out);
 void shm_close_pollset(struct soft_pollset *soft);
-/* Gives it a place in its worker's table, and a doorbell. It needs the adapter's lock. */
+/*
+ * Gives the connection an index in its worker's table and doorbells. Needs the
+ * adapter's lock.
+ */
 int shm_assign_index(struct shm_conn *conn);
 void shm_release_index(struct shm_conn *conn);
 
 /* doorbell.c */
 void shm_ring_doorbell(struct shm_conn *conn);
 void shm_wake_thread(struct shm_conn *conn);
-/* Comes before each poll of a connection that is not hot. */
+/* Precedes each poll of a connection that is not in the poll set. */
 void shm_rearm(struct shm_conn *conn);
 /* Has this connection polled again soon. */
 void shm_poll_again(struct shm_conn *conn);
@@ -410,7 +435,7 @@ void shm_wake(struct adapl_pollset *base);
 /* timeout.c */
 /* For a consumer that is polling, with a connection waiting. */
 void shm_check_next_target(struct shm_pollset *set);
-/* For one that is not: there will be no later chance. */
+/* For a consumer that is not polling, and so will not check later. */
 void shm_check_targets(struct shm_pollset *set);
 /* Follows a doorbell. */
 void shm_take_timeout(struct shm_conn *conn);
@@ -425,7 +450,7 @@ bool shm_advance(struct shm_conn *conn);
 /* receive.c */
 void shm_post_recv(struct soft_conn *soft);
 bool shm_take_requests(struct shm_conn *conn);
-/* Takes only `slot`, the next of them. */
+/* Takes only `slot`, the next request. */
 bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot);
 bool shm_take_responses(struct shm_conn *conn);
 void shm_protocol_error(struct shm_conn *conn);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Sockets that another user may have sent descriptors to. Reading or closing one would drop those,
- * which the adapter's lock must not wait for; see providers/shm/discard.h.
+ * Sockets that another user may have sent descriptors to. Reading or closing
+ * one would drop those, which can block, and so must not happen under a lock;
+ * see providers/shm/discard.h.
  */
 #include <errno.h>
 #include <unistd.h>

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The poll time-out. Nobody is woken for a target in polling mode, and it does not say when it
- * stops. So an initiator whose requests make no progress looks at the target's count of polls, and
- * wakes the target's thread if that stands still.
+ * The poll time-out. Nobody is woken for a target in polling mode, and it does
+ * not say when it stops. So an initiator whose requests make no progress looks
+ * at the target's count of polls, and wakes the target's thread if that count
+ * does not change.
  */
 #include "providers/shm/ring.h"
 
@@ -10,11 +11,14 @@
 enum {
 	/* Without progress, before an initiator that is polling looks at the count. */
 	PROGRESS_TIMEOUT = 16000,
-	/* For which the count must stand still. */
+	/* For which the count must stay unchanged. */
 	SAMPLE_TIME = 2000,
 };
 
-/* The second of two polls began after we first looked, and so has seen our requests. */
+/*
+ * The second of two polls began after our first sample, and so has seen our
+ * requests.
+ */
 static bool has_stopped_polling(const struct shm_doorbells *doorbells)
 {
 	uint32_t first = atomic_load_explicit(&doorbells->polls, memory_order_relaxed), last;
@@ -45,7 +49,7 @@ static struct shm_conn *first_waiting(struct shm_pollset *set)
 	return adapl_container_of(set->waiting.next, struct shm_conn, waiting_node);
 }
 
-/* One connection for each call, in turn. */
+/* Checks one connection for each call, round robin. */
 void shm_check_next_target(struct shm_pollset *set)
 {
 	struct shm_conn *conn = first_waiting(set);

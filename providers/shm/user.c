@@ -20,7 +20,7 @@ enum {
 	DEFAULT_OVERFLOW_UID = 65534
 };
 
-/* It orders nothing else. */
+/* Orders no other memory. */
 static _Atomic uid_t ambiguous_uid = DEFAULT_OVERFLOW_UID;
 
 /* Adds up one column of a file of numbers. `*sum` is set only if all of the file was read. */

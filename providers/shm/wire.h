@@ -25,19 +25,23 @@ enum {
 	SHM_PAGE_ALIGN = 64 << 10,
 };
 
-/* The socket. After the greetings, a message of one byte is a doorbell. */
+/* The socket. After the handshake, a message of one byte is a doorbell. */
 
 /*
- * Descriptors count against their sender's user until they are received, even after the sender has
- * exited, and past RLIMIT_NOFILE none of that user's processes can send any. So an adapter limits
- * the greetings that can wait for it unread, and makes room for more only by reading.
+ * Descriptors count against their sender's user until they are received, even
+ * after the sender has exited, and past RLIMIT_NOFILE none of that user's
+ * processes can send any. So an adapter limits the handshake messages that can
+ * wait for it unread, and makes room for more only by reading.
  */
 enum {
 	SHM_BACKLOG = 64,	 /* requests; its listening sockets share this */
-	SHM_ACCEPT_CREDITS = 64, /* acceptances; see the board */
+	SHM_ACCEPT_CREDITS = 64, /* acceptances; see `accept_credits` */
 };
 
-/* A trusted peer is sent the board and then, if it may need that, the sender's /proc/self/task. */
+/*
+ * A trusted peer is sent the control page and then, if it may need that, the
+ * sender's /proc/self/task.
+ */
 enum shm_handshake_type {
 	SHM_REQUEST, /* with the segment before those */
 	SHM_ACCEPT,
@@ -47,7 +51,8 @@ enum shm_handshake_type {
 
 enum shm_handshake_flags {
 	SHM_DATAGRAM = 1,
-	SHM_BARRIER = 2, /* it pays for the barrier when it stops polling a connection */
+	/* the sender calls membarrier() when it stops polling */
+	SHM_BARRIER = 2,
 	SHM_SINGLE_COPY = 4,
 };
 
@@ -59,7 +64,7 @@ struct shm_handshake {
 	uint32_t type;
 	uint32_t flags;
 	int32_t pid, pid_seen;	/* its own and ours; only to tell whether we number them alike */
-	int32_t thread;		/* its adapter's */
+	int32_t thread;		/* the id of its adapter's thread */
 	uint32_t worker, index; /* of its doorbells, and of its bit there */
 	struct soft_identity identity;
 	uint32_t qpn;
@@ -69,7 +74,10 @@ struct shm_handshake {
 	uint8_t data[SHM_PRIVATE_DATA];
 };
 
-/* The board: one for each adapter, mapped by its trusted peers. Shareable memory follows it. */
+/*
+ * The control page: one for each adapter, mapped by its trusted peers.
+ * Shareable memory follows it.
+ */
 
 enum {
 	SHM_GROUPS = 16,
@@ -82,9 +90,10 @@ struct shm_doorbells {
 	/* Bit g: a word whose index is g modulo SHM_GROUPS has a bit set. A waiter sleeps on it. */
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t summary;
 	_Atomic uint32_t sleeper;			  /* enum adapl_sleeper */
-	_Alignas(SHM_CACHE_ALIGN) _Atomic uint8_t polled; /* a hint: the ring beats a system call */
+	/* a hint that the worker is in polling mode */
+	_Alignas(SHM_CACHE_ALIGN) _Atomic uint8_t polled;
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t
-		polls; /* goes up as each begins, and as it ends */
+		polls; /* incremented as each poll begins and ends */
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint64_t rung[SHM_MAX_CONNS / 64];
 	/* Connections that may have announced a write since a key was last withdrawn. */
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint64_t pushers[SHM_MAX_CONNS / 64];
@@ -101,8 +110,9 @@ struct shm_control {
 };
 
 /*
- * A peer may keep a pointer to freed memory, so no part of the board's file is used twice. When it
- * has grown this far, the core hands out ordinary memory instead.
+ * A peer may keep a pointer to freed memory, so no part of the control page's
+ * file is used twice. When it has grown this far, the core hands out ordinary
+ * memory instead.
  */
 #define SHM_MAX_FILE_SIZE (UINT64_C(1) << (sizeof(void *) == 8 ? 40 : 29))
 
@@ -156,7 +166,10 @@ _Static_assert(sizeof(struct shm_slot) == 64, "a slot is a cache line");
 
 enum shm_ring_id {
 	SHM_REQUESTS,
-	/* Apart, so that they pass a request that waits for a receive. */
+	/*
+	 * A separate ring, so that responses can pass a request that waits for
+	 * a receive.
+	 */
 	SHM_RESPONSES,
 	SHM_RINGS
 };
@@ -198,13 +211,16 @@ enum {
 /* What one end publishes, grouped by how often it changes. */
 struct shm_side {
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t doorbell;
-	_Atomic uint32_t stalled; /* ring it also when something of its own has been taken */
+	/* also wants a doorbell when its slots are taken */
+	_Atomic uint32_t stalled;
 	_Atomic uint32_t closed;
 	_Atomic uint32_t fault; /* enum soft_fault, of the first request that it did not take */
 	_Atomic uint32_t cannot_pull;
 	_Atomic uint32_t
-		timed_out; /* it finds that the peer has stopped polling; the peer clears it */
-	_Atomic uint32_t allows_push; /* it can see our threads, and so wait for their writes */
+		/* the peer has stopped polling; cleared by the peer */
+		timed_out;
+	/* this end can see the peer's threads, and wait for their writes */
+	_Atomic uint32_t allows_push;
 
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t taken[SHM_RINGS];
 	_Atomic uint32_t credits;
@@ -212,11 +228,14 @@ struct shm_side {
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t share_state;
 	struct shm_part share;
 
-	/* A write that it is making into the peer's memory; see revoke.c. */
+	/*
+	 * A write that this end is making into the peer's memory; see revoke.c.
+	 */
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint64_t
 		push; /* a serial number above its thread's id, or 0 */
 	_Atomic uint32_t push_key;
-	_Atomic uint32_t cancelling; /* the peer's, like the zeroing of the lengths below */
+	/* set by the peer while it zeroes the lengths below */
+	_Atomic uint32_t cancelling;
 	struct iovec push_iov[2];
 };
 
@@ -227,7 +246,7 @@ struct shm_segment {
 	_Alignas(4096) struct shm_slot requests[2][SHM_REQUEST_SLOTS];
 };
 
-/* The bulk space of each lane follows, on pages of its own. */
+/* The bulk space of each ring follows, on pages of its own. */
 enum {
 	SHM_SEGMENT_SIZE = SHM_PAGE_ALIGN + 2 * SHM_RINGS * SHM_BULK_SIZE,
 	SHM_CONTROL_SIZE = (sizeof(struct shm_control) / SHM_PAGE_ALIGN + 1) * SHM_PAGE_ALIGN,

@@ -10,7 +10,7 @@
 #define KEYS 2
 #define WRITES 3
 
-/* When wait_out() ends without the push having ended. */
+/* When wait_for_push() ends without the push having ended. */
 #ifdef NO_SWITCH
 #define LEFT_STORES (stopped || asleep)
 #else
@@ -123,7 +123,7 @@ active proctype writer() provided (!stopped && !dead) {
 	}
 }
 
-/* shm_stop_push() */
+/* stop_push() in revoke.c */
 inline stop_push() {
 	seen = push;
 	if
