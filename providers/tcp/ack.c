@@ -7,9 +7,12 @@
 #include "providers/tcp/tcp.h"
 
 enum {
-	/* Nanoseconds within which an answer counts as prompt, and so for which one is awaited. */
+	/*
+	 * Nanoseconds within which a reply counts as prompt, and the longest
+	 * delay of an acknowledgement.
+	 */
 	ACK_DELAY = 10000,
-	/* In a row, before responses are corked. */
+	/* Consecutive prompt replies, before responses are corked. */
 	PROMPT_ANSWERS = 4,
 };
 

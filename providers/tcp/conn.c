@@ -8,7 +8,7 @@
 #include "providers/tcp/tcp.h"
 
 enum {
-	/* Looks at a peer that owes an acknowledgement, within the time that it is allowed. */
+	/* Checks for a pending acknowledgement, within one time-out. */
 	CHECKS = 8,
 };
 
@@ -88,14 +88,17 @@ static void frame_probe(struct tcp_conn *conn)
 		tcp_frame_ack(conn);
 }
 
-/* A dead peer's FIN waits behind what we do not read, but an empty Write draws a reset. */
+/*
+ * A dead peer's FIN is queued behind our unread input, but an empty Write
+ * provokes a reset.
+ */
 static void probe(struct adapl_timer *timer)
 {
 	struct tcp_conn *conn = adapl_container_of(timer, struct tcp_conn, probe);
 
 	if (tcp_is_stalled(conn)) {
 		tcp_probe_later(conn);
-		/* Whatever else is on its way does as well. */
+		/* Any other output in progress serves as a probe. */
 		if (!conn->send_closed && !conn->soft.offset && !conn->soft.response_offset &&
 		    !tcp_buffered(&conn->out)) {
 			frame_probe(conn);
@@ -204,7 +207,9 @@ static void send_last_frames(struct tcp_conn *conn)
 
 	if (conn->phase == TCP_REQUESTED)
 		tcp_refuse(conn);
-	/* The peer completes what has been placed, and needs one to tell that we are not foreign.
+	/*
+	 * The peer needs an acknowledgement to complete what was placed, and to
+	 * tell us from a foreign peer.
 	 */
 	if (conn->peer == TCP_PEER_ANYDAPL &&
 	    (conn->acks.told_placed != conn->acks.placed || (broken && !conn->acks.told_credit))) {
@@ -231,7 +236,10 @@ static void close_conn(struct soft_conn *soft)
 	adapl_timer_stop(&conn->timer);
 	adapl_timer_stop(&conn->probe);
 	adapl_watch_remove(&conn->watch);
-	/* Nothing follows a Request unanswered, so a client that is refused keeps no socket. */
+	/*
+	 * A refused client has nothing more to send, so its socket need not
+	 * linger.
+	 */
 	if (conn->send_closed || !is_past_handshake(conn)) {
 		adapl_socket_close(conn->watch.fd);
 	} else {

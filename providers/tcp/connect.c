@@ -9,7 +9,10 @@
 
 static bool is_unreachable(int err)
 {
-	/* EINVAL: from a loopback address to any other, or into a black hole. */
+	/*
+	 * EINVAL: from a loopback address to any other, or by a blackhole
+	 * route.
+	 */
 	return err == EHOSTUNREACH || err == ENETUNREACH || err == EHOSTDOWN || err == ENETDOWN ||
 	       err == ETIMEDOUT || err == EACCES || err == EPERM || err == EINVAL ||
 	       err == EAFNOSUPPORT || err == EADDRNOTAVAIL;
@@ -87,7 +90,10 @@ int tcp_connect(struct soft_domain *domain, struct adapl_qp *qp, const union ada
 	return 0;
 }
 
-/* With nobody listening, the kernel may choose the very port that was dialled. */
+/*
+ * With nobody listening, the kernel may choose the destination port as the
+ * source port.
+ */
 static bool reached_itself(struct tcp_conn *conn)
 {
 	struct adapl_conn *base = &conn->soft.base;
@@ -97,7 +103,7 @@ static bool reached_itself(struct tcp_conn *conn)
 	       !strcmp(adapl_addr_text(&remote).text, adapl_addr_text(&base->local).text);
 }
 
-/* The key is needed only once there is somebody to show it to. */
+/* The key is loaded only once the socket has connected. */
 static int check_connection(struct tcp_conn *conn)
 {
 	struct adapl_conn *base = &conn->soft.base;

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Datagram endpoints, on UDP. Under TLS, the connection by which two of them meet exports a key for
- * each direction (RFC 8446, 7.5). Datagrams are sealed with it by AES-GCM and numbered, and a
- * window of numbers turns replays away, as in ESP.
+ * Datagram endpoints, on UDP. Under TLS, the connection by which two of them
+ * resolve each other exports a key for each direction (RFC 8446, 7.5).
+ * Datagrams are sealed with it by AES-GCM and numbered, and a window of numbers
+ * rejects replays, as in ESP.
  */
 #include <errno.h>
 #include <openssl/err.h>
@@ -30,10 +31,10 @@ struct TCP_WIRE sealed {
 	uint8_t text[SOFT_MAX_DATAGRAM + TAG_SIZE];
 };
 
-/* What takes one peer's datagrams. */
+/* The receive state for one peer's datagrams. */
 struct tcp_association {
 	struct soft_secret secret; /* first, for compare(); `number` is the highest taken */
-	uint64_t taken;		   /* bit i: `number` - i has been */
+	uint64_t taken;		   /* bit i: `number` - i has been received */
 	struct port *port;	   /* NULL once its endpoint has gone */
 	struct adapl_worker *worker;
 	bool resolved; /* or else a connection still refers to it */

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The initiator's knowledge of what has been delivered. It asks with an empty Read, whose response
- * follows the placement of all before it. A peer that may not be sent one is asked for nothing, and
- * its TCP's acknowledgement has to do. Our own provider also volunteers acknowledgements (ack.c).
+ * Tracking delivery at the initiator. It requests an acknowledgement with an
+ * empty Read, whose response follows the placement of everything before it. For
+ * a peer that cannot take such a Read, TCP's acknowledgement is used instead.
+ * Our own provider also sends unsolicited acknowledgements (ack.c).
  */
 #include "providers/tcp/tcp.h"
 
@@ -14,8 +15,9 @@ enum {
 };
 
 /*
- * Unsignaled requests are asked about after this, so that a later disconnect does not flush them.
- * TCP's acknowledgements are looked for too, since the kernel's report of them can be missing.
+ * Unsignaled requests are queried after this delay, so that a later disconnect
+ * does not flush them. TCP's acknowledgements are checked too, since the
+ * kernel's report of them can be missing.
  */
 static const uint64_t check_delay = 10 * ADAPL_MS;
 
@@ -44,7 +46,7 @@ void tcp_delivery_init(struct tcp_conn *conn)
 /* Soft-iWARP can answer an empty Read with stale data. Its handshake offers no such Read. */
 void tcp_choose_acknowledgement(struct tcp_conn *conn, const struct mpa_params *theirs)
 {
-	/* An IRD that the consumers have agreed on has no slot to spare. */
+	/* An IRD that the consumers have agreed on has no extra slots. */
 	if (theirs->ird == MPA_LIMIT)
 		conn->ord = MAX(conn->soft.qp->reads_out, 1);
 	conn->delivery.by_read =
@@ -160,8 +162,9 @@ void tcp_take_ack(struct tcp_conn *conn, const struct tcp_frame *frame)
 }
 
 /*
- * The target has to keep a send that has no receive, and all that follows it, or else stop reading
- * the acknowledgements behind them. So only a little of that goes out ahead of a credit.
+ * The target has to buffer a send that has no receive, and all that follows it,
+ * or else stop reading the acknowledgements behind them. So at most
+ * SOFT_UNCREDITED_BYTES are sent beyond the credits.
  */
 bool tcp_take_credit(struct tcp_conn *conn, const struct adapl_wr *wr)
 {

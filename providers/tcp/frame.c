@@ -143,7 +143,10 @@ void tcp_frame_message(struct tcp_conn *conn, enum rdmap_opcode opcode, const vo
 			  false);
 }
 
-/* What the peer sent before may explain the failure, so the end is left to whoever reads. */
+/*
+ * Earlier input may explain the failure, so the receive path ends the
+ * connection.
+ */
 static void stop_sending(struct tcp_conn *conn, int err)
 {
 	conn->send_closed = true;
@@ -211,7 +214,7 @@ void tcp_send_batch(struct tcp_conn *conn)
 	if (sends && conn->tls)
 		tcp_send_queued(conn);
 	batch->count = batch->length = batch->copied = 0;
-	/* A response may have referred to the memory of a window. */
+	/* A response may have referred to the memory of a memory window. */
 	if (conn->phase == TCP_UP)
 		soft_release_key(&conn->soft);
 }

@@ -10,7 +10,10 @@
 #include "providers/tcp/tcp.h"
 
 enum {
-	/* Seconds for which the kernel keeps a new client to itself, unless that speaks. */
+	/*
+	 * Seconds for which the kernel holds back a new client that has sent
+	 * nothing.
+	 */
 	DEFERRAL = 1,
 };
 

@@ -58,7 +58,9 @@ static bool take_first_frame(struct tcp_conn *conn, const struct tcp_frame *fram
 	return true;
 }
 
-/* A request completes before the receive of the answer to it, as on an adapter. */
+/*
+ * A request completes before the receive of the answer to it, as on hardware.
+ */
 static void take_ack(struct tcp_conn *conn, const struct tcp_frame *frame)
 {
 	tcp_take_ack(conn, frame);

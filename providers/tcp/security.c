@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* An adapter's use of TLS 1.3: the user's key is an external pre-shared key, and the only proof. */
+/*
+ * An adapter's use of TLS 1.3: the user's key is an external pre-shared key,
+ * and the only authentication.
+ */
 #include <errno.h>
 #include <openssl/err.h>
 #include <stdlib.h>
 
 #include "providers/tcp/tls.h"
 
-/* A server takes any. */
+/* A server accepts any identity. */
 static const char psk_identity[] = "anydapl";
 
 static unsigned int give_key(SSL *ssl, unsigned char *psk, unsigned int room)
@@ -155,8 +158,9 @@ int tcp_security_init(struct tcp_device *dev, const char *key_file, bool require
 
 	defer_frees();
 	/*
-	 * OpenSSL's own clean-up would run at an exit, while the adapter's thread still uses it.
-	 * Starting it calls free() by way of the C library, so that is done before there is an LMR.
+	 * OpenSSL's own clean-up would run at an exit, while our threads still
+	 * use it. Starting it calls free() by way of the C library, so that is
+	 * done before there is an LMR.
 	 */
 	if (OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL))
 		dev->security = calloc(1, sizeof(*dev->security));

@@ -5,11 +5,11 @@
 #include "providers/tcp/tcp.h"
 
 enum {
-	/* What one connection gets before the others, and the consumer, have their turn. */
+	/* The budget of one call of tcp_transmit(). */
 	MAX_BATCHES = 4,
 	/* More posts than this on one connection, without a poll, are a stream. */
 	BURST = 8,
-	/* It goes on after as many polls as this. */
+	/* A stream continues across at most this many polls. */
 	MAX_GAP = 2,
 	MAX_HELD = 64,
 	MAX_HELD_LENGTH = 8192,
@@ -114,7 +114,10 @@ static void begin_message(struct tcp_conn *conn)
 
 static bool begin_request(struct tcp_conn *conn, struct adapl_wr *wr)
 {
-	/* What is signaled must not complete only after a long message behind it. */
+	/*
+	 * A signaled request must not wait for its completion behind a long
+	 * message.
+	 */
 	if (wr->length > MAX_HELD_LENGTH)
 		tcp_frame_query(conn);
 	if ((adapl_op_has(wr->op, ADAPL_OP_HAS_RESPONSE) && !has_read_slot(conn, wr)) ||
@@ -179,7 +182,10 @@ static bool frame_response(struct tcp_conn *conn)
 	return tcp_frame_response(conn);
 }
 
-/* Requests and responses take turns, and no message starts before the last has ended. */
+/*
+ * Requests and responses alternate, and no message starts before the last has
+ * ended.
+ */
 static bool send_request(struct soft_conn *soft, struct adapl_wr *wr)
 {
 	struct tcp_conn *conn = tcp_conn_of(soft);
@@ -218,7 +224,7 @@ bool tcp_retire(struct tcp_conn *conn)
 	return retired;
 }
 
-/* Returns whether it got anywhere. */
+/* Returns whether it made progress. */
 static bool transmit_batch(struct tcp_conn *conn)
 {
 	uint32_t framed = conn->framed, queued = conn->soft.qp->sq.count;
@@ -259,7 +265,10 @@ bool tcp_transmit(struct tcp_conn *conn)
 	return worked || conn->sent != sent;
 }
 
-/* A poller's stream is gathered until its next poll. The wait for a completion does not end it. */
+/*
+ * In polling mode, a stream of posts is batched until the next poll. Waiting
+ * for a completion does not end the stream.
+ */
 static bool is_in_stream(struct tcp_conn *conn)
 {
 	unsigned int polls = tcp_set(conn)->polls;

@@ -24,7 +24,10 @@ enum {
 	 */
 	TCP_MAX_PARKED = 8 << 20,
 
-	/* Acknowledgements asked for at once; the IRD and the ORD have this many slots to spare. */
+	/*
+	 * Acknowledgement requests outstanding at once. The IRD and the ORD
+	 * have this many extra slots.
+	 */
 	TCP_MAX_QUERIES = 4,
 	/* A system call that moves this much may outlast the poll time-out. */
 	TCP_LONG_CALL = 32 << 10,
@@ -36,7 +39,10 @@ enum {
 	TCP_FIRST_READ_SIZE = 4096,
 	/* The buffer space that an idle connection may keep. */
 	TCP_IDLE_SPACE = 16 << 10,
-	/* Stands for the segments of the oldest read. It opens nothing else. */
+	/*
+	 * The STag for the segments of the oldest read. It grants no other
+	 * access.
+	 */
 	TCP_SINK_STAG = 1,
 };
 
@@ -65,7 +71,10 @@ struct tcp_batch {
 	char copies[TCP_BATCH_BYTES + 2 * MPA_MAX_ULPDU];
 };
 
-/* What a connection uses of the lock that it is under: the adapter's, and then its worker's. */
+/*
+ * Resources shared by the connections under one lock: the adapter's during
+ * set-up, then a worker's.
+ */
 struct tcp_context {
 	struct adapl_loop *loop;
 	struct tcp_batch *batch;
@@ -118,7 +127,10 @@ struct tcp_frame {
 	uint32_t length;
 };
 
-/* A message that is arriving. Any segment may turn out to hold its tail, so that is kept back. */
+/*
+ * A message that is arriving. Any segment may turn out to hold its tail, so the
+ * last bytes are held back.
+ */
 struct tcp_rx_message {
 	bool open;
 	uint8_t opcode;
@@ -169,7 +181,9 @@ struct tcp_delivery {
 	struct adapl_timer timer;
 };
 
-/* How far the peer's requests have got, and what it has been told of that. */
+/*
+ * How far the peer's requests have been placed, and what has been acknowledged.
+ */
 struct tcp_acks {
 	uint32_t placed, told_placed; /* sequence numbers */
 	uint32_t told_credit;
@@ -207,8 +221,9 @@ struct tcp_conn {
 	uint32_t read_size; /* how much the next read asks for */
 	uint32_t msn_in[RDMAP_QUEUES];
 	struct tcp_rx_message request, response;
-	uint32_t written;	  /* the length of the last message, if that was a write */
-	bool blocked;		  /* a request waits for a receive */
+	uint32_t written; /* the length of the last message, if that was a write */
+	/* receiver not ready (RNR): a request waits for a receive */
+	bool blocked;
 	bool hung_up, terminated; /* by the peer */
 	bool long_reads;	  /* the last read was of TCP_LONG_CALL or more */
 	struct tcp_acks acks;
@@ -222,14 +237,15 @@ struct tcp_conn {
 	uint32_t ord;			/* as agreed, which covers the empty Reads too */
 	enum soft_fault response_fault; /* the oldest response has lost its key */
 	struct tcp_delivery delivery;
-	bool may_send;	    /* a responder must first have heard from the initiator */
+	bool may_send;	    /* a responder must first receive a frame */
 	bool unfinished;    /* there is more to transmit as soon as the socket has room */
-	bool response_next; /* requests and responses take turns */
+	bool response_next; /* requests and responses alternate */
 	bool send_closed;   /* nothing more can be sent, not even a Terminate */
 	int error;	    /* from sending */
-	unsigned int burst, burst_poll; /* its posts since that poll of the device */
-	unsigned int retire_poll;	/* the poll in which a request last completed */
-	bool streaming;			/* this burst closely follows a long one */
+	/* posts since the poll numbered `burst_poll` */
+	unsigned int burst, burst_poll;
+	unsigned int retire_poll; /* the poll in which a request last completed */
+	bool streaming;		  /* this burst closely follows a long one */
 	unsigned int num_held;
 	struct adapl_list held_node;
 
@@ -302,7 +318,10 @@ static inline bool tcp_is_over_budget(const struct tcp_device *dev)
 	return atomic_load_explicit(&dev->parked, memory_order_relaxed) >= TCP_MAX_PARKED;
 }
 
-/* A peer that keeps to its credits is read on while our requests await what it sends. */
+/*
+ * Whether reading has stopped for lack of buffer space. A peer that respects
+ * its credits is still read while our requests are outstanding.
+ */
 static inline bool tcp_is_stalled(const struct tcp_conn *conn)
 {
 	if (adapl_likely(!conn->blocked || !tcp_is_over_budget(conn->dev)))
@@ -367,7 +386,10 @@ void tcp_explain(struct tcp_conn *conn, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
 /* security.c */
-/* Unless the key is `required`, one that is unfit is refused only when it is needed. */
+/*
+ * Unless the key is `required`, a bad key file is an error only when the key is
+ * needed.
+ */
 int tcp_security_init(struct tcp_device *dev, const char *key_file, bool required);
 void tcp_security_destroy(struct tcp_device *dev);
 /* Fills TCP_SECURITY_ATTRS attributes, whose values follow the key's state. */
@@ -405,7 +427,10 @@ void tcp_report_acks(int fd);
 bool tcp_clear_ack_reports(int fd);
 /* Sends what is corked. */
 void tcp_uncork(int fd);
-/* Whether it has left something unanswered, and sent nothing for that long. */
+/*
+ * Whether the peer has left data or probes unacknowledged, and sent nothing for
+ * `time`.
+ */
 bool tcp_is_silent(int fd, uint64_t time);
 
 /* mpa.c */
@@ -421,11 +446,14 @@ int tcp_read_mpa(struct tcp_conn *conn, bool reply, struct mpa_params *mpa,
 /* It owns `fd` from here on, also on failure. */
 int tcp_conn_create(struct tcp_device *dev, struct adapl_qp *qp, int fd, uint32_t events,
 		    struct tcp_conn **out);
-/* With both locks: moves it to its worker and reports it established, or else breaks it. */
+/*
+ * Moves the connection to its worker and reports it established, or breaks it.
+ * Needs both locks.
+ */
 void tcp_start(struct tcp_conn *conn, struct adapl_private_data data);
-/* Has the peer watched until it has acknowledged all that was sent. */
+/* Starts the timer that checks for a dead peer while data is unacknowledged. */
 void tcp_expect_acknowledgement(struct tcp_conn *conn);
-/* Has the peer probed for as long as the connection is stalled. */
+/* Probes the peer for as long as the connection is stalled. */
 void tcp_probe_later(struct tcp_conn *conn);
 
 /* connect.c */
@@ -456,7 +484,7 @@ void tcp_trim_later(struct tcp_conn *conn);
 void tcp_trim(struct adapl_timer *timer);
 
 /* poll.c */
-/* Ends each turn: brings the poll set in line with what the connection waits for. */
+/* Updates the connection's epoll events. Follows each batch of work. */
 void tcp_update_events(struct tcp_conn *conn);
 int tcp_open_pollset(struct soft_domain *domain, struct adapl_worker *worker,
 		     struct soft_pollset **out);
@@ -489,7 +517,7 @@ void tcp_delivered(struct tcp_conn *conn, uint32_t sequence);
 void tcp_frame_ack(struct tcp_conn *conn);
 /* Answers the empty Reads that have just arrived. */
 void tcp_send_empty_responses(struct tcp_conn *conn);
-/* What follows such a response: more input, or a post. */
+/* These record what follows an empty response: more input, or a post. */
 void tcp_take_input(struct tcp_conn *conn);
 void tcp_take_answer(struct tcp_conn *conn);
 void tcp_uncork_late(struct tcp_pollset *set, uint64_t now);

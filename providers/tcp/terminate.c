@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The Terminate message: telling the peer why a connection broke, and hearing it. */
+/* The Terminate message, which tells the peer why a connection broke. */
 #include <stdio.h>
 
 #include "providers/tcp/tcp.h"
@@ -98,7 +98,10 @@ static bool needs_no_response(struct adapl_wr *wr)
 	return soft_state(wr) == SOFT_SENT || soft_state(wr) == SOFT_DONE;
 }
 
-/* The flags that announce a header are not in the same place from every peer. Its room is. */
+/*
+ * Peers differ in where they put the flags that announce a header, so the
+ * length is used instead.
+ */
 static void fail_quoted_request(struct tcp_conn *conn, const struct tcp_frame *frame,
 				unsigned int kind)
 {

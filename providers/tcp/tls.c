@@ -180,7 +180,7 @@ static int accept_client(struct tcp_conn *conn)
 	return EPROTO;
 }
 
-/* The peer's close_notify is none: the end of the stream follows. */
+/* The peer's close_notify is no failure: the end of the stream follows. */
 static int read_failure(const struct tcp_tls *tls)
 {
 	ERR_clear_error();

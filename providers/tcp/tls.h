@@ -28,7 +28,8 @@ struct tcp_security {
 	/* These two are made for the first handshake. */
 	SSL_CTX *context;
 	BIO_METHOD *method;
-	uint64_t hellos[TCP_KNOWN_HELLOS]; /* a ring: how the randoms of the last good ones begin */
+	/* a ring: the first bytes of recent valid ClientHello randoms */
+	uint64_t hellos[TCP_KNOWN_HELLOS];
 	unsigned int num_hellos;
 };
 
