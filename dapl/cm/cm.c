@@ -164,10 +164,7 @@ static void end(struct adapl_cm *cm, enum adapl_end_reason why, struct adapl_pri
 	DAT_EVENT_NUMBER number = endings[why].number;
 
 	adapl_cm_trace(cm, endings[why].text);
-	/*
-	 * Rejections are not logged: MPI libraries resolve simultaneous
-	 * connects with them.
-	 */
+	/* Rejections are not logged: MPI libraries resolve simultaneous connects with them. */
 	if (!cm->passive && cm->phase != ADAPL_CM_UP && why != ADAPL_END_REJECTED)
 		adapl_failure_log(cm, ADAPL_LOG_WARN, endings[why].text);
 	if (cm->phase == ADAPL_CM_PENDING && cm->passive)

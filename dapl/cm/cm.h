@@ -31,9 +31,8 @@ struct adapl_cr {
 };
 
 /*
- * A remote datagram endpoint, resolved by one connect or accept. The consumer
- * holds it both as an address handle and as a CM token, and frees the two
- * separately.
+ * A remote datagram endpoint, resolved by one connect or accept. The consumer holds it both as an
+ * address handle and as a CM token, and frees the two separately.
  */
 struct adapl_peer {
 	struct adapl_object obj;
@@ -60,9 +59,7 @@ void adapl_ep_destroy(struct adapl_object *obj);
 /* ep_setup.c */
 DAT_RETURN adapl_ep_configure(struct adapl_ia *ia, struct adapl_ep *ep,
 			      const struct adapl_ep_setup *setup);
-/*
- * Releases the endpoint's PZ, EVDs and datagram port. Needs the worker's lock.
- */
+/* Releases the endpoint's PZ, EVDs and datagram port. Needs the worker's lock. */
 void adapl_ep_unconfigure(struct adapl_ia *ia, struct adapl_ep *ep);
 
 /* cm.c */
@@ -80,10 +77,7 @@ void adapl_cm_end(struct adapl_cm *cm, DAT_EVENT_NUMBER number, struct adapl_pri
 
 /* Ends the connection or attempt without an event. */
 void adapl_cm_stop(struct adapl_cm *cm);
-/*
- * Frees the connection and the reserved events of an idle `cm`. Needs only the
- * adapter's lock.
- */
+/* Frees the connection and the reserved events of an idle `cm`. Needs only the adapter's lock. */
 void adapl_cm_clear(struct adapl_cm *cm);
 /* The handler of an endpoint's `end_timer`. */
 void adapl_cm_end_now(struct adapl_timer *timer);
@@ -92,10 +86,7 @@ struct adapl_work *adapl_cm_event(struct adapl_cm *cm, DAT_EVENT_NUMBER number);
 
 /* connect.c */
 DAT_RETURN adapl_ep_check_ready(const struct adapl_ep *ep);
-/*
- * Returns the `cm` that a connect or an accept on `ep` will use, with its
- * events reserved.
- */
+/* Returns the `cm` that a connect or an accept on `ep` will use, with its events reserved. */
 DAT_RETURN adapl_ep_attempt(struct adapl_ep *ep, struct adapl_cm **cm);
 void adapl_ep_set_state(struct adapl_ep *ep, DAT_EP_STATE state);
 void adapl_ep_lock_and_set_state(struct adapl_ep *ep, DAT_EP_STATE state);

@@ -23,9 +23,8 @@ void adapl_ep_lock_and_set_state(struct adapl_ep *ep, DAT_EP_STATE state)
 }
 
 /*
- * Programs count their ESTABLISHED events before they expect any other. So a
- * disconnect that a worker detects is reported after the set-ups that the
- * adapter's thread can already finish.
+ * Programs count their ESTABLISHED events before they expect any other. So a disconnect that a
+ * worker detects is reported after the set-ups that the adapter's thread can already finish.
  */
 static void report(struct adapl_ep *ep, DAT_EVENT_NUMBER number)
 {
@@ -65,8 +64,7 @@ void adapl_ep_ended(struct adapl_ep *ep, DAT_EVENT_NUMBER number, bool was_up)
 	count_ending(ep->obj.ia, number);
 	report(ep, number);
 	/*
-	 * Hardware raises "last WQE reached" for an endpoint with an SRQ, and
-	 * programs wait for it.
+	 * Hardware raises "last WQE reached" for an endpoint with an SRQ, and programs wait for it.
 	 */
 	if (ep->shared && was_up)
 		adapl_async_post(ep->obj.worker, DAT_ASYNC_ERROR_EP_BROKEN, ep,

@@ -247,10 +247,7 @@ DAT_RETURN adapl_cr_handoff(DAT_CR_HANDLE handle, DAT_CONN_QUAL qual)
 	sp = adapl_sp_find(ia, qual);
 	if (!sp)
 		return adapl_ia_leave_nocancel(ia, adapl_bad_arg(2));
-	/*
-	 * A handoff invalidates the handle, so the request arrives under a new
-	 * one.
-	 */
+	/* A handoff invalidates the handle, so the request arrives under a new one. */
 	moved = adapl_object_alloc(ADAPL_CR, sizeof(struct adapl_cr));
 	if (!moved)
 		return adapl_ia_leave_nocancel(ia, adapl_no_resource(DAT_RESOURCE_MEMORY));

@@ -169,10 +169,7 @@ static void close_port(struct adapl_ia *ia, struct adapl_conn *port)
 	ia->ops->free_conn(port);
 }
 
-/*
- * Merges `root` with the worker of `obj`, unless that is the base worker.
- * Either may be NULL.
- */
+/* Merges `root` with the worker of `obj`, unless that is the base worker. Either may be NULL. */
 static struct adapl_worker *join(struct adapl_worker *root, const struct adapl_object *obj)
 {
 	if (!obj || !obj->worker->pollset)

@@ -135,10 +135,7 @@ static DAT_RETURN post_bind(struct adapl_rmr *rmr, struct adapl_lmr *lmr,
 	pthread_mutex_unlock(&ia->rmr_mutex);
 	adapl_request_submit(worker, work);
 	pthread_mutex_lock(&ia->rmr_mutex);
-	/*
-	 * The bind may have completed already, but `work` cannot have been
-	 * reused yet.
-	 */
+	/* The bind may have completed already, but `work` cannot have been reused yet. */
 	if (lmr && work->wr.rkey && rmr->binds.prev == &work->pending.node) {
 		work->pending.key.value = work->wr.rkey;
 		adapl_keymap_add(&ia->binds, &work->pending.key);

@@ -7,9 +7,8 @@
 #include "dapl/memory/memory.h"
 
 /*
- * The connection manager's state for one side of a connection. `phase` changes
- * under the worker's lock, and under the adapter's too unless it is
- * ADAPL_CM_UP.
+ * The connection manager's state for one side of a connection. `phase` changes under the worker's
+ * lock, and under the adapter's too unless it is ADAPL_CM_UP.
  */
 struct adapl_cm {
 	struct adapl_ep *ep;
@@ -22,9 +21,8 @@ struct adapl_cm {
 		ADAPL_CM_UP,
 	} phase;
 	bool passive;
-	/* the reason reported if `timer` expires */
-	enum adapl_end_reason timer_reason;
-	struct adapl_timer timer; /* on the adapter's loop */
+	enum adapl_end_reason timer_reason; /* the reason reported if `timer` expires */
+	struct adapl_timer timer;	    /* on the adapter's loop */
 	uint64_t deadline, backoff;
 	struct adapl_wq events; /* reserved, so that reporting cannot fail */
 	union adapl_addr local, remote;
@@ -65,9 +63,8 @@ struct adapl_ep {
 	struct adapl_shared_rq *shared;
 	uint32_t soft_watermark, hard_watermark;
 	DAT_COMM comm;
-	struct adapl_list peers; /* of a datagram endpoint */
-	/* its completions that purge.c has indexed */
-	struct adapl_list indexed;
+	struct adapl_list peers;      /* of a datagram endpoint */
+	struct adapl_list indexed;    /* its completions that purge.c has indexed */
 	struct adapl_timer end_timer; /* on its poll set's loop; see adapl_ep_end_soon() */
 	enum adapl_end_reason end_reason;
 	struct adapl_cm cm;
@@ -88,20 +85,14 @@ void adapl_ep_end_soon(struct adapl_ep *ep, enum adapl_end_reason why);
 DAT_RETURN adapl_ep_refuse(const struct adapl_ep *ep);
 
 /* summary.c */
-/*
- * Called when an endpoint's connection is established, and after its
- * `disconnect`.
- */
+/* Called when an endpoint's connection is established, and after its `disconnect`. */
 void adapl_summary_begin(const struct adapl_ep *ep);
 void adapl_summary_end(const struct adapl_ep *ep);
 /* Called before an endpoint's counter is reset. */
 void adapl_summary_keep(const struct adapl_ep *ep, DAT_EP_COUNTERS counter);
 /* Called before an endpoint is freed, once it has no connection. */
 void adapl_summary_keep_all(const struct adapl_ep *ep);
-/*
- * Adds the live endpoints of an adapter that is still open. Needs all its
- * locks.
- */
+/* Adds the live endpoints of an adapter that is still open. Needs all its locks. */
 void adapl_summary_add_open(struct adapl_ia *ia);
 /* Only the first call for an adapter prints. */
 void adapl_summary_print(struct adapl_ia *ia);

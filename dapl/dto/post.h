@@ -18,10 +18,7 @@ struct adapl_post {
 };
 
 /* post.c */
-/*
- * The slow path of a request's checks. Returns the error, or 0 if it may be
- * posted.
- */
+/* The slow path of a request's checks. Returns the error, or 0 if it may be posted. */
 ADAPL_COLD DAT_RETURN adapl_request_check(struct adapl_worker *worker, struct adapl_ep *ep,
 					  enum adapl_op op);
 /* Checks any list of segments, and copies those that are not empty to `wr`, whose op is set. */

@@ -53,9 +53,7 @@ static void end(const struct adapl_ep *ep)
 	for (size_t i = 0; i < DCNT_EP_ALL_COUNTERS; i++)
 		link->counters[i] += ep->counters[i];
 	adapl_counter_add(&link->traffic.single_copy, traffic.single_copy);
-	/*
-	 * For example, a name that lists two paths replaces one that lists one.
-	 */
+	/* For example, a name that lists two paths replaces one that lists one. */
 	if (traffic.other_path && (!link->traffic.other_path ||
 				   strlen(traffic.other_path) > strlen(link->traffic.other_path)))
 		link->traffic.other_path = traffic.other_path;

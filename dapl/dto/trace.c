@@ -59,9 +59,7 @@ DAT_RETURN adapl_refuse_post(const struct adapl_ia *ia, enum adapl_op op, DAT_RE
 	return ret;
 }
 
-/*
- * The adapter may be closed, but the handle still points to its dat.conf entry.
- */
+/* The adapter may be closed, but the handle still points to its dat.conf entry. */
 DAT_RETURN adapl_refuse_handle(DAT_HANDLE handle, enum adapl_op op, DAT_RETURN_SUBTYPE subtype)
 {
 	const struct adapl_object *obj = handle;

@@ -36,10 +36,7 @@ static struct adapl_work *detach_agent(struct adapl_cno *cno)
 	return call;
 }
 
-/*
- * Deferred to the adapter's thread, since our caller may hold a lock that the
- * agent takes.
- */
+/* Deferred to the adapter's thread, since our caller may hold a lock that the agent takes. */
 static void call_agent(struct adapl_cno *cno, struct adapl_evd *evd)
 {
 	struct adapl_work *call = detach_agent(cno);
@@ -299,9 +296,8 @@ DAT_RETURN adapl_cno_trigger(DAT_CNO_HANDLE handle, DAT_EVD_HANDLE *evd)
 }
 
 /*
- * Some programs wait once for each event. Completions come much closer together
- * here than from hardware, so coalesced triggers are repeated for as long as
- * the consumer takes events.
+ * Some programs wait once for each event. Completions come much closer together here than from
+ * hardware, so coalesced triggers are repeated for as long as the consumer takes events.
  */
 static struct adapl_evd *find_unread_evd(struct adapl_cno *cno)
 {

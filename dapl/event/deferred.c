@@ -60,8 +60,7 @@ static uint32_t count(struct adapl_ia *ia)
 }
 
 /*
- * The reference is dropped under the lock, so that a consumer who has the event
- * can free the EVD.
+ * The reference is dropped under the lock, so that a consumer who has the event can free the EVD.
  */
 static void enqueue(struct adapl_evd *evd, struct adapl_work *work)
 {

@@ -221,10 +221,7 @@ static DAT_RETURN await_events(struct adapl_worker **worker, struct adapl_evd *e
 		evd->waiter = NULL;
 	evd->counters[DCNT_EVD_WAIT_BLOCKED] += waiter.blocked;
 	evd->counters[DCNT_EVD_WAIT_NOTIFY] += waiter.blocked && !ret;
-	/*
-	 * The EVD was made unwaitable after our release, and another thread
-	 * took the event.
-	 */
+	/* The EVD was made unwaitable after our release, and another thread took the event. */
 	if (!ret && !evd->events.head)
 		return adapl_bad_state(DAT_INVALID_STATE_EVD_UNWAITABLE);
 	return ret;

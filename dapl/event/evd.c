@@ -41,7 +41,8 @@ static bool remove_if_unused(struct adapl_evd *evd, bool force)
 	struct adapl_worker *worker = evd->obj.worker;
 
 	adapl_worker_lock(worker);
-	/* A user keeps its reference while it defers an event, and delivering one takes the lock.
+	/*
+	 * A user keeps its reference while it defers an event, and delivering one takes the lock.
 	 */
 	if (!force && evd->refs > 1 + evd->in_transit) {
 		adapl_worker_unlock(worker);

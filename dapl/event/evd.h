@@ -9,9 +9,8 @@
 struct adapl_cno {
 	struct adapl_object obj;
 	DAT_OS_WAIT_PROXY_AGENT agent;
-	/* reserved, so that a trigger cannot fail */
-	struct adapl_work *agent_call;
-	int fd; /* -1 if it has none */
+	struct adapl_work *agent_call; /* reserved, so that a trigger cannot fail */
+	int fd;			       /* -1 if it has none */
 	struct adapl_list evds;
 	struct adapl_list fired; /* those that have triggered it, and may still hold events */
 	struct adapl_list waiters;
@@ -58,10 +57,7 @@ void adapl_evd_move(struct adapl_evd *evd, struct adapl_worker *root);
 void adapl_evd_notify(struct adapl_evd *evd, bool notify);
 /* Work that holds a zeroed event with that number, or NULL. It belongs to no worker's pool. */
 struct adapl_work *adapl_event_new(DAT_EVENT_NUMBER number);
-/*
- * Queues the event on any EVD of any adapter. `from` is the worker that the
- * caller locked last.
- */
+/* Queues the event on any EVD of any adapter. `from` is the worker that the caller locked last. */
 void adapl_event_post(struct adapl_worker *from, struct adapl_evd *evd, struct adapl_work *work);
 void adapl_async_post(struct adapl_worker *from, DAT_EVENT_NUMBER number, DAT_HANDLE handle,
 		      DAT_COUNT reason);
@@ -70,8 +66,8 @@ void adapl_event_enqueue(struct adapl_evd *evd, struct adapl_work *work);
 
 /* deferred.c */
 /*
- * The adapter's thread will queue the event, after it has handled the
- * descriptors that are ready now.
+ * The adapter's thread will queue the event, after it has handled the descriptors that are ready
+ * now.
  */
 void adapl_event_defer(struct adapl_ia *ia, struct adapl_evd *evd, struct adapl_work *work);
 void adapl_agent_defer(struct adapl_ia *ia, struct adapl_work *call);
@@ -97,8 +93,8 @@ void adapl_cno_move(struct adapl_cno *cno, struct adapl_worker *root);
 void adapl_cno_fire(struct adapl_cno *cno, struct adapl_evd *evd);
 
 /*
- * Whether the CNO notifies by a descriptor or an agent. Dequeues then do not
- * count towards polling mode.
+ * Whether the CNO notifies by a descriptor or an agent. Dequeues then do not count towards polling
+ * mode.
  */
 static inline bool adapl_cno_is_passive(const struct adapl_cno *cno)
 {

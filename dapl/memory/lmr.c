@@ -46,10 +46,7 @@ static DAT_RETURN locate(struct adapl_ia *ia, struct adapl_lmr *lmr)
 	return lmr->addr ? DAT_SUCCESS : adapl_bad_arg(3);
 }
 
-/*
- * Drops the adapter's lock meanwhile. Returns false, unlocked, if the adapter
- * was closed.
- */
+/* Drops the adapter's lock meanwhile. Returns false, unlocked, if the adapter was closed. */
 static bool check_access(struct adapl_ia *ia, const struct adapl_lmr *lmr, DAT_RETURN *ret)
 {
 	const struct adapl_access access = {
@@ -61,8 +58,8 @@ static bool check_access(struct adapl_ia *ia, const struct adapl_lmr *lmr, DAT_R
 	int cancel_state = ia->cancel_state;
 
 	/*
-	 * A device that pins checks the range itself, and can reach memory that
-	 * we cannot, such as a GPU's.
+	 * A device that pins checks the range itself, and can reach memory that we cannot, such as
+	 * a GPU's.
 	 */
 	if (ia->dev->caps.pins && ia->dev->caps.offload)
 		return true;

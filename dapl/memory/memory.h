@@ -76,9 +76,7 @@ DAT_RETURN adapl_mem_alloc(DAT_IA_HANDLE handle, DAT_VLEN length, DAT_PVOID *add
 DAT_RETURN adapl_mem_free(DAT_IA_HANDLE handle, DAT_PVOID addr);
 /* Whether the range is within one allocation. */
 bool adapl_mem_contains(const struct adapl_ia *ia, uint64_t addr, uint64_t length);
-/*
- * Adds `change`, 1 or -1, to the use counts of the allocations under the LMR.
- */
+/* Adds `change`, 1 or -1, to the use counts of the allocations under the LMR. */
 void adapl_mem_hold(const struct adapl_lmr *lmr, int change);
 void adapl_mem_free_all(struct adapl_ia *ia);
 

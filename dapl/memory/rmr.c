@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * Remote memory regions: memory windows on an LMR, bound through an endpoint's
- * request queue.
- */
+/* Remote memory regions: memory windows on an LMR, bound through an endpoint's request queue. */
 #include "dapl/memory/calls.h"
 #include "dapl/memory/memory.h"
 

@@ -32,18 +32,15 @@ static void drop(struct adapl_client *client)
 	client->acceptor->ops->destroy(client);
 }
 
-/*
- * An authenticated client gets its whole time limit, since a busy host can take
- * seconds.
- */
+/* An authenticated client gets its whole time limit, since a busy host can take seconds. */
 static bool may_drop(const struct adapl_client *client)
 {
 	return !client->authenticated || client->due <= adapl_now();
 }
 
 /*
- * Reads first, since the request may have arrived meanwhile. Returns whether
- * the client is no longer pending.
+ * Reads first, since the request may have arrived meanwhile. Returns whether the client is no
+ * longer pending.
  */
 static bool read_or_drop(struct adapl_client *client, const char *cause)
 {
@@ -139,8 +136,7 @@ static void pause_for_shortage(struct adapl_acceptor *acceptor, const char *caus
 }
 
 /*
- * Only the first accept4() is sure to have a client waiting, so only its
- * failure shows a shortage.
+ * Only the first accept4() is sure to have a client waiting, so only its failure shows a shortage.
  */
 static void ready(struct adapl_watch *watch, uint32_t events)
 {

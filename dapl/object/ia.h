@@ -79,15 +79,11 @@ struct adapl_ia {
 	struct adapl_evd *async_evd;   /* NULL after DAT_EVD_ASYNC_EXISTS */
 	bool owns_async_evd;
 	pthread_mutex_t deferred_mutex;
-	/* events and proxy agent calls, for the adapter's thread */
-	struct adapl_wq deferred;
+	struct adapl_wq deferred; /* events and proxy agent calls, for the adapter's thread */
 	struct adapl_list objects[ADAPL_KINDS];
 	uint32_t count[ADAPL_KINDS];
 	struct adapl_keymap lmrs; /* each worker has a copy of its table */
-	/*
-	 * Covers `rmrs`, `binds`, and the binding and pending binds of every
-	 * RMR.
-	 */
+	/* Covers `rmrs`, `binds`, and the binding and pending binds of every RMR. */
 	pthread_mutex_t rmr_mutex;
 	struct adapl_keymap rmrs;
 	struct adapl_keymap binds; /* pending binds, by their new keys */

@@ -25,10 +25,7 @@ static unsigned long types, destinations;
 /* In any other model the loader would allocate it at first use, and abort if it could not. */
 static _Thread_local struct adapl_failure *capturing __attribute__((tls_model("initial-exec")));
 
-/*
- * A value that is no number leaves the default, so that a typing error does not
- * hide errors.
- */
+/* A value that is no number leaves the default, so that a typing error does not hide errors. */
 static unsigned long setting(const char *name, unsigned long fallback)
 {
 	const char *text = secure_getenv(name);

@@ -22,9 +22,7 @@ static const DAT_HANDLE_TYPE handle_types[ADAPL_KINDS] = {
 	[ADAPL_IA] = DAT_HANDLE_TYPE_IA,
 };
 
-/*
- * Linked by pointers to the objects' starts, so that valgrind reports no leak.
- */
+/* Linked by pointers to the objects' starts, so that valgrind reports no leak. */
 static struct pool {
 	struct adapl_object *oldest, *newest;
 	size_t count;

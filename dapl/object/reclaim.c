@@ -25,16 +25,10 @@ static _Thread_local unsigned int library_depth __attribute__((tls_model("initia
 
 void __libc_free(void *block);
 
-/*
- * Deferring delays the reuse of memory, so it is skipped for the C library's
- * own free().
- */
+/* Deferring delays the reuse of memory, so it is skipped for the C library's own free(). */
 bool adapl_defers_frees(void)
 {
-	/*
-	 * Without volatile, the compiler may assume that two names are two
-	 * functions.
-	 */
+	/* Without volatile, the compiler may assume that two names are two functions. */
 	void (*volatile in_use)(void *) = free;
 
 	return in_use != __libc_free;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What an adapter's connections have carried, which ADAPL_LOG_SUMMARY prints at close or at exit.
+/*
+ * What an adapter's connections have carried, which ADAPL_LOG_SUMMARY prints at close or at exit.
  */
 #ifndef ADAPL_SUMMARY_H
 #define ADAPL_SUMMARY_H

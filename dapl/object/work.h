@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A work entry. The same memory is a posted request or receive and then its
- * event, so that completing needs no allocation and no completion is ever lost.
+ * A work entry. The same memory is a posted request or receive and then its event, so that
+ * completing needs no allocation and no completion is ever lost.
  */
 #ifndef ADAPL_WORK_H
 #define ADAPL_WORK_H

@@ -82,8 +82,7 @@ struct adapl_worker {
 	/* Copies of the adapter's, so that a post or a poll reads nothing else. */
 	struct adapl_keytable lmrs;
 	uint32_t max_message;
-	/* also polls the workers merged into this one */
-	bool (*poll)(struct adapl_pollset *set);
+	bool (*poll)(struct adapl_pollset *set); /* also polls the workers merged into this one */
 	void (*post)(struct adapl_conn *conn, struct adapl_wr *wr);
 	void (*post_recv)(struct adapl_conn *conn, struct adapl_wr *wr);
 	bool (*inject_send)(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local);
@@ -94,9 +93,8 @@ struct adapl_worker {
 	struct adapl_ia *ia;
 	unsigned int index;
 	/*
-	 * This worker, or the one that it was merged into and whose lock it now
-	 * uses. A merge moves objects to the root; connections, the poll set
-	 * and the thread stay.
+	 * This worker, or the one that it was merged into and whose lock it now uses. A merge moves
+	 * objects to the root; connections, the poll set and the thread stay.
 	 */
 	struct adapl_worker *_Atomic root;
 	struct adapl_worker *next_merged; /* a list that starts at the root */
@@ -126,10 +124,7 @@ static inline void adapl_worker_release(struct adapl_worker *root)
 	adapl_unlock(&root->lock);
 }
 
-/*
- * Called after an unlock by a thread that will relock at once, so that it
- * starves no other.
- */
+/* Called after an unlock by a thread that will relock at once, so that it starves no other. */
 static inline void adapl_yield_if_contended(struct adapl_worker *root)
 {
 	if (adapl_unlikely(atomic_load_explicit(&root->lock.contenders, memory_order_relaxed)))
@@ -150,10 +145,7 @@ static inline bool adapl_worker_has(const struct adapl_worker *root, const struc
 	return obj->kind == kind && obj->worker == root;
 }
 
-/*
- * Fails if the lock is contended. It calls nothing, so a fast path need not
- * save registers.
- */
+/* Fails if the lock is contended. It calls nothing, so a fast path need not save registers. */
 static inline struct adapl_worker *adapl_worker_try_enter(DAT_HANDLE handle, enum adapl_kind kind)
 {
 	struct adapl_object *obj = handle;

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Cancellation of a waiting thread. A wait defers it, so that it acts only
- * where a handler can restore the worker's state. An event is then either still
- * on its EVD or stored for the caller.
+ * Cancellation of a waiting thread. A wait defers it, so that it acts only where a handler can
+ * restore the worker's state. An event is then either still on its EVD or stored for the caller.
  */
 #ifndef ADAPL_CANCEL_H
 #define ADAPL_CANCEL_H
@@ -17,10 +16,9 @@
 
 /* wait.c */
 /*
- * A cancellation point, for a thread whose type has been asynchronous and is
- * now deferred. The signal of a cancellation may still be on its way. The C
- * library would act on it within the next system call that can be cancelled,
- * even with cancellation disabled and a lock held.
+ * A cancellation point, for a thread whose type has been asynchronous and is now deferred. The
+ * signal of a cancellation may still be on its way. The C library would act on it within the next
+ * system call that can be cancelled, even with cancellation disabled and a lock held.
  */
 void adapl_cancel_drain(void);
 /*

@@ -109,10 +109,7 @@ static int wait_until(struct adapl_loop *loop, uint64_t due)
 			  ms > INT_MAX ? -1 : (int)ms);
 }
 
-/*
- * While the consumer keeps polling, samples are taken here, without the
- * worker's lock.
- */
+/* While the consumer keeps polling, samples are taken here, without the worker's lock. */
 static int wait_unlocked(struct adapl_loop *loop, uint64_t due, bool sampling)
 {
 	while (sampling && loop->worker->progress.sample_due < due) {
@@ -125,10 +122,7 @@ static int wait_unlocked(struct adapl_loop *loop, uint64_t due, bool sampling)
 	return wait_until(loop, due);
 }
 
-/*
- * The watch may have changed since epoll reported it, and its event now belong
- * to a waiter.
- */
+/* The watch may have changed since epoll reported it, and its event now belong to a waiter. */
 static void run_watch(struct adapl_watch *watch, uint32_t events)
 {
 	events &= watch->events | EPOLLERR | EPOLLHUP;

@@ -13,10 +13,7 @@ void adapl_timers_run(struct adapl_timers *timers);
 
 /* priority.c */
 void adapl_ask_for_short_slices(void);
-/*
- * Lets the worker's and the adapter's threads preempt the calling thread, which
- * may spin.
- */
+/* Lets the worker's and the adapter's threads preempt the calling thread, which may spin. */
 void adapl_preempt_caller(struct adapl_worker *worker);
 
 /* loop.c */

@@ -18,10 +18,7 @@ struct scheduling {
 	uint64_t runtime, deadline, period;
 };
 
-/*
- * With a shorter slice the thread preempts at once, and gets no greater share.
- * Needs Linux 6.12.
- */
+/* With a shorter slice the thread preempts at once, and gets no greater share. Needs Linux 6.12. */
 void adapl_ask_for_short_slices(void)
 {
 	struct scheduling attr = { 0 };
@@ -41,7 +38,8 @@ static void unpin(pthread_t thread)
 	pthread_setaffinity_np(thread, sizeof(all), &all);
 }
 
-/* A real-time thread yields only to a higher priority. Without one, ours needs another processor.
+/*
+ * A real-time thread yields only to a higher priority. Without one, ours needs another processor.
  */
 static void raise_above(struct adapl_loop *loop, int priority)
 {

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Which thread polls a worker. While a consumer polls or waits, that consumer
- * does, and peers need wake nobody. Otherwise the worker's thread does. A
- * consumer never says that it has stopped polling, so in polling mode the
- * thread samples the count of polls.
+ * Which thread polls a worker. While a consumer polls or waits, that consumer does, and peers need
+ * wake nobody. Otherwise the worker's thread does. A consumer never says that it has stopped
+ * polling, so in polling mode the thread samples the count of polls.
  */
 #include <sys/param.h>
 
@@ -15,9 +14,7 @@ enum {
 	MAX_POLL_THRESHOLD = 1 << 16,
 };
 
-/*
- * A sample preempts a polling thread, so a steady poller is sampled less often.
- */
+/* A sample preempts a polling thread, so a steady poller is sampled less often. */
 static const uint64_t min_sample_period = ADAPL_MS, max_sample_period = 4 * ADAPL_MS;
 
 /*
@@ -27,8 +24,8 @@ static const uint64_t min_sample_period = ADAPL_MS, max_sample_period = 4 * ADAP
 static const uint64_t min_backoff = 4 * ADAPL_MS, max_backoff = 128 * ADAPL_MS;
 
 /*
- * A transport's own poll time-out is this much shorter than a sample period,
- * and so is its back-off.
+ * A transport's own poll time-out is this much shorter than a sample period, and so is its
+ * back-off.
  */
 enum {
 	TIMEOUT_RATIO = 32

@@ -18,13 +18,13 @@ enum {
 	MAX_SPIN = 64000,
 	MIN_SPIN = 4000,
 	/*
-	 * Any work prolongs a spin, up to this limit, since only a sleeping
-	 * thread can be cancelled.
+	 * Any work prolongs a spin, up to this limit, since only a sleeping thread can be
+	 * cancelled.
 	 */
 	MAX_BUSY_SPIN = 10000000,
 	/*
-	 * After spinning has failed, as on a single processor, it is retried
-	 * once in this many sleeps.
+	 * After spinning has failed, as on a single processor, it is retried once in this many
+	 * sleeps.
 	 */
 	SLEEPS_PER_TRIAL = 256,
 	POLLS_PER_CLOCK = 32,
@@ -178,10 +178,7 @@ static void cancelled(void *arg)
 	adapl_worker_release(adapl_waiter_root(waiter));
 }
 
-/*
- * A cancellable system call waits for a pending cancellation signal before it
- * returns.
- */
+/* A cancellable system call waits for a pending cancellation signal before it returns. */
 void adapl_cancel_drain(void)
 {
 	static const struct timespec at_once;
@@ -289,7 +286,6 @@ static DAT_RETURN await(struct adapl_waiter *waiter, uint64_t deadline, bool asy
 
 static DAT_RETURN wait_for(struct adapl_waiter *waiter, DAT_TIMEOUT timeout, bool asynchronous)
 {
-
 	uint64_t deadline = ADAPL_NEVER;
 	DAT_RETURN ret;
 

@@ -31,8 +31,8 @@ void adapl_config_log_overrides(const struct adapl_ia *ia);
 /* fork.c */
 int adapl_fork_track(struct adapl_ia *ia);
 /*
- * Visits each open adapter with all its locks held. One that stays locked is
- * skipped, since exit() can be called from a signal handler.
+ * Visits each open adapter with all its locks held. One that stays locked is skipped, since exit()
+ * can be called from a signal handler.
  */
 void adapl_try_each_open(void (*visit)(struct adapl_ia *ia));
 void adapl_fork_forget(struct adapl_ia *ia);

@@ -24,9 +24,7 @@ int adapl_maps_query(const struct adapl_access *access);
 int adapl_maps_read(const struct adapl_access *access);
 
 /* probe.c */
-/*
- * Without `populate`, it returns EAGAIN unless the probed pages are resident.
- */
+/* Without `populate`, it returns EAGAIN unless the probed pages are resident. */
 int adapl_probe_range(const struct adapl_access *access, bool populate);
 int adapl_probe_page(uintptr_t addr, bool writes, bool populate);
 

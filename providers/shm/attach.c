@@ -16,9 +16,8 @@ bool shm_has_hung_up(const struct shm_conn *conn)
 }
 
 /*
- * A dead peer's thread id may be given to another process. Its socket closes,
- * but this thread may get here before the worker's thread has seen that, so it
- * checks once in each clock tick.
+ * A dead peer's thread id may be given to another process. Its socket closes, but this thread may
+ * get here before the worker's thread has seen that, so it checks once in each clock tick.
  */
 static bool is_alive(struct shm_conn *conn)
 {
@@ -76,8 +75,7 @@ ssize_t shm_attach_write(struct shm_conn *conn, const struct iovec *local, unsig
 		return 0;
 	}
 	/*
-	 * Pairs with cancel(): the peer sees that our last push has ended, or
-	 * we see `cancelling`.
+	 * Pairs with cancel(): the peer sees that our last push has ended, or we see `cancelling`.
 	 */
 	atomic_thread_fence(memory_order_seq_cst);
 	if (conn->local->cancelling || !shm_may_push(conn))

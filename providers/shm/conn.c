@@ -29,10 +29,7 @@ static bool take_credit(struct shm_control *control)
 	return credits;
 }
 
-/*
- * Always adds one, up to the limit, since a peer may have taken a credit and
- * died.
- */
+/* Always adds one, up to the limit, since a peer may have taken a credit and died. */
 static void add_credit(struct shm_control *control)
 {
 	uint32_t credits = control->accept_credits;
@@ -87,7 +84,6 @@ static int resolve(struct shm_conn *conn, struct adapl_private_data data)
 
 static void take_answer(struct shm_conn *conn)
 {
-
 	struct adapl_private_data data;
 	struct shm_message msg;
 	int err = shm_read_handshake(conn, &msg);
@@ -137,8 +133,8 @@ static void take_doorbells(struct shm_conn *conn)
 }
 
 /*
- * Nothing may follow a request. But the event may be for the request, which a
- * listener has since read.
+ * Nothing may follow a request. But the event may be for the request, which a listener has since
+ * read.
  */
 static void check_initiator(struct shm_conn *conn)
 {
@@ -341,8 +337,8 @@ static void stop(struct soft_conn *soft)
 	/* Pairs with shm_push_begin(), and with a pull's check that the source was still valid. */
 	atomic_store(&conn->local->closed, SHM_BROKEN);
 	/*
-	 * We take the peer's last request, or it sees that we have closed. A
-	 * doorbell implies a fence.
+	 * We take the peer's last request, or it sees that we have closed. A doorbell implies a
+	 * fence.
 	 */
 	if (conn->polled && !soft->peer_closed)
 		shm_fence_senders(shm_dev(conn));
@@ -397,10 +393,7 @@ static void free_conn(struct soft_conn *soft)
 {
 	struct shm_conn *conn = shm_conn_of(soft);
 
-	/*
-	 * Waits for any shm_revoke() that found the connection before it left
-	 * the table.
-	 */
+	/* Waits for any shm_revoke() that found the connection before it left the table. */
 	soft_lock_keys(soft->dev);
 	soft_unlock_keys(soft->dev);
 	if (conn->segment)

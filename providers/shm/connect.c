@@ -78,10 +78,7 @@ static int connect_and_request(struct shm_conn *conn, struct adapl_private_data 
 	return request(conn, data);
 }
 
-/*
- * After a failure the core calls shm_connect() again, and handles the error
- * there.
- */
+/* After a failure the core calls shm_connect() again, and handles the error there. */
 static bool resume_connect(struct shm_conn *conn, struct adapl_private_data data)
 {
 	int err = connect_and_request(conn, data);

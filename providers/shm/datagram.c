@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Datagram endpoints' ports, on Unix sockets. Any user can send descriptors to one; see discard.h.
+/*
+ * Datagram endpoints' ports, on Unix sockets. Any user can send descriptors to one; see discard.h.
  */
 #include <fcntl.h>
 #include <stdlib.h>
@@ -23,10 +24,7 @@ struct port {
 	struct soft_port soft;
 	struct shm_name name;
 	bool checks_user;
-	/*
-	 * Reading stops meanwhile, or one thread would consume what the other
-	 * has peeked at.
-	 */
+	/* Reading stops meanwhile, or one thread would consume what the other has peeked at. */
 	bool discarding;
 	pthread_t discarder;
 	struct adapl_timer resume;

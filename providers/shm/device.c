@@ -88,10 +88,7 @@ bool shm_falls_back(struct shm_device *dev, int err)
 	return true;
 }
 
-/*
- * With no file, the control page still holds the keys and the waiter's futex
- * for the other link.
- */
+/* With no file, the control page still holds the keys and the waiter's futex for the other link. */
 static int map_control(struct shm_device *dev)
 {
 	void *control;

@@ -23,9 +23,7 @@ static uint32_t access_of(const struct adapl_wr *wr)
 							  DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
 }
 
-/*
- * The stamp is read first, so that later checks fail if the entry is replaced.
- */
+/* The stamp is read first, so that later checks fail if the entry is replaced. */
 static inline bool check_key(struct shm_conn *conn, uint32_t key, uint32_t access, uint64_t addr,
 			     uint32_t length, uint64_t *place)
 {
@@ -64,8 +62,8 @@ static bool prefers_attach(const struct shm_conn *conn, const struct adapl_wr *w
 static enum soft_step refuse(struct shm_conn *conn, struct adapl_wr *wr)
 {
 	/*
-	 * If the peer has closed, its keys may be gone for that reason, and the
-	 * request will be flushed.
+	 * If the peer has closed, its keys may be gone for that reason, and the request will be
+	 * flushed.
 	 */
 	if (!shm_remote_closed(conn))
 		soft_fail(&conn->soft, wr, DAT_DTO_ERR_REMOTE_ACCESS);
@@ -163,10 +161,7 @@ static enum soft_step try_direct(struct shm_conn *conn, struct adapl_wr *wr)
 	char *mapped = NULL;
 	uint64_t place;
 
-	/*
-	 * Behind other requests, a bad key is left to the peer, so that those
-	 * take effect first.
-	 */
+	/* Behind other requests, a bad key is left to the peer, so that those take effect first. */
 	if (!check_key(conn, wr->rkey, access_of(wr), wr->remote_addr, wr->length, &place))
 		return is_drained(conn) ? refuse(conn, wr) : SOFT_DECLINED;
 	if (place && (wr->op == ADAPL_OP_READ || can_store(conn)))

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Closing descriptors that another user may have sent. Whoever drops the last
- * reference to one can be blocked for as long as the sender likes, for example
- * by SO_LINGER.
+ * Closing descriptors that another user may have sent. Whoever drops the last reference to one can
+ * be blocked for as long as the sender likes, for example by SO_LINGER.
  */
 #ifndef SHM_DISCARD_H
 #define SHM_DISCARD_H
@@ -13,10 +12,7 @@
 
 /* A new thread drops the next message of `fd`, if any, and closes it. Returns 0 or an errno. */
 int shm_start_discard(int fd, pthread_t *thread);
-/*
- * The same, waiting up to `seconds`. If no thread can be started, the caller
- * does the work.
- */
+/* The same, waiting up to `seconds`. If no thread can be started, the caller does the work. */
 void shm_discard_within(int fd, time_t seconds);
 
 static inline void shm_discard(int fd)
@@ -24,10 +20,7 @@ static inline void shm_discard(int fd)
 	shm_discard_within(fd, 0);
 }
 
-/*
- * Whether so many of those threads are blocked that no more untrusted peers
- * should be accepted.
- */
+/* Whether so many of those threads are blocked that no more untrusted peers should be accepted. */
 bool shm_discards_are_stuck(void);
 
 #endif

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * How a peer finds out that there is work. A few busy connections are in the
- * poll set: polled directly, with nothing for the sender to do. On the others
- * the sender rings a doorbell: it sets a bit in the receiver's control page,
- * and wakes the sleeper named there.
+ * How a peer finds out that there is work. A few busy connections are in the poll set: polled
+ * directly, with nothing for the sender to do. On the others the sender rings a doorbell: it sets a
+ * bit in the receiver's control page, and wakes the sleeper named there.
  */
 #include <errno.h>
 #include <linux/futex.h>
@@ -14,15 +13,9 @@
 #include "providers/shm/ring.h"
 
 enum {
-	/*
-	 * Leaving the poll set costs a barrier, so joining takes this many
-	 * polls with work.
-	 */
+	/* Leaving the poll set costs a barrier, so joining takes this many polls with work. */
 	BUSY_POLLS = 8,
-	/*
-	 * A full poll set is emptied after this many failed attempts to join
-	 * it.
-	 */
+	/* A full poll set is emptied after this many failed attempts to join it. */
 	MAX_MISSES = 1024,
 	/* For a kernel that is short of memory. */
 	DOORBELL_TRIES = 100,
@@ -56,8 +49,8 @@ void shm_wake_thread(struct shm_conn *conn)
 	adapl_log(shm_ia(conn), ADAPL_LOG_WARN,
 		  "cannot wake process %d, so the connection ends: %s", conn->pid, strerror(errno));
 	/*
-	 * Not by shutting the socket down: each end would assume that the other
-	 * is dead, and not writing.
+	 * Not by shutting the socket down: each end would assume that the other is dead, and not
+	 * writing.
 	 */
 	adapl_timer_start(conn->soft.set->loop, &conn->doorbell_failure, 0);
 }
@@ -86,8 +79,7 @@ void shm_ring_doorbell(struct shm_conn *conn)
 		return;
 	if (doorbells) {
 		/*
-		 * The peer may have consumed the first mark, and only a poll
-		 * re-arms its doorbell.
+		 * The peer may have consumed the first mark, and only a poll re-arms its doorbell.
 		 */
 		mark(doorbells, conn->remote_index);
 		sleeper = atomic_load(&doorbells->sleeper);
@@ -104,8 +96,7 @@ void shm_rearm(struct shm_conn *conn)
 		return;
 	atomic_store_explicit(&conn->local->doorbell, SHM_ARMED, memory_order_relaxed);
 	/*
-	 * Pairs with the fence in first_to_ring(): the peer rings again, or our
-	 * poll sees its work.
+	 * Pairs with the fence in first_to_ring(): the peer rings again, or our poll sees its work.
 	 */
 	atomic_thread_fence(memory_order_seq_cst);
 }
@@ -118,8 +109,7 @@ void shm_poll_again(struct shm_conn *conn)
 }
 
 /*
- * If a seccomp filter has since forbidden the call, a short sleep lets all
- * stores become visible.
+ * If a seccomp filter has since forbidden the call, a short sleep lets all stores become visible.
  */
 void shm_fence_senders(const struct shm_device *dev)
 {
@@ -168,10 +158,7 @@ void shm_poll_set_remove(struct shm_conn *conn)
 	conn->polled = false;
 }
 
-/*
- * Polls a connection's requests and completions once. Returns whether there was
- * work.
- */
+/* Polls a connection's requests and completions once. Returns whether there was work. */
 static bool poll_conn(struct shm_conn *conn)
 {
 	bool worked = shm_peek(&conn->in[SHM_REQUESTS]) && shm_take_requests(conn);
@@ -181,10 +168,7 @@ static bool poll_conn(struct shm_conn *conn)
 	return worked;
 }
 
-/*
- * Outside the poll set, a connection that waits for the peer to take slots asks
- * for a doorbell.
- */
+/* Outside the poll set, a connection that waits for the peer to take slots asks for a doorbell. */
 void shm_update_stalled(struct shm_conn *conn)
 {
 	while (conn->soft.up && !conn->polled) {
@@ -197,8 +181,8 @@ void shm_update_stalled(struct shm_conn *conn)
 		if (!stalled)
 			return;
 		/*
-		 * Pairs with the fence in publish_taken(): the peer sees the
-		 * flag, or we see its count.
+		 * Pairs with the fence in publish_taken(): the peer sees the flag, or we see its
+		 * count.
 		 */
 		atomic_thread_fence(memory_order_seq_cst);
 		poll_conn(conn);

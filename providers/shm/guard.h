@@ -31,8 +31,8 @@ static inline bool shm_can_guard(void)
 }
 
 /*
- * Runs `code` if the grant is valid, and says so in %[ok]. The descriptor is
- * cleared afterwards, as rseq(2) asks.
+ * Runs `code` if the grant is valid, and says so in %[ok]. The descriptor is cleared afterwards, as
+ * rseq(2) asks.
  */
 #define SHM_GUARDED(code)                      \
 	".pushsection .data.rel.ro, \"aw\"\n"  \

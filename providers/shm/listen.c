@@ -180,7 +180,8 @@ int shm_listen(struct soft_domain *domain, const union adapl_addr *addr, DAT_CON
 	struct shm_listener *listener;
 	int err, lock;
 
-	/* A client that is refused here tries no other link, but one that finds no listener does.
+	/*
+	 * A client that is refused here tries no other link, but one that finds no listener does.
 	 */
 	if (dev->shares_adapter && (!shm_is_shared(dev) || !shm_can_verify_peers(dev)))
 		return EOPNOTSUPP;

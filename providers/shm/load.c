@@ -53,10 +53,7 @@ static void run_trial(struct shm_copier *copier, char *to, const char *from, uin
 	cost = MIN(cost, UINT32_MAX / 4);
 	copier->cost[bypasses] = MIN(cost, copier->latest[bypasses]);
 	copier->latest[bypasses] = cost;
-	/*
-	 * Bypassing the cache slows the reader, so the writer has to gain
-	 * clearly.
-	 */
+	/* Bypassing the cache slows the reader, so the writer has to gain clearly. */
 	copier->bypasses = copier->cost[true] && 2 * copier->cost[false] > 3 * copier->cost[true];
 }
 

@@ -25,10 +25,7 @@ static void *map(int fd, size_t size, uint64_t offset)
 	return addr == MAP_FAILED ? NULL : addr;
 }
 
-/*
- * A forked child has no use for a segment or a control page, and would keep it
- * alive.
- */
+/* A forked child has no use for a segment or a control page, and would keep it alive. */
 static void *map_private_to_us(int fd, size_t size)
 {
 	void *addr = map(fd, size, 0);
@@ -75,8 +72,8 @@ void *shm_map_file(int fd, size_t size)
 	struct stat status;
 
 	/*
-	 * The seals come first, since an untrusted peer's file system could
-	 * block fstatfs() for ever.
+	 * The seals come first, since an untrusted peer's file system could block fstatfs() for
+	 * ever.
 	 */
 	if (seals < 0 || fstatfs(fd, &system) || system.f_type != TMPFS_MAGIC)
 		return NULL;

@@ -1,17 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * Announcing a push, which is a write into the peer's memory. revoke.c explains
- * why.
- */
+/* Announcing a push, which is a write into the peer's memory. revoke.c explains why. */
 #ifndef SHM_PUSH_H
 #define SHM_PUSH_H
 
 #include "providers/shm/shm.h"
 
-/*
- * The cached thread id, with its process, since a forked child inherits the
- * cache.
- */
+/* The cached thread id, with its process, since a forked child inherits the cache. */
 struct shm_thread {
 	pid_t process, id;
 };

@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * What arrives in the two rings: the peer's requests, and the responses to
- * ours.
- */
+/* What arrives in the two rings: the peer's requests, and the responses to ours. */
 #include <sys/param.h>
 
 #include "providers/shm/ring.h"
@@ -183,10 +180,7 @@ bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot)
 	struct shm_writer *out = &conn->out[SHM_REQUESTS];
 	struct shm_head head;
 
-	/*
-	 * A reply is likely, and fetching its slot takes longer than writing
-	 * it.
-	 */
+	/* A reply is likely, and fetching its slot takes longer than writing it. */
 	shm_prefetch_for_write(&out->slots[out->position % SHM_REQUEST_SLOTS]);
 	head = read_head(slot);
 	take_counts(conn, head);
@@ -203,10 +197,7 @@ bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot)
 	return true;
 }
 
-/*
- * The fast path for a stream of small sends. Counts are taken once, after the
- * loop.
- */
+/* The fast path for a stream of small sends. Counts are taken once, after the loop. */
 static ADAPL_NOINLINE void take_small_sends(struct shm_conn *conn)
 {
 	struct shm_reader *ring = &conn->in[SHM_REQUESTS];
@@ -254,10 +245,7 @@ bool shm_take_requests(struct shm_conn *conn)
 		    (ring->position - start == BUDGET_SLOTS || bytes >= BUDGET_BYTES) &&
 		    shm_peek(ring))
 			step = SOFT_MOVED;
-		/*
-		 * When draining, stop after one full ring, even if the peer
-		 * keeps adding.
-		 */
+		/* When draining, stop after one full ring, even if the peer keeps adding. */
 		if (ring->position - start == SHM_REQUEST_SLOTS)
 			step = SOFT_MOVED;
 	}

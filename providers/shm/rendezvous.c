@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Transfers by reference. The target pulls the bytes out of the source's
- * memory. If the source is polling, the target offers it half of each round to
- * push at the same time. If pulling turns out to be forbidden, the target asks
- * for the bytes through the response ring instead.
+ * Transfers by reference. The target pulls the bytes out of the source's memory. If the source is
+ * polling, the target offers it half of each round to push at the same time. If pulling turns out
+ * to be forbidden, the target asks for the bytes through the response ring instead.
  */
 #include <sys/param.h>
 
@@ -250,10 +249,7 @@ bool shm_serve_rendezvous(struct shm_conn *conn)
 	return true;
 }
 
-/*
- * Requests through the ring or mapped memory are not counted, to keep the fast
- * path short.
- */
+/* Requests through the ring or mapped memory are not counted, to keep the fast path short. */
 void shm_query_traffic(struct soft_conn *soft, struct adapl_traffic *traffic)
 {
 	const struct shm_conn *conn = shm_conn_of(soft);

@@ -47,9 +47,8 @@ static void cancel(struct shm_side *remote, uint64_t push)
 }
 
 /*
- * A hang-up alone is no proof, since the program may have closed the socket.
- * The adapter's thread ends with an exit or an exec, after which the writer's
- * id may be another thread's.
+ * A hang-up alone is no proof, since the program may have closed the socket. The adapter's thread
+ * ends with an exit or an exec, after which the writer's id may be another thread's.
  */
 static bool has_exited(const struct shm_conn *conn, pid_t thread, struct shm_thread_stat stat)
 {
@@ -75,11 +74,10 @@ static bool is_outside_call(const struct shm_conn *conn, pid_t thread, char stat
 }
 
 /*
- * A thread shows as asleep or stopped just before it leaves its processor, and
- * only leaving restarts its sequence. If we may not ask the kernel,
- * ASLEEP_CHECKS such samples in a row count as proof. The barrier between two
- * samples returns only when the processors have run, which a hypervisor may
- * delay.
+ * A thread shows as asleep or stopped just before it leaves its processor, and only leaving
+ * restarts its sequence. If we may not ask the kernel, ASLEEP_CHECKS such samples in a row count as
+ * proof. The barrier between two samples returns only when the processors have run, which a
+ * hypervisor may delay.
  */
 static bool has_left_stores(const struct shm_conn *conn, pid_t thread, char state,
 			    unsigned int *asleep)

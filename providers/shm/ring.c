@@ -14,10 +14,7 @@ void shm_refresh(struct shm_conn *conn, struct shm_writer *ring)
 	uint32_t taken = atomic_load_explicit(ring->peer_taken, memory_order_acquire);
 	uint32_t credits = atomic_load_explicit(&conn->remote->credits, memory_order_relaxed);
 
-	/*
-	 * Ignores a count that is out of range, or older than one that a slot
-	 * has brought.
-	 */
+	/* Ignores a count that is out of range, or older than one that a slot has brought. */
 	if (taken - ring->taken <= ring->position - ring->taken)
 		ring->taken = taken;
 	soft_take_credits(&conn->soft, credits);
@@ -40,7 +37,8 @@ static void add_bulk_user(struct shm_conn *conn)
 
 char *shm_claim_bulk(struct shm_conn *conn, struct shm_writer *ring, uint32_t length)
 {
-	/* Some processors copy very slowly between like offsets in a page, so ours keep changing.
+	/*
+	 * Some processors copy very slowly between like offsets in a page, so ours keep changing.
 	 */
 	uint32_t start = ring->bulk_position, size = roundup(length + (length >= SHM_LONG), 64);
 

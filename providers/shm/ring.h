@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * The rings of a segment: single-producer queues of slots, with bulk space for
- * longer payloads.
- */
+/* The rings of a segment: single-producer queues of slots, with bulk space for longer payloads. */
 #ifndef SHM_RING_H
 #define SHM_RING_H
 
@@ -22,8 +19,7 @@ void shm_copy_long(struct shm_copier *copier, char *to, const char *from, uint32
 
 /* ring.c */
 /*
- * Reads the peer's position and credits. That costs a cache miss, so try the
- * cached counts first.
+ * Reads the peer's position and credits. That costs a cache miss, so try the cached counts first.
  */
 void shm_refresh(struct shm_conn *conn, struct shm_writer *ring);
 /* Room for a piece, after shm_next_slot(), or NULL. */
@@ -82,10 +78,7 @@ static inline struct shm_slot *shm_claim(struct shm_conn *conn, struct shm_write
 static inline void shm_prefetch_for_write(const void *line)
 {
 #if defined(__x86_64__)
-	/*
-	 * Compilers emit prefetchw only with -march; processors that lack it
-	 * ignore it.
-	 */
+	/* Compilers emit prefetchw only with -march; processors that lack it ignore it. */
 	__asm__("prefetchw %0" : : "m"(*(const char *)line));
 #else
 	__builtin_prefetch(line, 1);
@@ -101,16 +94,15 @@ static inline void shm_publish(struct shm_conn *conn, struct shm_writer *ring,
 	/* Pairs with the acquire in shm_is_ready(). */
 	atomic_store_explicit(&slot->mark, ++ring->position, memory_order_release);
 	/*
-	 * The next locked instruction would wait for this miss. The reader
-	 * spins on the very next slot.
+	 * The next locked instruction would wait for this miss. The reader spins on the very next
+	 * slot.
 	 */
 	shm_prefetch_for_write(&ring->slots[(ring->position + SHM_PREFETCH) & (ring->size - 1)]);
 }
 
 /*
- * Prefetches the bulk space for another short piece like the last, and some
- * lines more. It does so each time, since the reader's own prefetching takes
- * the lines back.
+ * Prefetches the bulk space for another short piece like the last, and some lines more. It does so
+ * each time, since the reader's own prefetching takes the lines back.
  */
 static inline void shm_prepare_bulk(const struct shm_writer *ring, uint32_t length)
 {
@@ -141,8 +133,7 @@ static inline const struct shm_slot *shm_peek(const struct shm_reader *ring)
 static inline bool shm_remote_armed(const struct shm_conn *conn)
 {
 	/*
-	 * Pairs with shm_fence_senders(): the peer sees our stores, or we see
-	 * its doorbell armed.
+	 * Pairs with shm_fence_senders(): the peer sees our stores, or we see its doorbell armed.
 	 */
 	if (adapl_unlikely(conn->must_fence))
 		atomic_thread_fence(memory_order_seq_cst);

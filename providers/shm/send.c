@@ -86,9 +86,7 @@ static bool put_fragment(struct shm_conn *conn, struct adapl_wr *wr)
 		slot->detail.compare = adapl_op_has(wr->op, ADAPL_OP_IS_ATOMIC) ? wr->compare : 0;
 	else if (!put_payload(conn, slot, &head, wr))
 		return false;
-	/*
-	 * Unused fields of `wr` hold stale data, which must not reach the peer.
-	 */
+	/* Unused fields of `wr` hold stale data, which must not reach the peer. */
 	slot->detail.addr = adapl_op_has(wr->op, ADAPL_OP_IS_RDMA) ? wr->remote_addr : 0;
 	slot->detail.key = adapl_op_has(wr->op, ADAPL_OP_HAS_KEY) ? wr->rkey : 0;
 	slot->detail.value = adapl_op_has(wr->op, ADAPL_OP_HAS_VALUE) ? wr->value : 0;
@@ -156,7 +154,8 @@ static void restart_timeout(struct shm_conn *conn)
 		adapl_list_add(&shm_set(conn)->waiting, &conn->waiting_node);
 }
 
-/* Without `refresh` it leaves the peer's cache line alone, and uses the counts that slots brought.
+/*
+ * Without `refresh` it leaves the peer's cache line alone, and uses the counts that slots brought.
  */
 static bool advance(struct shm_conn *conn, bool refresh)
 {
@@ -184,10 +183,7 @@ void shm_post(struct soft_conn *soft, struct adapl_wr *wr)
 	struct shm_conn *conn = shm_conn_of(soft);
 	bool signaled = !(wr->flags & ADAPL_WR_UNSIGNALED);
 
-	/*
-	 * A fast path for short sends that could not be injected for lack of
-	 * credits.
-	 */
+	/* A fast path for short sends that could not be injected for lack of credits. */
 	if (is_short_send(wr) && soft->next == wr && !soft->halted && !soft->reads &&
 	    put_fragment(conn, wr)) {
 		shm_notify(conn);
@@ -216,10 +212,7 @@ static ADAPL_COLD bool last_was_seen(struct shm_conn *conn)
 	return ring->position - ring->taken <= (conn->remote->fault != SOFT_FAULT_NONE);
 }
 
-/*
- * If the peer closed without taking the send, the ordinary post sends nothing,
- * and is flushed.
- */
+/* If the peer closed without taking the send, the ordinary post sends nothing, and is flushed. */
 static inline bool finish_inject(struct shm_conn *conn)
 {
 	soft_injected(&conn->soft, conn->out[SHM_REQUESTS].position);

@@ -26,10 +26,7 @@ enum shm_param {
 	SHM_PARAMS
 };
 
-/*
- * Under the adapter's lock, except for the fields that are constant after
- * `open`.
- */
+/* Under the adapter's lock, except for the fields that are constant after `open`. */
 struct shm_device {
 	struct soft_domain domain;
 	struct adapl_ia *ia;
@@ -49,8 +46,7 @@ struct shm_device {
 	int spare_fd; /* closed to read /proc if none is free; under soft_lock_keys() */
 	bool barrier; /* membarrier() works */
 	bool single_copy, any_user, wildcard;
-	/* another link serves the peers that this one refuses */
-	bool shares_adapter;
+	bool shares_adapter; /* another link serves the peers that this one refuses */
 	bool warned_of_uid, warned_of_files;
 	const char *dir;
 	DAT_NAMED_ATTR attrs[2];
@@ -59,10 +55,7 @@ struct shm_device {
 struct shm_pollset {
 	struct soft_pollset soft;
 	struct shm_doorbells *doorbells;
-	/*
-	 * The poll set. Other connections use doorbells, so that an idle one
-	 * costs nothing.
-	 */
+	/* The poll set. Other connections use doorbells, so that an idle one costs nothing. */
 	struct shm_conn *polled[SHM_POLL_SET_SIZE];
 	unsigned int num_polled;
 	unsigned int misses; /* failed attempts to add to a full poll set */
@@ -108,9 +101,7 @@ struct shm_peer {
 	struct shm_mappings mappings[ADAPL_MAX_WORKERS];
 };
 
-/*
- * How pieces of at least SHM_LONG bytes are copied into bulk space; see load.c.
- */
+/* How pieces of at least SHM_LONG bytes are copied into bulk space; see load.c. */
 struct shm_copier {
 	uint32_t pieces;
 	uint32_t latest[2], cost[2]; /* cycles for each KiB, through the cache and past it */
@@ -168,8 +159,7 @@ struct shm_conn {
 	bool was_empty; /* its last poll in the poll set found no request */
 	bool must_fence;
 	bool can_push, can_pull; /* by cross-memory attach */
-	/* a response is pending, since its ring is full */
-	bool responding;
+	bool responding;	 /* a response is pending, since its ring is full */
 	bool single_copy;	 /* both ends agreed to try it */
 
 	uint32_t position_when_empty; /* of our requests, when the peer's last ran out */
@@ -178,8 +168,7 @@ struct shm_conn {
 	bool referring;		 /* the peer may not have taken the latest such fragment */
 	uint32_t references_end; /* the position after it */
 
-	/* the last fragment placed for an untrusted peer */
-	struct soft_fragment latest;
+	struct soft_fragment latest; /* the last fragment placed for an untrusted peer */
 
 	uint32_t latest_received; /* the count of receives after it */
 	struct shm_pull pull;
@@ -211,16 +200,15 @@ struct shm_conn {
 	bool datagram, indexed;
 	bool warned; /* of a lack of descriptors */
 	struct adapl_watch watch;
-	/* ends the connection after a failed doorbell */
-	struct adapl_timer doorbell_failure;
-	/* for a handshake that found no descriptor free */
-	struct adapl_timer reread;
+	struct adapl_timer doorbell_failure; /* ends the connection after a failed doorbell */
+	struct adapl_timer reread;	     /* for a handshake that found no descriptor free */
 	struct shm_segment *segment;
 	struct adapl_client client; /* while SHM_AWAITING_REQUEST */
 	struct adapl_list node;	    /* in the poll set's `bulk_users` */
 	uint32_t request_bulk[SHM_REQUEST_SLOTS], response_bulk[SHM_RESPONSE_SLOTS];
 	struct shm_deferral deferral;
-	/* Our requests that took single copy, and those by reference that the peer may yet fetch.
+	/*
+	 * Our requests that took single copy, and those by reference that the peer may yet fetch.
 	 */
 	struct adapl_counter single_copied, referred;
 	bool fetched; /* the peer could not pull, and asked for bytes through the ring */
@@ -276,10 +264,7 @@ static inline void shm_count(struct adapl_counter *tally, uint32_t length)
 	adapl_counter_add(tally, (struct adapl_counter){ 1, length });
 }
 
-/*
- * Compares stamps, since the key itself can be reused while this thread is
- * stopped.
- */
+/* Compares stamps, since the key itself can be reused while this thread is stopped. */
 static inline bool shm_still_granted(const struct shm_conn *conn)
 {
 	return soft_key_stamp(conn->peer->control->keys, (uint32_t)conn->grant) == conn->grant &&
@@ -311,8 +296,8 @@ int shm_port_name(const struct shm_device *dev, uint32_t qpn, struct shm_name *n
 /* A new socket with that name. Returns its descriptor, or an errno value negated. */
 int shm_bind(const struct shm_device *dev, int type, const struct shm_name *name);
 /*
- * Locks `dir`, since a socket file that is bound and not yet listening looks
- * stale. Returns a descriptor to close, or -1.
+ * Locks `dir`, since a socket file that is bound and not yet listening looks stale. Returns a
+ * descriptor to close, or -1.
  */
 int shm_lock_names(const struct shm_device *dev);
 void shm_unbind(const struct shm_name *name);
@@ -348,16 +333,10 @@ struct shm_message {
 /* `segment_fd` is -1 except in a request. */
 int shm_send_handshake(struct shm_conn *conn, enum shm_handshake_type type, int segment_fd,
 		       struct adapl_private_data data);
-/*
- * EAGAIN: none can be read yet. On success the caller must call
- * shm_message_release().
- */
+/* EAGAIN: none can be read yet. On success the caller must call shm_message_release(). */
 int shm_read_handshake(struct shm_conn *conn, struct shm_message *msg);
 void shm_message_release(const struct shm_conn *conn, struct shm_message *msg);
-/*
- * Records the peer's parameters. Returns false if its control page cannot be
- * mapped.
- */
+/* Records the peer's parameters. Returns false if its control page cannot be mapped. */
 bool shm_apply_handshake(struct shm_conn *conn, struct shm_message *msg);
 
 /* socket.c */
@@ -408,10 +387,7 @@ int shm_open_port(struct soft_domain *domain, uint32_t qpn, struct soft_port **o
 int shm_open_pollset(struct soft_domain *domain, struct adapl_worker *worker,
 		     struct soft_pollset **out);
 void shm_close_pollset(struct soft_pollset *soft);
-/*
- * Gives the connection an index in its worker's table and doorbells. Needs the
- * adapter's lock.
- */
+/* Gives the connection an index in its worker's table and doorbells. Needs the adapter's lock. */
 int shm_assign_index(struct shm_conn *conn);
 void shm_release_index(struct shm_conn *conn);
 

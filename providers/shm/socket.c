@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Sockets that another user may have sent descriptors to. Reading or closing
- * one would drop those, which can block, and so must not happen under a lock;
- * see providers/shm/discard.h.
+ * Sockets that another user may have sent descriptors to. Reading or closing one would drop those,
+ * which can block, and so must not happen under a lock; see providers/shm/discard.h.
  */
 #include <errno.h>
 #include <unistd.h>

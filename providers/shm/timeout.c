@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The poll time-out. Nobody is woken for a target in polling mode, and it does
- * not say when it stops. So an initiator whose requests make no progress looks
- * at the target's count of polls, and wakes the target's thread if that count
- * does not change.
+ * The poll time-out. Nobody is woken for a target in polling mode, and it does not say when it
+ * stops. So an initiator whose requests make no progress looks at the target's count of polls, and
+ * wakes the target's thread if that count does not change.
  */
 #include "providers/shm/ring.h"
 
@@ -15,10 +14,7 @@ enum {
 	SAMPLE_TIME = 2000,
 };
 
-/*
- * The second of two polls began after our first sample, and so has seen our
- * requests.
- */
+/* The second of two polls began after our first sample, and so has seen our requests. */
 static bool has_stopped_polling(const struct shm_doorbells *doorbells)
 {
 	uint32_t first = atomic_load_explicit(&doorbells->polls, memory_order_relaxed), last;

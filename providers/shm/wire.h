@@ -28,10 +28,9 @@ enum {
 /* The socket. After the handshake, a message of one byte is a doorbell. */
 
 /*
- * Descriptors count against their sender's user until they are received, even
- * after the sender has exited, and past RLIMIT_NOFILE none of that user's
- * processes can send any. So an adapter limits the handshake messages that can
- * wait for it unread, and makes room for more only by reading.
+ * Descriptors count against their sender's user until they are received, even after the sender has
+ * exited, and past RLIMIT_NOFILE none of that user's processes can send any. So an adapter limits
+ * the handshake messages that can wait for it unread, and makes room for more only by reading.
  */
 enum {
 	SHM_BACKLOG = 64,	 /* requests; its listening sockets share this */
@@ -39,8 +38,8 @@ enum {
 };
 
 /*
- * A trusted peer is sent the control page and then, if it may need that, the
- * sender's /proc/self/task.
+ * A trusted peer is sent the control page and then, if it may need that, the sender's
+ * /proc/self/task.
  */
 enum shm_handshake_type {
 	SHM_REQUEST, /* with the segment before those */
@@ -51,8 +50,7 @@ enum shm_handshake_type {
 
 enum shm_handshake_flags {
 	SHM_DATAGRAM = 1,
-	/* the sender calls membarrier() when it stops polling */
-	SHM_BARRIER = 2,
+	SHM_BARRIER = 2, /* the sender calls membarrier() when it stops polling */
 	SHM_SINGLE_COPY = 4,
 };
 
@@ -75,8 +73,7 @@ struct shm_handshake {
 };
 
 /*
- * The control page: one for each adapter, mapped by its trusted peers.
- * Shareable memory follows it.
+ * The control page: one for each adapter, mapped by its trusted peers. Shareable memory follows it.
  */
 
 enum {
@@ -89,11 +86,11 @@ enum {
 struct shm_doorbells {
 	/* Bit g: a word whose index is g modulo SHM_GROUPS has a bit set. A waiter sleeps on it. */
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t summary;
-	_Atomic uint32_t sleeper;			  /* enum adapl_sleeper */
-	/* a hint that the worker is in polling mode */
+	_Atomic uint32_t sleeper; /* enum adapl_sleeper */
+	/* A hint that the worker is in polling mode. */
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint8_t polled;
-	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t
-		polls; /* incremented as each poll begins and ends */
+	/* Incremented as each poll begins and ends. */
+	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t polls;
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint64_t rung[SHM_MAX_CONNS / 64];
 	/* Connections that may have announced a write since a key was last withdrawn. */
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint64_t pushers[SHM_MAX_CONNS / 64];
@@ -110,9 +107,8 @@ struct shm_control {
 };
 
 /*
- * A peer may keep a pointer to freed memory, so no part of the control page's
- * file is used twice. When it has grown this far, the core hands out ordinary
- * memory instead.
+ * A peer may keep a pointer to freed memory, so no part of the control page's file is used twice.
+ * When it has grown this far, the core hands out ordinary memory instead.
  */
 #define SHM_MAX_FILE_SIZE (UINT64_C(1) << (sizeof(void *) == 8 ? 40 : 29))
 
@@ -166,10 +162,7 @@ _Static_assert(sizeof(struct shm_slot) == 64, "a slot is a cache line");
 
 enum shm_ring_id {
 	SHM_REQUESTS,
-	/*
-	 * A separate ring, so that responses can pass a request that waits for
-	 * a receive.
-	 */
+	/* A separate ring, so that responses can pass a request that waits for a receive. */
 	SHM_RESPONSES,
 	SHM_RINGS
 };
@@ -211,15 +204,12 @@ enum {
 /* What one end publishes, grouped by how often it changes. */
 struct shm_side {
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t doorbell;
-	/* also wants a doorbell when its slots are taken */
-	_Atomic uint32_t stalled;
+	_Atomic uint32_t stalled; /* also wants a doorbell when its slots are taken */
 	_Atomic uint32_t closed;
 	_Atomic uint32_t fault; /* enum soft_fault, of the first request that it did not take */
 	_Atomic uint32_t cannot_pull;
-	_Atomic uint32_t
-		/* the peer has stopped polling; cleared by the peer */
-		timed_out;
-	/* this end can see the peer's threads, and wait for their writes */
+	_Atomic uint32_t timed_out; /* the peer has stopped polling; cleared by the peer */
+	/* This end can see the peer's threads, and wait for their writes. */
 	_Atomic uint32_t allows_push;
 
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t taken[SHM_RINGS];
@@ -228,14 +218,11 @@ struct shm_side {
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t share_state;
 	struct shm_part share;
 
-	/*
-	 * A write that this end is making into the peer's memory; see revoke.c.
-	 */
+	/* A write that this end is making into the peer's memory; see revoke.c. */
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint64_t
 		push; /* a serial number above its thread's id, or 0 */
 	_Atomic uint32_t push_key;
-	/* set by the peer while it zeroes the lengths below */
-	_Atomic uint32_t cancelling;
+	_Atomic uint32_t cancelling; /* set by the peer while it zeroes the lengths below */
 	struct iovec push_iov[2];
 };
 

@@ -7,8 +7,8 @@
 
 enum {
 	/*
-	 * Nanoseconds within which a reply counts as prompt, and the longest
-	 * delay of an acknowledgement.
+	 * Nanoseconds within which a reply counts as prompt, and the longest delay of an
+	 * acknowledgement.
 	 */
 	ACK_DELAY = 10000,
 	/* Consecutive prompt replies, before acknowledgements are delayed. */

@@ -15,10 +15,7 @@ static struct held *held_of(struct adapl_list *node)
 	return adapl_container_of(node, struct held, node);
 }
 
-/*
- * A channel that has not started cannot report an error, so it breaks as soon
- * as it starts.
- */
+/* A channel that has not started cannot report an error, so it breaks as soon as it starts. */
 static void fail(struct soft_channel *channel, const char *cause)
 {
 	if (channel->conn.up) {
@@ -71,10 +68,7 @@ static enum soft_step take_request(struct soft_channel *channel, const struct so
 	struct soft_fragment fragment;
 	const void *data;
 
-	/*
-	 * The peer has completed none of these requests, so they can be
-	 * dropped.
-	 */
+	/* The peer has completed none of these requests, so they can be dropped. */
 	if (conn->ending)
 		return SOFT_BLOCKED;
 	if (!decode(packet, length, &fragment, &data) || !soft_follows(&channel->latest, &fragment))
@@ -190,10 +184,7 @@ static void take_counts(struct soft_channel *channel, const struct soft_packet *
 			stream->acked = acked;
 	}
 	soft_take_credits(conn, le32toh(packet->credits));
-	/*
-	 * A request completes before the receive of the answer to it, as on
-	 * hardware.
-	 */
+	/* A request completes before the receive of the answer to it, as on hardware. */
 	if (conn->up && conn->qp->sq.head && !conn->ending)
 		soft_retire(conn, &soft_channel_tx, false);
 }

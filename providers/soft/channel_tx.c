@@ -64,10 +64,7 @@ static struct soft_packet_detail describe(const struct adapl_wr *wr, uint32_t of
 	};
 }
 
-/*
- * The target buffers a send that has no credit, and all that follows it, so the
- * window shrinks.
- */
+/* The target buffers a send that has no credit, and all that follows it, so the window shrinks. */
 static uint32_t window_for(const struct soft_channel *channel, const struct adapl_wr *wr)
 {
 	if (soft_has_credits(&channel->conn, adapl_op_has(wr->op, ADAPL_OP_SENDS)))

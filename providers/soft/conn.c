@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Connection set-up and teardown. A connection ends by stop, drain and close,
- * and the core then flushes the requests and receives that are left.
+ * Connection set-up and teardown. A connection ends by stop, drain and close, and the core then
+ * flushes the requests and receives that are left.
  */
 #include <stdarg.h>
 #include <stdio.h>
@@ -222,10 +222,7 @@ void soft_disconnect(struct adapl_conn *base)
 	adapl_assert(conn->up ? adapl_worker_is_locked(soft_worker(conn)) :
 				adapl_ia_is_locked(soft_ia(conn)));
 	conn->closed = true;
-	/*
-	 * The link may wait for soft_lock_keys(), whose holder may be waiting
-	 * for this release.
-	 */
+	/* The link may wait for soft_lock_keys(), whose holder may be waiting for this release. */
 	if (conn->up)
 		soft_release_key(conn);
 	if (conn->ops->stop)

@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * What the engine's files share. A function named after a transport operation
- * implements it.
- */
+/* What the engine's files share. A function named after a transport operation implements it. */
 #ifndef SOFT_ENGINE_H
 #define SOFT_ENGINE_H
 
@@ -60,8 +57,7 @@ void soft_reject(struct adapl_conn *base, struct adapl_private_data data);
 void soft_disconnect(struct adapl_conn *base);
 void soft_free_conn(struct adapl_conn *base);
 /*
- * The completion status for a fault that the peer reported, or DAT_DTO_SUCCESS
- * for no known fault.
+ * The completion status for a fault that the peer reported, or DAT_DTO_SUCCESS for no known fault.
  */
 DAT_DTO_COMPLETION_STATUS soft_fault_status(uint32_t fault);
 

@@ -15,8 +15,7 @@ void soft_post(struct adapl_conn *base, struct adapl_wr *wr)
 }
 
 /*
- * A fence waits for all earlier reads and atomics. A read or an atomic waits
- * while the ORD is full.
+ * A fence waits for all earlier reads and atomics. A read or an atomic waits while the ORD is full.
  */
 static bool must_wait(const struct soft_conn *conn, const struct adapl_wr *wr)
 {
@@ -35,7 +34,8 @@ struct adapl_wr *soft_next_request(struct soft_conn *conn)
 				return wr;
 			soft_fail(conn, wr, DAT_DTO_ERR_LOCAL_PROTECTION);
 		} else if (wr != conn->qp->sq.head) {
-			/* A bind that has taken effect must not be flushed with earlier requests.
+			/*
+			 * A bind that has taken effect must not be flushed with earlier requests.
 			 */
 			break;
 		} else if (soft_bind(conn, wr)) {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Memory regions and memory windows: publishing keys, binding and remote
- * invalidation. None of these touches the memory.
+ * Memory regions and memory windows: publishing keys, binding and remote invalidation. None of
+ * these touches the memory.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -11,7 +11,8 @@
 #include "providers/soft/engine.h"
 
 enum {
-	/* Entries that are free before one is reused, so that a stale key stays invalid for long.
+	/*
+	 * Entries that are free before one is reused, so that a stale key stays invalid for long.
 	 */
 	QUARANTINE = 64,
 	TABLE_SIZE = SOFT_KEYS * sizeof(struct soft_key),
@@ -96,17 +97,13 @@ void soft_unlock_keys(struct soft_device *dev)
 }
 
 /*
- * Waits for workers that are still copying through a memory window's key. For a
- * region the core does this by taking each worker's lock, which one worker
- * cannot do for another.
+ * Waits for workers that are still copying through a memory window's key. For a region the core
+ * does this by taking each worker's lock, which one worker cannot do for another.
  */
 static void wait_for_workers(struct soft_engine *engine)
 {
 	for (size_t i = 0; i < ADAPL_MAX_WORKERS; i++) {
-		/*
-		 * Pairs with the atomic OR in soft_check_key(), and with
-		 * soft_release_key().
-		 */
+		/* Pairs with the atomic OR in soft_check_key(), and with soft_release_key(). */
 		uint32_t count = engine->window_use[i].count;
 
 		for (uint64_t tries = 0; count % 2 && engine->window_use[i].count == count;

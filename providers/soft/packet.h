@@ -30,8 +30,7 @@ enum soft_packet_type {
 	SOFT_PACKET_RESPONSE,
 	/* These two are in no stream. */
 	SOFT_PACKET_ACK,
-	SOFT_PACKET_CLOSE, /* `sequence` ends the requests, and the word that follows the responses
-			    */
+	SOFT_PACKET_CLOSE, /* `sequence` ends the requests; the next word, the responses */
 };
 
 enum soft_packet_flags {

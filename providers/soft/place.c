@@ -33,8 +33,7 @@ void soft_gather(void *to, struct soft_cursor from, uint32_t length)
 }
 
 /*
- * memcpy() stores some bytes twice, and could set a flag again after the
- * consumer has cleared it.
+ * memcpy() stores some bytes twice, and could set a flag again after the consumer has cleared it.
  */
 void soft_store_short_tail(char *to, const char *from, uint32_t length)
 {

@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * Shared receive queues, and receiver not ready (RNR): messages that wait for a
- * receive.
- */
+/* Shared receive queues, and receiver not ready (RNR): messages that wait for a receive. */
 #include <errno.h>
 #include <stdlib.h>
 

@@ -56,10 +56,7 @@ static bool check_or_refuse(struct soft_conn *conn, const struct soft_fragment *
 	const DAT_RMR_TRIPLET range = { fragment->addr, fragment->total, fragment->key };
 	enum soft_fault fault = soft_check_key(conn, range, access);
 
-	/*
-	 * A consumer polls for a write with immediate data, so that causes no
-	 * back-off.
-	 */
+	/* A consumer polls for a write with immediate data, so that causes no back-off. */
 	if (!adapl_op_has(fragment->op, ADAPL_OP_TAKES_RECV))
 		adapl_count_rdma(soft_worker(conn));
 	return !fault || soft_refuse(conn, fault);

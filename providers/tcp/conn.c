@@ -88,10 +88,7 @@ static void frame_probe(struct tcp_conn *conn)
 		tcp_frame_ack(conn);
 }
 
-/*
- * A dead peer's FIN is queued behind our unread input, but an empty Write
- * provokes a reset.
- */
+/* A dead peer's FIN is queued behind our unread input, but an empty Write provokes a reset. */
 static void probe(struct adapl_timer *timer)
 {
 	struct tcp_conn *conn = adapl_container_of(timer, struct tcp_conn, probe);
@@ -208,8 +205,8 @@ static void send_last_frames(struct tcp_conn *conn)
 	if (conn->phase == TCP_REQUESTED)
 		tcp_refuse(conn);
 	/*
-	 * The peer needs an acknowledgement to complete what was placed, and to
-	 * tell us from a foreign peer.
+	 * The peer needs an acknowledgement to complete what was placed, and to tell us from a
+	 * foreign peer.
 	 */
 	if (conn->peer == TCP_PEER_ANYDAPL &&
 	    (conn->acks.told_placed != conn->acks.placed || (broken && !conn->acks.told_credit))) {
@@ -236,10 +233,7 @@ static void close_conn(struct soft_conn *soft)
 	adapl_timer_stop(&conn->timer);
 	adapl_timer_stop(&conn->probe);
 	adapl_watch_remove(&conn->watch);
-	/*
-	 * A refused client has nothing more to send, so its socket need not
-	 * linger.
-	 */
+	/* A refused client has nothing more to send, so its socket need not linger. */
 	if (conn->send_closed || !is_past_handshake(conn)) {
 		adapl_socket_close(conn->watch.fd);
 	} else {

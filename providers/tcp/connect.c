@@ -9,10 +9,7 @@
 
 static bool is_unreachable(int err)
 {
-	/*
-	 * EINVAL: from a loopback address to any other, or by a blackhole
-	 * route.
-	 */
+	/* EINVAL: from a loopback address to any other, or by a blackhole route. */
 	return err == EHOSTUNREACH || err == ENETUNREACH || err == EHOSTDOWN || err == ENETDOWN ||
 	       err == ETIMEDOUT || err == EACCES || err == EPERM || err == EINVAL ||
 	       err == EAFNOSUPPORT || err == EADDRNOTAVAIL;
@@ -90,10 +87,7 @@ int tcp_connect(struct soft_domain *domain, struct adapl_qp *qp, const union ada
 	return 0;
 }
 
-/*
- * With nobody listening, the kernel may choose the destination port as the
- * source port.
- */
+/* With nobody listening, the kernel may choose the destination port as the source port. */
 static bool reached_itself(struct tcp_conn *conn)
 {
 	struct adapl_conn *base = &conn->soft.base;

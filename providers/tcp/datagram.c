@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Datagram endpoints, on UDP. Under TLS, the connection by which two of them
- * resolve each other exports a key for each direction (RFC 8446, 7.5).
- * Datagrams are sealed with it by AES-GCM and numbered, and a window of numbers
- * rejects replays, as in ESP.
+ * Datagram endpoints, on UDP. Under TLS, the connection by which two of them resolve each other
+ * exports a key for each direction (RFC 8446, 7.5). Datagrams are sealed with it by AES-GCM and
+ * numbered, and a window of numbers rejects replays, as in ESP.
  */
 #include <errno.h>
 #include <openssl/err.h>

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Tracking delivery at the initiator. It requests an acknowledgement with an
- * empty Read, whose response follows the placement of everything before it. For
- * a peer that cannot take such a Read, TCP's acknowledgement is used instead.
- * Our own provider also sends unsolicited acknowledgements (ack.c).
+ * Tracking delivery at the initiator. It requests an acknowledgement with an empty Read, whose
+ * response follows the placement of everything before it. For a peer that cannot take such a Read,
+ * TCP's acknowledgement is used instead. Our own provider also sends unsolicited acknowledgements
+ * (ack.c).
  */
 #include "providers/tcp/tcp.h"
 
@@ -15,9 +15,8 @@ enum {
 };
 
 /*
- * Unsignaled requests are queried after this delay, so that a later disconnect
- * does not flush them. TCP's acknowledgements are checked too, since the
- * kernel's report of them can be missing.
+ * Unsignaled requests are queried after this delay, so that a later disconnect does not flush them.
+ * TCP's acknowledgements are checked too, since the kernel's report of them can be missing.
  */
 static const uint64_t check_delay = 10 * ADAPL_MS;
 
@@ -162,9 +161,9 @@ void tcp_take_ack(struct tcp_conn *conn, const struct tcp_frame *frame)
 }
 
 /*
- * The target has to buffer a send that has no receive, and all that follows it,
- * or else stop reading the acknowledgements behind them. So at most
- * SOFT_UNCREDITED_BYTES are sent beyond the credits.
+ * The target has to buffer a send that has no receive, and all that follows it, or else stop
+ * reading the acknowledgements behind them. So at most SOFT_UNCREDITED_BYTES are sent beyond the
+ * credits.
  */
 bool tcp_take_credit(struct tcp_conn *conn, const struct adapl_wr *wr)
 {

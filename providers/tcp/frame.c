@@ -143,10 +143,7 @@ void tcp_frame_message(struct tcp_conn *conn, enum rdmap_opcode opcode, const vo
 			  false);
 }
 
-/*
- * Earlier input may explain the failure, so the receive path ends the
- * connection.
- */
+/* Earlier input may explain the failure, so the receive path ends the connection. */
 static void stop_sending(struct tcp_conn *conn, int err)
 {
 	conn->send_closed = true;

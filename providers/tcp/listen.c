@@ -10,10 +10,7 @@
 #include "providers/tcp/tcp.h"
 
 enum {
-	/*
-	 * Seconds for which the kernel holds back a new client that has sent
-	 * nothing.
-	 */
+	/* Seconds for which the kernel holds back a new client that has sent nothing. */
 	DEFERRAL = 1,
 };
 

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * MPA's Request and Reply. iWARP has no datagrams, so their endpoints resolve
- * each other by the same exchange under keys of our own, with a UDP port in
- * place of the limits.
+ * MPA's Request and Reply. iWARP has no datagrams, so their endpoints resolve each other by the
+ * same exchange under keys of our own, with a UDP port in place of the limits.
  */
 #include <errno.h>
 

@@ -238,10 +238,7 @@ void tcp_take_response_frame(struct tcp_conn *conn, const struct tcp_frame *fram
 	}
 	wr = tcp_awaits_empty_response(conn) ? NULL : soft_oldest_read(&conn->soft);
 	conn->delivery.next_response += is_last(frame) && tcp_reads_out(conn);
-	/*
-	 * An earlier request has failed, and its completion will end the
-	 * connection.
-	 */
+	/* An earlier request has failed, and its completion will end the connection. */
 	if (!wr && conn->soft.halted)
 		return;
 	if (wr)

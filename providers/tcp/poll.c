@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Finding the sockets that have work. They are in an epoll set of their own,
- * which a consumer polls, a waiter sleeps on, and the worker's thread watches
- * only while nobody else does.
+ * Finding the sockets that have work. They are in an epoll set of their own, which a consumer
+ * polls, a waiter sleeps on, and the worker's thread watches only while nobody else does.
  */
 #include <errno.h>
 #include <poll.h>
@@ -71,10 +70,7 @@ static bool serve_all(struct tcp_pollset *set)
 		return false;
 	if (first->next != &set->conns)
 		return serve_ready(set);
-	/*
-	 * With one connection, epoll would cost a second system call for each
-	 * message.
-	 */
+	/* With one connection, epoll would cost a second system call for each message. */
 	only = adapl_container_of(first, struct tcp_conn, node);
 	return only->events == EPOLLIN && only->delivery.by_read ? tcp_receive(only) :
 								   serve_ready(set);
@@ -87,10 +83,7 @@ bool tcp_poll(struct adapl_pollset *base)
 	uint64_t now;
 
 	set->polls++;
-	/*
-	 * If the worker's thread finds these, the consumer has posted and is
-	 * spinning on memory.
-	 */
+	/* If the worker's thread finds these, the consumer has posted and is spinning on memory. */
 	if (!adapl_list_empty(&set->held))
 		adapl_count_rdma(base->worker);
 	while (!adapl_list_empty(&set->held))

@@ -58,9 +58,7 @@ static bool take_first_frame(struct tcp_conn *conn, const struct tcp_frame *fram
 	return true;
 }
 
-/*
- * A request completes before the receive of the answer to it, as on hardware.
- */
+/* A request completes before the receive of the answer to it, as on hardware. */
 static void take_ack(struct tcp_conn *conn, const struct tcp_frame *frame)
 {
 	tcp_take_ack(conn, frame);
@@ -205,7 +203,6 @@ bool tcp_receive(struct tcp_conn *conn)
 	if (length == -EAGAIN)
 		return false;
 	if (adapl_unlikely(length <= 0)) {
-
 		end_of_stream(conn, (int)-length);
 		return true;
 	}

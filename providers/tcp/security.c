@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * An adapter's use of TLS 1.3: the user's key is an external pre-shared key,
- * and the only authentication.
+ * An adapter's use of TLS 1.3: the user's key is an external pre-shared key, and the only
+ * authentication.
  */
 #include <errno.h>
 #include <openssl/err.h>
@@ -158,9 +158,8 @@ int tcp_security_init(struct tcp_device *dev, const char *key_file, bool require
 
 	defer_frees();
 	/*
-	 * OpenSSL's own clean-up would run at an exit, while our threads still
-	 * use it. Starting it calls free() by way of the C library, so that is
-	 * done before there is an LMR.
+	 * OpenSSL's own clean-up would run at an exit, while our threads still use it. Starting it
+	 * calls free() by way of the C library, so that is done before there is an LMR.
 	 */
 	if (OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL))
 		dev->security = calloc(1, sizeof(*dev->security));

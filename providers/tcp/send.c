@@ -114,10 +114,7 @@ static void begin_message(struct tcp_conn *conn)
 
 static bool begin_request(struct tcp_conn *conn, struct adapl_wr *wr)
 {
-	/*
-	 * A signaled request must not wait for its completion behind a long
-	 * message.
-	 */
+	/* A signaled request must not wait for its completion behind a long message. */
 	if (wr->length > MAX_HELD_LENGTH)
 		tcp_frame_query(conn);
 	if ((adapl_op_has(wr->op, ADAPL_OP_HAS_RESPONSE) && !has_read_slot(conn, wr)) ||
@@ -182,10 +179,7 @@ static bool frame_response(struct tcp_conn *conn)
 	return tcp_frame_response(conn);
 }
 
-/*
- * Requests and responses alternate, and no message starts before the last has
- * ended.
- */
+/* Requests and responses alternate, and no message starts before the last has ended. */
 static bool send_request(struct soft_conn *soft, struct adapl_wr *wr)
 {
 	struct tcp_conn *conn = tcp_conn_of(soft);
@@ -266,8 +260,8 @@ bool tcp_transmit(struct tcp_conn *conn)
 }
 
 /*
- * In polling mode, a stream of posts is batched until the next poll. Waiting
- * for a completion does not end the stream.
+ * In polling mode, a stream of posts is batched until the next poll. Waiting for a completion does
+ * not end the stream.
  */
 static bool is_in_stream(struct tcp_conn *conn)
 {

@@ -14,7 +14,6 @@
 #include "providers/tcp/wire.h"
 
 enum {
-
 	TCP_SECURITY_ATTRS = 4,
 	/* What a rejection leaves, after the limits and its own header. */
 	TCP_PRIVATE_DATA = MPA_MAX_PRIVATE_DATA - 8,
@@ -25,8 +24,8 @@ enum {
 	TCP_MAX_PARKED = 8 << 20,
 
 	/*
-	 * Acknowledgement requests outstanding at once. The IRD and the ORD
-	 * have this many extra slots.
+	 * Acknowledgement requests outstanding at once. The IRD and the ORD have this many extra
+	 * slots.
 	 */
 	TCP_MAX_QUERIES = 4,
 	/* A system call that moves this much may outlast the poll time-out. */
@@ -39,10 +38,7 @@ enum {
 	TCP_FIRST_READ_SIZE = 4096,
 	/* The buffer space that an idle connection may keep. */
 	TCP_IDLE_SPACE = 16 << 10,
-	/*
-	 * The STag for the segments of the oldest read. It grants no other
-	 * access.
-	 */
+	/* The STag for the segments of the oldest read. It grants no other access. */
 	TCP_SINK_STAG = 1,
 };
 
@@ -72,8 +68,7 @@ struct tcp_batch {
 };
 
 /*
- * Resources shared by the connections under one lock: the adapter's during
- * set-up, then a worker's.
+ * Resources shared by the connections under one lock: the adapter's during set-up, then a worker's.
  */
 struct tcp_context {
 	struct adapl_loop *loop;
@@ -128,8 +123,8 @@ struct tcp_frame {
 };
 
 /*
- * A message that is arriving. Any segment may turn out to hold its tail, so the
- * last bytes are held back.
+ * A message that is arriving. Any segment may turn out to hold its tail, so the last bytes are held
+ * back.
  */
 struct tcp_rx_message {
 	bool open;
@@ -181,9 +176,7 @@ struct tcp_delivery {
 	struct adapl_timer timer;
 };
 
-/*
- * How far the peer's requests have been placed, and what has been acknowledged.
- */
+/* How far the peer's requests have been placed, and what has been acknowledged. */
 struct tcp_acks {
 	uint32_t placed, told_placed; /* sequence numbers */
 	uint32_t told_credit;
@@ -221,9 +214,8 @@ struct tcp_conn {
 	uint32_t read_size; /* how much the next read asks for */
 	uint32_t msn_in[RDMAP_QUEUES];
 	struct tcp_rx_message request, response;
-	uint32_t written; /* the length of the last message, if that was a write */
-	/* receiver not ready (RNR): a request waits for a receive */
-	bool blocked;
+	uint32_t written;	  /* the length of the last message, if that was a write */
+	bool blocked;		  /* receiver not ready (RNR): a request waits for a receive */
 	bool hung_up, terminated; /* by the peer */
 	bool long_reads;	  /* the last read was of TCP_LONG_CALL or more */
 	struct tcp_acks acks;
@@ -242,10 +234,9 @@ struct tcp_conn {
 	bool response_next; /* requests and responses alternate */
 	bool send_closed;   /* nothing more can be sent, not even a Terminate */
 	int error;	    /* from sending */
-	/* posts since the poll numbered `burst_poll` */
-	unsigned int burst, burst_poll;
-	unsigned int retire_poll; /* the poll in which a request last completed */
-	bool streaming;		  /* this burst closely follows a long one */
+	unsigned int burst, burst_poll; /* posts since the poll numbered `burst_poll` */
+	unsigned int retire_poll;	/* the poll in which a request last completed */
+	bool streaming;			/* this burst closely follows a long one */
 	unsigned int num_held;
 	struct adapl_list held_node;
 
@@ -319,8 +310,8 @@ static inline bool tcp_is_over_budget(const struct tcp_device *dev)
 }
 
 /*
- * Whether reading has stopped for lack of buffer space. A peer that respects
- * its credits is still read while our requests are outstanding.
+ * Whether reading has stopped for lack of buffer space. A peer that respects its credits is still
+ * read while our requests are outstanding.
  */
 static inline bool tcp_is_stalled(const struct tcp_conn *conn)
 {
@@ -386,10 +377,7 @@ void tcp_explain(struct tcp_conn *conn, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
 /* security.c */
-/*
- * Unless the key is `required`, a bad key file is an error only when the key is
- * needed.
- */
+/* Unless the key is `required`, a bad key file is an error only when the key is needed. */
 int tcp_security_init(struct tcp_device *dev, const char *key_file, bool required);
 void tcp_security_destroy(struct tcp_device *dev);
 /* Fills TCP_SECURITY_ATTRS attributes, whose values follow the key's state. */
@@ -427,10 +415,7 @@ void tcp_report_acks(int fd);
 bool tcp_clear_ack_reports(int fd);
 /* Sends what is corked. */
 void tcp_uncork(int fd);
-/*
- * Whether the peer has left data or probes unacknowledged, and sent nothing for
- * `time`.
- */
+/* Whether the peer has left data or probes unacknowledged, and sent nothing for `time`. */
 bool tcp_is_silent(int fd, uint64_t time);
 
 /* mpa.c */
@@ -446,10 +431,7 @@ int tcp_read_mpa(struct tcp_conn *conn, bool reply, struct mpa_params *mpa,
 /* It owns `fd` from here on, also on failure. */
 int tcp_conn_create(struct tcp_device *dev, struct adapl_qp *qp, int fd, uint32_t events,
 		    struct tcp_conn **out);
-/*
- * Moves the connection to its worker and reports it established, or breaks it.
- * Needs both locks.
- */
+/* Moves the connection to its worker and reports it established, or breaks it. Needs both locks. */
 void tcp_start(struct tcp_conn *conn, struct adapl_private_data data);
 /* Starts the timer that checks for a dead peer while data is unacknowledged. */
 void tcp_expect_acknowledgement(struct tcp_conn *conn);

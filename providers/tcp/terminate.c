@@ -99,8 +99,7 @@ static bool needs_no_response(struct adapl_wr *wr)
 }
 
 /*
- * Peers differ in where they put the flags that announce a header, so the
- * length is used instead.
+ * Peers differ in where they put the flags that announce a header, so the length is used instead.
  */
 static void fail_quoted_request(struct tcp_conn *conn, const struct tcp_frame *frame,
 				unsigned int kind)

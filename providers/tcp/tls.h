@@ -28,7 +28,7 @@ struct tcp_security {
 	/* These two are made for the first handshake. */
 	SSL_CTX *context;
 	BIO_METHOD *method;
-	/* a ring: the first bytes of recent valid ClientHello randoms */
+	/* A ring: the first bytes of recent valid ClientHello randoms. */
 	uint64_t hellos[TCP_KNOWN_HELLOS];
 	unsigned int num_hellos;
 };

@@ -9,10 +9,7 @@ enum {
 	/* OpenSSL takes about so many buffers of this size for a handshake and for records. */
 	TLS_BUFFERS = 4,
 	TLS_BUFFER_SIZE = 16 << 10,
-	/*
-	 * Connections that are active at different times reuse the same
-	 * buffers.
-	 */
+	/* Connections that are active at different times reuse the same buffers. */
 	MAX_TLS_BUFFERS = 128,
 };
 

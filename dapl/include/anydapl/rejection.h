@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Marks a consumer's rejection, in the protocols shared with libdaplofa: the
- * private data starts with the versions of DAT and of the provider, two bytes
- * each.
+ * Marks a consumer's rejection, in the protocols shared with libdaplofa: the private data starts
+ * with the versions of DAT and of the provider, two bytes each.
  */
 #ifndef ADAPL_REJECTION_H
 #define ADAPL_REJECTION_H

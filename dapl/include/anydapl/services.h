@@ -33,7 +33,8 @@
 
 struct adapl_ia;
 struct adapl_worker;
-/* A thread, with the watches and timers that it runs. The adapter has one, and so has each worker.
+/*
+ * A thread, with the watches and timers that it runs. The adapter has one, and so has each worker.
  */
 struct adapl_loop;
 
@@ -46,8 +47,8 @@ ADAPL_API unsigned int adapl_worker_index(const struct adapl_worker *worker);
 ADAPL_API void adapl_worker_lock(struct adapl_worker *worker);
 ADAPL_API void adapl_worker_unlock(struct adapl_worker *worker);
 /*
- * Whether this thread holds the lock. Without ADAPL_DEBUG, the second says only
- * whether any thread does.
+ * Whether this thread holds the lock. Without ADAPL_DEBUG, the second says only whether any thread
+ * does.
  */
 ADAPL_API bool adapl_ia_is_locked(const struct adapl_ia *ia);
 ADAPL_API bool adapl_worker_is_locked(const struct adapl_worker *worker);
@@ -69,11 +70,10 @@ static inline void adapl_cpu_relax(void)
 }
 
 /*
- * A descriptor that a loop watches, level-triggered, for epoll's `events`. The
- * handler runs under the loop's lock, and so must whoever adds, changes or
- * removes it. The descriptor is closed in a forked child. A handler may remove
- * and free any watch. A handler gets only the events that are currently
- * requested, and EPOLLERR and EPOLLHUP.
+ * A descriptor that a loop watches, level-triggered, for epoll's `events`. The handler runs under
+ * the loop's lock, and so must whoever adds, changes or removes it. The descriptor is closed in a
+ * forked child. A handler may remove and free any watch. A handler gets only the events that are
+ * currently requested, and EPOLLERR and EPOLLHUP.
  */
 struct adapl_watch {
 	int fd;
@@ -95,30 +95,25 @@ enum {
 	ADAPL_MAX_SPARE = 8
 };
 
-/*
- * Whether the process could open `count` more descriptors, up to
- * ADAPL_MAX_SPARE.
- */
+/* Whether the process could open `count` more descriptors, up to ADAPL_MAX_SPARE. */
 ADAPL_API bool adapl_has_spare_descriptors(const struct adapl_ia *ia, unsigned int count);
 /*
- * For an `open` whose library reports a lack of descriptors as a lack of
- * devices. Returns 0 if ADAPL_MAX_SPARE descriptors are free; otherwise logs an
- * error and returns EMFILE.
+ * For an `open` whose library reports a lack of descriptors as a lack of devices. Returns 0 if
+ * ADAPL_MAX_SPARE descriptors are free; otherwise logs an error and returns EMFILE.
  */
 ADAPL_API int adapl_need_descriptors(const struct adapl_ia *ia);
 
 /*
- * Use these in place of free() and realloc() under any of the core's locks,
- * since a program may replace those with functions that call DAT. In such a
- * program the block is freed later, by a thread that holds no lock.
+ * Use these in place of free() and realloc() under any of the core's locks, since a program may
+ * replace those with functions that call DAT. In such a program the block is freed later, by a
+ * thread that holds no lock.
  */
 ADAPL_API bool adapl_defers_frees(void);
 ADAPL_API void adapl_free(void *block);
 ADAPL_API void *adapl_grow(void *block, size_t used, size_t size);
 /*
- * A free() hook for a third-party library. It defers only between
- * adapl_library_enter() and adapl_library_leave(), which nest and go around
- * calls to the library. `ia` may be NULL.
+ * A free() hook for a third-party library. It defers only between adapl_library_enter() and
+ * adapl_library_leave(), which nest and go around calls to the library. `ia` may be NULL.
  */
 ADAPL_API void adapl_library_free(void *block, const char *file, int line);
 ADAPL_API void adapl_library_enter(void);
@@ -137,15 +132,13 @@ ADAPL_API int adapl_start_thread(pthread_t *thread, void *(*body)(void *), void 
 ADAPL_API void adapl_eventfd_raise(int fd);
 ADAPL_API void adapl_eventfd_clear(int fd);
 /*
- * Implements `sleep` for a transport that waits for `fd`, and whose `wake`
- * raises the eventfd `wake_fd`. `*readable`, unless NULL, is set to whether
- * `fd` is readable.
+ * Implements `sleep` for a transport that waits for `fd`, and whose `wake` raises the eventfd
+ * `wake_fd`. `*readable`, unless NULL, is set to whether `fd` is readable.
  */
 ADAPL_API int adapl_sleep_on(int fd, int wake_fd, const struct timespec *timeout, bool *readable);
 
 /*
- * A one-shot timer, run under its loop's lock. Starting it again, under that
- * lock, reschedules it.
+ * A one-shot timer, run under its loop's lock. Starting it again, under that lock, reschedules it.
  */
 struct adapl_timer {
 	void (*expired)(struct adapl_timer *timer);
@@ -182,8 +175,8 @@ static inline void adapl_cancel_restore(int state)
 ADAPL_API void adapl_post_cancelled(struct adapl_worker *worker);
 
 /*
- * With `offload`, the core polls for completions only on demand. Between these
- * two calls, which nest, the worker's thread polls even if no consumer does.
+ * With `offload`, the core polls for completions only on demand. Between these two calls, which
+ * nest, the worker's thread polls even if no consumer does.
  */
 ADAPL_API void adapl_interest_add(struct adapl_worker *worker);
 ADAPL_API void adapl_interest_drop(struct adapl_worker *worker);
@@ -194,13 +187,13 @@ ADAPL_API void adapl_ia_interest_drop(struct adapl_ia *ia);
 /* The rest of these need the worker's lock. */
 
 /*
- * Whether the worker is in polling mode: a consumer is busy-polling, and
- * arriving work wakes nobody.
+ * Whether the worker is in polling mode: a consumer is busy-polling, and arriving work wakes
+ * nobody.
  */
 ADAPL_API bool adapl_is_polled(const struct adapl_worker *worker);
 /*
- * Reports that `poll` has served a peer's RDMA. If the consumer had stopped
- * polling by then, polling mode backs off.
+ * Reports that `poll` has served a peer's RDMA. If the consumer had stopped polling by then,
+ * polling mode backs off.
  */
 ADAPL_API void adapl_count_rdma(struct adapl_worker *worker);
 /* Work remains that will cause no wake-up. Schedules another `poll`. */

@@ -15,10 +15,7 @@ ADAPL_API uint16_t adapl_socket_local_name(int fd, union adapl_addr *addr);
 ADAPL_API uint16_t adapl_socket_remote_name(int fd, union adapl_addr *addr);
 /* Takes the pending error. */
 ADAPL_API int adapl_socket_error(int fd);
-/*
- * Shuts the socket down first, since a child between fork and exec may still
- * hold it.
- */
+/* Shuts the socket down first, since a child between fork and exec may still hold it. */
 ADAPL_API void adapl_socket_close(int fd);
 
 enum {

@@ -1,32 +1,27 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The interface between the provider core and a transport: what a transport
- * implements, and what it reports back. The services that it may use are in
- * services.h.
+ * The interface between the provider core and a transport: what a transport implements, and what it
+ * reports back. The services that it may use are in services.h.
  *
- * There are two kinds of lock, and the core takes both. The adapter's lock is a
- * mutex for creating, registering and connecting; posts and polls never take
- * it. Endpoints that share a DTO EVD, a CNO or an SRQ form a worker, whose lock
- * covers their queues and their established connections. Each lock has a thread
- * of its own, which runs the watches and timers of that lock's loop.
+ * There are two kinds of lock, and the core takes both. The adapter's lock is a mutex for creating,
+ * registering and connecting; posts and polls never take it. Endpoints that share a DTO EVD, a CNO
+ * or an SRQ form a worker, whose lock covers their queues and their established connections. Each
+ * lock has a thread of its own, which runs the watches and timers of that lock's loop.
  *
- * The table below says which locks an operation has. Under the adapter's lock,
- * a transport takes a worker's with adapl_worker_lock(), and must not wait
- * while it holds that. Under a worker's lock it may wait for a peer only to
- * take back memory that a transfer is using, or to end a connection. Posts,
- * `poll` and `wake` can run in a thread that may be cancelled: they must reach
- * no cancellation point.
+ * The table below says which locks an operation has. Under the adapter's lock, a transport takes a
+ * worker's with adapl_worker_lock(), and must not wait while it holds that. Under a worker's lock
+ * it may wait for a peer only to take back memory that a transfer is using, or to end a connection.
+ * Posts, `poll` and `wake` can run in a thread that may be cancelled: they must reach no
+ * cancellation point.
  *
- * An operation that can fail returns 0 or an errno value, and logs any cause
- * that the value alone would not explain. Objects are the transport's own, with
- * the structure given here embedded.
+ * An operation that can fail returns 0 or an errno value, and logs any cause that the value alone
+ * would not explain. Objects are the transport's own, with the structure given here embedded.
  *
- * Within one ADAPL_TRANSPORT_ABI a built transport keeps working, because this
- * interface grows only in these ways: optional operations go at the end of the
- * table, and fields at the end of what the core allocates. What a transport
- * embeds keeps its size: a new field takes `reserved` space, which the
- * transport has zeroed, and zero means what its absence did. The core asks for
- * nothing new unless a new capability is set.
+ * Within one ADAPL_TRANSPORT_ABI a built transport keeps working, because this interface grows only
+ * in these ways: optional operations go at the end of the table, and fields at the end of what the
+ * core allocates. What a transport embeds keeps its size: a new field takes `reserved` space, which
+ * the transport has zeroed, and zero means what its absence did. The core asks for nothing new
+ * unless a new capability is set.
  */
 #ifndef ADAPL_TRANSPORT_H
 #define ADAPL_TRANSPORT_H
@@ -95,10 +90,7 @@ struct adapl_caps {
 	bool pins;		  /* registering memory locks it in */
 	/* These four are reported as the attributes of the same names in <dat2/dat_anydapl.h>. */
 	bool send_waits, passive_sends_first, tail_last, private_data_exact;
-	/*
-	 * No memory window can be `for_conn`, so there is no remote
-	 * invalidation.
-	 */
+	/* No memory window can be `for_conn`, so there is no remote invalidation. */
 	bool pd_windows_only;
 	bool delivery_complete; /* reported as DAT_ATTR_DELIVERY_COMPLETE */
 	uint64_t max_window;	/* the most bytes that one bind can cover; 0 for any */
@@ -116,10 +108,7 @@ struct adapl_device {
 	uint64_t reserved[8];
 };
 
-/*
- * A worker's part of the device: what one `poll` covers, and one waiter sleeps
- * on.
- */
+/* A worker's part of the device: what one `poll` covers, and one waiter sleeps on. */
 struct adapl_pollset {
 	struct adapl_worker *worker;
 	uint64_t reserved[2];
@@ -142,9 +131,8 @@ struct adapl_ah {
 };
 
 struct adapl_listener {
-	struct adapl_sp *sp; /* set by the core */
-	/* NULL, or the composite listener that contains this one */
-	struct adapl_listener *whole;
+	struct adapl_sp *sp;	      /* set by the core */
+	struct adapl_listener *whole; /* NULL, or the composite listener that contains this one */
 };
 
 enum adapl_op {
@@ -290,15 +278,11 @@ static inline void adapl_counter_add(struct adapl_counter *sum, struct adapl_cou
 	sum->bytes += more.bytes;
 }
 
-/*
- * Which paths a connection's requests took. The strings last until the adapter
- * is closed.
- */
+/* Which paths a connection's requests took. The strings last until the adapter is closed. */
 struct adapl_traffic {
 	const char *link; /* the transport's name at first */
 	/*
-	 * For a link with two paths: the requests that took single copy, and
-	 * the other path's name.
+	 * For a link with two paths: the requests that took single copy, and the other path's name.
 	 */
 	struct adapl_counter single_copy;
 	const char *other_path;
@@ -409,10 +393,7 @@ struct adapl_transport {
 	void (*post)(struct adapl_conn *conn, struct adapl_wr *wr);
 	void (*post_recv)(struct adapl_conn *conn, struct adapl_wr *wr);
 	int (*post_srq)(struct adapl_srq *srq, struct adapl_wr *wr);
-	/*
-	 * Optional. Forces completions for the unsignaled requests posted so
-	 * far.
-	 */
+	/* Optional. Forces completions for the unsignaled requests posted so far. */
 	void (*signal)(struct adapl_conn *conn);
 	/*
 	 * Optional, for a request of one segment and no flag with none outstanding before it. True:
@@ -427,10 +408,7 @@ struct adapl_transport {
 	/* Optional, for the summary: of an established connection, and also after `disconnect`. */
 	void (*query_traffic)(struct adapl_conn *conn, struct adapl_traffic *traffic);
 
-	/*
-	 * Does a bounded amount of pending work, and returns whether there was
-	 * any.
-	 */
+	/* Does a bounded amount of pending work, and returns whether there was any. */
 	bool (*poll)(struct adapl_pollset *set);
 	/*
 	 * Work that arrives from now on wakes `whom`, at least once. The core polls afterwards, and
@@ -534,8 +512,7 @@ ADAPL_API void adapl_conn_ended(struct adapl_conn *conn, enum adapl_end_reason w
 ADAPL_API bool adapl_conn_explain(struct adapl_conn *conn, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 /*
- * The same for a `connect` that is about to fail. By default its first logged
- * message is the cause.
+ * The same for a `connect` that is about to fail. By default its first logged message is the cause.
  */
 ADAPL_API void adapl_connect_explain(struct adapl_qp *qp, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));

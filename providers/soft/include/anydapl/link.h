@@ -1,17 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The software engine, and the table that a link gives it. The engine is a
- * transport that does all of RDMA: keys, request order, completion, placement,
- * atomics, memory windows and shared receive queues. A link sets up
- * connections, carries messages, says what has arrived and how to sleep.
+ * The software engine, and the table that a link gives it. The engine is a transport that does all
+ * of RDMA: keys, request order, completion, placement, atomics, memory windows and shared receive
+ * queues. A link sets up connections, carries messages, says what has arrived and how to sleep.
  *
- * Most links need only <anydapl/soft/channel.h> besides, where the engine also
- * supplies the wire format. A link with a format of its own uses
- * soft/initiator.h and soft/target.h instead.
+ * Most links need only <anydapl/soft/channel.h> besides, where the engine also supplies the wire
+ * format. A link with a format of its own uses soft/initiator.h and soft/target.h instead.
  *
- * Locks, errors and cancellation are as in <anydapl/transport.h>, for the
- * operation of the same name. A link embeds the structures here in its own, and
- * zeroes them first.
+ * Locks, errors and cancellation are as in <anydapl/transport.h>, for the operation of the same
+ * name. A link embeds the structures here in its own, and zeroes them first.
  */
 #ifndef SOFT_LINK_H
 #define SOFT_LINK_H
@@ -51,10 +48,7 @@ struct soft_pollset {
 
 struct soft_config {
 	struct adapl_config entry; /* its values are in the order of this link's parameters */
-	/*
-	 * Another link serves the peers that this one cannot, so declining a
-	 * peer is no error.
-	 */
+	/* Another link serves the peers that this one cannot, so declining a peer is no error. */
 	bool shares_adapter;
 };
 
@@ -63,8 +57,7 @@ struct soft_link {
 	const char *name;
 	const struct adapl_param *params;
 
-	/* It sets the device's address, and lowers the capabilities that the link limits.
-	 */
+	/* It sets the device's address, and lowers the capabilities that the link limits. */
 	int (*open)(struct soft_device *dev, const struct soft_config *config,
 		    struct soft_domain **domain);
 	void (*close)(struct soft_domain *domain);
@@ -111,14 +104,8 @@ ADAPL_API void soft_register(const struct soft_link *link, const DAT_PROVIDER_IN
 /* Resolves `where`. If that is NULL or a wildcard, the address becomes the loopback one. */
 ADAPL_API int soft_choose_address(struct soft_device *dev, const char *where, bool *wildcard);
 
-/*
- * A composite link, such as auto, calls these in place of its parts' own
- * operations.
- */
-/*
- * Opens `link`. Its parameters are looked up by key in `config`, which is
- * ordered as `params`.
- */
+/* A composite link, such as auto, calls these in place of its parts' own operations. */
+/* Opens `link`. Its parameters are looked up by key in `config`, which is ordered as `params`. */
 ADAPL_API int soft_open_link(const struct soft_link *link, struct soft_device *dev,
 			     const struct adapl_param *params, const struct soft_config *config,
 			     struct soft_domain **domain);
@@ -126,10 +113,7 @@ ADAPL_API int soft_open_pollset(struct soft_domain *domain, struct adapl_worker 
 				struct soft_pollset **set);
 ADAPL_API void soft_close_pollset(struct soft_pollset *set);
 
-/*
- * Waits for any `revoke`, and keeps others from starting. May be taken under
- * any other lock.
- */
+/* Waits for any `revoke`, and keeps others from starting. May be taken under any other lock. */
 ADAPL_API void soft_lock_keys(struct soft_device *dev);
 ADAPL_API void soft_unlock_keys(struct soft_device *dev);
 

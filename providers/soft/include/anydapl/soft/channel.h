@@ -29,8 +29,7 @@ struct soft_channel_ops {
 	 */
 	bool (*send)(struct soft_channel *channel, const struct iovec *iov, unsigned int count);
 	/*
-	 * Optional. Passes on the packets that have arrived, just before the
-	 * close packet is sent.
+	 * Optional. Passes on the packets that have arrived, just before the close packet is sent.
 	 */
 	void (*drain)(struct soft_channel *channel);
 	/* As `disconnect`. The packets that were sent should still arrive. */
@@ -42,27 +41,21 @@ struct soft_channel_ops {
 	void (*reject)(struct soft_channel *channel, struct adapl_private_data data);
 
 	/* For a link that uses the engine's handshake instead. */
-	/*
-	 * Moves the channel's watches and timers to the worker's loop. Has both
-	 * locks.
-	 */
+	/* Moves the channel's watches and timers to the worker's loop. Has both locks. */
 	int (*attach)(struct soft_channel *channel);
 	/* Needed with `open_port`: the address of the peer's port with that number. */
 	struct adapl_ah *(*create_ah)(struct soft_channel *channel, uint32_t qpn);
 };
 
 /*
- * Requests and responses are separate streams, so that responses can pass a
- * send that waits for a receive.
+ * Requests and responses are separate streams, so that responses can pass a send that waits for a
+ * receive.
  */
 struct soft_stream {
 	uint32_t sent, acked;	       /* sequence numbers of our stream */
-	/* of the peer's: received, processed, acknowledged */
-	uint32_t arrived, taken, told;
-	/* the end of the peer's stream, once it has closed */
-	uint32_t last;
-	/* out-of-order or blocked packets, sorted */
-	struct adapl_list held;
+	uint32_t arrived, taken, told; /* of the peer's: received, processed, acknowledged */
+	uint32_t last;		       /* the end of the peer's stream, once it has closed */
+	struct adapl_list held;	       /* out-of-order or blocked packets, sorted */
 };
 
 struct soft_channel {
@@ -114,15 +107,13 @@ ADAPL_API void soft_channel_input(struct soft_channel *channel, const void *pack
 /* The link has room again. It acts in the next soft_channel_progress(). */
 ADAPL_API void soft_channel_resume(struct soft_channel *channel);
 /*
- * Call after each poll or batch of input. Sends pending packets, and returns
- * whether there was work. With `may_delay`, which needs a poll time-out, an
- * acknowledgement may wait some microseconds for the consumer's reply, and the
- * link must keep calling this while it polls.
+ * Call after each poll or batch of input. Sends pending packets, and returns whether there was
+ * work. With `may_delay`, which needs a poll time-out, an acknowledgement may wait some
+ * microseconds for the consumer's reply, and the link must keep calling this while it polls.
  */
 ADAPL_API bool soft_channel_progress(struct soft_pollset *set, bool may_delay);
 /*
- * The link has lost the peer. At the passive end before the request, the
- * channel is not destroyed.
+ * The link has lost the peer. At the passive end before the request, the channel is not destroyed.
  */
 ADAPL_API void soft_channel_hang_up(struct soft_channel *channel);
 

@@ -44,15 +44,9 @@ struct soft_conn_ops {
 	 * The engine ends a connection with these, in this order. It completes the requests that
 	 * were delivered between `drain` and `close`. If the peer ended it, `drain` comes first.
 	 */
-	/*
-	 * Optional. Stops the peer from completing or writing anything more by
-	 * itself.
-	 */
+	/* Optional. Stops the peer from completing or writing anything more by itself. */
 	void (*stop)(struct soft_conn *conn);
-	/*
-	 * Only if established. Processes what has arrived, above all
-	 * acknowledgements.
-	 */
+	/* Only if established. Processes what has arrived, above all acknowledgements. */
 	void (*drain)(struct soft_conn *conn);
 	/* Tells the peer what was placed, and of any fault. It refuses an unanswered request. */
 	void (*close)(struct soft_conn *conn);
@@ -83,18 +77,14 @@ struct soft_conn {
 	bool peer_closed;
 	bool broken;
 	bool halted;  /* a request has failed, so no later one starts */
-	/* the failed request has completed; the rest are flushed */
-	bool failed;
-	/* receiver not ready (RNR): a message waits for a receive */
-	bool starved;
+	bool failed;  /* the failed request has completed; the rest are flushed */
+	bool starved; /* receiver not ready (RNR): a message waits for a receive */
 	enum soft_fault fault;
 
 	struct adapl_wr *next; /* the request to transmit */
-	/* bytes of it transmitted; the link advances this */
-	uint32_t offset;
+	uint32_t offset;       /* bytes of it transmitted; the link advances this */
 	uint32_t reads;	       /* reads and atomics that await their response */
-	/* the ORD: the limit on `reads`; the link may lower it */
-	uint32_t ord;
+	uint32_t ord;	       /* the ORD: the limit on `reads`; the link may lower it */
 	uint32_t read_offset;  /* into the oldest one's response */
 	uint32_t retired;      /* the sequence number after the last request that completed */
 
@@ -102,8 +92,7 @@ struct soft_conn {
 	uint32_t remote_credits, credits_used;
 	uint32_t received;	  /* receives filled here */
 	uint32_t response_offset; /* into the response that is being sent */
-	/* an atomic has been executed, and its response is pending */
-	bool has_result;
+	bool has_result;	  /* an atomic has been executed, and its response is pending */
 	uint64_t result;
 	struct adapl_list starved_node;
 	struct soft_conn *outer; /* which gets its reports, if it is an inner connection */
@@ -169,10 +158,7 @@ static inline bool soft_segment_live(const struct soft_conn *conn, const DAT_LMR
 {
 	const struct soft_key *entry = soft_key_entry(conn->keys, segment->lmr_context);
 
-	/*
-	 * A deregistration waits for the worker's lock, so relaxed loads
-	 * suffice.
-	 */
+	/* A deregistration waits for the worker's lock, so relaxed loads suffice. */
 	return (uint32_t)atomic_load_explicit(&entry->stamp, memory_order_relaxed) ==
 		       segment->lmr_context &&
 	       atomic_load_explicit(&entry->pd, memory_order_relaxed) == pd;

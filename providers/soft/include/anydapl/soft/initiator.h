@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The initiator: requests start in posting order, and complete in that order
- * once they are delivered. An unsignaled request completes the same way, and
- * the core drops its event. The loop is inline, so that a link which passes a
- * constant table gets direct calls.
+ * The initiator: requests start in posting order, and complete in that order once they are
+ * delivered. An unsignaled request completes the same way, and the core drops its event. The loop
+ * is inline, so that a link which passes a constant table gets direct calls.
  */
 #ifndef SOFT_INITIATOR_H
 #define SOFT_INITIATOR_H
@@ -15,10 +14,7 @@ enum {
 	SOFT_BUDGET = 4 << 20,
 	/* What each fragment counts against that, besides its payload. */
 	SOFT_FRAGMENT_COST = 64,
-	/*
-	 * Bytes that a link may send beyond its credits, which the target has
-	 * to buffer.
-	 */
+	/* Bytes that a link may send beyond its credits, which the target has to buffer. */
 	SOFT_UNCREDITED_BYTES = 128 << 10,
 };
 
@@ -31,8 +27,7 @@ enum {
 
 enum soft_state {
 	SOFT_QUEUED,
-	/* a send that cannot be lost, but may have no credit yet */
-	SOFT_COPIED,
+	SOFT_COPIED, /* a send that cannot be lost, but may have no credit yet */
 	SOFT_SENT,   /* the peer has yet to acknowledge it */
 	SOFT_AWAITING_RESPONSE,
 	SOFT_DONE,
@@ -45,15 +40,13 @@ struct soft_sequence {
 };
 
 struct soft_tx_ops {
-	/* Transmits some of `wr` from `offset`, and calls soft_sent() after the last. False: none.
+	/*
+	 * Transmits some of `wr` from `offset`, and calls soft_sent() after the last. False: none.
 	 */
 	bool (*send)(struct soft_conn *conn, struct adapl_wr *wr);
 	struct soft_sequence (*sequence)(const struct soft_conn *conn);
 	/* The rest are optional. */
-	/*
-	 * Optional step after each run of `send`, even an empty one: sends the
-	 * batch.
-	 */
+	/* Optional step after each run of `send`, even an empty one: sends the batch. */
 	void (*flush)(struct soft_conn *conn);
 	/* Fetches a later sequence number and credits, where that is costly. */
 	void (*refresh)(struct soft_conn *conn);
@@ -77,9 +70,7 @@ static inline bool soft_has_credits(const struct soft_conn *conn, uint32_t more)
 	return soft_reached(conn->remote_credits, conn->credits_used + more);
 }
 
-/*
- * Records the peer's count of credits, unless a later one has arrived already.
- */
+/* Records the peer's count of credits, unless a later one has arrived already. */
 static inline void soft_take_credits(struct soft_conn *conn, uint32_t credits)
 {
 	if (soft_reached(credits, conn->remote_credits))
@@ -109,10 +100,7 @@ static inline void soft_injected(struct soft_conn *conn, uint32_t end)
 	conn->retired = end;
 }
 
-/*
- * `wr` will complete with `status` after the requests before it, and break the
- * connection.
- */
+/* `wr` will complete with `status` after the requests before it, and break the connection. */
 static inline void soft_fail(struct soft_conn *conn, struct adapl_wr *wr,
 			     DAT_DTO_COMPLETION_STATUS status)
 {
@@ -129,19 +117,15 @@ ADAPL_API void soft_remote_error(struct soft_conn *conn, struct adapl_wr *wr,
 /* The oldest request that awaits a response, if any; NULL too if it has just failed. */
 ADAPL_API struct adapl_wr *soft_oldest_read(struct soft_conn *conn);
 /*
- * Places the next bytes of the oldest response. The last ones include all of
- * its tail. SOFT_BLOCKED: a request has failed. SOFT_DECLINED: no request asked
- * for them.
+ * Places the next bytes of the oldest response. The last ones include all of its tail.
+ * SOFT_BLOCKED: a request has failed. SOFT_DECLINED: no request asked for them.
  */
 ADAPL_API enum soft_step soft_take_response(struct soft_conn *conn, const void *data,
 					    uint32_t length);
 
 /* The steps of soft_advance(). */
 
-/*
- * Returns the request to transmit or continue, or NULL. Fences, the ORD and
- * binds act here.
- */
+/* Returns the request to transmit or continue, or NULL. Fences, the ORD and binds act here. */
 ADAPL_API struct adapl_wr *soft_next_request(struct soft_conn *conn);
 /* Completes the oldest request, which has failed. */
 ADAPL_API void soft_retire_failed(struct soft_conn *conn);
@@ -164,10 +148,7 @@ ADAPL_INLINE bool soft_is_complete(const struct soft_conn *conn, const struct so
 	       soft_reached(conn->remote_credits, wr->scratch[SOFT_CREDIT]) && tx->is_open(conn);
 }
 
-/*
- * Completes the finished requests, and returns whether there were any. May end
- * the connection.
- */
+/* Completes the finished requests, and returns whether there were any. May end the connection. */
 ADAPL_INLINE bool soft_retire(struct soft_conn *conn, const struct soft_tx_ops *tx, bool refresh)
 {
 	struct adapl_wr *wr = conn->qp->sq.head, *last = NULL;

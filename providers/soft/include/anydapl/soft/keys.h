@@ -67,10 +67,7 @@ static inline bool soft_key_allows(const struct soft_key *table, uint32_t key,
 
 	if ((uint32_t)stamp != key || !key)
 		return false;
-	/*
-	 * Acquire loads, so that an entry reused meanwhile fails the second
-	 * check of its stamp.
-	 */
+	/* Acquire loads, so that an entry reused meanwhile fails the second check of its stamp. */
 	grant = (struct soft_grant){ entry->access, entry->pd,	   entry->conn,
 				     entry->addr,   entry->length, entry->place };
 	if (place)

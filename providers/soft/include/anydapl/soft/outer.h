@@ -9,13 +9,15 @@
 
 #include <anydapl/soft/conn.h>
 
-/* Starts all private data of an inner connection, so that an adapter with no outer link can tell.
+/*
+ * Starts all private data of an inner connection, so that an adapter with no outer link can tell.
  */
 #define SOFT_OUTER_MAGIC "\211anydapl"
 
 /* These get the inner link's reports, with the locks that the core would have. */
 struct soft_outer_ops {
-	/* On false the inner link refuses the request, unless it has been rejected, and frees it.
+	/*
+	 * On false the inner link refuses the request, unless it has been rejected, and frees it.
 	 */
 	bool (*request)(struct adapl_listener *listener, struct soft_conn *inner,
 			struct adapl_private_data data);

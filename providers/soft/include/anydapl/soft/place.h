@@ -10,10 +10,7 @@
 #include <anydapl/transport.h>
 
 enum {
-	/*
-	 * The tail: a message's last bytes, where programs keep the flag that
-	 * they spin on.
-	 */
+	/* The tail: a message's last bytes, where programs keep the flag that they spin on. */
 	SOFT_TAIL = 8
 };
 

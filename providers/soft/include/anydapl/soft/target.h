@@ -48,8 +48,7 @@ static inline bool soft_follows(const struct soft_fragment *latest,
 }
 
 /*
- * The credits to advertise. Any connection may use a shared receive, so it
- * counts only once taken.
+ * The credits to advertise. Any connection may use a shared receive, so it counts only once taken.
  */
 static inline uint32_t soft_credits(const struct soft_conn *conn)
 {
@@ -57,9 +56,8 @@ static inline uint32_t soft_credits(const struct soft_conn *conn)
 }
 
 /*
- * The receive for the next message. NULL means receiver not ready (RNR): the
- * message waits, with no retry limit, and `post_recv` is called when a receive
- * is posted.
+ * The receive for the next message. NULL means receiver not ready (RNR): the message waits, with no
+ * retry limit, and `post_recv` is called when a receive is posted.
  */
 ADAPL_API struct adapl_wr *soft_find_recv(struct soft_conn *conn);
 
@@ -78,9 +76,8 @@ ADAPL_API enum soft_fault soft_check_key(struct soft_conn *conn, DAT_RMR_TRIPLET
 					 uint32_t access);
 
 /*
- * Follows the copying that soft_check_key() or soft_open_sink() has allowed.
- * Another worker may be unbinding that memory window, and waits while this
- * count is odd.
+ * Follows the copying that soft_check_key() or soft_open_sink() has allowed. Another worker may be
+ * unbinding that memory window, and waits while this count is odd.
  */
 static inline void soft_release_key(struct soft_conn *conn)
 {
@@ -92,7 +89,8 @@ static inline void soft_release_key(struct soft_conn *conn)
 		atomic_store_explicit(use, count + 1, memory_order_release);
 }
 
-/* Copies out the first of the `left` bytes, with all or none of the tail. False: there is no room.
+/*
+ * Copies out the first of the `left` bytes, with all or none of the tail. False: there is no room.
  */
 typedef bool soft_response_sender(struct soft_conn *conn, struct soft_cursor from, uint32_t left,
 				  uint32_t *length);
