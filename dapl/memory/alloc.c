@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Memory that the provider allocates so that peers can map it. */
-#include <errno.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>

@@ -4,6 +4,7 @@
 #include <linux/membarrier.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -12,7 +13,7 @@
 #include <anydapl/valgrind.h>
 #include "providers/shm/link.h"
 #include "providers/shm/proc.h"
-#include "providers/shm/ring.h"
+#include "providers/shm/shm.h"
 #include "providers/shm/user.h"
 
 static const struct adapl_param params[SHM_PARAMS + 1] = {

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A worker's part of the link, and its table of connections. */
-#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "providers/shm/ring.h"

@@ -9,7 +9,6 @@
  * outside the call will copy nothing when it gets there. Plain stores check again by themselves
  * once their thread has left its processor (guard.h). test/model/revoke.pml is a model of all this.
  */
-#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 

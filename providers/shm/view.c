@@ -4,7 +4,6 @@
  * freeing a part leaves our page tables for it in place. So whenever it has freed as much as it
  * still holds, we drop them all, and what is in use faults in again.
  */
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 
