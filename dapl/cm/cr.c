@@ -60,7 +60,7 @@ static bool is_full(struct adapl_evd *evd, uint32_t *qlen)
 }
 
 /* Announces `cr` at `sp`. A failure changes nothing. */
-static DAT_RETURN present(struct adapl_cr *cr, struct adapl_sp *sp)
+static DAT_RETURN post_request(struct adapl_cr *cr, struct adapl_sp *sp)
 {
 	struct adapl_ia *ia = sp->obj.ia;
 	struct adapl_work *work;
@@ -117,7 +117,7 @@ bool adapl_conn_request(struct adapl_listener *listener, struct adapl_conn *conn
 	if (cr->data_size)
 		memcpy(cr->data, data.bytes, cr->data_size);
 	adapl_object_add(ia, &cr->obj, ADAPL_CR);
-	if (!present(cr, sp))
+	if (!post_request(cr, sp))
 		return true;
 	ia->counters[DCNT_IA_CM_ERR_REJ_TX]++;
 	adapl_object_free(&cr->obj);
@@ -253,7 +253,7 @@ DAT_RETURN adapl_cr_handoff(DAT_CR_HANDLE handle, DAT_CONN_QUAL qual)
 		return adapl_ia_leave_nocancel(ia, adapl_no_resource(DAT_RESOURCE_MEMORY));
 	memcpy(&moved->conn, &cr->conn, sizeof(*cr) - offsetof(struct adapl_cr, conn));
 	adapl_object_add(ia, &moved->obj, ADAPL_CR);
-	ret = present(moved, sp);
+	ret = post_request(moved, sp);
 	adapl_object_free(ret ? &moved->obj : &cr->obj);
 	return adapl_ia_leave_nocancel(ia, ret);
 }

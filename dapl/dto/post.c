@@ -135,8 +135,8 @@ ADAPL_INLINE void queue_recv(struct adapl_ep *ep, struct adapl_work *work)
 	adapl_wq_push(&ep->qp.rq, work);
 }
 
-static ADAPL_NOINLINE DAT_RETURN hand_over(struct adapl_worker *worker, struct adapl_conn *conn,
-					   struct adapl_wr *recv)
+static ADAPL_NOINLINE DAT_RETURN call_post_recv(struct adapl_worker *worker,
+						struct adapl_conn *conn, struct adapl_wr *recv)
 {
 	worker->post_recv(conn, recv);
 	return adapl_worker_leave(worker, DAT_SUCCESS);
@@ -174,7 +174,7 @@ static ADAPL_NOINLINE DAT_RETURN post_any_recv(DAT_EP_HANDLE handle, DAT_COUNT c
 	if (adapl_unlikely(ep->qp.rq.count > ep->watermark))
 		adapl_watermarks_check(ep);
 	if (ep->conn)
-		return hand_over(worker, ep->conn, &work->wr);
+		return call_post_recv(worker, ep->conn, &work->wr);
 	if (ep->state == DAT_EP_STATE_DISCONNECTED)
 		adapl_ep_flush(ep);
 	return adapl_worker_leave(worker, DAT_SUCCESS);
@@ -203,5 +203,5 @@ DAT_RETURN adapl_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRI
 	queue_recv(ep, work);
 	if (ep->qp.rq.count < ep->conn->post_recv_threshold)
 		return adapl_worker_leave(worker, DAT_SUCCESS);
-	return hand_over(worker, ep->conn, &work->wr);
+	return call_post_recv(worker, ep->conn, &work->wr);
 }

@@ -22,7 +22,7 @@ static size_t size_of(int family)
  * As `ip route get` does, for the first global address, 1.0.0.0 or 2000::. Unlike a dump of the
  * routes, that applies metrics, policy rules and the kernel's choice of a source. No packet leaves.
  */
-static int ask(int fd, int family)
+static int send_query(int fd, int family)
 {
 	struct request request = {
 		.header.nlmsg_len = offsetof(struct request, destination) + size_of(family),
@@ -44,7 +44,7 @@ int adapl_route_source(int fd, int family, union adapl_addr *addr)
 		char bytes[4096];
 	} reply;
 	const struct rtmsg *route = NLMSG_DATA(&reply.header);
-	int left, err = ask(fd, family);
+	int left, err = send_query(fd, family);
 	ssize_t size;
 
 	if (err)

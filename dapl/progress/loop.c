@@ -53,7 +53,7 @@ static int control(const struct adapl_loop *loop, int op, struct adapl_watch *wa
 	return epoll_ctl(loop->epoll_fd, op, watch->fd, &event) ? errno : 0;
 }
 
-static void enlist(struct adapl_loop *loop, struct adapl_watch *watch, uint32_t events)
+static void link_watch(struct adapl_loop *loop, struct adapl_watch *watch, uint32_t events)
 {
 	watch->loop = loop;
 	watch->events = events;
@@ -65,7 +65,7 @@ int adapl_watch_add(struct adapl_loop *loop, struct adapl_watch *watch, uint32_t
 	int err = control(loop, EPOLL_CTL_ADD, watch, events);
 
 	if (!err)
-		enlist(loop, watch, events);
+		link_watch(loop, watch, events);
 	return err;
 }
 
@@ -96,7 +96,7 @@ int adapl_watch_move(struct adapl_loop *loop, struct adapl_watch *watch, uint32_
 	if (err)
 		return err;
 	adapl_watch_remove(watch);
-	enlist(loop, watch, events);
+	link_watch(loop, watch, events);
 	return 0;
 }
 

@@ -67,7 +67,7 @@ static void wake_waiter(struct adapl_waiter *waiter)
 }
 
 /* Those that can lead come first, so that the search for one passes no others. */
-static void enlist(struct adapl_waiter *waiter)
+static void link_waiter(struct adapl_waiter *waiter)
 {
 	struct adapl_list *waiters = &waiter->worker->progress.waiters;
 
@@ -84,7 +84,7 @@ void adapl_move_with_waiters(struct adapl_object *obj, struct adapl_worker *root
 			continue;
 		adapl_list_del(node);
 		waiter->worker = root;
-		enlist(waiter);
+		link_waiter(waiter);
 		wake_waiter(waiter);
 	}
 	adapl_object_move(obj, root);
@@ -291,7 +291,7 @@ static DAT_RETURN wait_for(struct adapl_waiter *waiter, DAT_TIMEOUT timeout, boo
 
 	if (timeout != DAT_TIMEOUT_INFINITE)
 		deadline = adapl_now() + (uint64_t)timeout * 1000;
-	enlist(waiter);
+	link_waiter(waiter);
 	ret = await(waiter, deadline, asynchronous);
 	leave(waiter);
 	return ret;

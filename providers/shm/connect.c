@@ -27,8 +27,8 @@ static int try_name(const struct shm_device *dev, int fd, const union adapl_addr
 }
 
 /* A listener on that very address comes before one on all of this host's. */
-static int reach(const struct shm_device *dev, int fd, const union adapl_addr *addr,
-		 DAT_CONN_QUAL qual)
+static int connect_socket(const struct shm_device *dev, int fd, const union adapl_addr *addr,
+			  DAT_CONN_QUAL qual)
 {
 	int err = try_name(dev, fd, addr, qual);
 
@@ -65,7 +65,8 @@ static int connect_and_request(struct shm_conn *conn, struct adapl_private_data 
 
 	if (fd < 0)
 		return errno;
-	err = reach(shm_dev(conn), fd, &conn->soft.base.remote, conn->soft.base.remote_port);
+	err = connect_socket(shm_dev(conn), fd, &conn->soft.base.remote,
+			     conn->soft.base.remote_port);
 	if (err) {
 		close(fd);
 		return err;

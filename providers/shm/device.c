@@ -22,7 +22,7 @@ static const struct adapl_param params[SHM_PARAMS + 1] = {
 	[SHM_PARAM_PTRACER] = { "ptracer", "keep", "keep|any",
 				"any: let this user's processes attach to this one despite Yama" },
 	[SHM_PARAM_DIR] = { "dir", "", NULL,
-			    "meet in this directory instead of in the network namespace" },
+			    "put sockets in this directory, not the abstract namespace" },
 	[SHM_PARAM_IMMED] = { "immed", "native", "native|emulated",
 			      "emulated: behave as a device without immediate data" },
 	[SHM_PARAM_USERS] = { "users", "same", "same|any",

@@ -20,7 +20,7 @@ static struct shm_listener *listener_of(struct adapl_acceptor *acceptor)
 	return adapl_container_of(acceptor, struct shm_listener, acceptor);
 }
 
-static bool present(struct shm_conn *conn, struct shm_message *msg)
+static bool report_request(struct shm_conn *conn, struct shm_message *msg)
 {
 	const struct shm_handshake *handshake = &msg->handshake;
 	struct adapl_conn *base = &conn->soft.base;
@@ -51,16 +51,16 @@ void shm_take_request(struct shm_conn *conn)
 {
 	struct shm_message msg;
 	int err = shm_read_handshake(conn, &msg);
-	bool presented = false;
+	bool reported = false;
 
 	if (err == EAGAIN)
 		return;
 	adapl_client_done(&conn->client);
 	if (!err) {
-		presented = present(conn, &msg);
+		reported = report_request(conn, &msg);
 		shm_message_release(conn, &msg);
 	}
-	if (presented)
+	if (reported)
 		return;
 	/* The answer carries our version, so that the other end can name a mismatch too. */
 	shm_send_handshake(conn, SHM_REFUSE, -1, (struct adapl_private_data){ 0 });

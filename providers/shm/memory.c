@@ -26,7 +26,7 @@ static void *map(int fd, size_t size, uint64_t offset)
 }
 
 /* A forked child has no use for a segment or a control page, and would keep it alive. */
-static void *map_private_to_us(int fd, size_t size)
+static void *map_dontfork(int fd, size_t size)
 {
 	void *addr = map(fd, size, 0);
 
@@ -55,7 +55,7 @@ int shm_create_file(const char *name, size_t size, void **addr)
 	if (!err && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL))
 		err = errno;
 	if (!err) {
-		*addr = map_private_to_us(fd, size);
+		*addr = map_dontfork(fd, size);
 		if (*addr)
 			return fd;
 		err = errno;
@@ -79,11 +79,11 @@ void *shm_map_file(int fd, size_t size)
 		return NULL;
 	if (!(seals & F_SEAL_SHRINK) || fstat(fd, &status) || status.st_size < (off_t)size)
 		return NULL;
-	return map_private_to_us(fd, size);
+	return map_dontfork(fd, size);
 }
 
 /* The file is sparse, so the kernel would not refuse even what it could never provide. */
-static bool could_exist(size_t length)
+static bool fits_in_memory(size_t length)
 {
 	struct sysinfo info;
 
@@ -96,7 +96,7 @@ int shm_alloc_mem(struct soft_domain *domain, size_t length, void **addr)
 	struct extent *extent;
 
 	if (!shm_is_shared(dev) || length > SHM_MAX_FILE_SIZE - dev->control_size ||
-	    !could_exist(length) || grow(dev->control_fd, dev->control_size + length))
+	    !fits_in_memory(length) || grow(dev->control_fd, dev->control_size + length))
 		return ENOMEM;
 	/* Even after a failure: the file cannot shrink. */
 	dev->control_size += length;

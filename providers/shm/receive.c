@@ -16,7 +16,7 @@ enum {
 
 void shm_protocol_error(struct shm_conn *conn)
 {
-	soft_break(&conn->soft, "the peer broke the rules of the shared segment");
+	soft_break(&conn->soft, "the peer violated the shared-memory protocol");
 }
 
 static void publish_credits(struct shm_conn *conn)

@@ -43,7 +43,7 @@ static bool withdraw_offer(struct shm_conn *conn)
 	return true;
 }
 
-static void give_up(struct shm_conn *conn)
+static void fail_pull(struct shm_conn *conn)
 {
 	/* A source that has closed may reuse its memory; its hang-up is on its way. */
 	if (!shm_remote_closed(conn))
@@ -77,7 +77,7 @@ static enum soft_step pull_round(struct shm_conn *conn, struct shm_part part)
 		return SOFT_MOVED;
 	}
 	if (copied != (ssize_t)local.iov_len) {
-		give_up(conn);
+		fail_pull(conn);
 		return SOFT_BLOCKED;
 	}
 	pull->done += copied;
@@ -138,7 +138,7 @@ enum soft_step shm_pull(struct shm_conn *conn, const struct soft_fragment *fragm
 		return step;
 	if (shm_remote_closed(conn) ||
 	    (conn->peer && !soft_key_live(conn->peer->control->keys, from_key))) {
-		give_up(conn);
+		fail_pull(conn);
 		return SOFT_BLOCKED;
 	}
 	*pull = (struct shm_pull){ .phase = SHM_PULLING };
@@ -168,7 +168,7 @@ bool shm_take_fetched(struct shm_conn *conn, const void *data, uint32_t length)
 	return true;
 }
 
-static bool is_ours(const struct shm_conn *conn, const struct shm_part *part)
+static bool is_registered(const struct shm_conn *conn, const struct shm_part *part)
 {
 	return soft_key_allows(conn->soft.keys, part->from_key, conn->soft.self, 0, part->from,
 			       part->length, NULL);
@@ -180,7 +180,7 @@ static bool send_fetched(struct shm_conn *conn)
 	struct shm_part *fetch = &conn->fetch;
 	uint32_t start = ring->position;
 
-	if (!is_ours(conn, fetch)) {
+	if (!is_registered(conn, fetch)) {
 		soft_break(&conn->soft, "memory was freed while a transfer was using it");
 		return true;
 	}
@@ -205,7 +205,7 @@ static bool push_part(struct shm_conn *conn, const struct shm_part *part)
 	struct iovec local = { soft_pointer(part->from), part->length };
 
 	conn->grant = part->to_stamp;
-	return conn->grant && is_ours(conn, part) &&
+	return conn->grant && is_registered(conn, part) &&
 	       shm_attach_write(conn, &local, 1, part->to, part->length, false) == part->length;
 }
 

@@ -204,7 +204,7 @@ static inline bool can_inject(const struct shm_conn *conn)
 }
 
 /* Whether the peer took the last request before it closed, or closed for a fault in that one. */
-static ADAPL_COLD bool last_was_seen(struct shm_conn *conn)
+static ADAPL_COLD bool last_was_taken(struct shm_conn *conn)
 {
 	struct shm_writer *ring = &conn->out[SHM_REQUESTS];
 
@@ -217,7 +217,7 @@ static inline bool finish_inject(struct shm_conn *conn)
 {
 	soft_injected(&conn->soft, conn->out[SHM_REQUESTS].position);
 	shm_notify(conn);
-	return adapl_likely(!shm_remote_closed(conn)) || last_was_seen(conn);
+	return adapl_likely(!shm_remote_closed(conn)) || last_was_taken(conn);
 }
 
 static inline bool send_short(struct shm_conn *conn, const DAT_LMR_TRIPLET *local)

@@ -259,9 +259,9 @@ static inline bool shm_may_push(const struct shm_conn *conn)
 	return atomic_load_explicit(&conn->remote->allows_push, memory_order_relaxed);
 }
 
-static inline void shm_count(struct adapl_counter *tally, uint32_t length)
+static inline void shm_count(struct adapl_counter *counter, uint32_t length)
 {
-	adapl_counter_add(tally, (struct adapl_counter){ 1, length });
+	adapl_counter_add(counter, (struct adapl_counter){ 1, length });
 }
 
 /* Compares stamps, since the key itself can be reused while this thread is stopped. */

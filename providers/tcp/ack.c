@@ -21,9 +21,9 @@ void tcp_frame_ack(struct tcp_conn *conn)
 	struct ddp_header header = tcp_header(conn, RDMAP_WRITE);
 	struct tcp_acks *acks = &conn->acks;
 
-	acks->told_placed = acks->placed;
-	acks->told_credit = tcp_credit(conn);
-	header.stag = htobe32(acks->told_credit);
+	acks->reported_placed = acks->placed;
+	acks->reported_credit = tcp_credit(conn);
+	header.stag = htobe32(acks->reported_credit);
 	header.to = htobe64((uint64_t)TCP_ACK_MAGIC << 32 | acks->placed);
 	tcp_frame_segment(conn, header, (struct soft_cursor){ 0 }, 0, false);
 }

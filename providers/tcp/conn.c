@@ -44,7 +44,7 @@ void tcp_expect_acknowledgement(struct tcp_conn *conn)
 					  tcp_timeout(conn->dev) / CHECKS);
 }
 
-static void give_up(struct tcp_conn *conn)
+static void break_on_timeout(struct tcp_conn *conn)
 {
 	conn->send_closed = true;
 	soft_break(&conn->soft, "the peer has stopped answering");
@@ -56,7 +56,7 @@ static void check_acknowledgement(struct tcp_conn *conn)
 	if (!tcp_in_flight(conn->watch.fd))
 		return;
 	if (tcp_is_silent(conn->watch.fd, tcp_timeout(conn->dev) / CHECKS * (CHECKS - 2)))
-		give_up(conn);
+		break_on_timeout(conn);
 	else
 		tcp_expect_acknowledgement(conn);
 }
@@ -69,7 +69,7 @@ static void expired(struct adapl_timer *timer)
 		soft_explain(&conn->soft, "no answer in %u s", conn->dev->timeout);
 		soft_end(&conn->soft, ADAPL_END_UNREACHABLE);
 	} else if (conn->phase == TCP_AWAITING_RTR) {
-		give_up(conn);
+		break_on_timeout(conn);
 	} else {
 		check_acknowledgement(conn);
 	}
@@ -208,8 +208,8 @@ static void send_last_frames(struct tcp_conn *conn)
 	 * The peer needs an acknowledgement to complete what was placed, and to tell us from a
 	 * foreign peer.
 	 */
-	if (conn->peer == TCP_PEER_ANYDAPL &&
-	    (conn->acks.told_placed != conn->acks.placed || (broken && !conn->acks.told_credit))) {
+	if (conn->peer == TCP_PEER_ANYDAPL && (conn->acks.reported_placed != conn->acks.placed ||
+					       (broken && !conn->acks.reported_credit))) {
 		tcp_frame_ack(conn);
 		tcp_send_batch(conn);
 	}

@@ -88,7 +88,7 @@ int tcp_connect(struct soft_domain *domain, struct adapl_qp *qp, const union ada
 }
 
 /* With nobody listening, the kernel may choose the destination port as the source port. */
-static bool reached_itself(struct tcp_conn *conn)
+static bool is_self_connected(struct tcp_conn *conn)
 {
 	struct adapl_conn *base = &conn->soft.base;
 	union adapl_addr remote = { 0 };
@@ -106,7 +106,7 @@ static int check_connection(struct tcp_conn *conn)
 	if (err)
 		return err;
 	base->local_port = adapl_socket_local_name(conn->watch.fd, &base->local);
-	if (reached_itself(conn))
+	if (is_self_connected(conn))
 		return ECONNREFUSED;
 	return conn->dev->security && !conn->tls ? tcp_tls_connect(conn) : 0;
 }
@@ -146,8 +146,8 @@ static bool send_rtr(struct tcp_conn *conn, unsigned int rtr_types)
 	return true;
 }
 
-static void agree(struct tcp_conn *conn, const struct mpa_params *reply,
-		  struct adapl_private_data data)
+static void negotiate(struct tcp_conn *conn, const struct mpa_params *reply,
+		      struct adapl_private_data data)
 {
 	const struct mpa_params *request = &conn->mpa;
 	uint32_t most = conn->soft.dev->base.caps.max_reads_in;
@@ -188,5 +188,5 @@ void tcp_take_reply(struct tcp_conn *conn)
 	else if (reply.datagram)
 		tcp_resolve(conn, reply.port, data);
 	else
-		agree(conn, &reply, data);
+		negotiate(conn, &reply, data);
 }

@@ -261,9 +261,10 @@ bool tcp_in_sequence(struct tcp_conn *conn, const struct tcp_frame *frame, uint3
 	const struct ddp_header *header = &frame->header;
 
 	if (be32toh(header->msn) != conn->msn_in[be32toh(header->queue)])
-		return tcp_fail(conn, TERMINATE_MSN, header, "the peer sent a message out of turn");
+		return tcp_fail(conn, TERMINATE_MSN, header,
+				"the peer sent a message out of order");
 	if (be32toh(header->offset) != offset)
 		return tcp_fail(conn, TERMINATE_OFFSET, header,
-				"the peer sent part of a message out of turn");
+				"the peer sent part of a message out of order");
 	return true;
 }

@@ -72,7 +72,7 @@ static bool check_write(struct tcp_conn *conn, const struct tcp_frame *frame)
 				"the peer changed keys within a write");
 	if (to != flow->to + flow->length || flow->length + frame->length < flow->length)
 		return tcp_fail(conn, TERMINATE_TAGGED_BOUNDS, &frame->header,
-				"the peer sent part of a write out of turn");
+				"the peer sent part of a write out of order");
 	return true;
 }
 

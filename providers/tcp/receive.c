@@ -110,7 +110,7 @@ static void take_whole_frames(struct tcp_conn *conn)
 }
 
 /* Requests call for responses. Responses complete requests, and let those behind them start. */
-static void follow_input(struct tcp_conn *conn)
+static void finish_input(struct tcp_conn *conn)
 {
 	if (conn->phase != TCP_UP)
 		return;
@@ -142,7 +142,7 @@ void tcp_take_frames(struct tcp_conn *conn)
 		block_early(conn);
 	if (conn->phase == TCP_UP)
 		tcp_take_kernel_acks(conn);
-	follow_input(conn);
+	finish_input(conn);
 }
 
 static const char *cause_of(int err)
@@ -268,5 +268,5 @@ void tcp_post_recv(struct soft_conn *soft)
 	if (parked->size > TCP_IDLE_SPACE)
 		tcp_shrink(parked);
 	conn->acks.urgent |= conn->blocked;
-	follow_input(conn);
+	finish_input(conn);
 }

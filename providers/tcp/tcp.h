@@ -178,8 +178,8 @@ struct tcp_delivery {
 
 /* How far the peer's requests have been placed, and what has been acknowledged. */
 struct tcp_acks {
-	uint32_t placed, told_placed; /* sequence numbers */
-	uint32_t told_credit;
+	uint32_t placed, reported_placed; /* sequence numbers */
+	uint32_t reported_credit;
 	bool urgent; /* the Read that would ask for one may be parked */
 	bool corking;
 	unsigned int prompt_answers;
@@ -342,8 +342,8 @@ static inline uint32_t tcp_credit(const struct tcp_conn *conn)
 
 static inline bool tcp_has_new_ack(const struct tcp_conn *conn)
 {
-	return conn->peer != TCP_PEER_FOREIGN && (conn->acks.told_placed != conn->acks.placed ||
-						  conn->acks.told_credit != tcp_credit(conn));
+	return conn->peer != TCP_PEER_FOREIGN && (conn->acks.reported_placed != conn->acks.placed ||
+						  conn->acks.reported_credit != tcp_credit(conn));
 }
 
 /* An endpoint's limit on reads, as the handshake gives it. */
