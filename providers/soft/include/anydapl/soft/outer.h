@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * For a link that has another set up its connections and tell of their end. Each outer connection
+ * For a link that relies on another for connection set-up and teardown. Each outer connection
  * owns an inner one, which carries only private data and which the core does not know of. Requests
  * of datagram endpoints are the inner link's alone.
  */
@@ -9,9 +9,7 @@
 
 #include <anydapl/soft/conn.h>
 
-/*
- * Starts all private data of an inner connection, so that an adapter with no outer link can tell.
- */
+/* Prefixes an inner connection's private data, so that a plain adapter detects the mismatch. */
 #define SOFT_OUTER_MAGIC "\211anydapl"
 
 /* These get the inner link's reports, with the locks that the core would have. */
@@ -27,8 +25,10 @@ struct soft_outer_ops {
 		      struct adapl_private_data data);
 };
 
-/* `qp` starts zeroed, and lasts as long as `inner`. It stands in for the endpoint's queues. */
-/* Follows the inner link's `connect` for the endpoint of `outer`. */
+/*
+ * The first follows the inner link's `connect` for the endpoint of `outer`. In both, `qp` replaces
+ * the endpoint's queues. It starts zeroed, and lasts as long as `inner`.
+ */
 ADAPL_API void soft_inner_attach(struct soft_conn *inner, struct soft_conn *outer,
 				 struct adapl_qp *qp);
 ADAPL_API int soft_inner_accept(struct soft_conn *inner, struct soft_conn *outer,
