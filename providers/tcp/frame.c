@@ -83,13 +83,11 @@ static uint32_t refer(struct tcp_conn *conn, struct soft_cursor from, uint32_t l
 }
 
 void tcp_frame_segment(struct tcp_conn *conn, struct ddp_header header, struct soft_cursor from,
-		       uint32_t length, bool stable)
+		       uint32_t length, bool by_reference)
 {
 	struct tcp_batch *batch = conn->context->batch;
 	uint32_t size = ddp_header_size(&header), padding = -length % 4, crc = UINT32_MAX;
-	/* The kernel has to send the very bytes that the CRC was taken of. */
-	bool copies =
-		length < (conn->tls ? MIN_TLS_REFERENCE : MIN_REFERENCE) || (conn->crc && !stable);
+	bool copies = length < (conn->tls ? MIN_TLS_REFERENCE : MIN_REFERENCE) || !by_reference;
 	char *next = extend(batch, size + (copies ? length : 0)), *unsummed = next;
 
 	header.length = htobe16(size - sizeof(header.length) + length);
@@ -211,9 +209,6 @@ void tcp_send_batch(struct tcp_conn *conn)
 	if (sends && conn->tls)
 		tcp_send_queued(conn);
 	batch->count = batch->length = batch->copied = 0;
-	/* A response may have referred to the memory of a memory window. */
-	if (conn->phase == TCP_UP)
-		soft_release_key(&conn->soft);
 }
 
 static bool check_header(struct tcp_conn *conn, const struct ddp_header *header, uint32_t length)

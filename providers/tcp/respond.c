@@ -99,8 +99,10 @@ static bool frame_read_response(struct tcp_conn *conn, const struct rdmap_read *
 	header.to = htobe64(be64toh(read->sink_to) + offset);
 	if (offset + length < whole.segment_length)
 		header.ddp &= ~DDP_LAST;
-	/* The owner of the memory does not know that it is being read. */
-	tcp_frame_segment(conn, header, (struct soft_cursor){ &whole, offset }, length, false);
+	/* Its owner may change the memory after the CRC is taken, or unbind the window over it. */
+	tcp_frame_segment(conn, header, (struct soft_cursor){ &whole, offset }, length,
+			  !conn->crc && !soft_holds_window(&conn->soft));
+	soft_release_key(&conn->soft);
 	conn->soft.response_offset = header.ddp & DDP_LAST ? 0 : offset + length;
 	return true;
 }

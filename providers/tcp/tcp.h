@@ -507,9 +507,9 @@ void tcp_uncork_late(struct tcp_pollset *set, uint64_t now);
 /* frame.c */
 /* The header of a message's only segment. An untagged one takes the next number of its queue. */
 struct ddp_header tcp_header(const struct tcp_conn *conn, enum rdmap_opcode opcode);
-/* Adds a frame to the batch. Unless it is `stable`, the payload may change at any moment. */
+/* Adds a frame to the batch. `by_reference`: a long payload may be read when that is sent. */
 void tcp_frame_segment(struct tcp_conn *conn, struct ddp_header header, struct soft_cursor from,
-		       uint32_t length, bool stable);
+		       uint32_t length, bool by_reference);
 void tcp_frame_message(struct tcp_conn *conn, enum rdmap_opcode opcode, const void *payload,
 		       uint32_t length);
 /* A plain Send of at most TCP_SHORT bytes. */

@@ -75,6 +75,12 @@ ADAPL_API bool soft_do_atomic(struct soft_conn *conn, const struct soft_fragment
 ADAPL_API enum soft_fault soft_check_key(struct soft_conn *conn, DAT_RMR_TRIPLET range,
 					 uint32_t access);
 
+/* Whether the key that was last checked is a window's, and has not been released. */
+static inline bool soft_holds_window(const struct soft_conn *conn)
+{
+	return atomic_load_explicit(conn->set->window_use, memory_order_relaxed) % 2;
+}
+
 /*
  * Follows the copying that soft_check_key() or soft_open_sink() has allowed. Another worker may be
  * unbinding that memory window, and waits while this count is odd.
