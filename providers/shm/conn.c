@@ -394,8 +394,8 @@ static void free_conn(struct soft_conn *soft)
 	struct shm_conn *conn = shm_conn_of(soft);
 
 	/* Waits for any shm_revoke() that found the connection before it left the table. */
-	soft_lock_keys(soft->dev);
-	soft_unlock_keys(soft->dev);
+	soft_lock_windows(soft->dev);
+	soft_unlock_windows(soft->dev);
 	if (conn->segment)
 		munmap(conn->segment, SHM_SEGMENT_SIZE);
 	shm_peer_put(conn->peer);

@@ -131,6 +131,7 @@ static int init(struct shm_device *dev, const struct adapl_config *config)
 	if (err)
 		return err;
 	dev->control->accept_credits = SHM_ACCEPT_CREDITS;
+	pthread_mutex_init(&dev->revoke_mutex, NULL);
 	adapl_list_init(&dev->peers);
 	adapl_list_init(&dev->listeners);
 	adapl_list_init(&dev->deferred);

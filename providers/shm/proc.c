@@ -122,10 +122,12 @@ static void read_file(const struct shm_conn *conn, pid_t thread, const char *nam
 		      size_t room)
 {
 	const struct path path = path_of(conn, thread, name);
-	int fd = openat(conn->peer->tasks_fd, path.text, O_RDONLY | O_CLOEXEC);
 	struct shm_device *dev = shm_dev(conn);
 	ssize_t size;
+	int fd;
 
+	pthread_mutex_lock(&dev->revoke_mutex);
+	fd = openat(conn->peer->tasks_fd, path.text, O_RDONLY | O_CLOEXEC);
 	if (fd < 0 && errno == EMFILE && dev->spare_fd >= 0) {
 		close(dev->spare_fd);
 		dev->spare_fd = -1;
@@ -137,6 +139,7 @@ static void read_file(const struct shm_conn *conn, pid_t thread, const char *nam
 		close(fd);
 	if (dev->spare_fd < 0)
 		dev->spare_fd = open_spare(dev);
+	pthread_mutex_unlock(&dev->revoke_mutex);
 }
 
 struct shm_thread_stat shm_thread_stat(const struct shm_conn *conn, pid_t thread)

@@ -132,7 +132,9 @@ static void stop_push(struct shm_conn *conn, uint32_t key)
 			return;
 		adapl_cpu_relax();
 	}
+	pthread_mutex_lock(&shm_dev(conn)->revoke_mutex);
 	cancel(conn->remote, push);
+	pthread_mutex_unlock(&shm_dev(conn)->revoke_mutex);
 	cancel_state = adapl_cancel_off();
 	wait_for_push(conn, push);
 	adapl_cancel_restore(cancel_state);
@@ -140,32 +142,43 @@ static void stop_push(struct shm_conn *conn, uint32_t key)
 
 void shm_stop_push(struct shm_conn *conn)
 {
-	if (!conn->peer_may_write || !atomic_load(&conn->remote->push))
-		return;
-	soft_lock_keys(conn->soft.dev);
-	stop_push(conn, 0);
-	soft_unlock_keys(conn->soft.dev);
+	if (conn->peer_may_write)
+		stop_push(conn, 0);
 }
 
-/* Returns whether that connection is still in a write. */
-static bool stop_pusher(struct shm_conn *conn, uint32_t key)
+/*
+ * Clears a word of `pushers`, but for the connections that are in a write, and returns those. A
+ * writer that finds its bit cleared sets it before it checks its key, so idle peers cost nothing.
+ */
+static uint64_t find_pushers(struct shm_pollset *set, uint32_t word)
 {
-	if (!conn || !conn->peer_may_write)
-		return false;
-	stop_push(conn, key);
-	return conn->remote->push;
+	pthread_mutex_t *mutex = &shm_device_of(set->soft.domain)->revoke_mutex;
+	_Atomic uint64_t *pushers = &set->doorbells->pushers[word];
+	uint64_t writing = 0;
+
+	pthread_mutex_lock(mutex);
+	for (uint64_t bits = *pushers ? atomic_exchange(pushers, 0) : 0; bits; bits &= bits - 1) {
+		const struct shm_conn *conn = set->conns[word * 64 + __builtin_ctzll(bits)];
+
+		if (conn && conn->peer_may_write && conn->remote->push)
+			writing |= bits & -bits;
+	}
+	if (writing)
+		atomic_fetch_or(pushers, writing);
+	pthread_mutex_unlock(mutex);
+	return writing;
 }
 
-/* A writer that finds its bit cleared sets it before it checks, so idle peers cost nothing. */
+/* One that has left the table meanwhile has waited for its own peer. */
 static void revoke_on(struct shm_pollset *set, uint32_t key)
 {
 	for (uint32_t word = 0; word * 64 < set->conns_end; word++) {
-		_Atomic uint64_t *pushers = &set->doorbells->pushers[word];
+		for (uint64_t bits = find_pushers(set, word); bits; bits &= bits - 1) {
+			struct shm_conn *conn = set->conns[word * 64 + __builtin_ctzll(bits)];
 
-		for (uint64_t bits = *pushers ? atomic_exchange(pushers, 0) : 0; bits;
-		     bits &= bits - 1)
-			if (stop_pusher(set->conns[word * 64 + __builtin_ctzll(bits)], key))
-				atomic_fetch_or(pushers, bits & -bits);
+			if (conn && conn->peer_may_write)
+				stop_push(conn, key);
+		}
 	}
 }
 

@@ -43,7 +43,9 @@ struct shm_device {
 	bool has_proc; /* /proc numbers processes as we do */
 	ino_t pid_namespace;
 	pid_t last_same_namespace; /* the last process found to be in that namespace */
-	int spare_fd; /* closed to read /proc if none is free; under soft_lock_keys() */
+	/* Covers clearing a bit of `pushers`, cancelling a push, and `spare_fd`. */
+	pthread_mutex_t revoke_mutex;
+	int spare_fd; /* closed to read /proc when no descriptor is free; or -1 */
 	bool barrier; /* membarrier() works */
 	bool single_copy, any_user, wildcard;
 	bool shares_adapter; /* another link serves the peers that this one refuses */
@@ -62,7 +64,7 @@ struct shm_pollset {
 	unsigned int epoch;  /* how often it has been armed to wake somebody */
 	uint32_t polls;
 	enum adapl_sleeper sleeper;
-	/* SHM_MAX_CONNS entries, by index. A holder of soft_lock_keys() may read these two. */
+	/* SHM_MAX_CONNS entries, by index. A revocation on any thread may read these two. */
 	struct shm_conn *_Atomic *conns;
 	_Atomic uint32_t conns_end; /* above every index ever used */
 	uint32_t lowest_free;

@@ -222,17 +222,15 @@ void soft_disconnect(struct adapl_conn *base)
 	adapl_assert(conn->up ? adapl_worker_is_locked(soft_worker(conn)) :
 				adapl_ia_is_locked(soft_ia(conn)));
 	conn->closed = true;
-	/* The link may wait for soft_lock_keys(), whose holder may be waiting for this release. */
+	/* The link may wait for its peer, and other workers must not wait for that. */
 	if (conn->up)
 		soft_release_key(conn);
 	if (conn->ops->stop)
 		conn->ops->stop(conn);
 	drain(conn);
 	conn->ops->close(conn);
-	if (conn->up) {
-		soft_release_key(conn);
+	if (conn->up)
 		conn->set->num_conns--;
-	}
 	conn->up = false;
 	conn->next = NULL;
 	conn->halted = true;

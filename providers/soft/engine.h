@@ -16,8 +16,8 @@ struct soft_engine {
 	struct adapl_list free_slots; /* least recently used first */
 	uint32_t num_free, next_index;
 	uint32_t secret;
-	/* Covers withdrawing a key, and binding a memory window. */
-	pthread_mutex_t keys_mutex;
+	/* Covers binding a window, and withdrawing its key. */
+	pthread_mutex_t windows_mutex;
 	atomic_uint grants; /* the number ever published */
 	struct {
 		_Alignas(64) _Atomic uint32_t count;

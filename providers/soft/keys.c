@@ -86,14 +86,14 @@ static void publish(struct soft_engine *engine, uint32_t key, const struct soft_
 }
 
 /* Serialises the withdrawal of keys, and binds. */
-void soft_lock_keys(struct soft_device *dev)
+void soft_lock_windows(struct soft_device *dev)
 {
-	pthread_mutex_lock(&soft_engine_of(&dev->base)->keys_mutex);
+	pthread_mutex_lock(&soft_engine_of(&dev->base)->windows_mutex);
 }
 
-void soft_unlock_keys(struct soft_device *dev)
+void soft_unlock_windows(struct soft_device *dev)
 {
-	pthread_mutex_unlock(&soft_engine_of(&dev->base)->keys_mutex);
+	pthread_mutex_unlock(&soft_engine_of(&dev->base)->windows_mutex);
 }
 
 /*
@@ -116,7 +116,7 @@ static void wait_for_workers(struct soft_engine *engine)
 	}
 }
 
-/* Withdraws whichever key has the same entry as `any`. It needs soft_lock_keys(). */
+/* Withdraws whichever key has the same entry as `any`. A window's needs soft_lock_windows(). */
 static void withdraw(struct soft_engine *engine, uint32_t any)
 {
 	const uint32_t writes = DAT_MEM_PRIV_WRITE_FLAG | DAT_IB_MEM_PRIV_REMOTE_ATOMIC;
@@ -133,9 +133,7 @@ static void withdraw(struct soft_engine *engine, uint32_t any)
 
 static void put_slot(struct soft_engine *engine, struct slot *slot)
 {
-	soft_lock_keys(&engine->dev);
 	withdraw(engine, slot->key);
-	soft_unlock_keys(&engine->dev);
 	adapl_list_add(&engine->free_slots, &slot->node);
 	engine->num_free++;
 }
@@ -146,7 +144,7 @@ int soft_keys_init(struct soft_engine *engine)
 
 	if (getrandom(&engine->secret, sizeof(engine->secret), 0) < 0)
 		return errno;
-	pthread_mutex_init(&engine->keys_mutex, NULL);
+	pthread_mutex_init(&engine->windows_mutex, NULL);
 	engine->next_index = 1;
 	adapl_list_init(&engine->free_slots);
 	if (engine->dev.keys)
@@ -204,7 +202,11 @@ int soft_alloc_mw(struct adapl_pd *pd, bool for_conn, struct adapl_mw **mw)
 
 void soft_free_mw(struct adapl_mw *mw)
 {
-	put_slot(soft_engine_of(mw->pd->dev), adapl_container_of(mw, struct slot, mw));
+	struct soft_engine *engine = soft_engine_of(mw->pd->dev);
+
+	soft_lock_windows(&engine->dev);
+	put_slot(engine, adapl_container_of(mw, struct slot, mw));
+	soft_unlock_windows(&engine->dev);
 }
 
 uint32_t soft_next_key(struct adapl_mw *mw)
@@ -239,9 +241,9 @@ bool soft_bind(struct soft_conn *conn, const struct adapl_wr *wr)
 	if (!wr->bind.mw)
 		return false;
 	soft_release_key(conn);
-	soft_lock_keys(conn->dev);
+	soft_lock_windows(conn->dev);
 	bound = rebind(conn, wr);
-	soft_unlock_keys(conn->dev);
+	soft_unlock_windows(conn->dev);
 	return bound;
 }
 
@@ -250,11 +252,11 @@ bool soft_invalidate(struct soft_conn *conn, uint32_t key)
 	bool allowed;
 
 	soft_release_key(conn);
-	soft_lock_keys(conn->dev);
+	soft_lock_windows(conn->dev);
 	allowed = soft_key_allows(conn->keys, key, conn->self, SOFT_ACCESS_WINDOW,
 				  soft_key_entry(conn->keys, key)->addr, 0, NULL);
 	if (allowed)
 		withdraw(soft_engine_of(&conn->dev->base), key);
-	soft_unlock_keys(conn->dev);
+	soft_unlock_windows(conn->dev);
 	return allowed;
 }

@@ -81,9 +81,9 @@ void soft_close_pollset(struct soft_pollset *set)
 
 	adapl_assert(!set->num_conns);
 	/* A `revoke` on another worker may be reading the poll set. */
-	soft_lock_keys(domain->dev);
+	soft_lock_windows(domain->dev);
 	domain->sets[adapl_worker_index(set->base.worker)] = NULL;
-	soft_unlock_keys(domain->dev);
+	soft_unlock_windows(domain->dev);
 	if (domain->link->open_pollset) {
 		domain->link->close_pollset(set);
 	} else {

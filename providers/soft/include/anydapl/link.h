@@ -89,7 +89,7 @@ struct soft_link {
 	bool (*inject_send)(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local);
 	bool (*inject_write)(struct adapl_conn *conn, const DAT_LMR_TRIPLET *local,
 			     const DAT_RMR_TRIPLET *remote);
-	/* Returns once no peer can still be writing through `key`. Calls of it never overlap. */
+	/* Returns once no peer can still be writing through `key`. */
 	void (*revoke)(struct soft_domain *domain, uint32_t key);
 	/* All three or none. `locate` gives a range's `place` for the key table, or 0. */
 	int (*alloc_mem)(struct soft_domain *domain, size_t length, void **addr);
@@ -113,9 +113,12 @@ ADAPL_API int soft_open_pollset(struct soft_domain *domain, struct adapl_worker 
 				struct soft_pollset **set);
 ADAPL_API void soft_close_pollset(struct soft_pollset *set);
 
-/* Waits for any `revoke`, and keeps others from starting. May be taken under any other lock. */
-ADAPL_API void soft_lock_keys(struct soft_device *dev);
-ADAPL_API void soft_unlock_keys(struct soft_device *dev);
+/*
+ * Every `revoke` has either this lock or the adapter's, so a holder of both knows that none is
+ * running. It may be taken under any other lock.
+ */
+ADAPL_API void soft_lock_windows(struct soft_device *dev);
+ADAPL_API void soft_unlock_windows(struct soft_device *dev);
 
 static inline struct soft_pollset *soft_pollset_of(struct adapl_pollset *set)
 {
