@@ -260,7 +260,7 @@ static void apply(struct adapl_ep *ep, const struct parts *parts, DAT_EP_ATTR at
 }
 
 static DAT_RETURN reconfigure(struct adapl_ia *ia, struct adapl_ep *ep, const struct parts *parts,
-			      const DAT_EP_ATTR *attr)
+			      const DAT_EP_ATTR *attr, unsigned int position)
 {
 	struct adapl_worker *root = choose_worker(ia, ep, parts);
 	/* A new endpoint is on the base worker, where nobody else can see it. */
@@ -271,7 +271,10 @@ static DAT_RETURN reconfigure(struct adapl_ia *ia, struct adapl_ep *ep, const st
 	adapl_worker_lock(root);
 	if (!ep->obj.worker->pollset)
 		adapl_object_move(&ep->obj, root);
-	ret = renew_queues(root, ep, parts->pz, attr);
+	/* Another thread may have posted a receive since the first check. */
+	ret = check_attr(&ia->dev->caps, ep, attr, position);
+	if (!ret)
+		ret = renew_queues(root, ep, parts->pz, attr);
 	if (!ret) {
 		apply(ep, parts, *attr);
 		adapl_object_move(&ep->obj, root);
@@ -292,7 +295,7 @@ DAT_RETURN adapl_ep_configure(struct adapl_ia *ia, struct adapl_ep *ep,
 		return ret;
 	ret = check_setup(ep, &parts, &attr, setup->attr_arg);
 	if (!ret)
-		ret = reconfigure(ia, ep, &parts, &attr);
+		ret = reconfigure(ia, ep, &parts, &attr, setup->attr_arg);
 	if (ret)
 		put_parts(&parts);
 	return ret;

@@ -43,15 +43,22 @@ static void unpin(pthread_t thread)
  */
 static void raise_above(struct adapl_loop *loop, int priority)
 {
-	const struct sched_param param = { .sched_priority = priority + 1 };
+	int seen = loop->consumer_priority;
 
-	if (priority <= loop->consumer_priority)
+	while (priority > seen &&
+	       !atomic_compare_exchange_weak(&loop->consumer_priority, &seen, priority))
+		;
+	if (priority <= seen)
 		return;
-	/* Waits for the thread to start, since it sets its own policy first. */
+	/* Once it has begun, it no longer sets its own policy. */
 	adapl_loop_thread_id(loop);
-	loop->consumer_priority = priority;
-	if (pthread_setschedparam(loop->thread, SCHED_FIFO, &param))
-		unpin(loop->thread);
+	/* Two workers can get here for the adapter's thread, and the higher priority must stay. */
+	do {
+		priority = loop->consumer_priority;
+		if (pthread_setschedparam(loop->thread, SCHED_FIFO,
+					  &(struct sched_param){ .sched_priority = priority + 1 }))
+			unpin(loop->thread);
+	} while (priority != loop->consumer_priority);
 }
 
 void adapl_preempt_caller(struct adapl_worker *worker)
