@@ -338,6 +338,8 @@ struct node *new_node(struct side *s, size_t most)
 	node->most = size_limit(s, most);
 	node->pattern = filled_buf(s, node->most + OFFSETS, 0);
 	s->cr_evd = s->conn_evd = s->recv_evd = s->request_evd = node->evd;
+	/* The first endpoint starts the EVD's worker, whose descriptors last until the close. */
+	renew_ep(s);
 	return node;
 }
 
