@@ -275,6 +275,9 @@ struct waiter {
 	DAT_RETURN result;
 };
 
+/* Returns once each of the library's threads has been seen asleep. */
+void await_idle_adapters(void);
+
 /* These return once the thread sleeps. */
 struct waiter *wait_on_evd(DAT_EVD_HANDLE evd, DAT_COUNT threshold);
 struct waiter *wait_on_cno(DAT_CNO_HANDLE cno);

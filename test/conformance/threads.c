@@ -55,8 +55,7 @@ static bool is_asleep(int tid)
 	return stat_holds(tid, ") S");
 }
 
-/* A thread that is only starting holds locks of AddressSanitizer's, which a child would inherit. */
-static void let_adapter_threads_start(void)
+void await_idle_adapters(void)
 {
 	uint64_t deadline = now() + max_wait;
 	DIR *threads = opendir("/proc/self/task");
@@ -66,7 +65,7 @@ static void let_adapter_threads_start(void)
 	for (const struct dirent *entry; (entry = readdir(threads));) {
 		int tid = (int)strtol(entry->d_name, NULL, 10);
 
-		while (stat_holds(tid, "(anydapl) R") && now() < deadline)
+		while (stat_holds(tid, "(anydapl") && stat_holds(tid, ") R") && now() < deadline)
 			usleep(100);
 	}
 	closedir(threads);
@@ -76,7 +75,8 @@ pid_t fork_child(void)
 {
 	pid_t child;
 
-	let_adapter_threads_start();
+	/* A starting thread holds locks of AddressSanitizer's, which a child would inherit. */
+	await_idle_adapters();
 	child = fork();
 	CHECK(child >= 0);
 	if (!child)

@@ -248,6 +248,8 @@ CASE(doorbell_that_cannot_be_sent)
 	struct side *peer = connected_peer(s);
 
 	OK(post_recv(peer->ep, whole(new_buf(peer, 8)), 1));
+	/* A thread that is still running would find the message by itself. */
+	await_idle_adapters();
 	refuse_call(SYS_sendto, ENOBUFS);
 	OK(post_send(s->ep, whole(filled_buf(s, 8, 1)), 1));
 	expect_logged("cannot wake process %d", getpid());
