@@ -106,9 +106,9 @@ DAT_RETURN adapl_post_datagram(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TR
 		return adapl_worker_leave(worker, ret);
 	peer = address ? find_peer(post.ep, address->ah) : NULL;
 	if (!peer || peer->ah_freed)
-		ret = adapl_refuse_post(worker->ia, post.op, adapl_bad_arg(4),
-					"the address handle is freed, or is not of endpoint %p",
-					handle);
+		ret = adapl_as_error(adapl_refuse_post(
+			worker->ia, post.op, adapl_bad_arg(4),
+			"the address handle is freed, or is not of endpoint %p", handle));
 	else if (work->length > worker->ia->dev->caps.mtu)
 		ret = adapl_refuse_post(worker->ia, post.op,
 					adapl_error(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE),

@@ -59,9 +59,7 @@ DAT_RETURN adapl_post_atomic(DAT_EP_HANDLE handle, enum adapl_op op, uint64_t co
 /* Tells the compiler that a refusal never leads back to the path of a post that succeeds. */
 ADAPL_INLINE DAT_RETURN adapl_as_error(DAT_RETURN ret)
 {
-	if (!ret)
-		__builtin_unreachable();
-	return ret;
+	return ret | DAT_CLASS_ERROR;
 }
 
 ADAPL_INLINE bool adapl_segment_ok(const struct adapl_worker *worker, const struct adapl_pz *pz,

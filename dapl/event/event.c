@@ -36,17 +36,66 @@ static bool is_async(const DAT_EVENT *event)
 }
 
 /* An async event causes no overflow, which could only be reported by another. */
-void adapl_event_enqueue(struct adapl_evd *evd, struct adapl_work *work)
+static void enqueue_async(struct adapl_evd *evd, struct adapl_work *work)
 {
-	adapl_assert(adapl_worker_is_locked(evd->obj.worker));
-	if (!is_async(&work->event)) {
-		adapl_evd_push(evd, work, true);
-	} else if (evd->events.count < evd->qlen + ASYNC_BACKLOG) {
+	if (evd->events.count < evd->qlen + ASYNC_BACKLOG) {
 		adapl_wq_push(&evd->events, work);
 		wake_consumer(evd);
 	} else {
 		adapl_work_free(work);
 	}
+}
+
+void adapl_event_enqueue(struct adapl_evd *evd, struct adapl_work *work)
+{
+	adapl_assert(adapl_worker_is_locked(evd->obj.worker));
+	if (is_async(&work->event))
+		enqueue_async(evd, work);
+	else
+		adapl_evd_push(evd, work, true);
+}
+
+typedef void enqueuer(struct adapl_evd *evd, struct adapl_work *work);
+
+/* Returns false if the order of locks does not let this thread take the EVD's. */
+static bool try_enqueue(struct adapl_worker *from, struct adapl_evd *evd, struct adapl_work *work,
+			enqueuer *enqueue)
+{
+	struct adapl_worker *base = adapl_base_worker(from->ia), *to = evd->obj.worker;
+	bool queued;
+
+	if (to == from) {
+		enqueue(evd, work);
+		return true;
+	}
+	if (from != base && adapl_ia_is_locked(from->ia)) {
+		adapl_worker_lock(to);
+		enqueue(evd, work);
+		adapl_worker_unlock(to);
+		return true;
+	}
+	if (to != base)
+		return false;
+	adapl_worker_acquire(base);
+	queued = evd->obj.worker == base;
+	if (queued)
+		enqueue(evd, work);
+	adapl_worker_release(base);
+	return queued;
+}
+
+static void post(struct adapl_worker *from, struct adapl_evd *evd, struct adapl_work *work,
+		 enqueuer *enqueue)
+{
+	adapl_assert(adapl_worker_is_locked(from));
+	work->event.evd_handle = evd;
+	if (!adapl_lookup(from->ia, evd, ADAPL_EVD) || !try_enqueue(from->root, evd, work, enqueue))
+		adapl_event_defer(from->ia, evd, work);
+}
+
+void adapl_event_post(struct adapl_worker *from, struct adapl_evd *evd, struct adapl_work *work)
+{
+	post(from, evd, work, adapl_event_enqueue);
 }
 
 void adapl_async_post(struct adapl_worker *from, DAT_EVENT_NUMBER number, DAT_HANDLE handle,
@@ -60,7 +109,7 @@ void adapl_async_post(struct adapl_worker *from, DAT_EVENT_NUMBER number, DAT_HA
 		return;
 	work->event.event_data.asynch_error_event_data =
 		(DAT_ASYNCH_ERROR_EVENT_DATA){ .dat_handle = handle, .reason = reason };
-	adapl_event_post(from, ia->async_evd, work);
+	post(from, ia->async_evd, work, enqueue_async);
 }
 
 void adapl_evd_notify(struct adapl_evd *evd, bool notify)
@@ -77,40 +126,6 @@ void adapl_evd_notify(struct adapl_evd *evd, bool notify)
 	ia->counters[DCNT_IA_ASYNC_CQ_ERROR]++;
 	adapl_async_post(evd->obj.worker, DAT_ASYNC_ERROR_EVD_OVERFLOW, evd,
 			 DAT_EVD_OVERFLOW_ERROR);
-}
-
-/* Returns false if the order of locks does not let this thread take the EVD's. */
-static bool try_enqueue(struct adapl_worker *from, struct adapl_evd *evd, struct adapl_work *work)
-{
-	struct adapl_worker *base = adapl_base_worker(from->ia), *to = evd->obj.worker;
-	bool queued;
-
-	if (to == from) {
-		adapl_event_enqueue(evd, work);
-		return true;
-	}
-	if (from != base && adapl_ia_is_locked(from->ia)) {
-		adapl_worker_lock(to);
-		adapl_event_enqueue(evd, work);
-		adapl_worker_unlock(to);
-		return true;
-	}
-	if (to != base)
-		return false;
-	adapl_worker_acquire(base);
-	queued = evd->obj.worker == base;
-	if (queued)
-		adapl_event_enqueue(evd, work);
-	adapl_worker_release(base);
-	return queued;
-}
-
-void adapl_event_post(struct adapl_worker *from, struct adapl_evd *evd, struct adapl_work *work)
-{
-	adapl_assert(adapl_worker_is_locked(from));
-	work->event.evd_handle = evd;
-	if (!adapl_lookup(from->ia, evd, ADAPL_EVD) || !try_enqueue(from->root, evd, work))
-		adapl_event_defer(from->ia, evd, work);
 }
 
 DAT_RETURN adapl_evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT *event)

@@ -100,7 +100,8 @@ static DAT_RETURN collect(DAT_HANDLE handle, int id, DAT_UINT64 *out, bool reset
 			  struct counters *set)
 {
 	enum adapl_kind kind = adapl_kind_of(handle);
-	struct adapl_worker *worker = kind == ADAPL_FREE ? NULL : adapl_worker_enter(handle, kind);
+	struct adapl_worker *worker =
+		!handle || kind == ADAPL_FREE ? NULL : adapl_worker_enter(handle, kind);
 
 	if (!worker)
 		return adapl_bad_handle(DAT_INVALID_HANDLE1);

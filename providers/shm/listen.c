@@ -207,7 +207,8 @@ int shm_listen(struct soft_domain *domain, const union adapl_addr *addr, DAT_CON
 		return 0;
 	}
 	if (err != EADDRINUSE)
-		adapl_log(base->ia, ADAPL_LOG_ERROR, "cannot listen: %s", strerror(err));
+		adapl_log(domain->dev->base.ia, ADAPL_LOG_ERROR, "cannot listen: %s",
+			  strerror(err));
 	adapl_free(listener);
 	return err;
 }

@@ -84,6 +84,6 @@ int soft_post_srq(struct adapl_srq *srq, struct adapl_wr *wr);
 
 /* datagram.c */
 int soft_open_datagram(struct adapl_qp *qp, struct adapl_conn **conn);
-void soft_free_ah(struct adapl_ah *ah);
+void soft_free_ah(struct adapl_ah *base);
 
 #endif

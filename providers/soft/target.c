@@ -11,7 +11,8 @@ static bool refuse_recv(struct soft_conn *conn, DAT_DTO_COMPLETION_STATUS status
 			enum soft_fault fault)
 {
 	adapl_received(conn->qp, status, 0, 0, 0);
-	return soft_refuse(conn, fault);
+	soft_refuse(conn, fault);
+	return false;
 }
 
 /* Why the key does not allow it. */

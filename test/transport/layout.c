@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What built transports and links rely on. A change to any of it needs a new ADAPL_TRANSPORT_ABI. */
+/* What built transports and links rely on. Any change needs a new ADAPL_TRANSPORT_ABI. */
 #include <anydapl/socket.h>
 #include <anydapl/soft/channel.h>
 #include <anydapl/soft/datagram.h>
