@@ -8,17 +8,16 @@
 enum {
 	/* Each sender that is stopped within a packet may hold one. */
 	RECEIVE_BUFFERS = 64,
-	/* Send buffers are added this many at a time. */
-	SEND_CHUNK = 16,
+	RECEIVE_BYTES = 2 << 20,
 	/* For a fabric that states no limit. */
 	MAX_SENDS = 8192,
 };
 
-/* Buffers with one registration. They last as long as the endpoint. */
+/* Buffers with one registration: those for receives, or one peer's share of those for sends. */
 struct chunk {
 	struct adapl_list node;
 	uint8_t *memory;
-	size_t size;
+	size_t size, count;
 	struct fid_mr *mr;
 	struct fab_buffer buffers[];
 };
@@ -39,7 +38,7 @@ static int register_chunk(struct fab_endpoint *endpoint, struct chunk *chunk)
 	if (!(mode & FI_MR_LOCAL))
 		return 0;
 	ret = fi_mr_reg(endpoint->fi_domain, chunk->memory, chunk->size, FI_SEND | FI_RECV, 0,
-			endpoint->num_chunks, 0, &mr, NULL);
+			endpoint->next_key++, 0, &mr, NULL);
 	if (ret)
 		return ret;
 	chunk->mr = mr;
@@ -58,8 +57,9 @@ static int add_buffers(struct fab_endpoint *endpoint, size_t count, struct adapl
 	if (!chunk)
 		return -FI_ENOMEM;
 	chunk->size = count * each;
-	chunk->memory =
-		mmap(NULL, chunk->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	chunk->count = count;
+	chunk->memory = mmap(NULL, chunk->size, PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
 	if (chunk->memory == MAP_FAILED) {
 		adapl_free(chunk);
 		return -FI_ENOMEM;
@@ -89,11 +89,34 @@ struct fab_buffer *fab_get_send_buffer(struct fab_endpoint *endpoint)
 	struct fab_buffer *buffer;
 
 	if (adapl_unlikely(adapl_list_empty(&endpoint->free_sends)) &&
-	    add_buffers(endpoint, SEND_CHUNK, &endpoint->free_sends))
+	    add_buffers(endpoint, endpoint->domain->share, &endpoint->free_sends))
 		return NULL;
 	buffer = fab_first_buffer(&endpoint->free_sends);
 	adapl_list_del(&buffer->node);
 	return buffer;
+}
+
+static bool is_unused(const struct chunk *chunk)
+{
+	for (size_t i = 0; i < chunk->count; i++)
+		if (chunk->buffers[i].is_receive || chunk->buffers[i].peer)
+			return false;
+	return true;
+}
+
+void fab_trim_buffers(struct fab_endpoint *endpoint)
+{
+	adapl_list_for_each(node, &endpoint->chunks) {
+		struct chunk *chunk = adapl_container_of(node, struct chunk, node);
+
+		if (!fab_has_grown(endpoint) || !is_unused(chunk))
+			continue;
+		for (size_t i = 0; i < chunk->count; i++)
+			adapl_list_del(&chunk->buffers[i].node);
+		adapl_list_del(node);
+		endpoint->num_chunks--;
+		free_chunk(chunk);
+	}
 }
 
 ssize_t fab_post_receives(struct fab_endpoint *endpoint)
@@ -118,8 +141,11 @@ static int open_cq(struct fab_endpoint *endpoint)
 				   .format = FI_CQ_FORMAT_MSG,
 				   .wait_obj = FI_WAIT_FD };
 	struct fid_cq *cq;
-	int fd = -1, ret = fi_cq_open(endpoint->fi_domain, &attr, &cq, NULL);
+	int fd = -1, ret = -FI_ENOSYS;
 
+	/* The descriptor of libfabric 1.17's net stays readable. */
+	if (!fab_has_layer(endpoint->domain->info, "net"))
+		ret = fi_cq_open(endpoint->fi_domain, &attr, &cq, NULL);
 	if (!ret && !fi_control(&cq->fid, FI_GETWAIT, &fd))
 		endpoint->wait_fd = fd;
 	if (ret && !adapl_is_shortage(-ret)) {
@@ -176,6 +202,7 @@ static int enable(struct fab_endpoint *endpoint)
 
 int fab_open_endpoint(struct fab_domain *domain, struct fab_endpoint **out)
 {
+	size_t receives = MIN(RECEIVE_BUFFERS, RECEIVE_BYTES / domain->buffer_size);
 	struct fab_endpoint *endpoint;
 	/* Some providers do not survive a lack of them. */
 	int ret = adapl_need_descriptors(domain->ia);
@@ -200,10 +227,10 @@ int fab_open_endpoint(struct fab_domain *domain, struct fab_endpoint **out)
 	if (!ret)
 		ret = enable(endpoint);
 	if (!ret)
-		ret = add_buffers(endpoint, MIN(RECEIVE_BUFFERS, domain->info->rx_attr->size),
+		ret = add_buffers(endpoint, MIN(receives, domain->info->rx_attr->size),
 				  &endpoint->unposted);
 	if (!ret)
-		ret = add_buffers(endpoint, SEND_CHUNK, &endpoint->free_sends);
+		ret = add_buffers(endpoint, endpoint->domain->share, &endpoint->free_sends);
 	if (!ret)
 		ret = (int)fab_post_receives(endpoint);
 	if (ret && ret != -FI_EAGAIN) {

@@ -90,6 +90,7 @@ struct fab_endpoint {
 
 	struct adapl_list chunks;
 	unsigned int num_chunks;
+	uint32_t next_key;
 	struct adapl_list free_sends; /* the latest to be used first */
 	struct adapl_list unposted;   /* receive buffers */
 
@@ -129,6 +130,7 @@ struct fab_pollset {
 	/* Polls for work that no descriptor announces. */
 	struct adapl_timer timer;
 	uint64_t period; /* 0 if it is not running */
+	struct adapl_timer trim_timer;
 };
 
 struct fab_conn {
@@ -169,6 +171,8 @@ int fab_open_endpoint(struct fab_domain *domain, struct fab_endpoint **endpoint)
 void fab_close_endpoint(struct fab_endpoint *endpoint);
 /* NULL for want of memory. */
 struct fab_buffer *fab_get_send_buffer(struct fab_endpoint *endpoint);
+/* Frees the send buffers that it has grown by, as far as they are unused. */
+void fab_trim_buffers(struct fab_endpoint *endpoint);
 /* Returns 0, or the error that leaves some buffers unposted. */
 ssize_t fab_post_receives(struct fab_endpoint *endpoint);
 
@@ -194,8 +198,8 @@ bool fab_poll(struct adapl_pollset *set);
 void fab_arm(struct adapl_pollset *set, enum adapl_sleeper whom);
 int fab_sleep(struct adapl_pollset *set, const struct timespec *timeout);
 void fab_wake(struct adapl_pollset *set);
-/* Follows a send or an arrival, after which more is likely. */
-void fab_poll_soon(struct fab_pollset *set);
+/* Starts the timers that a send calls for. */
+void fab_note_send(struct fab_pollset *set);
 /* Takes what has arrived, up to a bound. */
 void fab_drain(struct fab_pollset *set);
 /* Waits a bounded time for the last packets of an adapter that is closing. */
@@ -221,6 +225,12 @@ static inline struct fab_pollset *fab_pollset_of(struct adapl_pollset *set)
 static inline struct fab_conn *fab_conn_of(struct soft_channel *channel)
 {
 	return adapl_container_of(channel, struct fab_conn, channel);
+}
+
+/* It starts with one chunk of buffers for receives, and one for sends. */
+static inline bool fab_has_grown(const struct fab_endpoint *endpoint)
+{
+	return endpoint->num_chunks > 2;
 }
 
 static inline struct fab_buffer *fab_first_buffer(const struct adapl_list *list)

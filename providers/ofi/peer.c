@@ -51,9 +51,13 @@ static void evict_peers(struct fab_endpoint *endpoint)
 
 static int add_peer(struct fab_endpoint *endpoint, const uint8_t *address, struct fab_peer **out)
 {
-	struct fab_peer *peer = calloc(1, sizeof(*peer));
-	int ret;
+	/* A fabric may need some for each peer, and would only ask for another try without them. */
+	int ret = adapl_need_descriptors(endpoint->domain->ia);
+	struct fab_peer *peer;
 
+	if (ret)
+		return ret;
+	peer = calloc(1, sizeof(*peer));
 	if (!peer)
 		return ENOMEM;
 	evict_peers(endpoint);
@@ -229,7 +233,7 @@ bool fab_send(struct soft_channel *channel, const struct iovec *iov, unsigned in
 		fill(buffer, conn, iov, count);
 		if (!adapl_list_empty(&peer->backlog) || !transmit(buffer))
 			add_to_backlog(peer, buffer);
-		fab_poll_soon(conn->set);
+		fab_note_send(conn->set);
 	} else {
 		fab_fail(conn, "there is no memory for a send buffer");
 	}

@@ -10,6 +10,8 @@
 enum {
 	BATCH = 16,
 	DRAIN_BATCHES = 256,
+	/* A batch of these can outlast the poll time-out. */
+	LONG_PACKET = 2048,
 };
 
 /* Of the timer, in nanoseconds. The longest is for an adapter with one endpoint. */
@@ -17,6 +19,8 @@ enum {
 	MIN_PERIOD = 50000,
 	MAX_PERIOD = 10000000,
 };
+
+static const uint64_t trim_period = 250 * ADAPL_MS;
 
 static void complete(struct fab_endpoint *endpoint, void *context, size_t length, int err)
 {
@@ -36,6 +40,8 @@ static void complete(struct fab_endpoint *endpoint, void *context, size_t length
 	conn = adapl_container_of(header, struct fab_conn, header);
 	if (conn->peer)
 		conn->peer->injected = 0;
+	if (length >= LONG_PACKET)
+		soft_poll_timer_restart_early(&conn->set->poll_timer);
 	soft_channel_input(&conn->channel, buffer->bytes + sizeof(*header),
 			   length - sizeof(*header));
 }
@@ -87,10 +93,33 @@ static void start_timer(struct fab_pollset *set, uint64_t period)
 	adapl_timer_start(set->base.loop, &set->timer, period);
 }
 
-void fab_poll_soon(struct fab_pollset *set)
+/* Follows a send or an arrival, after which more is likely. */
+static void poll_soon(struct fab_pollset *set)
 {
 	if (set->armed != ADAPL_WAKE_NOBODY && set->period != MIN_PERIOD && needs_timer(set))
 		start_timer(set, MIN_PERIOD);
+}
+
+static void trim_later(struct fab_pollset *set)
+{
+	if (adapl_unlikely(fab_has_grown(set->endpoint)) &&
+	    !adapl_list_linked(&set->trim_timer.node))
+		adapl_timer_start(set->base.loop, &set->trim_timer, trim_period);
+}
+
+static void trim(struct adapl_timer *timer)
+{
+	struct fab_pollset *set = adapl_container_of(timer, struct fab_pollset, trim_timer);
+
+	fab_trim_buffers(set->endpoint);
+	trim_later(set);
+}
+
+void fab_note_send(struct fab_pollset *set)
+{
+	soft_poll_timer_restart_early(&set->poll_timer);
+	poll_soon(set);
+	trim_later(set);
 }
 
 /* It waits an eighth of the time for which it has been idle, so that two such ends speed up. */
@@ -120,9 +149,12 @@ bool fab_poll(struct adapl_pollset *base)
 		return false;
 	worked = poll_endpoint(set->endpoint);
 	worked |= soft_channel_progress(&set->base, adapl_is_polled(base->worker));
+	/* Work is followed by an acknowledgement or an empty poll, and either restarts the timer.
+	 */
 	if (worked)
-		fab_poll_soon(set);
-	soft_poll_timer_restart(&set->poll_timer, adapl_now());
+		poll_soon(set);
+	else
+		soft_poll_timer_restart(&set->poll_timer, adapl_now());
 	return worked;
 }
 
@@ -217,6 +249,7 @@ int fab_open_pollset(struct soft_domain *domain, struct adapl_worker *worker,
 		return ENOMEM;
 	set->watch = (struct adapl_watch){ .fd = -1, .ready = wake_thread };
 	adapl_timer_init(&set->timer, timer_expired);
+	adapl_timer_init(&set->trim_timer, trim);
 	set->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	err = set->wake_fd < 0 ? errno : soft_poll_timer_open(&set->poll_timer, worker);
 	if (err)
@@ -240,6 +273,7 @@ void fab_close_pollset(struct soft_pollset *base)
 	struct fab_pollset *set = fab_pollset_of(&base->base);
 
 	adapl_timer_stop(&set->timer);
+	adapl_timer_stop(&set->trim_timer);
 	if (set->watch.fd >= 0)
 		adapl_watch_remove(&set->watch);
 	soft_close_pollset(set->tcp);

@@ -62,8 +62,7 @@ static int configure(struct fab_domain *domain, const struct adapl_config *confi
 		MAX(MIN(SHARE_BYTES / domain->buffer_size, info->tx_attr->size / QUEUE_SHARES),
 		    MIN_SHARE);
 	domain->wakes = !fab_has_layer(info, "ofi_rxd") &&
-			(fab_has_layer(info, "tcp") || fab_has_layer(info, "net") ||
-			 fab_has_layer(info, "verbs"));
+			(fab_has_layer(info, "tcp") || fab_has_layer(info, "verbs"));
 	/* The tcp link has checked it. */
 	domain->timeout = strtoul(value_of(config, "timeout"), NULL, 10) * 1000 * ADAPL_MS;
 	fab_init_hello(&domain->hello, protocol_name(info),

@@ -17,24 +17,25 @@ enum {
 	MANY_PEERS = 270,
 };
 
+struct offer {
+	struct contact contact;
+	DAT_RMR_TRIPLET memory;
+};
+
 struct child {
 	pid_t pid;
-	int link;
-	struct {
-		struct contact contact;
-		DAT_RMR_TRIPLET memory;
-	} offer;
+	struct offer offer;
 	DAT_EP_HANDLE ep;
 };
 
-static void serve(struct child *child)
+static void serve(int link)
 {
 	struct side *s = open_side();
+	struct offer offer = { .contact.qual = listen_on(s) };
 
-	child->offer.contact.qual = listen_on(s);
-	memcpy(&child->offer.contact.address, s->attr.ia_address_ptr, sizeof(struct sockaddr_in));
-	child->offer.memory = whole_remote(new_buf(s, BULK));
-	EQ(write(child->link, &child->offer, sizeof(child->offer)), sizeof(child->offer));
+	memcpy(&offer.contact.address, s->attr.ia_address_ptr, sizeof(struct sockaddr_in));
+	offer.memory = whole_remote(new_buf(s, BULK));
+	EQ(write(link, &offer, sizeof(offer)), sizeof(offer));
 	OK(dat_cr_accept(expect_request(s->cr_evd), s->ep, 0, NULL));
 	for (;;)
 		pause();
@@ -51,12 +52,11 @@ static struct side *start_children(struct side *first, struct child *children, i
 
 		EQ(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, link), 0);
 		child->pid = fork_child();
-		child->link = link[!child->pid];
-		close(link[!!child->pid]);
 		if (!child->pid)
-			serve(child);
-		EQ(read(child->link, &child->offer, sizeof(child->offer)), sizeof(child->offer));
-		close(child->link);
+			serve(link[1]);
+		close(link[1]);
+		EQ(read(link[0], &child->offer, sizeof(child->offer)), sizeof(child->offer));
+		close(link[0]);
 	}
 	s = open_side();
 	for (struct child *child = children; child < children + count; child++) {
