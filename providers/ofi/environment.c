@@ -19,6 +19,8 @@ static struct setting {
 	{ "FI_MR_CACHE_MONITOR", (char[]){ "FI_MR_CACHE_MONITOR=disabled" }, false, NULL },
 	/* Over tcp, rxm would fill 4,096 buffers of 16 KiB for each endpoint. */
 	{ "FI_OFI_RXM_MSG_RX_SIZE", (char[]){ "FI_OFI_RXM_MSG_RX_SIZE=128" }, true, NULL },
+	/* rxm asks verbs for 256 completions for each. Soft-RoCE's queues hold only 32,767. */
+	{ "FI_UNIVERSE_SIZE", (char[]){ "FI_UNIVERSE_SIZE=120" }, true, NULL },
 };
 
 enum {

@@ -21,6 +21,7 @@ __attribute__((constructor)) static void warm_up(void)
 	setenv("FI_MR_CACHE_MAX_COUNT", "0", 1);
 	setenv("FI_MR_CACHE_MONITOR", "disabled", 1);
 	setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", 0);
+	setenv("FI_UNIVERSE_SIZE", "120", 0);
 	library = dlopen("libfabric.so.1", RTLD_NOW);
 	getinfo = library ? dlsym(library, "fi_getinfo") : NULL;
 	if (!getinfo || getinfo(FI_VERSION(1, 17), NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &providers))
