@@ -15,7 +15,7 @@ struct joined {
 static struct adapl_private_data join(struct joined *to, const void *own, uint32_t size,
 				      struct adapl_private_data data)
 {
-	adapl_assert(size + data.size <= sizeof(to->bytes));
+	adapl_assert(size + data.size <= ADAPL_MAX_PRIVATE_DATA);
 	memcpy(to->bytes, own, size);
 	if (data.size)
 		memcpy(to->bytes + size, data.bytes, data.size);

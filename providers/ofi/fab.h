@@ -167,7 +167,7 @@ int fab_choose(struct fab_domain *domain, const struct adapl_config *config);
 bool fab_has_layer(const struct fi_info *info, const char *name);
 
 /* endpoint.c */
-int fab_open_endpoint(struct fab_domain *domain, struct fab_endpoint **endpoint);
+int fab_open_endpoint(struct fab_domain *domain, struct fab_endpoint **out);
 void fab_close_endpoint(struct fab_endpoint *endpoint);
 /* NULL for want of memory. */
 struct fab_buffer *fab_get_send_buffer(struct fab_endpoint *endpoint);
@@ -190,14 +190,14 @@ void fab_free_peers(struct fab_endpoint *endpoint);
 
 /* progress.c */
 int fab_open_pollset(struct soft_domain *domain, struct adapl_worker *worker,
-		     struct soft_pollset **set);
-void fab_close_pollset(struct soft_pollset *set);
+		     struct soft_pollset **out);
+void fab_close_pollset(struct soft_pollset *base);
 /* Gives the set its endpoint, if it has none. It needs both locks. */
 int fab_start_pollset(struct fab_pollset *set);
-bool fab_poll(struct adapl_pollset *set);
-void fab_arm(struct adapl_pollset *set, enum adapl_sleeper whom);
-int fab_sleep(struct adapl_pollset *set, const struct timespec *timeout);
-void fab_wake(struct adapl_pollset *set);
+bool fab_poll(struct adapl_pollset *base);
+void fab_arm(struct adapl_pollset *base, enum adapl_sleeper whom);
+int fab_sleep(struct adapl_pollset *base, const struct timespec *timeout);
+void fab_wake(struct adapl_pollset *base);
 /* Starts the timers that a send calls for. */
 void fab_note_send(struct fab_pollset *set);
 /* Takes what has arrived, up to a bound. */
@@ -207,8 +207,8 @@ void fab_linger(struct fab_domain *domain);
 
 /* conn.c */
 extern const struct soft_outer_ops fab_outer_ops;
-int fab_connect(struct soft_domain *domain, struct adapl_qp *qp, const union adapl_addr *addr,
-		DAT_CONN_QUAL qual, struct adapl_private_data data, struct soft_conn **conn);
+int fab_connect(struct soft_domain *base, struct adapl_qp *qp, const union adapl_addr *addr,
+		DAT_CONN_QUAL qual, struct adapl_private_data data, struct soft_conn **out);
 /* The fabric has lost a packet. The connection ends later, from a timer. */
 void fab_fail(struct fab_conn *conn, const char *cause);
 

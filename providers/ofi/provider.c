@@ -86,8 +86,8 @@ static void describe(struct fab_domain *domain)
 			domain->attrs[count++] = dev->attrs[i];
 	dev->attrs = domain->attrs;
 	dev->num_attrs = count;
-	adapl_assert(dev->caps.max_private_data >=
-		     sizeof(struct fab_hello) + SOFT_CHANNEL_PRIVATE_DATA);
+	dev->caps.max_private_data -= sizeof(struct fab_hello);
+	adapl_assert(dev->caps.max_private_data >= SOFT_CHANNEL_PRIVATE_DATA);
 	dev->caps.max_private_data = SOFT_CHANNEL_PRIVATE_DATA;
 }
 
