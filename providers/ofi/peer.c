@@ -32,6 +32,16 @@ static struct fab_peer *find_peer(struct adapl_list *list, const uint8_t *addres
 	return NULL;
 }
 
+/* Its address is "fi_shm://PID:UID:N". libfabric 2.6 crashes on removing one that has closed. */
+static bool is_shm_of_this_process(const struct fab_peer *peer)
+{
+	const char *own = (const char *)peer->endpoint->hello.address;
+	const char *last = strrchr(own, ':');
+
+	return fab_has_layer(peer->endpoint->domain->info, "shm") && last &&
+	       !memcmp(peer->address, own, last + 1 - own);
+}
+
 /* An address that has sends outstanding must stay. */
 static void evict_peers(struct fab_endpoint *endpoint)
 {
@@ -40,7 +50,7 @@ static void evict_peers(struct fab_endpoint *endpoint)
 
 		if (endpoint->num_idle_peers <= MAX_IDLE_PEERS)
 			return;
-		if (peer->held)
+		if (peer->held || is_shm_of_this_process(peer))
 			continue;
 		fi_av_remove(endpoint->av, &peer->addr, 1, 0);
 		adapl_list_del(node);

@@ -13,8 +13,8 @@ enum {
 	/* Beyond a channel's window, and a socket's buffers. */
 	BULK = 8 << 20,
 	STOPPED_PEERS = 6,
-	/* libfabric's shm has room for 256. */
-	MANY_PEERS = 270,
+	/* More than an endpoint keeps the addresses of. */
+	MANY_PEERS = 40,
 };
 
 struct offer {
@@ -124,14 +124,13 @@ static void visit(struct side *s, struct side *peer)
 	renew_ep(s);
 }
 
-/* The first one's address has long been removed when it comes again. */
+/* The first one's address has been removed when it comes again, except on shm. */
 CASE(addresses_of_past_peers_are_removed)
 {
-	const int count = strcmp(attribute(s, "DAT_OFI_PROVIDER"), "shm") ? 40 : MANY_PEERS;
 	struct side *first = open_side();
 
 	visit(s, first);
-	for (int i = 0; i < count; i++) {
+	for (int i = 0; i < MANY_PEERS; i++) {
 		struct side *peer = open_side();
 
 		trying("peer %d", i);
