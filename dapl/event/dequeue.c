@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* How events leave an EVD: dat_evd_dequeue() and dat_evd_wait(). */
 #include "dapl/event/calls.h"
-#include "dapl/progress/cancel.h"
 #include "dapl/event/evd.h"
+#include "dapl/progress/cancel.h"
+#include "dapl/progress/yield.h"
 
 static const struct {
 	int operation;
@@ -109,27 +110,42 @@ static bool has_completions(const struct adapl_evd *evd)
 	return evd->flags & (DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG);
 }
 
-static inline void refill(struct adapl_worker *worker, struct adapl_evd *evd)
+/* Returns whether a counted poll did any work. */
+static inline bool refill(struct adapl_worker *worker, struct adapl_evd *evd)
 {
-	if (adapl_unlikely(evd->cno && adapl_cno_is_passive(evd->cno)))
-		adapl_poll_once(worker);
+	if (adapl_likely(!evd->cno || !adapl_cno_is_passive(evd->cno)))
+		return adapl_poll(worker);
+	adapl_poll_once(worker);
+	return false;
+}
+
+/* Events are noticed here, by their count, so that taking one costs nothing more. */
+static inline DAT_RETURN leave_empty(struct adapl_worker *worker, struct adapl_evd *evd,
+				     bool worked)
+{
+	worked |= evd->found_when_empty != evd->counters[DCNT_EVD_DEQUEUE_FOUND];
+	evd->found_when_empty = evd->counters[DCNT_EVD_DEQUEUE_FOUND];
+	evd->counters[DCNT_EVD_DEQUEUE_NOT_FOUND]++;
+	adapl_worker_release_fairly(worker);
+	if (worked)
+		adapl_poll_found_work();
 	else
-		adapl_poll(worker);
+		adapl_poll_found_nothing();
+	/* Without the error class: programs compare it with ==. */
+	return DAT_QUEUE_EMPTY;
 }
 
 static ADAPL_NOINLINE DAT_RETURN poll_and_take(struct adapl_worker *worker, struct adapl_evd *evd,
 					       DAT_EVENT *event)
 {
+	bool worked = false;
+
 	if (has_completions(evd)) {
 		evd->counters[DCNT_EVD_DEQUEUE_POLL]++;
-		refill(worker, evd);
+		worked = refill(worker, evd);
 	}
-	if (!evd->events.head) {
-		evd->counters[DCNT_EVD_DEQUEUE_NOT_FOUND]++;
-		adapl_worker_release_fairly(worker);
-		/* Without the error class: programs compare it with ==. */
-		return DAT_QUEUE_EMPTY;
-	}
+	if (!evd->events.head)
+		return leave_empty(worker, evd, worked);
 	evd->counters[DCNT_EVD_DEQUEUE_POLL_FOUND]++;
 	evd->counters[DCNT_EVD_DEQUEUE_FOUND]++;
 	return take(worker, evd, event);

@@ -36,6 +36,7 @@ struct adapl_evd {
 	atomic_uint refs;
 	atomic_uint in_transit; /* the references that deferred events hold */
 	DAT_UINT64 counters[DCNT_EVD_ALL_COUNTERS];
+	DAT_UINT64 found_when_empty; /* the count of dequeued events, at the last empty poll */
 	struct adapl_list fired_node;
 	struct adapl_wr **unindexed; /* the link to the first event that no purge has seen */
 };
