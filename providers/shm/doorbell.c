@@ -15,7 +15,8 @@
 enum {
 	/* Leaving the poll set costs a barrier, so joining takes this many polls with work. */
 	BUSY_POLLS = 8,
-	/* A full poll set is emptied after this many failed attempts to join it. */
+	/* A full poll set is checked for idle members after this many failed attempts to join it.
+	 */
 	MAX_MISSES = 1024,
 	/* For a kernel that is short of memory. */
 	DOORBELL_TRIES = 100,
@@ -132,6 +133,22 @@ static void empty_poll_set(struct shm_pollset *set)
 	set->misses = 0;
 }
 
+/* While all its members are busy, other busy ones would gain nothing by taking their places. */
+static bool has_idle_member(struct shm_pollset *set)
+{
+	bool found = false;
+
+	for (unsigned int i = 0; i < set->num_polled; i++) {
+		struct shm_conn *conn = set->polled[i];
+		uint32_t traffic =
+			conn->in[SHM_REQUESTS].position + conn->out[SHM_REQUESTS].position;
+
+		found |= traffic == conn->traffic;
+		conn->traffic = traffic;
+	}
+	return found;
+}
+
 void shm_poll_set_add(struct shm_conn *conn)
 {
 	struct shm_pollset *set = shm_set(conn);
@@ -139,7 +156,7 @@ void shm_poll_set_add(struct shm_conn *conn)
 	if (conn->polled || !conn->soft.up || set->sleeper != ADAPL_WAKE_NOBODY)
 		return;
 	if (set->num_polled == SHM_POLL_SET_SIZE) {
-		if (++set->misses < MAX_MISSES)
+		if (++set->misses % MAX_MISSES || !has_idle_member(set))
 			return;
 		empty_poll_set(set);
 	}

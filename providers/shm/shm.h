@@ -176,6 +176,7 @@ struct shm_conn {
 	struct shm_pull pull;
 	struct shm_part fetch; /* what is left of a fetch */
 	unsigned int busy_polls, busy_epoch;
+	uint32_t traffic; /* its count of requests when the full poll set was last checked */
 	struct adapl_list waiting_node;
 	uint64_t waiting_since; /* 0 if its requests have made progress since the last check */
 

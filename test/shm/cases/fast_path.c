@@ -4,7 +4,9 @@
 #include "test/shm/support.h"
 
 enum {
-	STEADY_ROUNDS = 2000
+	STEADY_ROUNDS = 2000,
+	/* Three times as many as are polled directly. */
+	CONNECTIONS = 24,
 };
 
 static atomic_uint calls;
@@ -76,6 +78,34 @@ CASE(polled_ping_pong)
 	mine = filled_buf(s, KIB, 1);
 	theirs = new_buf(peer, KIB);
 	watch_calls(keep_ping_pong, s, count_call);
+}
+
+static DAT_EP_HANDLE my_eps[CONNECTIONS], their_eps[CONNECTIONS];
+
+static void next_ping_pong(struct side *s, uint64_t number)
+{
+	s->ep = my_eps[number % CONNECTIONS];
+	peer->ep = their_eps[number % CONNECTIONS];
+	ping_pong(s, number);
+}
+
+static void keep_exchanging(struct side *s)
+{
+	expect_steady(next_ping_pong, s);
+}
+
+/* A change of the connections that are polled directly would cost a membarrier(). */
+CASE(exchange_on_many_connections)
+{
+	peer = connected_peer(s);
+	mine = filled_buf(s, KIB, 1);
+	theirs = new_buf(peer, KIB);
+	for (int i = 0; i < CONNECTIONS; i++) {
+		my_eps[i] = new_ep(s);
+		their_eps[i] = new_ep(peer);
+		connect_eps(s, my_eps[i], peer, their_eps[i]);
+	}
+	watch_calls(keep_exchanging, s, count_call);
 }
 
 static void hundred_messages(struct side *s)
