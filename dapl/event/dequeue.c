@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* How events leave an EVD: dat_evd_dequeue() and dat_evd_wait(). */
+#include <sched.h>
+
 #include "dapl/event/calls.h"
 #include "dapl/event/evd.h"
 #include "dapl/progress/cancel.h"
@@ -119,16 +121,29 @@ static inline bool refill(struct adapl_worker *worker, struct adapl_evd *evd)
 	return false;
 }
 
+/* Whether the EVD's next event may be waiting for the adapter's thread to get a processor. */
+static bool awaits_adapter_thread(const struct adapl_evd *evd)
+{
+	const struct adapl_ia *ia = evd->obj.ia;
+
+	return !has_completions(evd) &&
+	       atomic_load_explicit(&ia->owner, memory_order_relaxed) == ia->loop.thread;
+}
+
 /* Events are noticed here, by their count, so that taking one costs nothing more. */
 static inline DAT_RETURN leave_empty(struct adapl_worker *worker, struct adapl_evd *evd,
 				     bool worked)
 {
+	bool yields = awaits_adapter_thread(evd);
+
 	worked |= evd->found_when_empty != evd->counters[DCNT_EVD_DEQUEUE_FOUND];
 	evd->found_when_empty = evd->counters[DCNT_EVD_DEQUEUE_FOUND];
 	evd->counters[DCNT_EVD_DEQUEUE_NOT_FOUND]++;
 	adapl_worker_release_fairly(worker);
 	if (worked)
 		adapl_poll_found_work();
+	else if (adapl_unlikely(yields))
+		sched_yield();
 	else
 		adapl_poll_found_nothing();
 	/* Without the error class: programs compare it with ==. */
