@@ -255,8 +255,7 @@ static void close_regions(struct fab_endpoint *endpoint)
 /* Also undoes an open that failed at any step. */
 void fab_close_endpoint(struct fab_endpoint *endpoint)
 {
-	/* fi_mr(3) has an endpoint closed before the regions that are bound to it, and cxi after.
-	 */
+	/* fi_mr(3) closes an endpoint before the regions bound to it; cxi needs the reverse. */
 	if (endpoint->ep && fi_close(&endpoint->ep->fid) == -FI_EBUSY) {
 		close_regions(endpoint);
 		fi_close(&endpoint->ep->fid);

@@ -114,8 +114,7 @@ struct fab_peer {
 	uint32_t injected;	   /* since the last packet from it */
 	bool reached;		   /* the fabric has taken a packet for it */
 	uint64_t congested_at;
-	uint64_t
-		linger_until; /* for the last packets of the connections that this end has closed */
+	uint64_t linger_until; /* for the last packets of connections that this end closed */
 };
 
 struct fab_pollset {
@@ -198,8 +197,7 @@ bool fab_poll(struct adapl_pollset *base);
 void fab_arm(struct adapl_pollset *base, enum adapl_sleeper whom);
 int fab_sleep(struct adapl_pollset *base, const struct timespec *timeout);
 void fab_wake(struct adapl_pollset *base);
-/* Starts the timers that a send calls for. */
-void fab_note_send(struct fab_pollset *set);
+void fab_start_send_timers(struct fab_pollset *set);
 /* Takes what has arrived, up to a bound. */
 void fab_drain(struct fab_pollset *set);
 /* Waits a bounded time for the last packets of an adapter that is closing. */

@@ -243,7 +243,7 @@ bool fab_send(struct soft_channel *channel, const struct iovec *iov, unsigned in
 		fill(buffer, conn, iov, count);
 		if (!adapl_list_empty(&peer->backlog) || !transmit(buffer))
 			add_to_backlog(peer, buffer);
-		fab_note_send(conn->set);
+		fab_start_send_timers(conn->set);
 	} else {
 		fab_fail(conn, "there is no memory for a send buffer");
 	}

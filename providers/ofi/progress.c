@@ -115,7 +115,7 @@ static void trim(struct adapl_timer *timer)
 	trim_later(set);
 }
 
-void fab_note_send(struct fab_pollset *set)
+void fab_start_send_timers(struct fab_pollset *set)
 {
 	soft_poll_timer_restart_early(&set->poll_timer);
 	poll_soon(set);
@@ -149,8 +149,7 @@ bool fab_poll(struct adapl_pollset *base)
 		return false;
 	worked = poll_endpoint(set->endpoint);
 	worked |= soft_channel_progress(&set->base, adapl_is_polled(base->worker));
-	/* Work is followed by an acknowledgement or an empty poll, and either restarts the timer.
-	 */
+	/* The acknowledgement or empty poll that follows work restarts the timer. */
 	if (worked)
 		poll_soon(set);
 	else

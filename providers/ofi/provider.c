@@ -8,8 +8,7 @@
 
 enum {
 	MAX_BUFFER = 64 << 10,
-	/* rxm's eager limit. A longer message holds its receive buffer until the sender serves it.
-	 */
+	/* rxm's eager limit. A longer message holds its buffer until the sender serves it. */
 	RXM_BUFFER = 16 << 10,
 	/* A peer may hold this many bytes of send buffers, and this part of the fabric's queue. */
 	SHARE_BYTES = 512 << 10,

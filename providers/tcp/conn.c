@@ -228,7 +228,7 @@ static void close_conn(struct soft_conn *soft)
 	adapl_list_del(&conn->held_node);
 	adapl_list_del(&conn->trim_node);
 	adapl_list_del(&conn->acks.corked_node);
-	conn->dev->parked -= tcp_buffered(&conn->parked);
+	conn->dev->unexpected -= tcp_buffered(&conn->unexpected);
 	adapl_timer_stop(&conn->delivery.timer);
 	adapl_timer_stop(&conn->timer);
 	adapl_timer_stop(&conn->probe);
@@ -248,7 +248,7 @@ static void free_conn(struct soft_conn *soft)
 	struct tcp_conn *conn = tcp_conn_of(soft);
 
 	tcp_release(&conn->in);
-	tcp_release(&conn->parked);
+	tcp_release(&conn->unexpected);
 	tcp_release(&conn->out);
 	tcp_tls_free(conn->tls);
 	adapl_free(conn->responses);

@@ -23,7 +23,8 @@ void tcp_update_events(struct tcp_conn *conn)
 
 	if (conn->phase != TCP_UP)
 		return;
-	if (!conn->bulk_used && conn->in.size + conn->parked.size + conn->out.size > TCP_IDLE_SPACE)
+	if (!conn->bulk_used &&
+	    conn->in.size + conn->unexpected.size + conn->out.size > TCP_IDLE_SPACE)
 		tcp_trim_later(conn);
 	if (adapl_likely(events == conn->events))
 		return;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The incoming stream, cut into frames. A request that finds no receive is parked, and so is each
+ * The incoming stream, cut into frames. A request that finds no receive is buffered, and so is each
  * one after it, while responses go on being taken.
  */
 #include <errno.h>
@@ -22,15 +22,15 @@ static inline void parse_frame(struct tcp_frame *frame, char *bytes)
 	frame->header = *header;
 }
 
-static void park(struct tcp_conn *conn, const char *bytes, uint32_t size)
+static void buffer_unexpected(struct tcp_conn *conn, const char *bytes, uint32_t size)
 {
 	conn->acks.urgent |= !conn->blocked;
 	conn->blocked = true;
 	/* No receive can be posted between a hang-up and the end. */
 	if (conn->hung_up)
 		return;
-	if (tcp_append(&conn->parked, bytes, size))
-		conn->dev->parked += size;
+	if (tcp_append(&conn->unexpected, bytes, size))
+		conn->dev->unexpected += size;
 	else
 		tcp_fail(conn, TERMINATE_NO_BUFFER, (const struct ddp_header *)bytes,
 			 "there is no memory for a message that waits for its receive");
@@ -82,7 +82,7 @@ static void take_frame(struct tcp_conn *conn, char *bytes, uint32_t size)
 	else if (opcode == RDMAP_READ_RESPONSE || opcode == RDMAP_ATOMIC_RESPONSE)
 		tcp_take_response_frame(conn, &frame);
 	else if (conn->blocked || (!tcp_take_request_frame(conn, &frame) && conn->phase == TCP_UP))
-		park(conn, bytes, size);
+		buffer_unexpected(conn, bytes, size);
 }
 
 /* The size of the first frame, if all of it is there. */
@@ -123,7 +123,7 @@ static void finish_input(struct tcp_conn *conn)
 	tcp_update_events(conn);
 }
 
-/* With no room left to park it, the rest of a Send that has no receive stays in the socket. */
+/* With no room left to buffer it, the rest of a Send that has no receive stays in the socket. */
 static void block_early(struct tcp_conn *conn)
 {
 	const struct ddp_header *header = (const void *)(conn->in.bytes + conn->in.start);
@@ -171,7 +171,7 @@ static void end_of_stream(struct tcp_conn *conn, int err)
 	}
 }
 
-/* What may have to be parked is taken in small reads, when there is no room for it. */
+/* What may have to be buffered is taken in small reads, when there is no room for it. */
 static uint32_t next_read_size(const struct tcp_conn *conn)
 {
 	if (adapl_unlikely(tcp_is_over_budget(conn->dev)) && !conn->soft.qp->rq.head &&
@@ -248,25 +248,25 @@ void tcp_hang_up(struct tcp_conn *conn)
 void tcp_post_recv(struct soft_conn *soft)
 {
 	struct tcp_conn *conn = tcp_conn_of(soft);
-	struct tcp_buffer *parked = &conn->parked;
+	struct tcp_buffer *unexpected = &conn->unexpected;
 	uint32_t size;
 
 	if (adapl_likely(!conn->blocked))
 		return;
-	while (conn->phase == TCP_UP && (size = whole_frame(parked))) {
+	while (conn->phase == TCP_UP && (size = whole_frame(unexpected))) {
 		struct tcp_frame frame;
 
-		parse_frame(&frame, parked->bytes + parked->start);
+		parse_frame(&frame, unexpected->bytes + unexpected->start);
 		if (!tcp_take_request_frame(conn, &frame))
 			break;
 		if (conn->phase != TCP_UP)
 			return;
-		tcp_consume(parked, size);
-		conn->dev->parked -= size;
+		tcp_consume(unexpected, size);
+		conn->dev->unexpected -= size;
 	}
-	conn->blocked = tcp_buffered(parked);
-	if (parked->size > TCP_IDLE_SPACE)
-		tcp_shrink(parked);
+	conn->blocked = tcp_buffered(unexpected);
+	if (unexpected->size > TCP_IDLE_SPACE)
+		tcp_shrink(unexpected);
 	conn->acks.urgent |= conn->blocked;
 	finish_input(conn);
 }

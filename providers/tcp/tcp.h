@@ -21,7 +21,7 @@ enum {
 	 * Bytes of requests that may wait for receives, on all connections, while those are
 	 * read.
 	 */
-	TCP_MAX_PARKED = 8 << 20,
+	TCP_MAX_UNEXPECTED = 8 << 20,
 
 	/*
 	 * Acknowledgement requests outstanding at once. The IRD and the ORD have this many extra
@@ -95,7 +95,7 @@ struct tcp_device {
 	struct soft_domain domain;
 	struct adapl_ia *ia;
 	struct tcp_context setup;
-	atomic_size_t parked;	       /* bytes, on all connections */
+	atomic_size_t unexpected;      /* bytes, on all connections */
 	uint64_t close_deadline;       /* 0 until the adapter closes */
 	struct tcp_security *security; /* NULL with security=none */
 	DAT_NAMED_ATTR attrs[1 + TCP_SECURITY_ATTRS];
@@ -169,7 +169,7 @@ struct tcp_delivery {
 	} want;
 	bool by_read;
 	bool out_of_credit;
-	uint32_t uncredited;	/* at least the bytes that the peer may have parked */
+	uint32_t uncredited;	/* at least the bytes that the peer may have buffered */
 	uint32_t next_response; /* the MSN of the oldest Read or Atomic that is unanswered */
 	struct tcp_query queries[TCP_MAX_QUERIES];
 	unsigned int first_query, num_queries;
@@ -180,7 +180,7 @@ struct tcp_delivery {
 struct tcp_acks {
 	uint32_t placed, reported_placed; /* sequence numbers */
 	uint32_t reported_credit;
-	bool urgent; /* the Read that would ask for one may be parked */
+	bool urgent; /* the Read that would ask for one may be buffered */
 	bool corking;
 	unsigned int prompt_answers;
 	uint64_t sent_at; /* of the last empty response; 0 once anything has followed it */
@@ -210,7 +210,7 @@ struct tcp_conn {
 	bool crc;
 	uint32_t events; /* what its poll set watches it for */
 
-	struct tcp_buffer in, parked;
+	struct tcp_buffer in, unexpected;
 	uint32_t read_size; /* how much the next read asks for */
 	uint32_t msn_in[RDMAP_QUEUES];
 	struct tcp_rx_message request, response;
@@ -306,7 +306,7 @@ static inline void tcp_consume(struct tcp_buffer *buffer, size_t length)
 
 static inline bool tcp_is_over_budget(const struct tcp_device *dev)
 {
-	return atomic_load_explicit(&dev->parked, memory_order_relaxed) >= TCP_MAX_PARKED;
+	return atomic_load_explicit(&dev->unexpected, memory_order_relaxed) >= TCP_MAX_UNEXPECTED;
 }
 
 /*
@@ -318,7 +318,7 @@ static inline bool tcp_is_stalled(const struct tcp_conn *conn)
 	if (adapl_likely(!conn->blocked || !tcp_is_over_budget(conn->dev)))
 		return false;
 	return conn->peer != TCP_PEER_ANYDAPL || !conn->soft.qp->sq.head ||
-	       tcp_buffered(&conn->parked) > (size_t)2 * SOFT_UNCREDITED_BYTES;
+	       tcp_buffered(&conn->unexpected) > (size_t)2 * SOFT_UNCREDITED_BYTES;
 }
 
 static inline struct soft_sequence tcp_sequence(const struct soft_conn *soft)

@@ -112,7 +112,7 @@ static void fail_quoted_request(struct tcp_conn *conn, const struct tcp_frame *f
 	if (frame->length < start + DDP_TAGGED_SIZE ||
 	    frame->length < start + ddp_header_size(header))
 		return;
-	/* Our own provider may have parked what is before it, and has acknowledged the rest. */
+	/* Our own provider may have buffered what is before it, and has acknowledged the rest. */
 	while (wr && !belongs_to(conn, header, wr))
 		wr = conn->peer == TCP_PEER_FOREIGN && needs_no_response(wr) ? wr->next : NULL;
 	if (!wr)

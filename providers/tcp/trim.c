@@ -60,7 +60,7 @@ void tcp_trim(struct adapl_timer *timer)
 			continue;
 		}
 		free_pages(&conn->in);
-		free_pages(&conn->parked);
+		free_pages(&conn->unexpected);
 		free_pages(&conn->out);
 		conn->read_size = TCP_FIRST_READ_SIZE;
 		freed += conn->tls ? TLS_BUFFERS : 0;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Fuzzes the iWARP receive path: a relay on loopback that alters greetings and frames. */
+/* Fuzzes the iWARP receive path: a relay on loopback that alters handshakes and frames. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <isa-l/crc.h>
@@ -17,11 +17,11 @@ enum {
 	SMALL_MSS = 150,
 };
 
-/* A greeting, or a frame without its padding and CRC. */
+/* A handshake, or a frame without its padding and CRC. */
 struct unit {
 	uint8_t *bytes;
 	size_t size;
-	bool greeting;
+	bool handshake;
 };
 
 /* What one end sends. */
@@ -98,7 +98,7 @@ static bool is_connected(void)
 	return true;
 }
 
-/* The new bytes are zero. A greeting's length is kept true, unless a later step alters it. */
+/* The new bytes are zero. A handshake's length is kept true, unless a later step alters it. */
 static void resize(struct unit *unit, size_t size)
 {
 	unit->bytes = realloc(unit->bytes, size);
@@ -106,7 +106,7 @@ static void resize(struct unit *unit, size_t size)
 	if (size > unit->size)
 		memset(unit->bytes + unit->size, 0, size - unit->size);
 	unit->size = size;
-	if (unit->greeting && size >= sizeof(struct mpa_header))
+	if (unit->handshake && size >= sizeof(struct mpa_header))
 		((struct mpa_header *)unit->bytes)->length =
 			htobe16(size - sizeof(struct mpa_header));
 }
@@ -116,7 +116,7 @@ static struct unit *insert(struct stream *s, struct unit *at, struct unit copy)
 	if (s->count == MAX_HELD)
 		return NULL;
 	memmove(at + 1, at, (s->held + s->count++ - at) * sizeof(*at));
-	*at = (struct unit){ malloc(copy.size), copy.size, copy.greeting };
+	*at = (struct unit){ malloc(copy.size), copy.size, copy.handshake };
 	REQUIRE(at->bytes);
 	memcpy(at->bytes, copy.bytes, copy.size);
 	return at;
@@ -163,7 +163,7 @@ static bool load(struct stream *s)
 	memcpy(s->out, unit->bytes, unit->size);
 	s->out_start = 0;
 	s->out_end = unit->size;
-	if (!unit->greeting) {
+	if (!unit->handshake) {
 		tcp_be16 length = htobe16(unit->size - sizeof(length));
 		int summed = (int)(mpa_frame_size(length) - sizeof(tcp_le32));
 
@@ -213,7 +213,7 @@ static void split(struct stream *s, struct unit *first)
 	size_t start, length = take();
 	struct unit *second;
 
-	if (first->greeting || first->size < sizeof(*header) || !insert(s, first + 1, *first))
+	if (first->handshake || first->size < sizeof(*header) || !insert(s, first + 1, *first))
 		return;
 	start = ddp_header_size(header);
 	length = first->size - start - MIN(length, first->size - start);

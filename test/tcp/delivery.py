@@ -331,7 +331,7 @@ def takes_ack() -> None:
     completes(ep, [3])
 
 
-@case("in: an acknowledgement passes a parked Send, and comes before the receive behind it")
+@case("in: an acknowledgement passes a buffered Send, and comes before the receive behind it")
 def ack_order() -> None:
     dat = Agent()
     peer, ep = as_provider(dat)
@@ -401,7 +401,7 @@ def sends_ack() -> None:
     same(pending(peer), [])
 
 
-@case("out: with the Read parked, what has been placed is acknowledged unasked")
+@case("out: with the Read buffered, what has been placed is acknowledged unasked")
 def unsolicited_acks() -> None:
     dat = Agent()
     peer, ep = as_provider(dat)
@@ -572,8 +572,8 @@ def names_none() -> None:
     completes(ep, [0, 1], Status.FLUSHED)
 
 
-@case("a parked send does not succeed when the target refuses a later frame")
-def parked_then_refused() -> None:
+@case("a buffered send does not succeed when the target refuses a later frame")
+def buffered_then_refused() -> None:
     """Two raw peers relay between two adapters, and damage the second Send."""
     (near, sender), (far, target) = as_provider(Agent()), as_provider(Agent())
     for cookie in range(2):

@@ -255,7 +255,7 @@ def with_budget_spent(size: int, shared: bool) -> None:
 
 for length in 8, 30_000, 200_000:
     for srq in False, True:
-        add(f"with the budget spent, requests complete past parked sends of {length} bytes"
+        add(f"with the budget spent, requests complete past buffered sends of {length} bytes"
             f"{', SRQ' * srq}", with_budget_spent, length, srq)
 
 main()

@@ -235,10 +235,10 @@ bool dt_connect_endpoints(struct dt_session *session, const struct tool_location
 /* Refuses the request unless it carries the token. */
 static bool has_token(const DAT_EVENT *event, uint32_t token, struct dt_request *request)
 {
-	struct dt_status stranger = { 0 };
-	bool known = dt_read_request(&stranger, event, request);
+	struct dt_status ignored = { 0 };
+	bool known = dt_read_request(&ignored, event, request);
 
-	dt_clear(&stranger);
+	dt_clear(&ignored);
 	if (known && request->handshake.purpose == DT_FOR_DATA && request->handshake.token == token)
 		return true;
 	if (known)

@@ -96,7 +96,7 @@ CASE(bad_handshakes_are_refused)
 	bad[4].data_size = SHM_PRIVATE_DATA + 1;
 	bad[5].from.sa.sa_family = AF_UNIX;
 	for (size_t i = 0; i < COUNT(bad); i++) {
-		trying("greeting %zu", i);
+		trying("handshake %zu", i);
 		expect_refused(s, bad[i], sizeof(bad[i]), file);
 	}
 	expect_refused(s, mock_handshake(SHM_REQUEST), sizeof(*bad) - 1, file);
