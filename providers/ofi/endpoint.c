@@ -213,6 +213,7 @@ int fab_open_endpoint(struct fab_domain *domain, struct fab_endpoint **out)
 	if (!endpoint)
 		return ENOMEM;
 	*endpoint = (struct fab_endpoint){ .domain = domain,
+					   .calls = fab_next_call_counter(),
 					   .wait_fd = -1,
 					   .inject_size = domain->info->tx_attr->inject_size,
 					   .hello = domain->hello };

@@ -84,7 +84,8 @@ struct fab_endpoint {
 	struct fid_av *av;
 	struct fid_cq *cq;
 	struct fid_ep *ep;
-	int wait_fd; /* -1 if there is none */
+	atomic_uint *calls; /* into libfabric, that are in progress */
+	int wait_fd;	    /* -1 if there is none */
 	size_t inject_size;
 	struct fab_hello hello;
 
@@ -159,6 +160,19 @@ int fab_failed(const struct fab_domain *domain, const char *what, ssize_t ret);
 /* environment.c */
 int fab_override_environment(void);
 void fab_restore_environment(void);
+
+/* exit.c */
+atomic_uint *fab_next_call_counter(void);
+/* False: another thread is exiting. Otherwise libfabric may be called until fab_end_call(). */
+bool fab_begin_call(struct fab_endpoint *endpoint);
+bool fab_is_exiting(void);
+/* For atexit(). */
+void fab_stop_calls(void);
+
+static inline void fab_end_call(struct fab_endpoint *endpoint)
+{
+	atomic_fetch_sub_explicit(endpoint->calls, 1, memory_order_release);
+}
 
 /* choose.c */
 int fab_choose(struct fab_domain *domain, const struct adapl_config *config);

@@ -32,6 +32,8 @@ static int start(struct adapl_ia *ia)
 	/* The first call reads the settings. */
 	if (!fab_lib.getinfo(FAB_API_VERSION, NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &providers))
 		fab_lib.freeinfo(providers);
+	if (atexit(fab_stop_calls))
+		return ENOMEM;
 	starter = getpid();
 	return 0;
 }

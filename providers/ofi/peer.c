@@ -101,8 +101,12 @@ int fab_attach_peer(struct fab_conn *conn)
 	} else {
 		peer = find_peer(&endpoint->peers, conn->remote.address);
 	}
-	if (!peer)
+	if (!peer) {
+		if (!fab_begin_call(endpoint))
+			return ESHUTDOWN;
 		err = add_peer(endpoint, conn->remote.address, &peer);
+		fab_end_call(endpoint);
+	}
 	if (err)
 		return err;
 	adapl_list_add(&peer->conns, &conn->peer_node);
@@ -237,6 +241,8 @@ bool fab_send(struct soft_channel *channel, const struct iovec *iov, unsigned in
 			adapl_list_add(&peer->blocked, &conn->blocked_node);
 		return false;
 	}
+	if (!fab_begin_call(peer->endpoint))
+		return false;
 	cancel = adapl_cancel_off();
 	buffer = fab_get_send_buffer(peer->endpoint);
 	if (adapl_likely(buffer)) {
@@ -248,6 +254,7 @@ bool fab_send(struct soft_channel *channel, const struct iovec *iov, unsigned in
 		fab_fail(conn, "there is no memory for a send buffer");
 	}
 	adapl_cancel_restore(cancel);
+	fab_end_call(peer->endpoint);
 	return true;
 }
 

@@ -63,10 +63,13 @@ static ADAPL_COLD bool take_error(struct fab_endpoint *endpoint)
 static bool poll_endpoint(struct fab_endpoint *endpoint)
 {
 	struct fi_cq_msg_entry entries[BATCH];
-	int cancel = adapl_cancel_off();
 	ssize_t count;
 	bool worked;
+	int cancel;
 
+	if (!fab_begin_call(endpoint))
+		return false;
+	cancel = adapl_cancel_off();
 	fab_post_receives(endpoint);
 	count = fi_cq_read(endpoint->cq, entries, BATCH);
 	for (ssize_t i = 0; i < count; i++)
@@ -75,6 +78,7 @@ static bool poll_endpoint(struct fab_endpoint *endpoint)
 	if (adapl_unlikely(!adapl_list_empty(&endpoint->congested)))
 		worked |= fab_retry_sends(endpoint);
 	adapl_cancel_restore(cancel);
+	fab_end_call(endpoint);
 	return worked;
 }
 
@@ -111,7 +115,10 @@ static void trim(struct adapl_timer *timer)
 {
 	struct fab_pollset *set = adapl_container_of(timer, struct fab_pollset, trim_timer);
 
+	if (!fab_begin_call(set->endpoint))
+		return;
 	fab_trim_buffers(set->endpoint);
+	fab_end_call(set->endpoint);
 	trim_later(set);
 }
 
@@ -132,7 +139,9 @@ static void timer_expired(struct adapl_timer *timer)
 	set->period = 0;
 	if (set->armed == ADAPL_WAKE_NOBODY)
 		return;
-	if (poll_endpoint(set->endpoint) | soft_channel_progress(&set->base, false)) {
+	/* During an exit only that thread can poll, so it is woken in case it waits. */
+	if ((poll_endpoint(set->endpoint) | soft_channel_progress(&set->base, false)) ||
+	    fab_is_exiting()) {
 		adapl_poll_again(set->base.base.worker);
 		period = MIN_PERIOD;
 	}
@@ -168,11 +177,17 @@ void fab_drain(struct fab_pollset *set)
 static bool may_sleep(struct fab_endpoint *endpoint)
 {
 	struct fid *cq = &endpoint->cq->fid;
-	int cancel = adapl_cancel_off();
-	bool idle = !fab_post_receives(endpoint) &&
-		    (endpoint->wait_fd < 0 || fi_trywait(endpoint->fabric, &cq, 1) != -FI_EAGAIN);
+	bool idle;
+	int cancel;
+
+	if (!fab_begin_call(endpoint))
+		return true;
+	cancel = adapl_cancel_off();
+	idle = !fab_post_receives(endpoint) &&
+	       (endpoint->wait_fd < 0 || fi_trywait(endpoint->fabric, &cq, 1) != -FI_EAGAIN);
 
 	adapl_cancel_restore(cancel);
+	fab_end_call(endpoint);
 	return idle;
 }
 

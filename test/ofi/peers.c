@@ -2,6 +2,7 @@
 /* What one endpoint on the fabric does with many peers, and with stopped and dead ones. */
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -169,4 +170,26 @@ PROCESS_PAIR(idle_adapter_costs_under_one_percent)
 	BETWEEN(cpu_time() - used, 0, second / 100);
 	barrier(s);
 	sync_by_send(s);
+}
+
+static void *poll_for_ever(void *evd)
+{
+	uint64_t deadline = now() + max_wait;
+	DAT_EVENT event;
+
+	while (now() < deadline)
+		dat_evd_dequeue(evd, &event);
+	return NULL;
+}
+
+/* libfabric's destructor unloads its providers meanwhile. */
+PROCESS_PAIR(exit_while_a_thread_polls)
+{
+	join(s);
+	if (!s->active) {
+		start_thread(poll_for_ever, s->recv_evd);
+		pause_a_moment();
+		exit(EXIT_SUCCESS);
+	}
+	expect_ending(s->conn_evd, s->ep);
 }
