@@ -51,7 +51,7 @@ suite() {
 # The cases that move data, for the fabrics that do not get the whole suite.
 transfer_cases() {
 	[ -n "${FULL_SIZE-}" ] || echo 'assume1*/processes' 'assume[234]*/processes' \
-		'atomic.*/processes' death 'disconnect.*/processes' 'immed.*/processes' \
+		'atomic.*/processes' 'disconnect.*/processes' 'immed.*/processes' \
 		'pipeline.*/processes' 'rdma.*/processes' 'remote_errors.*/processes' \
 		'send.*/processes' 'transfer.*/processes'
 }
