@@ -131,8 +131,8 @@ static bool awaits_adapter_thread(const struct adapl_evd *evd)
 }
 
 /* Events are noticed here, by their count, so that taking one costs nothing more. */
-static inline DAT_RETURN leave_empty(struct adapl_worker *worker, struct adapl_evd *evd,
-				     bool worked)
+static ADAPL_NOINLINE DAT_RETURN leave_empty(struct adapl_worker *worker, struct adapl_evd *evd,
+					     bool worked)
 {
 	bool yields = awaits_adapter_thread(evd);
 
@@ -153,12 +153,12 @@ static inline DAT_RETURN leave_empty(struct adapl_worker *worker, struct adapl_e
 static ADAPL_NOINLINE DAT_RETURN poll_and_take(struct adapl_worker *worker, struct adapl_evd *evd,
 					       DAT_EVENT *event)
 {
-	bool worked = false;
+	bool worked;
 
-	if (has_completions(evd)) {
-		evd->counters[DCNT_EVD_DEQUEUE_POLL]++;
-		worked = refill(worker, evd);
-	}
+	if (!has_completions(evd))
+		return leave_empty(worker, evd, false);
+	evd->counters[DCNT_EVD_DEQUEUE_POLL]++;
+	worked = refill(worker, evd);
 	if (!evd->events.head)
 		return leave_empty(worker, evd, worked);
 	evd->counters[DCNT_EVD_DEQUEUE_POLL_FOUND]++;
