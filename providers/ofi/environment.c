@@ -17,6 +17,9 @@ static struct setting {
 	/* The cache patches the C library's memory calls. */
 	{ "FI_MR_CACHE_MAX_COUNT", (char[]){ "FI_MR_CACHE_MAX_COUNT=0" }, false, NULL },
 	{ "FI_MR_CACHE_MONITOR", (char[]){ "FI_MR_CACHE_MONITOR=disabled" }, false, NULL },
+	/* It listens on every address, and a close waits for ever if "localhost" is unknown. */
+	{ "FI_VERBS_DGRAM_USE_NAME_SERVER", (char[]){ "FI_VERBS_DGRAM_USE_NAME_SERVER=0" }, false,
+	  NULL },
 	/* Over tcp, rxm would fill 4,096 buffers of 16 KiB for each endpoint. */
 	{ "FI_OFI_RXM_MSG_RX_SIZE", (char[]){ "FI_OFI_RXM_MSG_RX_SIZE=128" }, true, NULL },
 	/* rxm asks verbs for 256 completions for each. Soft-RoCE's queues hold only 32,767. */
