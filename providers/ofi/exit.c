@@ -29,15 +29,16 @@ bool fab_is_exiting(void)
 	return exiting_thread;
 }
 
-bool fab_begin_call(struct fab_endpoint *endpoint)
+bool fab_begin_call(struct fab_endpoint *endpoint, int *cancel)
 {
 	pthread_t exiting;
 
+	*cancel = adapl_cancel_off();
 	/* Pairs with fab_stop_calls(): it sees the count, or we see its thread. */
 	(*endpoint->calls)++;
 	exiting = exiting_thread;
 	if (adapl_unlikely(exiting) && exiting != pthread_self()) {
-		(*endpoint->calls)--;
+		fab_end_call(endpoint, *cancel);
 		return false;
 	}
 	return true;

@@ -163,15 +163,19 @@ void fab_restore_environment(void);
 
 /* exit.c */
 atomic_uint *fab_next_call_counter(void);
-/* False: another thread is exiting. Otherwise libfabric may be called until fab_end_call(). */
-bool fab_begin_call(struct fab_endpoint *endpoint);
+/*
+ * False: another thread is exiting. Otherwise libfabric may be called, with cancellation disabled,
+ * until fab_end_call() is given `cancel`.
+ */
+bool fab_begin_call(struct fab_endpoint *endpoint, int *cancel);
 bool fab_is_exiting(void);
 /* For atexit(). */
 void fab_stop_calls(void);
 
-static inline void fab_end_call(struct fab_endpoint *endpoint)
+static inline void fab_end_call(struct fab_endpoint *endpoint, int cancel)
 {
 	atomic_fetch_sub_explicit(endpoint->calls, 1, memory_order_release);
+	adapl_cancel_restore(cancel);
 }
 
 /* choose.c */

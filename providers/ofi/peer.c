@@ -92,7 +92,7 @@ int fab_attach_peer(struct fab_conn *conn)
 {
 	struct fab_endpoint *endpoint = conn->set->endpoint;
 	struct fab_peer *peer = find_peer(&endpoint->idle_peers, conn->remote.address);
-	int err = 0;
+	int cancel, err = 0;
 
 	if (peer) {
 		adapl_list_del(&peer->node);
@@ -102,10 +102,10 @@ int fab_attach_peer(struct fab_conn *conn)
 		peer = find_peer(&endpoint->peers, conn->remote.address);
 	}
 	if (!peer) {
-		if (!fab_begin_call(endpoint))
+		if (!fab_begin_call(endpoint, &cancel))
 			return ESHUTDOWN;
 		err = add_peer(endpoint, conn->remote.address, &peer);
-		fab_end_call(endpoint);
+		fab_end_call(endpoint, cancel);
 	}
 	if (err)
 		return err;
@@ -241,9 +241,8 @@ bool fab_send(struct soft_channel *channel, const struct iovec *iov, unsigned in
 			adapl_list_add(&peer->blocked, &conn->blocked_node);
 		return false;
 	}
-	if (!fab_begin_call(peer->endpoint))
+	if (!fab_begin_call(peer->endpoint, &cancel))
 		return false;
-	cancel = adapl_cancel_off();
 	buffer = fab_get_send_buffer(peer->endpoint);
 	if (adapl_likely(buffer)) {
 		fill(buffer, conn, iov, count);
@@ -253,8 +252,7 @@ bool fab_send(struct soft_channel *channel, const struct iovec *iov, unsigned in
 	} else {
 		fab_fail(conn, "there is no memory for a send buffer");
 	}
-	adapl_cancel_restore(cancel);
-	fab_end_call(peer->endpoint);
+	fab_end_call(peer->endpoint, cancel);
 	return true;
 }
 

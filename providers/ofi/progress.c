@@ -67,9 +67,8 @@ static bool poll_endpoint(struct fab_endpoint *endpoint)
 	bool worked;
 	int cancel;
 
-	if (!fab_begin_call(endpoint))
+	if (!fab_begin_call(endpoint, &cancel))
 		return false;
-	cancel = adapl_cancel_off();
 	fab_post_receives(endpoint);
 	count = fi_cq_read(endpoint->cq, entries, BATCH);
 	for (ssize_t i = 0; i < count; i++)
@@ -77,8 +76,7 @@ static bool poll_endpoint(struct fab_endpoint *endpoint)
 	worked = count > 0 || (count == -FI_EAVAIL && take_error(endpoint));
 	if (adapl_unlikely(!adapl_list_empty(&endpoint->congested)))
 		worked |= fab_retry_sends(endpoint);
-	adapl_cancel_restore(cancel);
-	fab_end_call(endpoint);
+	fab_end_call(endpoint, cancel);
 	return worked;
 }
 
@@ -114,11 +112,12 @@ static void trim_later(struct fab_pollset *set)
 static void trim(struct adapl_timer *timer)
 {
 	struct fab_pollset *set = adapl_container_of(timer, struct fab_pollset, trim_timer);
+	int cancel;
 
-	if (!fab_begin_call(set->endpoint))
+	if (!fab_begin_call(set->endpoint, &cancel))
 		return;
 	fab_trim_buffers(set->endpoint);
-	fab_end_call(set->endpoint);
+	fab_end_call(set->endpoint, cancel);
 	trim_later(set);
 }
 
@@ -180,14 +179,11 @@ static bool may_sleep(struct fab_endpoint *endpoint)
 	bool idle;
 	int cancel;
 
-	if (!fab_begin_call(endpoint))
+	if (!fab_begin_call(endpoint, &cancel))
 		return true;
-	cancel = adapl_cancel_off();
 	idle = !fab_post_receives(endpoint) &&
 	       (endpoint->wait_fd < 0 || fi_trywait(endpoint->fabric, &cq, 1) != -FI_EAGAIN);
-
-	adapl_cancel_restore(cancel);
-	fab_end_call(endpoint);
+	fab_end_call(endpoint, cancel);
 	return idle;
 }
 

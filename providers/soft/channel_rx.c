@@ -93,10 +93,8 @@ static bool take(struct soft_channel *channel, enum soft_stream_id id,
 
 	if (step == SOFT_DECLINED)
 		protocol_error(channel);
-	if (step == SOFT_MOVED) {
-		soft_channel_schedule(channel);
-		adapl_poll_again(soft_worker(&channel->conn));
-	}
+	if (step == SOFT_MOVED)
+		soft_channel_continue_later(channel);
 	if (step != SOFT_FINISHED)
 		return false;
 	channel->streams[id].taken += length + SOFT_PACKET_COST;

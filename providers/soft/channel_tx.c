@@ -116,10 +116,8 @@ bool soft_channel_advance(struct soft_channel *channel)
 {
 	enum soft_step step = soft_advance(&channel->conn, &soft_channel_tx, false);
 
-	if (step == SOFT_MOVED) {
-		soft_channel_schedule(channel);
-		adapl_poll_again(soft_worker(&channel->conn));
-	}
+	if (step == SOFT_MOVED)
+		soft_channel_continue_later(channel);
 	return step != SOFT_BLOCKED;
 }
 

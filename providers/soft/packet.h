@@ -105,4 +105,11 @@ static inline void soft_channel_schedule(struct soft_channel *channel)
 		adapl_list_add(&channel->conn.set->progress, &channel->progress_node);
 }
 
+/* For work that is left over, which no packet will announce. */
+static inline void soft_channel_continue_later(struct soft_channel *channel)
+{
+	soft_channel_schedule(channel);
+	adapl_poll_again(soft_worker(&channel->conn));
+}
+
 #endif
