@@ -2,6 +2,7 @@
 /* A worker's endpoint on the fabric, and its buffers. */
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 
 #include "providers/ofi/fab.h"
 
@@ -224,7 +225,9 @@ int fab_open_endpoint(struct fab_domain *domain, struct fab_endpoint **out)
 	adapl_list_init(&endpoint->peers);
 	adapl_list_init(&endpoint->idle_peers);
 	adapl_list_init(&endpoint->congested);
-	ret = open_queues(endpoint);
+	ret = getentropy(endpoint->hello.instance, FAB_INSTANCE_SIZE) ? -errno : 0;
+	if (!ret)
+		ret = open_queues(endpoint);
 	if (!ret)
 		ret = enable(endpoint);
 	if (!ret)

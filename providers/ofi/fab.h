@@ -108,6 +108,7 @@ struct fab_peer {
 	struct adapl_list node, congested_node;
 	fi_addr_t addr;
 	uint8_t address[FAB_MAX_ADDRESS];
+	uint8_t instance[FAB_INSTANCE_SIZE];
 	struct adapl_list conns;
 	struct adapl_list blocked; /* connections that wait for a buffer */
 	struct adapl_list backlog; /* buffers that the fabric has yet to take */

@@ -42,9 +42,17 @@ static bool is_shm_of_this_process(const struct fab_peer *peer)
 	       !memcmp(peer->address, own, last + 1 - own);
 }
 
+/* rxd keeps an address's sequence numbers until the endpoint closes, even once it is removed. */
+static bool never_forgets(const struct fab_endpoint *endpoint)
+{
+	return fab_has_layer(endpoint->domain->info, "ofi_rxd");
+}
+
 /* An address that has sends outstanding must stay. */
 static void evict_peers(struct fab_endpoint *endpoint)
 {
+	if (never_forgets(endpoint))
+		return;
 	adapl_list_for_each(node, &endpoint->idle_peers) {
 		struct fab_peer *peer = peer_at(node);
 
@@ -59,7 +67,8 @@ static void evict_peers(struct fab_endpoint *endpoint)
 	}
 }
 
-static int add_peer(struct fab_endpoint *endpoint, const uint8_t *address, struct fab_peer **out)
+static int add_peer(struct fab_endpoint *endpoint, const struct fab_hello *hello,
+		    struct fab_peer **out)
 {
 	/* A fabric may need some for each peer, and would only ask for another try without them. */
 	int ret = adapl_need_descriptors(endpoint->domain->ia);
@@ -71,14 +80,15 @@ static int add_peer(struct fab_endpoint *endpoint, const uint8_t *address, struc
 	if (!peer)
 		return ENOMEM;
 	evict_peers(endpoint);
-	ret = fi_av_insert(endpoint->av, address, 1, &peer->addr, 0, NULL);
+	ret = fi_av_insert(endpoint->av, hello->address, 1, &peer->addr, 0, NULL);
 	if (ret != 1) {
 		adapl_free(peer);
 		return fab_failed(endpoint->domain, "add the peer's address on the fabric",
 				  ret ? ret : FI_EADDRNOTAVAIL);
 	}
 	peer->endpoint = endpoint;
-	memcpy(peer->address, address, FAB_MAX_ADDRESS);
+	memcpy(peer->address, hello->address, FAB_MAX_ADDRESS);
+	memcpy(peer->instance, hello->instance, FAB_INSTANCE_SIZE);
 	adapl_list_init(&peer->congested_node);
 	adapl_list_init(&peer->conns);
 	adapl_list_init(&peer->blocked);
@@ -91,20 +101,26 @@ static int add_peer(struct fab_endpoint *endpoint, const uint8_t *address, struc
 int fab_attach_peer(struct fab_conn *conn)
 {
 	struct fab_endpoint *endpoint = conn->set->endpoint;
-	struct fab_peer *peer = find_peer(&endpoint->idle_peers, conn->remote.address);
+	struct fab_peer *idle = find_peer(&endpoint->idle_peers, conn->remote.address);
+	struct fab_peer *peer = idle ? idle : find_peer(&endpoint->peers, conn->remote.address);
 	int cancel, err = 0;
 
-	if (peer) {
+	if (peer && memcmp(peer->instance, conn->remote.instance, FAB_INSTANCE_SIZE) != 0 &&
+	    never_forgets(endpoint)) {
+		adapl_log_limited(endpoint->domain->ia, ADAPL_LOG_ERROR,
+				  "the peer at %s has a past peer's address on the fabric, which "
+				  "libfabric's ofi_rxd cannot use again; reopen either adapter",
+				  adapl_addr_text(&conn->channel.conn.base.remote).text);
+		return EADDRINUSE;
+	}
+	if (idle) {
 		adapl_list_del(&peer->node);
 		endpoint->num_idle_peers--;
 		adapl_list_add(&endpoint->peers, &peer->node);
-	} else {
-		peer = find_peer(&endpoint->peers, conn->remote.address);
-	}
-	if (!peer) {
+	} else if (!peer) {
 		if (!fab_begin_call(endpoint, &cancel))
 			return ESHUTDOWN;
-		err = add_peer(endpoint, conn->remote.address, &peer);
+		err = add_peer(endpoint, &conn->remote, &peer);
 		fab_end_call(endpoint, cancel);
 	}
 	if (err)

@@ -11,9 +11,10 @@
 
 enum {
 	FAB_MAGIC_SIZE = 11,
-	FAB_VERSION = 3,
+	FAB_VERSION = 4,
 	FAB_MAX_NAME = 32,
 	FAB_MAX_ADDRESS = 128,
+	FAB_INSTANCE_SIZE = 8,
 };
 
 /* Names a connection to the endpoint that receives for it. Each packet starts with one. */
@@ -31,6 +32,8 @@ struct fab_hello {
 	uint32_t address_format;   /* libfabric's */
 	uint32_t address_size;
 	uint8_t address[FAB_MAX_ADDRESS]; /* padded likewise */
+	/* Random. It differs between endpoints that have had the same address. */
+	uint8_t instance[FAB_INSTANCE_SIZE];
 	struct fab_header header;
 };
 

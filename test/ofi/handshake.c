@@ -168,7 +168,36 @@ CASE(another_version_is_refused)
 	send_request(&mock, server);
 	CHECK(read_reply(&mock).flags & MPA_REJECT);
 	expect_empty(server->cr_evd);
-	expect_logged(log, "127.0.0.1: the peer has version 200 of the ofi protocol, not 3");
+	expect_logged(log, "127.0.0.1: the peer has version 200 of the ofi protocol, not 4");
+	close_fabric(&mock);
+}
+
+/* The connection is over once the socket has closed and the server has seen that. */
+static void leave(struct mock *mock, struct side *server)
+{
+	close(mock->socket);
+	expect_ending(server->conn_evd, server->ep);
+	renew_ep(server);
+	mock->socket = socket(AF_INET, SOCK_STREAM, 0);
+}
+
+/* rxd would expect the past peer's sequence numbers, and so drop every packet. */
+CASE(udp_refuses_a_new_peer_at_a_past_address)
+{
+	struct side *server = open_named("open-udp");
+	struct mock mock = open_mock(server);
+	int log = start_log();
+
+	for (int i = 0; i < 2; i++) {
+		join_mock(&mock, server);
+		leave(&mock, server);
+	}
+	mock.hello.instance[0]++;
+	send_request(&mock, server);
+	OK(dat_cr_accept(expect_request(server->cr_evd), server->ep, 0, NULL));
+	expect_connection(server->conn_evd, DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR,
+			  server->ep);
+	expect_logged(log, "the peer at 127.0.0.1 has a past peer's address on the fabric");
 	close_fabric(&mock);
 }
 
