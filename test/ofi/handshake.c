@@ -172,6 +172,18 @@ CASE(another_version_is_refused)
 	close_fabric(&mock);
 }
 
+CASE(tcp_port_is_in_libfabrics_range)
+{
+	struct side *server = open_named("open");
+	struct mock mock = open_mock(server);
+	const struct fab_hello hello = join_mock(&mock, server);
+	struct sockaddr_in addr;
+
+	memcpy(&addr, hello.address, sizeof(addr));
+	BETWEEN(ntohs(addr.sin_port), 20000, 20099);
+	close_fabric(&mock);
+}
+
 /* The connection is over once the socket has closed and the server has seen that. */
 static void leave(struct mock *mock, struct side *server)
 {
