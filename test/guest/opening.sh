@@ -69,7 +69,8 @@ warns() {
 
 part_parameters() {
 	rxe='rxe0 1 192.0.2.1' siw='siw0 1 198.51.100.1'
-	printf '%s\n' '198.51.100.1 node7-ib' '192.0.2.1 ib7 mlx5_7' >"$tap_scratch/hosts"
+	printf '%s\n' '127.0.0.1 localhost' '198.51.100.1 node7-ib' '192.0.2.1 ib7 mlx5_7' \
+		>"$tap_scratch/hosts"
 	mount --bind "$tap_scratch/hosts" /etc/hosts
 
 	tap_run "the default dat.conf opens the first device" opens_by_default "$rxe"

@@ -35,6 +35,11 @@ child_is_refused() {
 		grep -q 'forked after libfabric started' "$tap_scratch/errors"
 }
 
+# libfabric offers only ofi_rxd if an earlier part has left "localhost" unknown.
+is_on_rxm() {
+	"${top_builddir:?}/.libs/datinfo" -v ofi-rxe0 | grep -E 'DAT_OFI_PROVIDER +verbs;ofi_rxm$'
+}
+
 # The trial of signals forks after it has opened an adapter.
 ofi_trials() {
 	[ -z "${FULL_SIZE-}" ] || nested "ofi on rxe0" preloaded dattrials -t 60 ofi-rxe0 revoke
@@ -44,6 +49,7 @@ part_ofi() {
 	have "ofi on verbs" "${top_builddir:?}/.libs/libdaplofi.so.2" libfabric-dev || return 0
 	# At each start libfabric would read all the kernel's symbols, to look for GPU support.
 	mount --bind /dev/null /proc/kallsyms
+	tap_run "ofi on rxe0: it has reliable connections under it" is_on_rxm
 	ofi_suite
 	ofi_rma
 	ofi_debian
