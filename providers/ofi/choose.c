@@ -17,6 +17,11 @@ bool fab_has_layer(const struct fi_info *info, const char *name)
 	}
 }
 
+bool fab_is_iwarp(const struct fi_info *info)
+{
+	return fab_has_layer(info, "verbs") && !strcmp(info->fabric_attr->name, "Ethernet-iWARP");
+}
+
 static bool has_any_layer(const struct fi_info *info, const char *const *names)
 {
 	while (*names && !fab_has_layer(info, *names))
@@ -62,7 +67,8 @@ static enum rank rank_of(const struct fi_info *info, const union adapl_addr *own
 {
 	union adapl_addr addr;
 
-	if (!named && needs_naming(info))
+	/* On iWARP, libfabric can crash as a connection closes. */
+	if (!named && (needs_naming(info) || fab_is_iwarp(info)))
 		return UNUSABLE;
 	if (!get_ip_address(info, &addr))
 		return HARDWARE;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The variables that libfabric sees while it starts. */
+/* The variables that libfabric sees while it starts, and while it creates some endpoints. */
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -24,6 +24,8 @@ static struct setting {
 	{ "FI_OFI_RXM_MSG_RX_SIZE", (char[]){ "FI_OFI_RXM_MSG_RX_SIZE=128" }, true, NULL },
 	/* rxm asks verbs for 256 completions for each. Soft-RoCE's queues hold only 32,767. */
 	{ "FI_UNIVERSE_SIZE", (char[]){ "FI_UNIVERSE_SIZE=120" }, true, NULL },
+	/* See needs_shared_receives(). rxm reads it for each endpoint. */
+	{ "FI_OFI_RXM_USE_SRX", (char[]){ "FI_OFI_RXM_USE_SRX=1" }, true, NULL },
 };
 
 enum {

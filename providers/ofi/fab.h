@@ -183,6 +183,7 @@ static inline void fab_end_call(struct fab_endpoint *endpoint, int cancel)
 int fab_choose(struct fab_domain *domain, const struct adapl_config *config);
 /* Whether `name` is the provider, or a layer of it: "tcp;ofi_rxm" has two. */
 bool fab_has_layer(const struct fi_info *info, const char *name);
+bool fab_is_iwarp(const struct fi_info *info);
 
 /* endpoint.c */
 int fab_open_endpoint(struct fab_domain *domain, struct fab_endpoint **out);

@@ -15,6 +15,8 @@ struct fab_library fab_lib;
 
 /* The process in which it started, or 0 before that. */
 static pid_t starter;
+/* For that, and for changes to the environment. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static int start(struct adapl_ia *ia)
 {
@@ -51,7 +53,6 @@ static int load(struct adapl_ia *ia)
 
 int fab_load(struct adapl_ia *ia)
 {
-	static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 	int err;
 
 	pthread_mutex_lock(&mutex);
@@ -85,6 +86,32 @@ static bool is_of_libfabric(const struct sigaction *action)
 }
 
 /*
+ * Without a shared receive queue, rxm posts a receive to a freed queue pair if a message is waiting
+ * as a connection closes. iWARP cannot have one: it needs rxm's credits, which that turns off.
+ */
+static bool needs_shared_receives(const struct fi_info *info)
+{
+	return fab_has_layer(info, "verbs") && fab_has_layer(info, "ofi_rxm") &&
+	       !fab_is_iwarp(info);
+}
+
+static int create_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep)
+{
+	int ret;
+
+	if (!needs_shared_receives(info))
+		return fi_endpoint(domain, info, ep, NULL);
+	pthread_mutex_lock(&mutex);
+	ret = -fab_override_environment();
+	if (!ret) {
+		ret = fi_endpoint(domain, info, ep, NULL);
+		fab_restore_environment();
+	}
+	pthread_mutex_unlock(&mutex);
+	return ret;
+}
+
+/*
  * The shm provider, which efa uses too, takes over SIGINT, SIGTERM, SIGSEGV and SIGBUS to remove
  * its files, whether or not the program goes on. No variable prevents that.
  */
@@ -95,7 +122,7 @@ int fab_create_endpoint(struct fid_domain *domain, struct fi_info *info, struct 
 
 	for (int number = 1; number <= SIGSYS; number++)
 		sigaction(number, NULL, &before[number]);
-	ret = fi_endpoint(domain, info, ep, NULL);
+	ret = create_endpoint(domain, info, ep);
 	for (int number = 1; number <= SIGSYS; number++)
 		if (!sigaction(number, NULL, &after) &&
 		    after.sa_handler != before[number].sa_handler && is_of_libfabric(&after))

@@ -7,8 +7,21 @@ preloaded() {
 	env IPATH_NO_BACKTRACE=1 LD_PRELOAD="libdaplofi.so.2 libfabric.so.1" "$@"
 }
 
+# Starting libfabric is most of each case's time, so each processor gets half of them.
+ofi_whole_suite() {
+	for half in 0 1; do
+		# shellcheck disable=SC2046 # a list
+		nested "ofi on rxe0" preloaded datconform -t 30 -k "${top_srcdir:?}/test/ofi/verbs.faults" \
+			ofi-rxe0 $(datconform -l | awk "int(NR / 2) % 2 == $half") \
+			>"${tap_scratch:?}/half$half" &
+	done
+	wait
+	cat "$tap_scratch/half0" "$tap_scratch/half1"
+}
+
 ofi_suite() {
-	[ -n "${FULL_SIZE-}" ] || set -- connect.rejected send.one_message/processes \
+	[ -z "${FULL_SIZE-}" ] || { ofi_whole_suite; return; }
+	set -- connect.accepted connect.rejected send.one_message/processes \
 		immed.suppressed_waits_for_a_late_receive/processes \
 		assume1_progress.read_lands/processes \
 		assume11_delivery.write_covers_earlier_sends/processes
