@@ -238,9 +238,10 @@ int fab_open_endpoint(struct fab_domain *domain, struct fab_endpoint **out)
 	if (!ret)
 		ret = (int)fab_post_receives(endpoint);
 	if (ret && ret != -FI_EAGAIN) {
-		fab_close_endpoint(endpoint);
+		fab_destroy_endpoint(endpoint);
 		return fab_failed(domain, "open an endpoint on the fabric", ret);
 	}
+	fab_shm_add(endpoint);
 	*out = endpoint;
 	return 0;
 }
@@ -257,7 +258,7 @@ static void close_regions(struct fab_endpoint *endpoint)
 }
 
 /* Also undoes an open that failed at any step. */
-void fab_close_endpoint(struct fab_endpoint *endpoint)
+void fab_destroy_endpoint(struct fab_endpoint *endpoint)
 {
 	/* fi_mr(3) closes an endpoint before the regions bound to it; cxi needs the reverse. */
 	if (endpoint->ep && fi_close(&endpoint->ep->fid) == -FI_EBUSY) {
@@ -277,4 +278,12 @@ void fab_close_endpoint(struct fab_endpoint *endpoint)
 	fab_free_peers(endpoint);
 	adapl_free(endpoint->conns.headers);
 	adapl_free(endpoint);
+}
+
+void fab_close_endpoint(struct fab_endpoint *endpoint)
+{
+	if (endpoint->shm.listed)
+		fab_shm_release(endpoint);
+	else
+		fab_destroy_endpoint(endpoint);
 }

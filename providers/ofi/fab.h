@@ -100,6 +100,12 @@ struct fab_endpoint {
 	struct adapl_list idle_peers; /* with no connection, oldest first */
 	unsigned int num_idle_peers;
 	struct adapl_list congested; /* peers with a backlog */
+
+	/* shm.c's, under its mutex. `listed` does not change once the endpoint is open. */
+	struct {
+		struct adapl_list node;
+		bool listed, paired, released;
+	} shm;
 };
 
 /* A remote endpoint. */
@@ -188,12 +194,23 @@ bool fab_is_iwarp(const struct fi_info *info);
 /* endpoint.c */
 int fab_open_endpoint(struct fab_domain *domain, struct fab_endpoint **out);
 void fab_close_endpoint(struct fab_endpoint *endpoint);
+/* Closes it at once. It does not use the domain, which may have been freed. */
+void fab_destroy_endpoint(struct fab_endpoint *endpoint);
 /* NULL for want of memory. */
 struct fab_buffer *fab_get_send_buffer(struct fab_endpoint *endpoint);
 /* Frees the send buffers that it has grown by, as far as they are unused. */
 void fab_trim_buffers(struct fab_endpoint *endpoint);
 /* Returns 0, or the error that leaves some buffers unposted. */
 ssize_t fab_post_receives(struct fab_endpoint *endpoint);
+
+/* shm.c */
+/* Lists an endpoint that has just opened, if it is on shm. */
+void fab_shm_add(struct fab_endpoint *endpoint);
+/* Whether both are on shm, and in this process. */
+bool fab_shm_is_local(const struct fab_endpoint *endpoint, const uint8_t *address);
+/* Keeps both open until both are released. False: the one at that local address has closed. */
+bool fab_shm_pair(struct fab_endpoint *endpoint, const uint8_t *address);
+void fab_shm_release(struct fab_endpoint *endpoint);
 
 /* peer.c */
 int fab_attach_peer(struct fab_conn *conn);

@@ -32,16 +32,6 @@ static struct fab_peer *find_peer(struct adapl_list *list, const uint8_t *addres
 	return NULL;
 }
 
-/* Its address is "fi_shm://PID:UID:N". libfabric 2.6 crashes on removing one that has closed. */
-static bool is_shm_of_this_process(const struct fab_peer *peer)
-{
-	const char *own = (const char *)peer->endpoint->hello.address;
-	const char *last = strrchr(own, ':');
-
-	return fab_has_layer(peer->endpoint->domain->info, "shm") && last &&
-	       !memcmp(peer->address, own, last + 1 - own);
-}
-
 /* rxd keeps an address's sequence numbers until the endpoint closes, even once it is removed. */
 static bool never_forgets(const struct fab_endpoint *endpoint)
 {
@@ -58,7 +48,8 @@ static void evict_peers(struct fab_endpoint *endpoint)
 
 		if (endpoint->num_idle_peers <= MAX_IDLE_PEERS)
 			return;
-		if (peer->held || is_shm_of_this_process(peer))
+		/* libfabric 2.6 crashes on removing an shm address of this process. */
+		if (peer->held || fab_shm_is_local(endpoint, peer->address))
 			continue;
 		fi_av_remove(endpoint->av, &peer->addr, 1, 0);
 		adapl_list_del(node);
@@ -76,6 +67,8 @@ static int add_peer(struct fab_endpoint *endpoint, const struct fab_hello *hello
 
 	if (ret)
 		return ret;
+	if (fab_shm_is_local(endpoint, hello->address) && !fab_shm_pair(endpoint, hello->address))
+		return ECONNRESET;
 	peer = calloc(1, sizeof(*peer));
 	if (!peer)
 		return ENOMEM;

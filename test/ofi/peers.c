@@ -143,6 +143,22 @@ CASE(addresses_of_past_peers_are_removed)
 	visit(s, first);
 }
 
+/* On shm, peers in one process write through each other's mappings. */
+CASE(peer_in_this_process_closes_amid_a_write)
+{
+	struct buf from = filled_buf(s, BULK, 1);
+
+	for (int i = 0; i < 12; i++) {
+		struct side *peer = connected_peer(s);
+
+		OK(post_write(s->ep, whole(from), whole_remote(new_buf(peer, BULK)), 1));
+		close_side(peer);
+		expect_ending(s->conn_evd, s->ep);
+		expect_event(s->request_evd, DAT_DTO_COMPLETION_EVENT);
+		renew_ep(s);
+	}
+}
+
 static uint64_t cpu_time(void)
 {
 	struct timespec time;
