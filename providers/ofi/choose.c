@@ -70,6 +70,9 @@ static enum rank rank_of(const struct fi_info *info, const union adapl_addr *own
 	/* On iWARP, libfabric can crash as a connection closes. */
 	if (!named && (needs_naming(info) || fab_is_iwarp(info)))
 		return UNUSABLE;
+	/* verbs lists each device at its GIDs as well as at its IP addresses. */
+	if (info->addr_format == FI_SOCKADDR_IB && has_address && !named)
+		return UNUSABLE;
 	if (!get_ip_address(info, &addr))
 		return HARDWARE;
 	if (is_on_sockets(info) && addr.sa.sa_family != own->sa.sa_family)

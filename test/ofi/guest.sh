@@ -48,9 +48,10 @@ child_is_refused() {
 		grep -q 'forked after libfabric started' "$tap_scratch/errors"
 }
 
-# libfabric offers only ofi_rxd if an earlier part has left "localhost" unknown.
-is_on_rxm() {
-	"${top_builddir:?}/.libs/datinfo" -v ofi-rxe0 | grep -E 'DAT_OFI_PROVIDER +verbs;ofi_rxm$'
+# chooses PARAMETERS PROVIDER
+chooses() {
+	entry "$1" libdaplofi.so.2
+	"${top_builddir:?}/.libs/datinfo" -v x | grep -E "DAT_OFI_PROVIDER +$2\$"
 }
 
 # The trial of signals forks after it has opened an adapter.
@@ -62,7 +63,9 @@ part_ofi() {
 	have "ofi on verbs" "${top_builddir:?}/.libs/libdaplofi.so.2" libfabric-dev || return 0
 	# At each start libfabric would read all the kernel's symbols, to look for GPU support.
 	mount --bind /dev/null /proc/kallsyms
-	tap_run "ofi on rxe0: it has reliable connections under it" is_on_rxm
+	# libfabric offers only ofi_rxd if an earlier part has left "localhost" unknown.
+	tap_run "ofi on rxe0: verbs is under rxm" chooses 'roce0 provider=verbs' 'verbs;ofi_rxm'
+	tap_run "ofi at an iWARP device's address is on tcp" chooses iwarp0 'tcp(;ofi_rxm)?'
 	ofi_suite
 	ofi_rma
 	ofi_debian
