@@ -126,7 +126,7 @@ static int wait_unlocked(struct adapl_loop *loop, uint64_t due, bool sampling)
 static void run_watch(struct adapl_watch *watch, uint32_t events)
 {
 	events &= watch->events | EPOLLERR | EPOLLHUP;
-	if (events)
+	if (events && watch->ready)
 		watch->ready(watch, events);
 }
 

@@ -6,16 +6,6 @@
  */
 #include "providers/tcp/tcp.h"
 
-enum {
-	/*
-	 * Nanoseconds within which a reply counts as prompt, and the longest delay of an
-	 * acknowledgement.
-	 */
-	ACK_DELAY = 10000,
-	/* Consecutive prompt replies, before responses are corked. */
-	PROMPT_ANSWERS = 4,
-};
-
 void tcp_frame_ack(struct tcp_conn *conn)
 {
 	struct ddp_header header = tcp_header(conn, RDMAP_WRITE);
@@ -28,36 +18,20 @@ void tcp_frame_ack(struct tcp_conn *conn)
 	tcp_frame_segment(conn, header, (struct soft_cursor){ 0 }, 0, false);
 }
 
-void tcp_take_input(struct tcp_conn *conn)
-{
-	if (conn->acks.sent_at)
-		conn->acks.prompt_answers = 0;
-	conn->acks.sent_at = 0;
-}
-
-void tcp_take_answer(struct tcp_conn *conn)
-{
-	struct tcp_acks *acks = &conn->acks;
-
-	if (adapl_now() - acks->sent_at > ACK_DELAY)
-		acks->prompt_answers = 0;
-	else if (acks->prompt_answers < PROMPT_ANSWERS)
-		acks->prompt_answers++;
-	acks->sent_at = 0;
-}
-
 void tcp_send_empty_responses(struct tcp_conn *conn)
 {
 	struct tcp_pollset *set = tcp_set(conn);
 	struct tcp_acks *acks = &conn->acks;
-	bool corks = acks->prompt_answers == PROMPT_ANSWERS &&
-		     adapl_is_polled(set->soft.base.worker) && !conn->soft.next &&
-		     !conn->delivery.want;
+	bool corks;
 
+	soft_delay_input(&acks->delay, adapl_now());
+	corks = soft_delay_expects_answer(&acks->delay) && adapl_is_polled(set->soft.base.worker) &&
+		!conn->soft.next && !conn->delivery.want;
 	acks->corking = corks;
 	tcp_transmit(conn);
 	acks->corking = false;
-	acks->sent_at = adapl_now();
+	/* The consumer cannot answer during that system call, so it does not count. */
+	acks->delay.input_at = adapl_now();
 	adapl_list_del(&acks->corked_node);
 	if (corks && conn->phase == TCP_UP)
 		adapl_list_add(&set->corked, &acks->corked_node);
@@ -68,7 +42,8 @@ void tcp_uncork_late(struct tcp_pollset *set, uint64_t now)
 	adapl_list_for_each(node, &set->corked) {
 		struct tcp_conn *conn = adapl_container_of(node, struct tcp_conn, acks.corked_node);
 
-		if (adapl_is_polled(set->soft.base.worker) && now < conn->acks.sent_at + ACK_DELAY)
+		if (adapl_is_polled(set->soft.base.worker) &&
+		    !soft_delay_expired(&conn->acks.delay, now))
 			break;
 		adapl_list_del(node);
 		tcp_uncork(conn->watch.fd);

@@ -171,7 +171,9 @@ void tcp_start(struct tcp_conn *conn, struct adapl_private_data data)
 	conn->phase = TCP_UP;
 	conn->soft.ord = MAX(conn->soft.qp->reads_out, 1);
 	/* Frames do not line up with segments under TLS. */
-	conn->max_ulpdu = conn->tls ? MPA_MAX_ULPDU : tcp_max_ulpdu(conn->watch.fd);
+	conn->max_ulpdu = conn->tls || conn->peer == TCP_PEER_ANYDAPL ?
+				  MPA_MAX_ULPDU :
+				  tcp_max_ulpdu(conn->watch.fd);
 	if (!conn->delivery.by_read)
 		tcp_report_acks(conn->watch.fd);
 	tcp_expect_acknowledgement(conn);

@@ -129,18 +129,12 @@ void tcp_wake(struct adapl_pollset *base)
 	set->woken = true;
 }
 
-/* The thread polls after every handler. */
-static void wake_thread(struct adapl_watch *watch, uint32_t events)
-{
-	(void)watch, (void)events;
-}
-
 /* It waits for no event yet. Being a watch also has it closed in a forked child. */
 static int add_watch(struct tcp_pollset *set, struct adapl_watch *watch, int fd)
 {
 	int err = fd < 0 ? errno : 0;
 
-	*watch = (struct adapl_watch){ .fd = fd, .ready = wake_thread };
+	*watch = (struct adapl_watch){ .fd = fd };
 	if (!err)
 		err = adapl_watch_add(set->context.loop, watch, 0);
 	if (err && fd >= 0)

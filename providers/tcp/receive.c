@@ -42,6 +42,14 @@ static bool is_ack(const struct tcp_conn *conn, const struct tcp_frame *frame)
 	       !frame->length && be64toh(frame->header.to) >> 32 == TCP_ACK_MAGIC;
 }
 
+/* Only an adapter gains from frames that fit a TCP segment. */
+static void identify_peer(struct tcp_conn *conn, const struct tcp_frame *first)
+{
+	conn->peer = is_ack(conn, first) ? TCP_PEER_ANYDAPL : TCP_PEER_FOREIGN;
+	if (conn->peer == TCP_PEER_ANYDAPL)
+		conn->max_ulpdu = MPA_MAX_ULPDU;
+}
+
 /* Returns whether the frame was there only to open the stream. An empty Write or Read can run. */
 static bool take_first_frame(struct tcp_conn *conn, const struct tcp_frame *frame)
 {
@@ -72,7 +80,7 @@ static void take_frame(struct tcp_conn *conn, char *bytes, uint32_t size)
 
 	parse_frame(&frame, bytes);
 	if (adapl_unlikely(conn->peer == TCP_PEER_UNKNOWN))
-		conn->peer = is_ack(conn, &frame) ? TCP_PEER_ANYDAPL : TCP_PEER_FOREIGN;
+		identify_peer(conn, &frame);
 	if (adapl_unlikely(opcode == RDMAP_TERMINATE))
 		tcp_take_terminate(conn, &frame);
 	else if (adapl_unlikely(!conn->may_send) && take_first_frame(conn, &frame))
@@ -206,7 +214,7 @@ bool tcp_receive(struct tcp_conn *conn)
 		end_of_stream(conn, (int)-length);
 		return true;
 	}
-	tcp_take_input(conn);
+
 	tcp_take_frames(conn);
 	return true;
 }

@@ -281,8 +281,7 @@ void tcp_post(struct soft_conn *soft, struct adapl_wr *wr)
 {
 	struct tcp_conn *conn = tcp_conn_of(soft);
 
-	if (conn->acks.sent_at)
-		tcp_take_answer(conn);
+	soft_delay_answer(&conn->acks.delay);
 	/* The socket is full, and will say when it has room. */
 	if (tcp_buffered(&conn->out)) {
 		tcp_update_events(conn);

@@ -7,6 +7,7 @@
 
 #include <anydapl/socket.h>
 #include <anydapl/soft/datagram.h>
+#include <anydapl/soft/delay.h>
 #include <anydapl/soft/initiator.h>
 #include <anydapl/soft/target.h>
 #include <anydapl/soft/timeout.h>
@@ -182,8 +183,7 @@ struct tcp_acks {
 	uint32_t reported_credit;
 	bool urgent; /* the Read that would ask for one may be buffered */
 	bool corking;
-	unsigned int prompt_answers;
-	uint64_t sent_at; /* of the last empty response; 0 once anything has followed it */
+	struct soft_ack_delay delay;
 	struct adapl_list corked_node;
 };
 
@@ -499,9 +499,7 @@ void tcp_delivered(struct tcp_conn *conn, uint32_t sequence);
 void tcp_frame_ack(struct tcp_conn *conn);
 /* Answers the empty Reads that have just arrived. */
 void tcp_send_empty_responses(struct tcp_conn *conn);
-/* These record what follows an empty response: more input, or a post. */
-void tcp_take_input(struct tcp_conn *conn);
-void tcp_take_answer(struct tcp_conn *conn);
+
 void tcp_uncork_late(struct tcp_pollset *set, uint64_t now);
 
 /* frame.c */
