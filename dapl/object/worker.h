@@ -57,16 +57,20 @@ struct adapl_progress {
 	atomic_uint polls; /* written under the lock, and sampled without it */
 	bool polled;	   /* in polling mode */
 	bool unarmed;	   /* in polling mode with no waiter asleep */
-	bool serving;
+	bool busy;	   /* the thread has not slept since its last poll */
+	bool serving;	   /* it is busy, and peers need not wake it */
 	bool again;
 	enum adapl_sleeper armed;
 	unsigned int polls_at_reset, poll_threshold;
-	unsigned int rdma_ops; /* see adapl_count_rdma() */
+	unsigned int rdma_ops;		/* see adapl_count_rdma() */
+	unsigned int rdma_ops_at_entry; /* to polling mode */
 	uint64_t backoff, backoff_until;
+	uint64_t served_at; /* when a sample found sends pending; 0 after the next poll */
 	unsigned int sampled;
 	bool sampling;
 	uint64_t sample_due;
 	unsigned int interest; /* reasons to collect completions that nobody polls for */
+	atomic_bool defers;    /* see adapl_defer_completions() */
 	struct adapl_waiter *leader;
 	struct adapl_list waiters;
 	uint64_t spin;

@@ -8,10 +8,13 @@
 
 #include "dapl/progress/progress.h"
 
-/* Polls needed to enter polling mode. The number doubles each time that work was left pending. */
+/* Polls needed to enter polling mode. The number rises each time that work was left pending. */
 enum {
 	MIN_POLL_THRESHOLD = 8,
 	MAX_POLL_THRESHOLD = 1 << 16,
+	/* The factor if the consumer stopped at once, as one does that polls only after it spins.
+	 */
+	STEEP_RISE = 16,
 };
 
 /* A sample preempts a polling thread, so a steady poller is sampled less often. */
@@ -30,6 +33,14 @@ static const uint64_t min_backoff = 4 * ADAPL_MS, max_backoff = 128 * ADAPL_MS;
 enum {
 	TIMEOUT_RATIO = 32
 };
+
+/* RDMA requests whose polling saves about as much time as a sample period can lose. */
+enum {
+	BREAK_EVEN = 4096
+};
+
+/* One that polls this soon after the thread has served it was spinning too, and not computing. */
+static const uint64_t spin_end_time = ADAPL_MS / 10;
 
 void adapl_progress_init(struct adapl_progress *progress)
 {
@@ -68,6 +79,7 @@ bool adapl_arm(struct adapl_worker *worker)
 	adapl_assert(adapl_worker_is_locked(worker));
 	worker->progress.armed = whom;
 	worker->progress.unarmed = worker->progress.polled && whom == ADAPL_WAKE_NOBODY;
+	atomic_store_explicit(&worker->progress.defers, false, memory_order_relaxed);
 	worker->ia->ops->arm(worker->pollset, whom);
 	return whom != ADAPL_WAKE_NOBODY && poll_transport(worker);
 }
@@ -77,9 +89,27 @@ bool adapl_is_polled(const struct adapl_worker *worker)
 	return worker->progress.unarmed;
 }
 
+/* Whether something other than a consumer's poll needs completions. */
+static bool is_awaited(const struct adapl_worker *worker)
+{
+	return worker->progress.leader || worker->progress.interest || worker->ia->interest;
+}
+
+bool adapl_expects_poll(const struct adapl_worker *worker)
+{
+	return worker->progress.unarmed || (worker->progress.sampling && !is_awaited(worker));
+}
+
 void adapl_count_rdma(struct adapl_worker *worker)
 {
 	worker->progress.rdma_ops++;
+}
+
+bool adapl_defer_completions(struct adapl_worker *worker)
+{
+	/* Pairs with adapl_ia_interest_add(): it sees the flag, or we see its count. */
+	atomic_store(&worker->progress.defers, !is_awaited(worker));
+	return worker->progress.defers && !is_awaited(worker);
 }
 
 void adapl_poll_again(struct adapl_worker *worker)
@@ -103,7 +133,7 @@ void adapl_interest_add(struct adapl_worker *worker)
 {
 	adapl_assert(adapl_worker_is_locked(worker));
 	worker->progress.interest++;
-	if (sleeper(worker) != worker->progress.armed)
+	if (sleeper(worker) != worker->progress.armed || worker->progress.defers)
 		adapl_loop_wake(&worker->loop);
 	adapl_start_sampling(worker);
 }
@@ -116,10 +146,12 @@ void adapl_interest_drop(struct adapl_worker *worker)
 
 void adapl_ia_interest_add(struct adapl_ia *ia)
 {
-	if (ia->interest++ || !ia->dev->caps.offload)
+	if (ia->interest++)
 		return;
 	for (unsigned int i = 1; i < ia->num_workers; i++)
-		adapl_eventfd_raise(ia->workers[i]->loop.wakeup.fd);
+		if (ia->dev->caps.offload || ia->workers[i]->progress.defers)
+
+			adapl_eventfd_raise(ia->workers[i]->loop.wakeup.fd);
 }
 
 void adapl_ia_interest_drop(struct adapl_ia *ia)
@@ -138,15 +170,35 @@ void adapl_start_sampling(struct adapl_worker *worker)
 	adapl_loop_wake(&worker->loop);
 }
 
+static void back_off(struct adapl_progress *progress, unsigned int ratio)
+{
+	uint64_t now = adapl_now(), least = min_backoff / ratio, most = max_backoff / ratio;
+	bool again = now < progress->backoff_until + most;
+
+	progress->backoff = again ? MIN(MAX(2 * progress->backoff, least), most) : least;
+	progress->backoff_until = now + progress->backoff;
+}
+
+static bool may_enter_polling_mode(struct adapl_progress *progress)
+{
+	uint64_t now = adapl_now(), served_at = progress->served_at;
+
+	progress->served_at = 0;
+	if (served_at && now - served_at < spin_end_time)
+		back_off(progress, 1);
+	return !served_at && now >= progress->backoff_until;
+}
+
 void adapl_enter_polling_mode(struct adapl_worker *worker)
 {
 	struct adapl_progress *progress = &worker->progress;
 
-	if (adapl_now() < progress->backoff_until) {
+	if (!may_enter_polling_mode(progress)) {
 		progress->polls_at_reset = progress->polls;
 		return;
 	}
 	progress->polled = true;
+	progress->rdma_ops_at_entry = progress->rdma_ops;
 	if (progress->leader)
 		return;
 	adapl_arm(worker);
@@ -186,63 +238,68 @@ bool adapl_take_sample(struct adapl_worker *worker, uint64_t now)
 	return true;
 }
 
-static void back_off(struct adapl_progress *progress, unsigned int ratio)
-{
-	uint64_t now = adapl_now(), least = min_backoff / ratio, most = max_backoff / ratio;
-	bool again = now < progress->backoff_until + most;
-
-	progress->backoff = again ? MIN(MAX(2 * progress->backoff, least), most) : least;
-	progress->backoff_until = now + progress->backoff;
-}
-
-/* The limits of the back-off are divided by `ratio`. */
+/* The limits are divided by `ratio`. */
 static void leave_polling_mode(struct adapl_worker *worker, unsigned int ratio)
 {
 	struct adapl_progress *progress = &worker->progress;
-	unsigned int rdma_ops = progress->rdma_ops;
+	unsigned int rdma_ops = progress->rdma_ops, threshold = progress->poll_threshold;
+	unsigned int most = MAX_POLL_THRESHOLD / ratio;
+	bool at_once = progress->polls - progress->polls_at_reset < threshold + MIN_POLL_THRESHOLD;
 
-	progress->sampling = false;
-	progress->sample_due = 0;
-	if (progress->leader)
+	if (!progress->polled || progress->leader)
 		return;
 	reset_polling(progress);
-	if (poll_transport(worker)) {
-		if (progress->poll_threshold < MAX_POLL_THRESHOLD / ratio)
-			progress->poll_threshold *= 2;
-	} else if (progress->poll_threshold > MIN_POLL_THRESHOLD) {
-		progress->poll_threshold /= 2;
+	if (!poll_transport(worker) ||
+	    rdma_ops - progress->rdma_ops_at_entry >= BREAK_EVEN / ratio) {
+		progress->poll_threshold = MAX(threshold / 2, MIN_POLL_THRESHOLD);
+		return;
 	}
-	if (progress->rdma_ops != rdma_ops)
+	if (threshold < most)
+		progress->poll_threshold = MIN(threshold * (at_once ? STEEP_RISE : 2), most);
+	if (progress->rdma_ops != rdma_ops) {
 		back_off(progress, ratio);
+	} else if (ratio == 1) {
+		progress->served_at = adapl_now();
+		/* The next poll reaches may_enter_polling_mode(). */
+		progress->polls_at_reset -= progress->poll_threshold;
+	}
 }
 
+/*
+ * Sampling goes on. To restart it would wake this thread, which preempts the consumer for long
+ * enough to cause the next time-out.
+ */
 void adapl_poll_timed_out(struct adapl_worker *worker)
 {
-	if (worker->progress.polled)
-		leave_polling_mode(worker, TIMEOUT_RATIO);
+	leave_polling_mode(worker, TIMEOUT_RATIO);
 }
 
 bool adapl_serve(struct adapl_loop *loop)
 {
 	struct adapl_worker *worker = loop->worker;
 	struct adapl_progress *progress = &worker->progress;
-	bool worked;
+	bool worked, was_busy = progress->busy;
 
 	/* The adapter's `interest` may have risen. */
 	adapl_start_sampling(worker);
 	if (progress->sampling) {
 		uint64_t now = adapl_now();
 
-		if (now >= progress->sample_due && !adapl_take_sample(worker, now))
+		if (now >= progress->sample_due && !adapl_take_sample(worker, now)) {
+			progress->sampling = false;
+			progress->sample_due = 0;
 			leave_polling_mode(worker, 1);
+		}
 	}
-	progress->serving = false;
+	progress->busy = progress->serving = false;
 	/* A poll here could consume what is about to wake the waiter. */
 	if (progress->leader)
 		return false;
 	progress->again = false;
 	worked = poll_transport(worker) || progress->again;
-	progress->serving = worked && !progress->polled;
+	/* Disarming can take system calls, which delay a consumer that spins for one message. */
+	progress->serving = worked && was_busy && !progress->polled;
 	worked = adapl_arm(worker) || progress->serving;
-	return !progress->polled && (worked || progress->again);
+	progress->busy = !progress->polled && (worked || progress->again);
+	return progress->busy;
 }

@@ -62,8 +62,8 @@ ssize_t shm_attach_read(struct shm_conn *conn, const struct iovec *local, unsign
 	return copied;
 }
 
-ssize_t shm_attach_write(struct shm_conn *conn, const struct iovec *local, unsigned int count,
-			 uint64_t to, uint32_t length, bool last)
+ssize_t shm_attach_push(struct shm_conn *conn, const struct iovec *local, unsigned int count,
+			uint64_t to, uint32_t length, bool last)
 {
 	uint32_t tail = last && length > SOFT_TAIL ? SOFT_TAIL : 0;
 	uint32_t body = length - tail;
@@ -89,6 +89,14 @@ ssize_t shm_attach_write(struct shm_conn *conn, const struct iovec *local, unsig
 				 process_vm_writev(conn->remote_thread, local, count, remote,
 						   tail ? 2 : 1, 0),
 				 &conn->can_push);
+	return copied;
+}
+
+ssize_t shm_attach_write(struct shm_conn *conn, const struct iovec *local, unsigned int count,
+			 uint64_t to, uint32_t length, bool last)
+{
+	ssize_t copied = shm_attach_push(conn, local, count, to, length, last);
+
 	shm_push_end(conn);
 	return copied;
 }

@@ -128,6 +128,7 @@ static void take_doorbells(struct shm_conn *conn)
 			return;
 		}
 	}
+	shm_start_publishing(conn);
 	shm_poll_again(conn);
 	shm_take_timeout(conn);
 }
@@ -376,6 +377,8 @@ static void close_conn(struct soft_conn *soft)
 		conn->local->closed = SHM_DISCONNECTED;
 	if (conn->polled)
 		shm_poll_set_remove(conn);
+	if (conn->soft.established && shm_set(conn)->placer == conn)
+		shm_set(conn)->placer = NULL;
 	if (conn->indexed)
 		shm_release_index(conn);
 	adapl_list_del(&conn->node);

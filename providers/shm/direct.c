@@ -34,14 +34,33 @@ static inline bool check_key(struct shm_conn *conn, uint32_t key, uint32_t acces
 	       (uint32_t)conn->grant == key;
 }
 
-static bool is_drained(struct shm_conn *conn)
+bool shm_check_key(struct shm_conn *conn, DAT_RMR_TRIPLET range, uint32_t access)
+{
+	return check_key(conn, range.rmr_context, access, range.virtual_address,
+			 range.segment_length, NULL);
+}
+
+static bool has_only_placed_sends(const struct shm_writer *ring)
+{
+	uint32_t at = ring->position;
+
+	while (at != ring->taken &&
+	       ring->slots[(at - 1) % SHM_REQUEST_SLOTS].head.op == SHM_OP_PLACED_SEND)
+		at--;
+	return at == ring->taken;
+}
+
+bool shm_is_drained(struct shm_conn *conn)
 {
 	struct shm_writer *ring = &conn->out[SHM_REQUESTS];
 
-	if (ring->taken != ring->position)
-		shm_refresh(conn, ring);
 	/* An earlier read's response could otherwise land on top of a later one's. */
-	return ring->taken == ring->position && !conn->soft.reads;
+	if (conn->soft.reads)
+		return false;
+	if (has_only_placed_sends(ring))
+		return true;
+	shm_refresh(conn, ring);
+	return has_only_placed_sends(ring);
 }
 
 static inline bool can_store(const struct shm_conn *conn)
@@ -163,12 +182,12 @@ static enum soft_step try_direct(struct shm_conn *conn, struct adapl_wr *wr)
 
 	/* Behind other requests, a bad key is left to the peer, so that those take effect first. */
 	if (!check_key(conn, wr->rkey, access_of(wr), wr->remote_addr, wr->length, &place))
-		return is_drained(conn) ? refuse(conn, wr) : SOFT_DECLINED;
+		return shm_is_drained(conn) ? refuse(conn, wr) : SOFT_DECLINED;
 	if (place && (wr->op == ADAPL_OP_READ || can_store(conn)))
 		mapped = shm_peer_map(conn, place, wr->length);
 	if (!mapped && !prefers_attach(conn, wr))
 		return SOFT_DECLINED;
-	if (is_drained(conn))
+	if (shm_is_drained(conn))
 		return move(conn, wr, mapped);
 	/* A long read is worth waiting for: through the ring it would be copied twice. */
 	return wr->op == ADAPL_OP_READ && wr->length >= SHM_BULK_SIZE ? SOFT_BLOCKED :
@@ -190,7 +209,8 @@ static ADAPL_NOINLINE bool push_at_once(struct shm_conn *conn, const DAT_LMR_TRI
 {
 	struct iovec from = { soft_pointer(local->virtual_address), local->segment_length };
 
-	if (!conn->can_push || shm_target_polls(conn) ||
+	if (!conn->can_push || shm_target_polls(conn) || shm_has_unpolled(conn) ||
+	    !shm_is_drained(conn) ||
 	    shm_attach_write(conn, &from, 1, remote->virtual_address, local->segment_length,
 			     true) != local->segment_length)
 		return false;
@@ -207,13 +227,15 @@ bool shm_inject_write(struct adapl_conn *base, const DAT_LMR_TRIPLET *local,
 	uint64_t place;
 	char *mapped;
 
-	if (adapl_unlikely(!conn->peer || length > SOFT_BUDGET || !is_drained(conn) ||
+	if (adapl_unlikely(!conn->peer || length > SOFT_BUDGET ||
 			   !check_key(conn, remote->rmr_context, DAT_MEM_PRIV_REMOTE_WRITE_FLAG,
 				      remote->virtual_address, length, &place)))
 		return false;
 	mapped = place && can_store(conn) ? shm_peer_map(conn, place, length) : NULL;
 	if (!mapped)
 		return push_at_once(conn, local, remote);
+	if (!shm_is_drained(conn))
+		return false;
 	/* Overlaps the cache miss with announcing the write. */
 	shm_prefetch_for_write(mapped);
 	return shm_store(conn, mapped, soft_pointer(local->virtual_address), length, true);

@@ -91,6 +91,15 @@ void shm_ring_doorbell(struct shm_conn *conn)
 		shm_wake_thread(conn);
 }
 
+void shm_notify_placed(struct shm_conn *conn)
+{
+	mark(conn->remote_doorbells, conn->remote_index);
+	/* Pairs with shm_arm(): the peer's poll sees the mark, or we see that it no longer defers.
+	 */
+	if (!shm_target_defers(conn))
+		shm_notify(conn);
+}
+
 void shm_rearm(struct shm_conn *conn)
 {
 	if (conn->polled || atomic_load(&conn->local->doorbell) == SHM_ARMED)
@@ -162,6 +171,7 @@ void shm_poll_set_add(struct shm_conn *conn)
 	}
 	set->polled[set->num_polled++] = conn;
 	conn->polled = true;
+	conn->publishes = false;
 	atomic_store_explicit(&conn->local->doorbell, SHM_POLLED, memory_order_relaxed);
 }
 
@@ -244,6 +254,16 @@ static bool poll_doorbells(struct shm_pollset *set)
 	return worked;
 }
 
+/* A short payload's lines are then fetched together with its slot, and not after it. */
+static inline void await_request(struct shm_conn *conn)
+{
+	conn->position_when_empty = conn->out[SHM_REQUESTS].position;
+	if (conn->next_payload) {
+		__builtin_prefetch(conn->next_payload);
+		__builtin_prefetch(conn->next_payload + 64);
+	}
+}
+
 /*
  * A request that follows an empty poll is probably alone, and somebody is waiting for it. Looking
  * for a second would put one more cache miss in its way.
@@ -256,7 +276,7 @@ static inline bool poll_direct(struct shm_conn *conn)
 	if (slot)
 		worked = conn->was_empty ? shm_take_first(conn, slot) : shm_take_requests(conn);
 	else
-		conn->position_when_empty = conn->out[SHM_REQUESTS].position;
+		await_request(conn);
 	conn->was_empty = !slot;
 	if (conn->soft.up && conn->soft.qp->sq.head)
 		worked |= shm_advance(conn);
@@ -271,6 +291,8 @@ bool shm_poll(struct adapl_pollset *base)
 
 	/* Only hints, for has_stopped_polling(). */
 	atomic_store_explicit(&set->doorbells->polls, polls - 1, memory_order_relaxed);
+	if (adapl_unlikely(set->placer))
+		worked = shm_await_placed(set);
 	for (unsigned int i = 0; i < set->num_polled; i++)
 		worked |= poll_direct(set->polled[i]);
 	if (adapl_unlikely(atomic_load(&set->doorbells->summary) % SHM_WOKEN))
@@ -279,7 +301,7 @@ bool shm_poll(struct adapl_pollset *base)
 
 	if (adapl_likely(adapl_list_empty(&set->waiting)))
 		return worked;
-	if (set->sleeper != ADAPL_WAKE_NOBODY)
+	if (!shm_expects_poll(set))
 		shm_check_targets(set);
 	else if (polls % (POLLS_PER_CHECK * SHM_POLL_STEP) == 0)
 		shm_check_next_target(set);
@@ -290,6 +312,8 @@ void shm_arm(struct adapl_pollset *base, enum adapl_sleeper whom)
 {
 	struct shm_pollset *set = shm_pollset_of(base);
 	bool polled = adapl_is_polled(base->worker);
+	bool defers = whom == ADAPL_WAKE_THREAD && set->publishes &&
+		      adapl_defer_completions(base->worker);
 
 	if (whom != ADAPL_WAKE_NOBODY) {
 		set->epoch++;
@@ -303,6 +327,8 @@ void shm_arm(struct adapl_pollset *base, enum adapl_sleeper whom)
 	set->sleeper = whom;
 	if (polled != set->doorbells->polled)
 		atomic_store_explicit(&set->doorbells->polled, polled, memory_order_relaxed);
+	if (defers != set->doorbells->defers)
+		atomic_store(&set->doorbells->defers, defers);
 }
 
 int shm_sleep(struct adapl_pollset *base, const struct timespec *timeout)

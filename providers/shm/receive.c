@@ -12,6 +12,8 @@ enum {
 	/* The budget of one poll of one connection. */
 	BUDGET_SLOTS = SHM_REQUEST_SLOTS / 8,
 	BUDGET_BYTES = 256 << 10,
+	/* Nanoseconds for a stream's writer to fill about that many slots. */
+	BATCH_DELAY = 1000,
 };
 
 void shm_protocol_error(struct shm_conn *conn)
@@ -26,6 +28,8 @@ static void publish_credits(struct shm_conn *conn)
 	atomic_store_explicit(&conn->local->credits, soft_credits(&conn->soft),
 			      memory_order_relaxed);
 	conn->soft.base.post_recv_threshold = queued + MIN(queued, CREDIT_STEP);
+	if (adapl_unlikely(conn->publishes))
+		shm_publish_recvs(conn);
 }
 
 static void publish_taken(struct shm_conn *conn, enum shm_ring_id id)
@@ -117,6 +121,8 @@ static ADAPL_NOINLINE enum soft_step take_slowly(struct shm_conn *conn, const st
 	};
 	const void *data = shm_payload(&conn->in[SHM_REQUESTS], head, &detail);
 
+	if (head->op == SHM_OP_PLACED_SEND)
+		return shm_take_placed(conn, *head) ? SOFT_FINISHED : SOFT_DECLINED;
 	if (head->op == SHM_OP_SHORT_SEND) {
 		fragment.op = ADAPL_OP_SEND;
 		fragment.total = head->length;
@@ -175,15 +181,25 @@ ADAPL_INLINE bool take_fast(struct shm_conn *conn, const struct shm_slot *slot,
 						      head->flags & SHM_SOLICITED));
 }
 
+static void expect_payload(struct shm_conn *conn, uint32_t source, uint32_t length)
+{
+	uint32_t next = (source + roundup(length, 64)) % SHM_BULK_SIZE;
+
+	conn->next_payload = length < SHM_LONG ? conn->in[SHM_REQUESTS].bulk + next : NULL;
+}
+
 bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot)
 {
 	struct shm_writer *out = &conn->out[SHM_REQUESTS];
 	struct shm_head head;
 
 	/* A reply is likely, and fetching its slot takes longer than writing it. */
+
 	shm_prefetch_for_write(&out->slots[out->position % SHM_REQUEST_SLOTS]);
 	head = read_head(slot);
 	take_counts(conn, head);
+	if (head.flags & SHM_IN_BULK)
+		expect_payload(conn, slot->detail.source, head.length);
 	if (!take_fast(conn, slot, &head)) {
 		enum soft_step step = take_slowly(conn, slot, &head);
 
@@ -197,12 +213,39 @@ bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot)
 	return true;
 }
 
+/* Only a long run of sends that we do not answer is a stream: its sender waits for none of them. */
+static void detect_stream(struct shm_conn *conn, uint32_t batch)
+{
+	uint32_t position = conn->in[SHM_REQUESTS].position,
+		 answers = conn->out[SHM_REQUESTS].position;
+
+	if (answers != conn->run_answers) {
+		conn->run_answers = answers;
+		conn->run_start = position;
+	}
+	conn->streaming = batch > 1 && position - conn->run_start >= BUDGET_SLOTS;
+}
+
+/* A reader that has caught up takes each line from the writer while that needs it, and slows both.
+ */
+static void await_batch(const struct shm_reader *ring)
+{
+	uint32_t last = ring->position + BUDGET_SLOTS - 1;
+	if (shm_is_ready(&ring->slots[last % SHM_REQUEST_SLOTS], last))
+		return;
+	for (uint64_t deadline = adapl_now() + BATCH_DELAY; adapl_now() < deadline;)
+		adapl_cpu_relax();
+}
+
 /* The fast path for a stream of small sends. Counts are taken once, after the loop. */
 static ADAPL_NOINLINE void take_small_sends(struct shm_conn *conn)
 {
 	struct shm_reader *ring = &conn->in[SHM_REQUESTS];
 	const struct shm_slot *slots = ring->slots;
-	uint32_t at = ring->position, end = at + BUDGET_SLOTS - 1;
+	uint32_t at = ring->position, start = at, end = at + BUDGET_SLOTS - 1;
+
+	if (conn->streaming && !conn->was_empty)
+		await_batch(ring);
 
 	for (; at != end && shm_is_ready(&slots[at % SHM_REQUEST_SLOTS], at); at++) {
 		const struct shm_slot *slot = &slots[at % SHM_REQUEST_SLOTS];
@@ -212,9 +255,12 @@ static ADAPL_NOINLINE void take_small_sends(struct shm_conn *conn)
 		if (head.length >= SHM_PIECE / 4 || !take_fast(conn, slot, &head))
 			break;
 	}
-	if (at != ring->position)
-		take_counts(conn, read_head(&slots[(at - 1) % SHM_REQUEST_SLOTS]));
+	if (at == start)
+		return;
+	take_counts(conn, read_head(&slots[(at - 1) % SHM_REQUEST_SLOTS]));
 	ring->position = at;
+	if (conn->polled)
+		detect_stream(conn, at - start);
 }
 
 bool shm_take_requests(struct shm_conn *conn)

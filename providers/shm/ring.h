@@ -12,6 +12,7 @@ enum {
 	SHM_PIECE = 16 << 10,
 	SHM_LONG = 2 << 10,
 	SHM_PREFETCH = 4,
+	SHM_SLOT_BATCH = 16,
 };
 
 /* load.c */
@@ -85,6 +86,21 @@ static inline void shm_prefetch_for_write(const void *line)
 #endif
 }
 
+/* A locked instruction waits for any miss, a prefetch's too. So these overlap, and it waits once.
+ */
+static inline void shm_prepare_slots(const struct shm_writer *ring)
+{
+	const struct shm_slot *first = &ring->slots[ring->position & (ring->size - 1)];
+
+	for (unsigned int i = 0; i < SHM_SLOT_BATCH; i++)
+		shm_prefetch_for_write(first + i);
+}
+
+static inline uint8_t shm_slot_flags(const struct adapl_wr *wr)
+{
+	return wr->flags & ADAPL_WR_SOLICITED ? SHM_SOLICITED : 0;
+}
+
 static inline void shm_publish(struct shm_conn *conn, struct shm_writer *ring,
 			       struct shm_slot *slot, struct shm_head head)
 {
@@ -93,11 +109,8 @@ static inline void shm_publish(struct shm_conn *conn, struct shm_writer *ring,
 	slot->head = head;
 	/* Pairs with the acquire in shm_is_ready(). */
 	atomic_store_explicit(&slot->mark, ++ring->position, memory_order_release);
-	/*
-	 * The next locked instruction would wait for this miss. The reader spins on the very next
-	 * slot.
-	 */
-	shm_prefetch_for_write(&ring->slots[(ring->position + SHM_PREFETCH) & (ring->size - 1)]);
+	if (adapl_unlikely(ring->position % SHM_SLOT_BATCH == 0))
+		shm_prepare_slots(ring);
 }
 
 /*
@@ -127,6 +140,15 @@ static inline const struct shm_slot *shm_peek(const struct shm_reader *ring)
 	const struct shm_slot *slot = &ring->slots[ring->position & (ring->size - 1)];
 
 	return shm_is_ready(slot, ring->position) ? slot : NULL;
+}
+
+/*
+ * Whether a request is waiting for the consumer's next poll. A post takes it too, or a burst of
+ * posts would make the peer time out.
+ */
+static inline bool shm_has_unpolled(const struct shm_conn *conn)
+{
+	return shm_peek(&conn->in[SHM_REQUESTS]) && shm_set(conn)->sleeper == ADAPL_WAKE_NOBODY;
 }
 
 /* Whether the peer needs a doorbell for what was just published. */

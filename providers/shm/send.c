@@ -9,15 +9,10 @@
 
 enum {
 	/* From this length on, a contiguous run is copied once by the two ends together. */
-	MIN_REFERENCE = 96 << 10,
+	MIN_REFERENCE = 48 << 10,
 	/* Writes that are posted between two reads of the peer's position. */
 	REFRESH_STEP = 16,
 };
-
-static uint8_t slot_flags(const struct adapl_wr *wr)
-{
-	return wr->flags & ADAPL_WR_SOLICITED ? SHM_SOLICITED : 0;
-}
 
 /* The request being transmitted has been published in full. */
 static void finish(struct shm_conn *conn, enum soft_state state)
@@ -70,7 +65,7 @@ static bool put_payload(struct shm_conn *conn, struct shm_slot *slot, struct shm
 /* Returns false if the ring is full, or the peer has closed. */
 static bool put_fragment(struct shm_conn *conn, struct adapl_wr *wr)
 {
-	struct shm_head head = { .op = wr->op, .flags = slot_flags(wr) };
+	struct shm_head head = { .op = wr->op, .flags = shm_slot_flags(wr) };
 	struct shm_writer *ring = &conn->out[SHM_REQUESTS];
 	struct shm_slot *slot = shm_claim(conn, ring);
 
@@ -78,7 +73,7 @@ static bool put_fragment(struct shm_conn *conn, struct adapl_wr *wr)
 		return false;
 	if (is_short_send(wr)) {
 		soft_gather(slot->bytes, (struct soft_cursor){ wr->sge, 0 }, wr->length);
-		publish_short_send(conn, slot, wr->length, slot_flags(wr));
+		publish_short_send(conn, slot, wr->length, shm_slot_flags(wr));
 		finish(conn, SOFT_COPIED);
 		return true;
 	}
@@ -103,11 +98,22 @@ static bool put_fragment(struct shm_conn *conn, struct adapl_wr *wr)
 	return true;
 }
 
+static inline bool prefers_placing(const struct shm_conn *conn)
+{
+	return atomic_load_explicit(&conn->remote->doorbell, memory_order_relaxed) != SHM_POLLED &&
+	       conn->peer && shm_target_defers(conn);
+}
+
 static inline bool transmit(struct soft_conn *soft, struct adapl_wr *wr)
 {
 	struct shm_conn *conn = shm_conn_of(soft);
 	enum soft_step step = SOFT_DECLINED;
 
+	if (wr->op == ADAPL_OP_SEND && !soft->offset && prefers_placing(conn) &&
+	    shm_place_send(conn, wr)) {
+		finish(conn, SOFT_COPIED);
+		return true;
+	}
 	if (adapl_op_has(wr->op, ADAPL_OP_IS_RDMA) && conn->peer && conn->soft.offset < wr->length)
 		step = shm_try_direct(conn, wr);
 	if (step == SOFT_FINISHED && !adapl_op_has(wr->op, ADAPL_OP_TAKES_RECV)) {
@@ -175,6 +181,7 @@ static bool advance(struct shm_conn *conn, bool refresh)
 
 bool shm_advance(struct shm_conn *conn)
 {
+
 	return advance(conn, true);
 }
 
@@ -185,7 +192,7 @@ void shm_post(struct soft_conn *soft, struct adapl_wr *wr)
 
 	/* A fast path for short sends that could not be injected for lack of credits. */
 	if (is_short_send(wr) && soft->next == wr && !soft->halted && !soft->reads &&
-	    put_fragment(conn, wr)) {
+	    !prefers_placing(conn) && put_fragment(conn, wr)) {
 		shm_notify(conn);
 		soft_retire(soft, &shm_tx, true);
 		restart_timeout(conn);
@@ -193,8 +200,11 @@ void shm_post(struct soft_conn *soft, struct adapl_wr *wr)
 		/* The peer cannot have taken a write that is only now being published. */
 		advance(conn, wr->op != ADAPL_OP_WRITE || soft->qp->sq.count % REFRESH_STEP == 0);
 	}
+	if (conn->soft.up && shm_has_unpolled(conn))
+		shm_take_requests(conn);
+
 	shm_update_stalled(conn);
-	if (signaled && shm_set(conn)->sleeper != ADAPL_WAKE_NOBODY)
+	if (signaled && !shm_expects_poll(shm_set(conn)))
 		shm_check_targets(shm_set(conn));
 }
 
@@ -237,7 +247,7 @@ static ADAPL_NOINLINE bool send_piece(struct shm_conn *conn, const DAT_LMR_TRIPL
 	struct shm_slot *slot;
 	char *bulk;
 
-	if (length > SHM_PIECE)
+	if (length > SHM_PIECE || prefers_placing(conn))
 		return false;
 	if (!can_inject(conn))
 		shm_refresh(conn, ring);
@@ -263,7 +273,8 @@ bool shm_inject_send(struct adapl_conn *base, const DAT_LMR_TRIPLET *local)
 {
 	struct shm_conn *conn = shm_conn_of(soft_conn_of(base));
 
-	if (adapl_likely(local->segment_length <= SHM_SHORT && can_inject(conn)))
+	if (adapl_likely(local->segment_length <= SHM_SHORT && can_inject(conn) &&
+			 !prefers_placing(conn)))
 		return send_short(conn, local);
 	return send_piece(conn, local);
 }

@@ -64,6 +64,8 @@ struct shm_pollset {
 	unsigned int epoch;  /* how often it has been armed to wake somebody */
 	uint32_t polls;
 	enum adapl_sleeper sleeper;
+	bool publishes;		 /* a connection has published receives */
+	struct shm_conn *placer; /* the one that last had a placed send, or NULL */
 	/* SHM_MAX_CONNS entries, by index. A revocation on any thread may read these two. */
 	struct shm_conn *_Atomic *conns;
 	_Atomic uint32_t conns_end; /* above every index ever used */
@@ -158,7 +160,9 @@ struct shm_conn {
 	struct shm_reader in[SHM_RINGS];
 	struct shm_doorbells *remote_doorbells; /* NULL if the peer is not trusted */
 	bool polled, stalled;
+
 	bool was_empty; /* its last poll in the poll set found no request */
+	bool publishes; /* its receives; see place.c */
 	bool must_fence;
 	bool can_push, can_pull; /* by cross-memory attach */
 	bool responding;	 /* a response is pending, since its ring is full */
@@ -166,13 +170,20 @@ struct shm_conn {
 
 	uint32_t position_when_empty; /* of our requests, when the peer's last ran out */
 
+	/* Where both rings stood when the peer's present run of unanswered sends began. */
+	uint32_t run_start, run_answers;
+	bool streaming; /* it is long, and the last poll took several */
+
+	const char *next_payload; /* after the last lone request's, if that was short; or NULL */
+
 	bool referenced;	 /* the request being transmitted has a fragment by reference */
 	bool referring;		 /* the peer may not have taken the latest such fragment */
 	uint32_t references_end; /* the position after it */
 
 	struct soft_fragment latest; /* the last fragment placed for an untrusted peer */
 
-	uint32_t latest_received; /* the count of receives after it */
+	uint64_t latest_received; /* the count of receives after it */
+	uint64_t published;	  /* the number of the last receive that was published */
 	struct shm_pull pull;
 	struct shm_part fetch; /* what is left of a fetch */
 	unsigned int busy_polls, busy_epoch;
@@ -247,6 +258,11 @@ static inline struct adapl_ia *shm_ia(const struct shm_conn *conn)
 	return soft_ia(&conn->soft);
 }
 
+static inline bool shm_expects_poll(const struct shm_pollset *set)
+{
+	return set->sleeper == ADAPL_WAKE_NOBODY || adapl_expects_poll(set->soft.base.worker);
+}
+
 static inline bool shm_remote_closed(const struct shm_conn *conn)
 {
 	return atomic_load(&conn->remote->closed) != SHM_OPEN;
@@ -255,6 +271,12 @@ static inline bool shm_remote_closed(const struct shm_conn *conn)
 static inline bool shm_target_polls(const struct shm_conn *conn)
 {
 	return atomic_load_explicit(&conn->remote_doorbells->polled, memory_order_relaxed);
+}
+
+/* Whether sends to the peer had better be placed. It must be trusted. */
+static inline bool shm_target_defers(const struct shm_conn *conn)
+{
+	return atomic_load(&conn->remote_doorbells->defers);
 }
 
 static inline bool shm_may_push(const struct shm_conn *conn)
@@ -396,6 +418,8 @@ void shm_release_index(struct shm_conn *conn);
 
 /* doorbell.c */
 void shm_ring_doorbell(struct shm_conn *conn);
+/* The same for a placed send, which wakes nobody while the peer defers completions. */
+void shm_notify_placed(struct shm_conn *conn);
 void shm_wake_thread(struct shm_conn *conn);
 /* Precedes each poll of a connection that is not in the poll set. */
 void shm_rearm(struct shm_conn *conn);
@@ -434,7 +458,21 @@ bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot);
 bool shm_take_responses(struct shm_conn *conn);
 void shm_protocol_error(struct shm_conn *conn);
 
+/* place.c */
+/* The worker's thread has had to take this connection's requests. */
+void shm_start_publishing(struct shm_conn *conn);
+void shm_publish_recvs(struct shm_conn *conn);
+/* Returns false, having published nothing, if the send has to go through the ring. */
+bool shm_place_send(struct shm_conn *conn, const struct adapl_wr *wr);
+bool shm_take_placed(struct shm_conn *conn, struct shm_head head);
+/* Begins each poll while there is a `placer`. */
+bool shm_await_placed(struct shm_pollset *set);
+
 /* direct.c */
+/* Whether the peer's key allows that access. If so it becomes `grant`. */
+bool shm_check_key(struct shm_conn *conn, DAT_RMR_TRIPLET range, uint32_t access);
+/* Whether all earlier requests have taken effect. */
+bool shm_is_drained(struct shm_conn *conn);
 enum soft_step shm_try_direct(struct shm_conn *conn, struct adapl_wr *wr);
 bool shm_inject_write(struct adapl_conn *base, const DAT_LMR_TRIPLET *local,
 		      const DAT_RMR_TRIPLET *remote);
@@ -454,6 +492,10 @@ ssize_t shm_attach_read(struct shm_conn *conn, const struct iovec *local, unsign
 /* With `last`, the range ends a message. `grant` must cover the range. */
 ssize_t shm_attach_write(struct shm_conn *conn, const struct iovec *local, unsigned int count,
 			 uint64_t to, uint32_t length, bool last);
+
+/* The same, but the caller calls shm_push_end(). */
+ssize_t shm_attach_push(struct shm_conn *conn, const struct iovec *local, unsigned int count,
+			uint64_t to, uint32_t length, bool last);
 
 /* rendezvous.c */
 enum soft_step shm_pull(struct shm_conn *conn, const struct soft_fragment *fragment, uint64_t from,

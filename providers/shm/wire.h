@@ -12,7 +12,7 @@
 
 enum {
 	SHM_MAGIC = 0x6d687364,
-	SHM_VERSION = 6,
+	SHM_VERSION = 7,
 	SHM_MAX_CONNS = 1 << 16,
 	SHM_PRIVATE_DATA = 256,
 	/* Processors fetch lines in pairs. */
@@ -20,6 +20,7 @@ enum {
 	SHM_SHORT = 48, /* the longest send that fits a slot */
 	SHM_REQUEST_SLOTS = 256,
 	SHM_RESPONSE_SLOTS = 32,
+	SHM_PUBLISHED_RECVS = 8,
 	SHM_BULK_SIZE = 256 << 10,
 	/* No page is larger. */
 	SHM_PAGE_ALIGN = 64 << 10,
@@ -89,6 +90,8 @@ struct shm_doorbells {
 	_Atomic uint32_t sleeper; /* enum adapl_sleeper */
 	/* A hint that the worker is in polling mode. */
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint8_t polled;
+	/* Nobody need be woken for a send that is in place. Never set together with `polled`. */
+	_Atomic uint8_t defers;
 	/* Incremented as each poll begins and ends. */
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t polls;
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint64_t rung[SHM_MAX_CONNS / 64];
@@ -117,6 +120,7 @@ struct shm_control {
 /* After the values of enum adapl_op. */
 enum shm_op {
 	SHM_OP_SHORT_SEND = 32, /* a whole message in `bytes` */
+	SHM_OP_PLACED_SEND,	/* the writer has put a whole message into its receive */
 	SHM_OP_RESPONSE,
 	SHM_OP_FETCHED, /* bytes that the peer asked for with SHM_SHARE_FETCH */
 };
@@ -201,6 +205,12 @@ enum {
 	SHM_PUSH_BY_CALL = 1 << 30
 };
 
+/* The first segment of a posted receive; see place.c. */
+struct shm_recv {
+	_Atomic uint64_t number; /* from 1, in posting order */
+	DAT_LMR_TRIPLET segment;
+};
+
 /* What one end publishes, grouped by how often it changes. */
 struct shm_side {
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t doorbell;
@@ -224,6 +234,8 @@ struct shm_side {
 	_Atomic uint32_t push_key;
 	_Atomic uint32_t cancelling; /* set by the peer while it zeroes the lengths below */
 	struct iovec push_iov[2];
+
+	_Alignas(SHM_CACHE_ALIGN) struct shm_recv recvs[SHM_PUBLISHED_RECVS];
 };
 
 /* Each array is indexed by the end that writes it: 0 connected, and 1 accepted. */

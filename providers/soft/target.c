@@ -125,6 +125,18 @@ bool soft_deliver(struct soft_conn *conn, const struct soft_fragment *fragment, 
 	return true;
 }
 
+/* The receive's region was registered when the bytes landed, and need not be now. */
+bool soft_deliver_placed(struct soft_conn *conn, uint32_t length, bool solicited)
+{
+	const struct adapl_wr *recv = conn->qp->rq.head;
+
+	if (!recv || length > recv->length)
+		return false;
+	conn->received++;
+	adapl_received(conn->qp, DAT_DTO_SUCCESS, length, solicited ? ADAPL_RECV_SOLICITED : 0, 0);
+	return true;
+}
+
 /* What an atomic makes of `old`. A bit of `carry_mask` drops the carry out of that position. */
 static uint64_t combine(const struct soft_fragment *atomic, uint64_t old)
 {

@@ -13,7 +13,15 @@
 #include "test/shm/support.h"
 
 atomic_size_t attach_calls, attached_bytes, refuse_after_calls;
-void (*_Atomic before_push)(void);
+void (*_Atomic before_push)(void), (*_Atomic after_push)(void);
+
+static void run_hook(void (*_Atomic *hook)(void))
+{
+	void (*function)(void) = atomic_exchange(hook, NULL);
+
+	if (function)
+		function();
+}
 
 static ssize_t count_attach(ssize_t copied)
 {
@@ -37,12 +45,12 @@ ADAPL_API ssize_t process_vm_writev(pid_t pid, const struct iovec *mine, unsigne
 				    const struct iovec *theirs, unsigned long num_theirs,
 				    unsigned long flags)
 {
-	void (*hold)(void) = atomic_exchange(&before_push, NULL);
+	ssize_t copied;
 
-	if (hold)
-		hold();
-	return count_attach(
-		syscall(SYS_process_vm_writev, pid, mine, num_mine, theirs, num_theirs, flags));
+	run_hook(&before_push);
+	copied = syscall(SYS_process_vm_writev, pid, mine, num_mine, theirs, num_theirs, flags);
+	run_hook(&after_push);
+	return count_attach(copied);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 

@@ -65,6 +65,8 @@ extern atomic_size_t attach_calls, attached_bytes;
 extern atomic_size_t refuse_after_calls;
 /* The next process_vm_writev() calls this first, after the provider's last check. */
 extern void (*_Atomic before_push)(void);
+/* And this last, before it returns. */
+extern void (*_Atomic after_push)(void);
 void stop_self(void);
 /* Both ends of a PAIR: skips unless the kernel lets them attach to each other. */
 void need_attach(const struct side *s);

@@ -77,9 +77,9 @@ static inline void adapl_cpu_relax(void)
  */
 struct adapl_watch {
 	int fd;
-	uint32_t events; /* the core's */
-	void (*ready)(struct adapl_watch *watch, uint32_t events);
-	struct adapl_loop *loop; /* the core's */
+	uint32_t events;					   /* the core's */
+	void (*ready)(struct adapl_watch *watch, uint32_t events); /* NULL: only wake the thread */
+	struct adapl_loop *loop;				   /* the core's */
 	struct adapl_list node;
 };
 
@@ -191,11 +191,19 @@ ADAPL_API void adapl_ia_interest_drop(struct adapl_ia *ia);
  * nobody.
  */
 ADAPL_API bool adapl_is_polled(const struct adapl_worker *worker);
+/* The same, or the consumer has gone on polling since a time-out, and nobody waits. */
+ADAPL_API bool adapl_expects_poll(const struct adapl_worker *worker);
 /*
  * Reports that `poll` has served a peer's RDMA. If the consumer had stopped polling by then,
  * polling mode backs off.
  */
 ADAPL_API void adapl_count_rdma(struct adapl_worker *worker);
+
+/*
+ * For `arm`: whether completions may wait for the consumer's next poll, since no waiter, descriptor
+ * or agent needs them sooner. If so, `arm` is called again when that changes.
+ */
+ADAPL_API bool adapl_defer_completions(struct adapl_worker *worker);
 /* Work remains that will cause no wake-up. Schedules another `poll`. */
 ADAPL_API void adapl_poll_again(struct adapl_worker *worker);
 /*

@@ -80,6 +80,30 @@ CASE(polled_ping_pong)
 	watch_calls(keep_ping_pong, s, count_call);
 }
 
+static void pass_unpolled(struct side *from, struct buf source, struct side *to, struct buf sink,
+			  uint8_t number)
+{
+	source.bytes[0] = number;
+	OK(post_recv(to->ep, whole(sink), number));
+	OK(post_send(from->ep, local(source, 0, 1), number));
+	await_byte(sink.bytes, number);
+	poll_done(to->recv_evd, number);
+	poll_done(from->request_evd, number);
+}
+
+/* Senders place their own messages for as long as the target spins, and no longer. */
+CASE(polled_ping_pong_after_spinning)
+{
+	peer = connected_peer(s);
+	mine = filled_buf(s, KIB, 1);
+	theirs = new_buf(peer, KIB);
+	for (uint8_t number = 0; number < 20; number += 2) {
+		pass_unpolled(s, mine, peer, theirs, number);
+		pass_unpolled(peer, theirs, s, mine, number + 1);
+	}
+	watch_calls(keep_ping_pong, s, count_call);
+}
+
 static DAT_EP_HANDLE my_eps[CONNECTIONS], their_eps[CONNECTIONS];
 
 static void next_ping_pong(struct side *s, uint64_t number)

@@ -125,6 +125,7 @@ static const struct bad_slot bad_slots[] = {
 	{ "an unknown operation", { .op = 99 }, { 0 } },
 	{ "a bind", { .op = ADAPL_OP_BIND }, { 0 } },
 	{ "a short send that is long", { .op = SHM_OP_SHORT_SEND, .length = 49 }, { 0 } },
+	{ "a send that claims to be in place", { .op = SHM_OP_PLACED_SEND, .length = 8 }, { 0 } },
 	{ "too much in the slot", { .op = ADAPL_OP_SEND, .length = 17 }, { .total = 17 } },
 	{ "a piece past its message",
 	  { .op = ADAPL_OP_SEND, .length = 8 },

@@ -88,9 +88,10 @@ struct soft_conn {
 	uint32_t read_offset;  /* into the oldest one's response */
 	uint32_t retired;      /* the sequence number after the last request that completed */
 
-	/* A credit is a receive that the peer has posted. These count from the start, and wrap. */
-	uint32_t remote_credits, credits_used;
-	uint32_t received;	  /* receives filled here */
+	/* A credit is a receive that the peer has posted. These count from the start. */
+	uint32_t remote_credits; /* wraps */
+	uint64_t credits_used;
+	uint64_t received;	  /* receives filled here */
 	uint32_t response_offset; /* into the response that is being sent */
 	bool has_result;	  /* an atomic has been executed, and its response is pending */
 	uint64_t result;
