@@ -317,6 +317,15 @@ def unanswered_writes(peer: Peer, ep: Endpoint, count: int) -> list[int]:
     return ends[1:]
 
 
+@case("out: a frame to this provider is not cut to the size of a TCP segment")
+def long_frames() -> None:
+    dat = Agent()
+    peer, ep = as_provider(dat)
+    local = dat.memory(60000)
+    ep.post(Op.WRITE, local, SOURCE)
+    same(peer.segment().payload, local.read())
+
+
 @case("in: an acknowledgement completes the requests that it covers whole")
 def takes_ack() -> None:
     peer, ep = as_provider(Agent())

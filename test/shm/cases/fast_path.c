@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What must need no system call, and what cost.test counts the instructions of. */
+#include <sys/syscall.h>
+
 #include "providers/shm/guard.h"
 #include "test/shm/support.h"
 
@@ -9,7 +11,7 @@ enum {
 	CONNECTIONS = 24,
 };
 
-static atomic_uint calls;
+static atomic_uint calls, eventfd_writes;
 static atomic_int last_call;
 static struct side *peer;
 static struct buf mine, theirs;
@@ -18,6 +20,7 @@ static void count_call(const struct seccomp_data *call)
 {
 	last_call = call->nr;
 	calls++;
+	eventfd_writes += call->nr == SYS_write;
 }
 
 /* Reaching the steady state takes system calls, and does again after each preemption. */
@@ -102,6 +105,41 @@ CASE(polled_ping_pong_after_spinning)
 		pass_unpolled(peer, theirs, s, mine, number + 1);
 	}
 	watch_calls(keep_ping_pong, s, count_call);
+}
+
+static void polled_write(struct side *s, uint64_t number)
+{
+	for (int i = 0; i < 16; i++)
+		expect_empty(peer->recv_evd);
+	OK(post_write(s->ep, whole(mine), whole_remote(theirs), number));
+	expect_empty(peer->recv_evd);
+	poll_done(s->request_evd, number);
+}
+
+static void write_around_timeout(struct side *s)
+{
+	uint64_t deadline = now() + max_wait;
+
+	/* A long preemption ends polling mode too. */
+	do {
+		CHECK(now() < deadline);
+		for (int i = 0; i < STEADY_ROUNDS; i++)
+			polled_write(s, i);
+		attach_calls = eventfd_writes = 0;
+		OK(post_write(s->ep, whole(mine), whole_remote(theirs), 0));
+		poll_done(s->request_evd, 0);
+		for (int i = 0; i < 10; i++)
+			polled_write(s, i);
+	} while (attach_calls || eventfd_writes);
+}
+
+/* Polling mode resumes with no back-off, and without waking the worker's thread again. */
+CASE(one_timeout_slows_no_later_write)
+{
+	peer = connected_peer(s);
+	mine = filled_buf(s, 8, 1);
+	theirs = new_buf(peer, 8);
+	watch_calls(write_around_timeout, s, count_call);
 }
 
 static DAT_EP_HANDLE my_eps[CONNECTIONS], their_eps[CONNECTIONS];
