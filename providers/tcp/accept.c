@@ -4,9 +4,7 @@
 #include <sys/epoll.h>
 #include <sys/param.h>
 
-#include "providers/tcp/tcp.h"
-
-static const struct adapl_private_data no_data;
+#include "providers/tcp/tls.h"
 
 /* A Reply keeps the Request's revision and form. */
 static struct mpa_params reply_to(const struct tcp_conn *conn, bool reject)
@@ -84,6 +82,9 @@ int tcp_accept(struct soft_conn *soft, struct adapl_private_data data)
 		reply.port = soft_port_for(&conn->soft)->qpn;
 	else
 		negotiate(conn, &reply);
+	/* The peer's first datagram can come as soon as it has the Reply. */
+	if (reply.datagram && conn->tls && !tcp_associate(conn))
+		return ENOMEM;
 	if (!tcp_queue_mpa(conn, &reply, &data))
 		return ENOMEM;
 	conn->mpa = reply;
@@ -91,7 +92,7 @@ int tcp_accept(struct soft_conn *soft, struct adapl_private_data data)
 	if (tcp_drain(&conn->out, conn->watch.fd, 0) < 0 || tcp_buffered(&conn->out))
 		return ECONNRESET;
 	if (reply.datagram) {
-		tcp_resolve(conn, remote_port, no_data);
+		tcp_resolve(conn, remote_port, adapl_no_data);
 		return 0;
 	}
 	conn->phase = TCP_AWAITING_RTR;
@@ -101,7 +102,7 @@ int tcp_accept(struct soft_conn *soft, struct adapl_private_data data)
 		adapl_timer_start(conn->context->loop, &conn->timer,
 				  tcp_timeout(conn->dev) / 8 * 7);
 	} else {
-		tcp_start(conn, no_data);
+		tcp_start(conn, adapl_no_data);
 	}
 	tcp_take_frames(conn);
 	adapl_worker_unlock(soft_worker(soft));

@@ -272,7 +272,7 @@ static struct adapl_ah *create_ah(struct tcp_conn *conn, uint16_t port)
 	struct tcp_tls *tls = conn->tls;
 	struct adapl_ah *ah;
 
-	if (tls && ((!tls->association && !tcp_associate(conn)) || !tls->association->port ||
+	if (tls && (!tls->association || !tls->association->port ||
 		    !export_secret(tls->ssl, SSL_is_server(tls->ssl), &secret)))
 		return NULL;
 	adapl_addr_set_port(&addr, port);

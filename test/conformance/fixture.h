@@ -258,6 +258,8 @@ enum {
 };
 void pause_a_moment(void);
 
+/* Confines this thread, and those that it starts, to the processor that it is on. */
+void use_one_processor(void);
 pthread_t start_thread(void *(*function)(void *), void *argument);
 /* As fork(), but the child cannot outlive the case. It must end with _exit(). */
 pid_t fork_child(void);

@@ -26,6 +26,15 @@ void pause_a_moment(void)
 	usleep(MOMENT);
 }
 
+void use_one_processor(void)
+{
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	EQ(sched_setaffinity(0, sizeof(one), &one), 0);
+}
+
 pthread_t start_thread(void *(*function)(void *), void *argument)
 {
 	pthread_t thread;

@@ -137,11 +137,7 @@ PAIR(ping_pong_on_memory)
  */
 static void take_a_processor(int priority)
 {
-	cpu_set_t one;
-
-	CPU_ZERO(&one);
-	CPU_SET(sched_getcpu(), &one);
-	EQ(sched_setaffinity(0, sizeof(one), &one), 0);
+	use_one_processor();
 	if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ priority }))
 		skip("this user may not have real-time priority %d", priority);
 }

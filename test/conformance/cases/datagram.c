@@ -2,6 +2,8 @@
 /* Sending and receiving unreliable datagrams. Within a host, one that has a receive arrives. */
 #include <unistd.h>
 
+#include <sys/resource.h>
+
 #include "test/conformance/datagram.h"
 #include "test/conformance/srq.h"
 
@@ -81,6 +83,43 @@ PAIR(burst_fills_receives_posted_before_connecting)
 	for (size_t i = 0; i < depth; i++) {
 		expect_datagram(s, s->active, i, s->active ? size : room);
 		expect_filled(buf.bytes + i * room + GRH, size, i);
+	}
+}
+
+static void *accept_at_low_priority(void *argument)
+{
+	const struct side *s = argument;
+	DAT_CR_HANDLE cr = expect_datagram_request(s);
+
+	/* On Linux this is of the calling thread alone. */
+	EQ(setpriority(PRIO_PROCESS, 0, 19), 0);
+	OK(dat_cr_accept(cr, s->ep, 0, NULL));
+	return NULL;
+}
+
+/* On one processor, the answer's arrival preempts the thread that is still in dat_cr_accept(). */
+CASE(first_datagram_overtakes_the_accept)
+{
+	struct side *active, *passive;
+	struct buf from, into;
+
+	use_one_processor();
+	active = use_datagrams(open_side());
+	passive = use_datagrams(open_side());
+	from = filled_buf(active, 8, 1);
+	into = new_buf(passive, GRH + 8);
+	for (uint64_t id = 0; id < 4; id++) {
+		DAT_IB_ADDR_HANDLE to;
+		pthread_t thread;
+
+		OK(post_recv(passive->ep, whole(into), id));
+		OK(start_connect(active->ep, passive, listen_on(passive)));
+		thread = start_thread(accept_at_low_priority, passive);
+		to = extension_data(expect_resolved(active, DAT_IB_UD_REMOTE_AH)).remote_ah;
+		OK(post_datagram(active, whole(from), to, id));
+		expect_done(passive->recv_evd, id, into.size);
+		EQ(pthread_join(thread, NULL), 0);
+		expect_resolved(passive, DAT_IB_UD_PASSIVE_REMOTE_AH);
 	}
 }
 
