@@ -26,8 +26,6 @@ static const struct {
 	[ADAPL_END_TIMED_OUT] = { DAT_CONNECTION_EVENT_TIMED_OUT, "timed out" },
 };
 
-static const struct adapl_private_data no_data;
-
 DAT_RETURN adapl_private_data_check(const struct adapl_ia *ia, DAT_COUNT size, const void *bytes,
 				    unsigned int size_arg, struct adapl_private_data *data)
 {
@@ -179,7 +177,7 @@ void adapl_cm_end_now(struct adapl_timer *timer)
 {
 	struct adapl_ep *ep = adapl_container_of(timer, struct adapl_ep, end_timer);
 
-	end(&ep->cm, ep->end_reason, no_data);
+	end(&ep->cm, ep->end_reason, adapl_no_data);
 }
 
 /*
@@ -222,13 +220,13 @@ static int take_outcome(struct adapl_cm *cm, int err, struct adapl_conn *conn)
 		if (cm->deadline != ADAPL_NEVER)
 			adapl_timer_start(&ia->loop, &cm->timer, MAX(cm->deadline, now) - now);
 	} else if (err == ECONNREFUSED) {
-		retry_or_end(cm, ADAPL_END_NO_LISTENER, no_data);
+		retry_or_end(cm, ADAPL_END_NO_LISTENER, adapl_no_data);
 	} else if (err == EAGAIN) {
-		retry_or_end(cm, ADAPL_END_BUSY, no_data);
+		retry_or_end(cm, ADAPL_END_BUSY, adapl_no_data);
 	} else if (err == ECONNABORTED) {
-		end(cm, ADAPL_END_REFUSED, no_data);
+		end(cm, ADAPL_END_REFUSED, adapl_no_data);
 	} else if (err == EHOSTUNREACH) {
-		end(cm, ADAPL_END_UNREACHABLE, no_data);
+		end(cm, ADAPL_END_UNREACHABLE, adapl_no_data);
 	} else {
 		adapl_failure_log(cm, ADAPL_LOG_ERROR, strerror(err));
 		return err;
@@ -265,9 +263,9 @@ static void expired(struct adapl_timer *timer)
 		return;
 	adapl_worker_lock(worker);
 	if (retries)
-		adapl_cm_end(cm, DAT_CONNECTION_EVENT_NON_PEER_REJECTED, no_data);
+		adapl_cm_end(cm, DAT_CONNECTION_EVENT_NON_PEER_REJECTED, adapl_no_data);
 	else
-		end(cm, cm->timer_reason, no_data);
+		end(cm, cm->timer_reason, adapl_no_data);
 	adapl_worker_unlock(worker);
 }
 
@@ -317,7 +315,7 @@ void adapl_cm_accept(struct adapl_cm *cm, struct adapl_conn *conn, struct adapl_
 	if (!ia->ops->accept(conn, &cm->ep->qp, data))
 		return;
 	adapl_worker_lock(worker);
-	adapl_conn_ended(conn, ADAPL_END_BROKEN, no_data);
+	adapl_conn_ended(conn, ADAPL_END_BROKEN, adapl_no_data);
 	adapl_worker_unlock(worker);
 }
 

@@ -219,12 +219,6 @@ void fab_wake(struct adapl_pollset *base)
 	adapl_eventfd_raise(fab_pollset_of(base)->wake_fd);
 }
 
-/* The thread polls after every handler. */
-static void wake_thread(struct adapl_watch *watch, uint32_t events)
-{
-	(void)watch, (void)events;
-}
-
 int fab_start_pollset(struct fab_pollset *set)
 {
 	struct fab_domain *domain = fab_domain_of(set->base.domain);
@@ -257,7 +251,7 @@ int fab_open_pollset(struct soft_domain *domain, struct adapl_worker *worker,
 
 	if (!set)
 		return ENOMEM;
-	set->watch = (struct adapl_watch){ .fd = -1, .ready = wake_thread };
+	set->watch = (struct adapl_watch){ .fd = -1 };
 	adapl_timer_init(&set->timer, timer_expired);
 	adapl_timer_init(&set->trim_timer, trim);
 	set->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

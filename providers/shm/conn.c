@@ -17,7 +17,6 @@ enum {
 static const uint32_t socket_events = EPOLLIN | EPOLLRDHUP;
 static const uint64_t shortage_pause = 20 * ADAPL_MS;
 static const struct soft_conn_ops conn_ops;
-static const struct adapl_private_data no_data;
 
 static bool take_credit(struct shm_control *control)
 {
@@ -290,7 +289,7 @@ static int send_accept(struct shm_conn *conn, struct adapl_private_data data)
 	if (err == ETOOMANYREFS || err == EMFILE || err == ENFILE)
 		return EAGAIN;
 	shm_end_deferral(conn);
-	return err ? err : (conn->datagram ? resolve : start)(conn, no_data);
+	return err ? err : (conn->datagram ? resolve : start)(conn, adapl_no_data);
 }
 
 static bool resume_accept(struct shm_conn *conn, struct adapl_private_data data)

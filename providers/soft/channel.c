@@ -5,16 +5,6 @@
  */
 #include "providers/soft/packet.h"
 
-enum {
-	/*
-	 * Nanoseconds within which a reply counts as prompt, and the longest delay of an
-	 * acknowledgement.
-	 */
-	ACK_DELAY = 10000,
-	/* Consecutive prompt replies, before acknowledgements are delayed. */
-	PROMPT_ANSWERS = 4,
-};
-
 static uint32_t unacknowledged(const struct soft_channel *channel)
 {
 	const struct soft_stream *streams = channel->streams;
@@ -27,23 +17,12 @@ static bool awaits_answer(struct soft_channel *channel)
 {
 	uint64_t now = adapl_now();
 
-	if (channel->has_input) {
-		if (channel->input_at)
-			channel->prompt_answers = 0;
-		channel->input_at = now;
-		channel->has_input = false;
-	}
-	return channel->prompt_answers == PROMPT_ANSWERS && now - channel->input_at < ACK_DELAY &&
+	if (channel->has_input)
+		soft_delay_input(&channel->delay, now);
+	channel->has_input = false;
+	return soft_delay_expects_answer(&channel->delay) &&
+	       !soft_delay_expired(&channel->delay, now) &&
 	       unacknowledged(channel) < channel->window / 4;
-}
-
-static void count_answer(struct soft_channel *channel)
-{
-	if (adapl_now() - channel->input_at > ACK_DELAY)
-		channel->prompt_answers = 0;
-	else if (channel->prompt_answers < PROMPT_ANSWERS)
-		channel->prompt_answers++;
-	channel->input_at = 0;
 }
 
 static void end_after_peer(struct soft_channel *channel)
@@ -66,10 +45,13 @@ static bool serve(struct soft_channel *channel, bool may_delay)
 		worked |= soft_channel_advance(channel);
 	if (!conn->up || channel->blocked || !unacknowledged(channel))
 		return worked;
-	if (may_delay && awaits_answer(channel))
+	if (may_delay && awaits_answer(channel)) {
 		soft_channel_schedule(channel);
-	else
-		soft_channel_send_ack(channel);
+		return worked;
+	}
+	soft_channel_send_ack(channel);
+	if (!soft_delay_expects_answer(&channel->delay))
+		soft_delay_restart(&channel->delay);
 	return worked;
 }
 
@@ -116,9 +98,8 @@ static void post(struct soft_conn *conn, struct adapl_wr *wr)
 	struct soft_channel *channel = soft_channel_of(conn);
 
 	(void)wr;
+	soft_delay_answer(&channel->delay);
 	soft_channel_advance(channel);
-	if (channel->input_at)
-		count_answer(channel);
 }
 
 static void post_recv(struct soft_conn *conn)

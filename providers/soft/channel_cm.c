@@ -10,8 +10,6 @@ enum {
 	PORTS = 16384,
 };
 
-static const struct adapl_private_data no_data;
-
 static struct soft_wire_addr encode_addr(const union adapl_addr *addr)
 {
 	struct soft_wire_addr wire = { .is_ipv6 = addr->sa.sa_family == AF_INET6 };
@@ -134,7 +132,7 @@ void soft_channel_take_request(struct soft_channel *channel, struct adapl_listen
 			return;
 	}
 	/* The answer carries our version, so that the other end can name a mismatch too. */
-	send_handshake(channel, SOFT_HANDSHAKE_REFUSE, no_data);
+	send_handshake(channel, SOFT_HANDSHAKE_REFUSE, adapl_no_data);
 	soft_conn_destroy(&channel->conn);
 }
 
@@ -155,8 +153,9 @@ int soft_channel_accept(struct soft_conn *conn, struct adapl_private_data data)
 
 	if (channel->ops->accept)
 		return channel->ops->accept(channel, data);
-	return send_handshake(channel, SOFT_HANDSHAKE_ACCEPT, data) ? finish(channel, no_data) :
-								      ECONNRESET;
+	return send_handshake(channel, SOFT_HANDSHAKE_ACCEPT, data) ?
+		       finish(channel, adapl_no_data) :
+		       ECONNRESET;
 }
 
 void soft_channel_reject(struct soft_conn *conn, struct adapl_private_data data)

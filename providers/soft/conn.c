@@ -35,8 +35,6 @@ static const struct {
 				      "memory was freed while a transfer was using it" },
 };
 
-static const struct adapl_private_data no_data;
-
 DAT_DTO_COMPLETION_STATUS soft_fault_status(uint32_t fault)
 {
 	return fault < SOFT_FAULTS ? faults[fault].status : DAT_DTO_SUCCESS;
@@ -82,7 +80,7 @@ bool soft_request(struct adapl_listener *listener, struct soft_conn *conn, bool 
 	if (is_for_outer_link(conn, data)) {
 		adapl_log_limited(soft_ia(conn), ADAPL_LOG_WARN, "refused a connection from %s: %s",
 				  adapl_addr_text(&conn->base.remote).text, other_provider);
-		conn->ops->reject(conn, no_data);
+		conn->ops->reject(conn, adapl_no_data);
 		return false;
 	}
 	return adapl_conn_request(listener, &conn->base, datagram, data);
@@ -160,7 +158,7 @@ void soft_rejected(struct soft_conn *conn, struct adapl_private_data data)
 
 void soft_end(struct soft_conn *conn, enum adapl_end_reason why)
 {
-	end(conn, why, no_data);
+	end(conn, why, adapl_no_data);
 }
 
 bool soft_explain(struct soft_conn *conn, const char *format, ...)

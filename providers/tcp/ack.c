@@ -30,8 +30,7 @@ void tcp_send_empty_responses(struct tcp_conn *conn)
 	acks->corking = corks;
 	tcp_transmit(conn);
 	acks->corking = false;
-	/* The consumer cannot answer during that system call, so it does not count. */
-	acks->delay.input_at = adapl_now();
+	soft_delay_restart(&acks->delay);
 	adapl_list_del(&acks->corked_node);
 	if (corks && conn->phase == TCP_UP)
 		adapl_list_add(&set->corked, &acks->corked_node);

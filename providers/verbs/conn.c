@@ -10,8 +10,6 @@ enum {
 	GRACE_STEPS = 50,
 };
 
-static const struct adapl_private_data no_data;
-
 static void check_disconnect(struct adapl_timer *timer);
 
 struct vrb_conn *vrb_new_conn(struct vrb_device *dev, enum vrb_state state)
@@ -107,7 +105,7 @@ void vrb_rejected(struct vrb_conn *conn, struct adapl_private_data data)
 
 void vrb_end_attempt(struct vrb_conn *conn, enum adapl_end_reason why)
 {
-	end_attempt(conn, why, no_data);
+	end_attempt(conn, why, adapl_no_data);
 }
 
 /* For an attempt that failed with `err`. */
@@ -131,7 +129,7 @@ enum adapl_end_reason vrb_end_reason(const struct vrb_conn *conn, int err)
 void vrb_end(struct vrb_conn *conn, enum adapl_end_reason why)
 {
 	vrb_assert_worker_locked(conn->set);
-	adapl_conn_ended(&conn->base, why, no_data);
+	adapl_conn_ended(&conn->base, why, adapl_no_data);
 }
 
 /* For a connection manager's `disconnect`, once it has told the peer. */

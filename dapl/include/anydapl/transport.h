@@ -268,6 +268,8 @@ struct adapl_private_data {
 	uint32_t size;
 };
 
+static const struct adapl_private_data adapl_no_data;
+
 struct adapl_counter {
 	uint64_t count, bytes;
 };

@@ -7,8 +7,6 @@ enum {
 	EVENT_BATCH = 32,
 };
 
-static const struct adapl_private_data no_data;
-
 /*
  * A copy of an event that has been acknowledged, so that its identifier can be destroyed. A worker
  * may do that to an established connection's at any time, so this has what is needed of it.
@@ -32,7 +30,7 @@ static void establish_and_end(struct vrb_conn *conn, const struct rdma_cm_event 
 {
 	struct adapl_worker *worker = vrb_lock(conn);
 
-	vrb_established(conn, no_data);
+	vrb_established(conn, adapl_no_data);
 	if (conn->state == VRB_ESTABLISHED)
 		peer_disconnected(conn, event);
 	vrb_unlock(worker);
@@ -42,7 +40,7 @@ static void accept_event(struct vrb_conn *conn, const struct rdma_cm_event *even
 {
 	switch (event->event) {
 	case RDMA_CM_EVENT_ESTABLISHED:
-		vrb_established(conn, no_data);
+		vrb_established(conn, adapl_no_data);
 		break;
 	case RDMA_CM_EVENT_DISCONNECTED:
 		establish_and_end(conn, event);
@@ -109,7 +107,7 @@ static void device_removed(struct vrb_device *dev, const struct event *event)
 	conn->peer_left = true;
 	/* A request keeps its identifier until it is answered. */
 	if (state != VRB_CLOSED && state != VRB_REQUESTED)
-		adapl_conn_ended(&conn->base, ADAPL_END_BROKEN, no_data);
+		adapl_conn_ended(&conn->base, ADAPL_END_BROKEN, adapl_no_data);
 	vrb_unlock(worker);
 	if (state == VRB_CLOSED)
 		vrb_rdmacm_stop_lingering(conn);

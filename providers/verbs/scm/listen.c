@@ -18,8 +18,6 @@ struct listener {
 	DAT_CONN_QUAL qual;
 };
 
-static const struct adapl_private_data no_data;
-
 static struct listener *listener_of(struct adapl_acceptor *acceptor)
 {
 	return adapl_container_of(acceptor, struct listener, acceptor);
@@ -195,5 +193,5 @@ void vrb_scm_reject(struct vrb_conn *conn, struct adapl_private_data data)
 /* After a bare close, libdaploscm would try again. */
 void vrb_scm_refuse(struct vrb_conn *conn)
 {
-	send_rejection(conn, VRB_SCM_PROVIDER_REJECT, no_data);
+	send_rejection(conn, VRB_SCM_PROVIDER_REJECT, adapl_no_data);
 }

@@ -6,6 +6,7 @@
 #ifndef SOFT_CHANNEL_H
 #define SOFT_CHANNEL_H
 
+#include <anydapl/soft/delay.h>
 #include <anydapl/soft/initiator.h>
 #include <anydapl/soft/target.h>
 
@@ -74,8 +75,7 @@ struct soft_channel {
 	bool has_close;		     /* the peer's close packet has arrived */
 	uint8_t close_flags, close_fault;
 	bool has_input; /* since the last soft_channel_progress() */
-	unsigned int prompt_answers;
-	uint64_t input_at; /* of the last input; 0 once a post has followed it */
+	struct soft_ack_delay delay;
 	struct adapl_list progress_node;
 	bool datagram;
 	uint32_t remote_qpn;

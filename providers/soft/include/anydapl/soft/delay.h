@@ -34,7 +34,14 @@ static inline void soft_delay_input(struct soft_ack_delay *delay, uint64_t now)
 	delay->input_at = now;
 }
 
-/* For each post. */
+/* Follows an acknowledgement: the consumer could not answer while that was being sent. */
+static inline void soft_delay_restart(struct soft_ack_delay *delay)
+{
+	if (delay->input_at)
+		delay->input_at = adapl_now();
+}
+
+/* Precedes the transmission of each post. */
 static inline void soft_delay_answer(struct soft_ack_delay *delay)
 {
 	if (!delay->input_at)
