@@ -25,14 +25,20 @@ static void lock(struct adapl_loop *loop)
 		adapl_ia_lock(loop->ia);
 }
 
-static void unlock(struct adapl_loop *loop)
+/* A thread that goes on to sleep need not yield to a contender. */
+static void unlock(struct adapl_loop *loop, bool sleeps)
 {
-	if (loop->worker) {
-		adapl_worker_release_fairly(loop->worker->root);
-	} else {
+	struct adapl_worker *root = loop->worker ? loop->worker->root : NULL;
+
+	if (!root) {
 		adapl_ia_unlock(loop->ia);
-		adapl_reclaim();
+	} else if (sleeps) {
+		adapl_worker_release(root);
+		adapl_lock_wake(&root->lock);
+	} else {
+		adapl_worker_release_fairly(root);
 	}
+	adapl_reclaim();
 }
 
 void adapl_loop_wake(struct adapl_loop *loop)
@@ -156,7 +162,7 @@ static void run_watches(struct adapl_loop *loop, uint64_t due)
 	int count;
 
 	loop->wakes_at = due;
-	unlock(loop);
+	unlock(loop, due != 0);
 	count = wait_unlocked(loop, due, sampling);
 	lock(loop);
 	loop->wakes_at = 0;
@@ -183,7 +189,7 @@ static void *run(void *arg)
 	}
 	/* Closing the adapter may have left calls of proxy agents. */
 	loop->serve(loop);
-	unlock(loop);
+	unlock(loop, true);
 	return NULL;
 }
 
@@ -262,7 +268,7 @@ void adapl_loop_stop(struct adapl_loop *loop)
 	lock(loop);
 	loop->stopping = true;
 	adapl_loop_wake(loop);
-	unlock(loop);
+	unlock(loop, true);
 	pthread_join(loop->thread, NULL);
 }
 

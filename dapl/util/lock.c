@@ -10,6 +10,8 @@
 enum {
 	SPINS = 200,
 	YIELDS = 20,
+	/* Enough for a contender that spins on another processor to take the lock. */
+	HANDOFF_SPINS = 40,
 	/* Nanoseconds. The time-out doubles from the first to the last. */
 	FIRST_SLEEP = 25000,
 	LAST_SLEEP = 200000,
@@ -61,8 +63,15 @@ void adapl_lock_wake(struct adapl_lock *lock)
 		syscall(SYS_futex, &lock->held, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 }
 
+/* A yield can lose the processor for a whole time slice, to a program that spins. */
 void adapl_lock_yield(struct adapl_lock *lock)
 {
 	adapl_lock_wake(lock);
+	for (unsigned int tries = 0; tries < HANDOFF_SPINS; tries++) {
+		if (!is_free(lock) ||
+		    !atomic_load_explicit(&lock->contenders, memory_order_relaxed))
+			return;
+		adapl_cpu_relax();
+	}
 	sched_yield();
 }
