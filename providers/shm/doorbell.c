@@ -258,6 +258,7 @@ static bool poll_doorbells(struct shm_pollset *set)
 static inline void await_request(struct shm_conn *conn)
 {
 	conn->position_when_empty = conn->out[SHM_REQUESTS].position;
+	conn->streaming = false;
 	if (conn->next_payload) {
 		__builtin_prefetch(conn->next_payload);
 		__builtin_prefetch(conn->next_payload + 64);
@@ -274,7 +275,7 @@ static inline bool poll_direct(struct shm_conn *conn)
 	bool worked = false;
 
 	if (slot)
-		worked = conn->was_empty ? shm_take_first(conn, slot) : shm_take_requests(conn);
+		worked = conn->was_empty ? shm_take_first(conn, slot) : shm_take_batch(conn, slot);
 	else
 		await_request(conn);
 	conn->was_empty = !slot;

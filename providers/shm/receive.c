@@ -213,39 +213,12 @@ bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot)
 	return true;
 }
 
-/* Only a long run of sends that we do not answer is a stream: its sender waits for none of them. */
-static void detect_stream(struct shm_conn *conn, uint32_t batch)
-{
-	uint32_t position = conn->in[SHM_REQUESTS].position,
-		 answers = conn->out[SHM_REQUESTS].position;
-
-	if (answers != conn->run_answers) {
-		conn->run_answers = answers;
-		conn->run_start = position;
-	}
-	conn->streaming = batch > 1 && position - conn->run_start >= BUDGET_SLOTS;
-}
-
-/* A reader that has caught up takes each line from the writer while that needs it, and slows both.
- */
-static void await_batch(const struct shm_reader *ring)
-{
-	uint32_t last = ring->position + BUDGET_SLOTS - 1;
-	if (shm_is_ready(&ring->slots[last % SHM_REQUEST_SLOTS], last))
-		return;
-	for (uint64_t deadline = adapl_now() + BATCH_DELAY; adapl_now() < deadline;)
-		adapl_cpu_relax();
-}
-
 /* The fast path for a stream of small sends. Counts are taken once, after the loop. */
 static ADAPL_NOINLINE void take_small_sends(struct shm_conn *conn)
 {
 	struct shm_reader *ring = &conn->in[SHM_REQUESTS];
 	const struct shm_slot *slots = ring->slots;
-	uint32_t at = ring->position, start = at, end = at + BUDGET_SLOTS - 1;
-
-	if (conn->streaming && !conn->was_empty)
-		await_batch(ring);
+	uint32_t at = ring->position, end = at + BUDGET_SLOTS - 1;
 
 	for (; at != end && shm_is_ready(&slots[at % SHM_REQUEST_SLOTS], at); at++) {
 		const struct shm_slot *slot = &slots[at % SHM_REQUEST_SLOTS];
@@ -255,12 +228,9 @@ static ADAPL_NOINLINE void take_small_sends(struct shm_conn *conn)
 		if (head.length >= SHM_PIECE / 4 || !take_fast(conn, slot, &head))
 			break;
 	}
-	if (at == start)
-		return;
-	take_counts(conn, read_head(&slots[(at - 1) % SHM_REQUEST_SLOTS]));
+	if (at != ring->position)
+		take_counts(conn, read_head(&slots[(at - 1) % SHM_REQUEST_SLOTS]));
 	ring->position = at;
-	if (conn->polled)
-		detect_stream(conn, at - start);
 }
 
 bool shm_take_requests(struct shm_conn *conn)
@@ -306,6 +276,42 @@ bool shm_take_requests(struct shm_conn *conn)
 	if (step == SOFT_MOVED)
 		shm_poll_again(conn);
 	return ring->position != start || step == SOFT_MOVED;
+}
+
+/* Only a long run of sends that we do not answer is a stream: its sender waits for none of them. */
+static void detect_stream(struct shm_conn *conn, uint32_t batch)
+{
+	uint32_t position = conn->in[SHM_REQUESTS].position,
+		 answers = conn->out[SHM_REQUESTS].position;
+
+	if (answers != conn->run_answers) {
+		conn->run_answers = answers;
+		conn->run_start = position;
+	}
+	conn->streaming = batch > 1 && position - conn->run_start >= BUDGET_SLOTS;
+}
+
+/* A reader that has caught up takes each line from the writer while that needs it, and slows both.
+ */
+static void await_batch(const struct shm_reader *ring)
+{
+	uint32_t last = ring->position + BUDGET_SLOTS - 1;
+	if (shm_is_ready(&ring->slots[last % SHM_REQUEST_SLOTS], last))
+		return;
+	for (uint64_t deadline = adapl_now() + BATCH_DELAY; adapl_now() < deadline;)
+		adapl_cpu_relax();
+}
+
+bool shm_take_batch(struct shm_conn *conn, const struct shm_slot *first)
+{
+	uint64_t received = conn->soft.received;
+	bool worked;
+
+	if (conn->streaming && first->head.op == SHM_OP_SHORT_SEND)
+		await_batch(&conn->in[SHM_REQUESTS]);
+	worked = shm_take_requests(conn);
+	detect_stream(conn, conn->soft.received - received);
+	return worked;
 }
 
 void shm_post_recv(struct soft_conn *soft)

@@ -453,6 +453,8 @@ bool shm_advance(struct shm_conn *conn);
 /* receive.c */
 void shm_post_recv(struct soft_conn *soft);
 bool shm_take_requests(struct shm_conn *conn);
+/* The same for a poll that follows one with requests. */
+bool shm_take_batch(struct shm_conn *conn, const struct shm_slot *first);
 /* Takes only `slot`, the next request. */
 bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot);
 bool shm_take_responses(struct shm_conn *conn);
