@@ -284,27 +284,36 @@ static inline bool poll_direct(struct shm_conn *conn)
 	return worked;
 }
 
-bool shm_poll(struct adapl_pollset *base)
+static inline bool poll_all(struct shm_pollset *set)
 {
-	struct shm_pollset *set = shm_pollset_of(base);
-	uint32_t polls = set->polls += SHM_POLL_STEP;
 	bool worked = false;
 
-	/* Only hints, for has_stopped_polling(). */
-	atomic_store_explicit(&set->doorbells->polls, polls - 1, memory_order_relaxed);
-	if (adapl_unlikely(set->placer))
-		worked = shm_await_placed(set);
 	for (unsigned int i = 0; i < set->num_polled; i++)
 		worked |= poll_direct(set->polled[i]);
 	if (adapl_unlikely(atomic_load(&set->doorbells->summary) % SHM_WOKEN))
 		worked |= poll_doorbells(set);
+	return worked;
+}
+
+bool shm_poll(struct adapl_pollset *base)
+{
+	struct shm_pollset *set = shm_pollset_of(base);
+	uint32_t polls = set->polls += SHM_POLL_STEP;
+	bool checks = polls % (POLLS_PER_CHECK * SHM_POLL_STEP) == 0, worked;
+
+	/* Only hints, for has_stopped_polling(). */
+	atomic_store_explicit(&set->doorbells->polls, polls - 1, memory_order_relaxed);
+	worked = adapl_unlikely(set->placer) && shm_await_placed(set);
+	/* Clearing that send's doorbell would take two cache misses, so it can wait. */
+	if (!worked || checks)
+		worked |= poll_all(set);
 	atomic_store_explicit(&set->doorbells->polls, polls, memory_order_relaxed);
 
 	if (adapl_likely(adapl_list_empty(&set->waiting)))
 		return worked;
 	if (!shm_expects_poll(set))
 		shm_check_targets(set);
-	else if (polls % (POLLS_PER_CHECK * SHM_POLL_STEP) == 0)
+	else if (checks)
 		shm_check_next_target(set);
 	return worked;
 }

@@ -45,11 +45,16 @@ void shm_publish_recvs(struct shm_conn *conn)
 		conn->soft.base.post_recv_threshold = 0;
 }
 
+static const struct shm_recv *next_recv(const struct shm_conn *conn)
+{
+	return &conn->remote->recvs[(conn->soft.credits_used + 1) % SHM_PUBLISHED_RECVS];
+}
+
 /* The target itself refuses a message that is too long, or whose receive has been deregistered. */
 static bool find_recv(struct shm_conn *conn, uint32_t length, uint64_t *addr)
 {
 	uint64_t number = conn->soft.credits_used + 1;
-	const struct shm_recv *entry = &conn->remote->recvs[number % SHM_PUBLISHED_RECVS];
+	const struct shm_recv *entry = next_recv(conn);
 	DAT_LMR_TRIPLET segment;
 
 	/* Pairs with the release in shm_publish_recvs(). */
@@ -116,6 +121,8 @@ bool shm_await_placed(struct shm_pollset *set)
 		set->placer = NULL;
 		return false;
 	}
+	/* An answer is likely. */
+	__builtin_prefetch(next_recv(conn));
 	if (!shm_peek(ring) && conn->remote->push) {
 		uint64_t deadline = adapl_now() + SLOT_DELAY;
 
