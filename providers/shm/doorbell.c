@@ -94,8 +94,7 @@ void shm_ring_doorbell(struct shm_conn *conn)
 void shm_notify_placed(struct shm_conn *conn)
 {
 	mark(conn->remote_doorbells, conn->remote_index);
-	/* Pairs with shm_arm(): the peer's poll sees the mark, or we see that it no longer defers.
-	 */
+	/* Pairs with shm_arm(): its poll sees the mark, or we see that it no longer defers. */
 	if (!shm_target_defers(conn))
 		shm_notify(conn);
 }
@@ -258,7 +257,7 @@ static bool poll_doorbells(struct shm_pollset *set)
 static inline void await_request(struct shm_conn *conn)
 {
 	conn->position_when_empty = conn->out[SHM_REQUESTS].position;
-	conn->streaming = false;
+	conn->stream.active = false;
 	if (conn->next_payload) {
 		__builtin_prefetch(conn->next_payload);
 		__builtin_prefetch(conn->next_payload + 64);

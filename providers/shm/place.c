@@ -18,7 +18,7 @@ enum {
 void shm_start_publishing(struct shm_conn *conn)
 {
 	/* Any connection may take a shared receive. */
-	if (!conn->peer_may_write || conn->soft.qp->srq)
+	if (conn->polled || !conn->peer_may_write || conn->soft.qp->srq)
 		return;
 	shm_set(conn)->publishes = conn->publishes = true;
 	shm_publish_recvs(conn);
@@ -104,7 +104,6 @@ bool shm_take_placed(struct shm_conn *conn, struct shm_head head)
 	    !soft_deliver_placed(&conn->soft, head.length, head.flags & SHM_SOLICITED))
 		return false;
 	shm_set(conn)->placer = conn;
-
 	return true;
 }
 

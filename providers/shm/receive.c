@@ -9,11 +9,8 @@ enum {
 	CREDIT_STEP = 16,
 	/* How far ahead of a stream its slots are fetched. */
 	READ_AHEAD = 4,
-	/* The budget of one poll of one connection. */
-	BUDGET_SLOTS = SHM_REQUEST_SLOTS / 8,
+	/* The budget of one poll of one connection, besides SHM_BUDGET_SLOTS. */
 	BUDGET_BYTES = 256 << 10,
-	/* Nanoseconds for a stream's writer to fill about that many slots. */
-	BATCH_DELAY = 1000,
 };
 
 void shm_protocol_error(struct shm_conn *conn)
@@ -194,7 +191,6 @@ bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot)
 	struct shm_head head;
 
 	/* A reply is likely, and fetching its slot takes longer than writing it. */
-
 	shm_prefetch_for_write(&out->slots[out->position % SHM_REQUEST_SLOTS]);
 	head = read_head(slot);
 	take_counts(conn, head);
@@ -218,7 +214,7 @@ static ADAPL_NOINLINE void take_small_sends(struct shm_conn *conn)
 {
 	struct shm_reader *ring = &conn->in[SHM_REQUESTS];
 	const struct shm_slot *slots = ring->slots;
-	uint32_t at = ring->position, end = at + BUDGET_SLOTS - 1;
+	uint32_t at = ring->position, end = at + SHM_BUDGET_SLOTS - 1;
 
 	for (; at != end && shm_is_ready(&slots[at % SHM_REQUEST_SLOTS], at); at++) {
 		const struct shm_slot *slot = &slots[at % SHM_REQUEST_SLOTS];
@@ -258,7 +254,7 @@ bool shm_take_requests(struct shm_conn *conn)
 			publish_taken(conn, SHM_REQUESTS);
 		bytes += head.length;
 		if (!conn->soft.ending &&
-		    (ring->position - start == BUDGET_SLOTS || bytes >= BUDGET_BYTES) &&
+		    (ring->position - start == SHM_BUDGET_SLOTS || bytes >= BUDGET_BYTES) &&
 		    shm_peek(ring))
 			step = SOFT_MOVED;
 		/* When draining, stop after one full ring, even if the peer keeps adding. */
@@ -276,42 +272,6 @@ bool shm_take_requests(struct shm_conn *conn)
 	if (step == SOFT_MOVED)
 		shm_poll_again(conn);
 	return ring->position != start || step == SOFT_MOVED;
-}
-
-/* Only a long run of sends that we do not answer is a stream: its sender waits for none of them. */
-static void detect_stream(struct shm_conn *conn, uint32_t batch)
-{
-	uint32_t position = conn->in[SHM_REQUESTS].position,
-		 answers = conn->out[SHM_REQUESTS].position;
-
-	if (answers != conn->run_answers) {
-		conn->run_answers = answers;
-		conn->run_start = position;
-	}
-	conn->streaming = batch > 1 && position - conn->run_start >= BUDGET_SLOTS;
-}
-
-/* A reader that has caught up takes each line from the writer while that needs it, and slows both.
- */
-static void await_batch(const struct shm_reader *ring)
-{
-	uint32_t last = ring->position + BUDGET_SLOTS - 1;
-	if (shm_is_ready(&ring->slots[last % SHM_REQUEST_SLOTS], last))
-		return;
-	for (uint64_t deadline = adapl_now() + BATCH_DELAY; adapl_now() < deadline;)
-		adapl_cpu_relax();
-}
-
-bool shm_take_batch(struct shm_conn *conn, const struct shm_slot *first)
-{
-	uint64_t received = conn->soft.received;
-	bool worked;
-
-	if (conn->streaming && first->head.op == SHM_OP_SHORT_SEND)
-		await_batch(&conn->in[SHM_REQUESTS]);
-	worked = shm_take_requests(conn);
-	detect_stream(conn, conn->soft.received - received);
-	return worked;
 }
 
 void shm_post_recv(struct soft_conn *soft)

@@ -13,6 +13,8 @@ enum {
 	SHM_LONG = 2 << 10,
 	SHM_PREFETCH = 4,
 	SHM_SLOT_BATCH = 16,
+	/* What one poll takes from one connection. */
+	SHM_BUDGET_SLOTS = SHM_REQUEST_SLOTS / 8,
 };
 
 /* load.c */
@@ -86,8 +88,7 @@ static inline void shm_prefetch_for_write(const void *line)
 #endif
 }
 
-/* A locked instruction waits for any miss, a prefetch's too. So these overlap, and it waits once.
- */
+/* A locked instruction waits for all misses, prefetches too, so a batch shares one wait. */
 static inline void shm_prepare_slots(const struct shm_writer *ring)
 {
 	const struct shm_slot *first = &ring->slots[ring->position & (ring->size - 1)];

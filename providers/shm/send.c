@@ -181,7 +181,6 @@ static bool advance(struct shm_conn *conn, bool refresh)
 
 bool shm_advance(struct shm_conn *conn)
 {
-
 	return advance(conn, true);
 }
 
@@ -202,7 +201,6 @@ void shm_post(struct soft_conn *soft, struct adapl_wr *wr)
 	}
 	if (conn->soft.up && shm_has_unpolled(conn))
 		shm_take_requests(conn);
-
 	shm_update_stalled(conn);
 	if (signaled && !shm_expects_poll(shm_set(conn)))
 		shm_check_targets(shm_set(conn));

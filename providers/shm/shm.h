@@ -143,6 +143,13 @@ struct shm_pull {
 	bool alone; /* the source did not take the last offer */
 };
 
+/* See stream.c. */
+struct shm_stream {
+	uint32_t answers; /* the position of our own requests at the last batch */
+	uint32_t to_go;	  /* requests before it counts as a stream */
+	bool active;
+};
+
 struct shm_deferral {
 	struct adapl_list node;	 /* on the device's list, if it is the first of its queue */
 	struct adapl_list queue; /* a circular list with no head */
@@ -170,9 +177,7 @@ struct shm_conn {
 
 	uint32_t position_when_empty; /* of our requests, when the peer's last ran out */
 
-	/* Where both rings stood when the peer's present run of unanswered sends began. */
-	uint32_t run_start, run_answers;
-	bool streaming; /* it is long, and the last poll took several */
+	struct shm_stream stream;
 
 	const char *next_payload; /* after the last lone request's, if that was short; or NULL */
 
@@ -453,12 +458,15 @@ bool shm_advance(struct shm_conn *conn);
 /* receive.c */
 void shm_post_recv(struct soft_conn *soft);
 bool shm_take_requests(struct shm_conn *conn);
-/* The same for a poll that follows one with requests. */
-bool shm_take_batch(struct shm_conn *conn, const struct shm_slot *first);
+
 /* Takes only `slot`, the next request. */
 bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot);
 bool shm_take_responses(struct shm_conn *conn);
 void shm_protocol_error(struct shm_conn *conn);
+
+/* stream.c */
+/* As shm_take_requests(), for a poll that follows one with requests. */
+bool shm_take_batch(struct shm_conn *conn, const struct shm_slot *first);
 
 /* place.c */
 /* The worker's thread has had to take this connection's requests. */
