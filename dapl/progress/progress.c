@@ -239,7 +239,8 @@ bool adapl_take_sample(struct adapl_worker *worker, uint64_t now)
 }
 
 /* The limits are divided by `ratio`. */
-static void leave_polling_mode(struct adapl_worker *worker, unsigned int ratio)
+static void leave_polling_mode(struct adapl_worker *worker, unsigned int ratio,
+			       unsigned int break_even)
 {
 	struct adapl_progress *progress = &worker->progress;
 	unsigned int rdma_ops = progress->rdma_ops, threshold = progress->poll_threshold;
@@ -249,8 +250,7 @@ static void leave_polling_mode(struct adapl_worker *worker, unsigned int ratio)
 	if (!progress->polled || progress->leader)
 		return;
 	reset_polling(progress);
-	if (!poll_transport(worker) ||
-	    rdma_ops - progress->rdma_ops_at_entry >= BREAK_EVEN / ratio) {
+	if (!poll_transport(worker) || rdma_ops - progress->rdma_ops_at_entry >= break_even) {
 		progress->poll_threshold = MAX(threshold / 2, MIN_POLL_THRESHOLD);
 		return;
 	}
@@ -269,9 +269,9 @@ static void leave_polling_mode(struct adapl_worker *worker, unsigned int ratio)
  * Sampling goes on. To restart it would wake this thread, which preempts the consumer for long
  * enough to cause the next time-out.
  */
-void adapl_poll_timed_out(struct adapl_worker *worker)
+void adapl_poll_timed_out(struct adapl_worker *worker, unsigned int break_even)
 {
-	leave_polling_mode(worker, TIMEOUT_RATIO);
+	leave_polling_mode(worker, TIMEOUT_RATIO, break_even);
 }
 
 bool adapl_serve(struct adapl_loop *loop)
@@ -288,7 +288,7 @@ bool adapl_serve(struct adapl_loop *loop)
 		if (now >= progress->sample_due && !adapl_take_sample(worker, now)) {
 			progress->sampling = false;
 			progress->sample_due = 0;
-			leave_polling_mode(worker, 1);
+			leave_polling_mode(worker, 1, BREAK_EVEN);
 		}
 	}
 	progress->busy = progress->serving = false;

@@ -14,6 +14,11 @@ enum {
 	SAMPLE_TIME = 2000,
 };
 
+/* Each request that is polled for saves its initiator a system call. */
+enum {
+	BREAK_EVEN = 128
+};
+
 /* The second of two polls began after our first sample, and so has seen our requests. */
 static bool has_stopped_polling(const struct shm_doorbells *doorbells)
 {
@@ -81,5 +86,5 @@ void shm_take_timeout(struct shm_conn *conn)
 {
 	if (conn->remote->timed_out && atomic_exchange(&conn->remote->timed_out, false) &&
 	    shm_peek(&conn->in[SHM_REQUESTS]) && !conn->soft.starved)
-		adapl_poll_timed_out(soft_worker(&conn->soft));
+		adapl_poll_timed_out(soft_worker(&conn->soft), BREAK_EVEN);
 }

@@ -13,6 +13,11 @@ enum {
 	POLL_TIMEOUT = 130000,
 };
 
+/* Each request that is polled for saves waking a thread. */
+enum {
+	BREAK_EVEN = 4
+};
+
 static void set_timer(struct soft_poll_timer *timer, long delay)
 {
 	timerfd_settime(timer->watch.fd, 0, &(struct itimerspec){ .it_value.tv_nsec = delay },
@@ -54,7 +59,7 @@ static void expired(struct adapl_watch *watch, uint32_t events)
 	if (read(watch->fd, &expiries, sizeof(expiries)) < 0)
 		return;
 	timer->set_at = 0;
-	adapl_poll_timed_out(timer->worker);
+	adapl_poll_timed_out(timer->worker, BREAK_EVEN);
 }
 
 int soft_poll_timer_open(struct soft_poll_timer *timer, struct adapl_worker *worker)

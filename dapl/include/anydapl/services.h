@@ -208,9 +208,10 @@ ADAPL_API bool adapl_defer_completions(struct adapl_worker *worker);
 ADAPL_API void adapl_poll_again(struct adapl_worker *worker);
 /*
  * For a watch's handler, which has found that the consumer stopped polling some tens of
- * microseconds ago. The worker's thread takes over now, and not at its next sample.
+ * microseconds ago. The worker's thread takes over now, and not at its next sample. There is no
+ * back-off if polling has served `break_even` RDMA requests, which saves as much time as was lost.
  */
-ADAPL_API void adapl_poll_timed_out(struct adapl_worker *worker);
+ADAPL_API void adapl_poll_timed_out(struct adapl_worker *worker, unsigned int break_even);
 
 /* The bits of DAPL_DBG_TYPE. Errors and warnings are on by default. */
 enum adapl_log_type {
