@@ -12,8 +12,7 @@
 enum {
 	MIN_POLL_THRESHOLD = 8,
 	MAX_POLL_THRESHOLD = 1 << 16,
-	/* The factor if the consumer stopped at once, as one does that polls only after it spins.
-	 */
+	/* The factor if the consumer stopped at once, as one does that mostly spins. */
 	STEEP_RISE = 16,
 };
 
@@ -39,7 +38,7 @@ enum {
 	BREAK_EVEN = 4096
 };
 
-/* One that polls this soon after the thread has served it was spinning too, and not computing. */
+/* A consumer that polls this soon after the thread served it was spinning, not computing. */
 static const uint64_t spin_end_time = ADAPL_MS / 10;
 
 void adapl_progress_init(struct adapl_progress *progress)
@@ -150,7 +149,6 @@ void adapl_ia_interest_add(struct adapl_ia *ia)
 		return;
 	for (unsigned int i = 1; i < ia->num_workers; i++)
 		if (ia->dev->caps.offload || ia->workers[i]->progress.defers)
-
 			adapl_eventfd_raise(ia->workers[i]->loop.wakeup.fd);
 }
 

@@ -15,8 +15,7 @@
 enum {
 	/* Leaving the poll set costs a barrier, so joining takes this many polls with work. */
 	BUSY_POLLS = 8,
-	/* A full poll set is checked for idle members after this many failed attempts to join it.
-	 */
+	/* Failed attempts to join a full poll set, before it is checked for idle members. */
 	MAX_MISSES = 1024,
 	/* For a kernel that is short of memory. */
 	DOORBELL_TRIES = 100,

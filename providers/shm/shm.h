@@ -167,7 +167,6 @@ struct shm_conn {
 	struct shm_reader in[SHM_RINGS];
 	struct shm_doorbells *remote_doorbells; /* NULL if the peer is not trusted */
 	bool polled, stalled;
-
 	bool was_empty; /* its last poll in the poll set found no request */
 	bool publishes; /* its receives; see place.c */
 	bool must_fence;
@@ -176,9 +175,7 @@ struct shm_conn {
 	bool single_copy;	 /* both ends agreed to try it */
 
 	uint32_t position_when_empty; /* of our requests, when the peer's last ran out */
-
 	struct shm_stream stream;
-
 	const char *next_payload; /* after the last lone request's, if that was short; or NULL */
 
 	bool referenced;	 /* the request being transmitted has a fragment by reference */
@@ -458,7 +455,6 @@ bool shm_advance(struct shm_conn *conn);
 /* receive.c */
 void shm_post_recv(struct soft_conn *soft);
 bool shm_take_requests(struct shm_conn *conn);
-
 /* Takes only `slot`, the next request. */
 bool shm_take_first(struct shm_conn *conn, const struct shm_slot *slot);
 bool shm_take_responses(struct shm_conn *conn);
@@ -502,7 +498,6 @@ ssize_t shm_attach_read(struct shm_conn *conn, const struct iovec *local, unsign
 /* With `last`, the range ends a message. `grant` must cover the range. */
 ssize_t shm_attach_write(struct shm_conn *conn, const struct iovec *local, unsigned int count,
 			 uint64_t to, uint32_t length, bool last);
-
 /* The same, but the caller calls shm_push_end(). */
 ssize_t shm_attach_push(struct shm_conn *conn, const struct iovec *local, unsigned int count,
 			uint64_t to, uint32_t length, bool last);

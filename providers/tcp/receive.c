@@ -214,7 +214,6 @@ bool tcp_receive(struct tcp_conn *conn)
 		end_of_stream(conn, (int)-length);
 		return true;
 	}
-
 	tcp_take_frames(conn);
 	return true;
 }

@@ -499,7 +499,6 @@ void tcp_delivered(struct tcp_conn *conn, uint32_t sequence);
 void tcp_frame_ack(struct tcp_conn *conn);
 /* Answers the empty Reads that have just arrived. */
 void tcp_send_empty_responses(struct tcp_conn *conn);
-
 void tcp_uncork_late(struct tcp_pollset *set, uint64_t now);
 
 /* frame.c */

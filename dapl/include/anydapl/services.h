@@ -198,7 +198,6 @@ ADAPL_API bool adapl_expects_poll(const struct adapl_worker *worker);
  * polling mode backs off.
  */
 ADAPL_API void adapl_count_rdma(struct adapl_worker *worker);
-
 /*
  * For `arm`: whether completions may wait for the consumer's next poll, since no waiter, descriptor
  * or agent needs them sooner. If so, `arm` is called again when that changes.

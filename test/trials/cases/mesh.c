@@ -122,10 +122,6 @@ static struct costs measure(struct side *s, unsigned int ranks)
 			       0 };
 }
 
-/*
- * At full size on shm, the cost of an operation grows about as much as compare() allows, so this
- * fails in some runs. Two thirds of the time is spent in the kernel.
- */
 CASE(all_to_all)
 {
 	compare(s, "processes", trial_size(20, MAX_RANKS), measure);

@@ -68,8 +68,7 @@ ADAPL_API bool soft_deliver(struct soft_conn *conn, const struct soft_fragment *
 /* For a link that places the bytes itself. */
 ADAPL_API bool soft_open_sink(struct soft_conn *conn, const struct soft_fragment *fragment,
 			      struct soft_sink *sink);
-/* For a plain send that the peer has put into the oldest receive. False: there is no such receive.
- */
+/* For a plain send that the peer has put into the oldest receive. False if there is none. */
 ADAPL_API bool soft_deliver_placed(struct soft_conn *conn, uint32_t length, bool solicited);
 ADAPL_API bool soft_do_atomic(struct soft_conn *conn, const struct soft_fragment *fragment,
 			      uint64_t *old);
