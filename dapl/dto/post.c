@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Posting sends and receives. */
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "dapl/dto/calls.h"
 #include "dapl/dto/post.h"
@@ -165,6 +166,9 @@ static ADAPL_NOINLINE DAT_RETURN post_any_recv(DAT_EP_HANDLE handle, DAT_COUNT c
 		return adapl_refuse_handle(handle, post.op, DAT_INVALID_HANDLE_EP);
 	if (adapl_unlikely(flags & ~ep->recv_flags))
 		return adapl_worker_leave(worker, adapl_refuse_flags(ep, post.op, flags, 5));
+	/* Receives may have been filled without being polled. */
+	if (adapl_unlikely(ep->qp.rq.count >= MIN(ep->qp.rq_depth, ep->watermark)))
+		adapl_poll_once(worker);
 	if (adapl_unlikely(ep->recvs >= ep->qp.rq_depth))
 		return adapl_worker_leave(worker, adapl_refuse_recv(ep));
 	ret = adapl_work_prepare(worker, ep->pz, ep->qp.rq_sge, &post, &work);

@@ -24,6 +24,13 @@ void adapl_watermarks_check(struct adapl_ep *ep)
 		adapl_ep_end_soon(ep, ADAPL_END_BROKEN);
 }
 
+bool adapl_may_defer_recvs(struct adapl_qp *qp)
+{
+	const struct adapl_ep *ep = adapl_ep_of(qp);
+
+	return ep->recv_evd && ep->watermark == (uint32_t)DAT_WATERMARK_INFINITE;
+}
+
 DAT_RETURN adapl_ep_set_watermark(DAT_EP_HANDLE handle, DAT_COUNT soft, DAT_COUNT hard)
 {
 	struct adapl_worker *worker = adapl_worker_enter(handle, ADAPL_EP);
@@ -35,6 +42,7 @@ DAT_RETURN adapl_ep_set_watermark(DAT_EP_HANDLE handle, DAT_COUNT soft, DAT_COUN
 		return adapl_worker_leave(worker, adapl_bad_arg(2));
 	if (hard < DAT_WATERMARK_INFINITE)
 		return adapl_worker_leave(worker, adapl_bad_arg(3));
+	adapl_poll_once(worker);
 	ep->attr.srq_soft_hw = soft;
 	adapl_watermarks_set(ep, soft, hard);
 	adapl_watermarks_check(ep);

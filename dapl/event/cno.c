@@ -291,6 +291,8 @@ DAT_RETURN adapl_cno_trigger(DAT_CNO_HANDLE handle, DAT_EVD_HANDLE *evd)
 	/* This is how a consumer that polls the descriptor takes the trigger. */
 	if (cno->fd >= 0)
 		clear_trigger(cno);
+	else
+		adapl_poll_once(worker);
 	*evd = cno->last;
 	return adapl_worker_leave(worker, DAT_SUCCESS);
 }

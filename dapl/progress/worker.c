@@ -140,6 +140,9 @@ struct adapl_worker *adapl_worker_merge(struct adapl_worker *a, struct adapl_wor
 	adapl_assert(!a->depth && !b->depth);
 	adapl_worker_acquire(root);
 	adapl_worker_acquire(other);
+	/* A waiter that sleeps has to register its interest in the other's completions. */
+	adapl_poll_again(root);
+	adapl_poll_again(other);
 	move_objects(other, root);
 	adapl_work_free_pool(other);
 	while (*end)

@@ -40,16 +40,6 @@ bool shm_check_key(struct shm_conn *conn, DAT_RMR_TRIPLET range, uint32_t access
 			 range.segment_length, NULL);
 }
 
-static bool has_only_placed_sends(const struct shm_writer *ring)
-{
-	uint32_t at = ring->position;
-
-	while (at != ring->taken &&
-	       ring->slots[(at - 1) % SHM_REQUEST_SLOTS].head.op == SHM_OP_PLACED_SEND)
-		at--;
-	return at == ring->taken;
-}
-
 bool shm_is_drained(struct shm_conn *conn)
 {
 	struct shm_writer *ring = &conn->out[SHM_REQUESTS];
@@ -57,10 +47,10 @@ bool shm_is_drained(struct shm_conn *conn)
 	/* An earlier read's response could otherwise land on top of a later one's. */
 	if (conn->soft.reads)
 		return false;
-	if (has_only_placed_sends(ring))
+	if (shm_is_all_placed(ring))
 		return true;
 	shm_refresh(conn, ring);
-	return has_only_placed_sends(ring);
+	return shm_is_all_placed(ring);
 }
 
 static inline bool can_store(const struct shm_conn *conn)

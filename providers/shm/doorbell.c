@@ -22,8 +22,7 @@ enum {
 	POLLS_PER_CHECK = 16,
 };
 
-/* Sequentially consistent, like the accesses to `sleeper`; pairs with shm_arm() and
- * poll_doorbells(). */
+/* Sequentially consistent, as `sleeper` is. Pairs with shm_arm() and poll_doorbells(). */
 static void mark(struct shm_doorbells *doorbells, uint32_t index)
 {
 	atomic_fetch_or(&doorbells->rung[index / 64], UINT64_C(1) << index % 64);
@@ -92,7 +91,13 @@ void shm_ring_doorbell(struct shm_conn *conn)
 
 void shm_notify_placed(struct shm_conn *conn)
 {
-	mark(conn->remote_doorbells, conn->remote_index);
+	struct shm_doorbells *doorbells = conn->remote_doorbells;
+	uint32_t index = conn->remote_index;
+
+	/* Pairs with poll_doorbells(): we see that the mark is gone, or its poll sees the slot. */
+	atomic_thread_fence(memory_order_seq_cst);
+	if (!(atomic_load(&doorbells->rung[index / 64]) >> index % 64 & 1))
+		mark(doorbells, index);
 	/* Pairs with shm_arm(): its poll sees the mark, or we see that it no longer defers. */
 	if (!shm_target_defers(conn))
 		shm_notify(conn);
@@ -232,12 +237,26 @@ static bool poll_rung(struct shm_pollset *set, uint32_t index)
 	return worked;
 }
 
+/* It may say no where a bit of the summary stands for several words. */
+static bool is_only_mark(const struct shm_pollset *set, uint32_t index)
+{
+	const struct shm_doorbells *doorbells = set->doorbells;
+
+	return set->conns_end <= 64 * SHM_GROUPS &&
+	       doorbells->summary % SHM_WOKEN == 1U << index / 64 &&
+	       doorbells->rung[index / 64] == UINT64_C(1) << index % 64;
+}
+
 static bool poll_doorbells(struct shm_pollset *set)
 {
 	struct shm_doorbells *doorbells = set->doorbells;
-	uint32_t groups = atomic_fetch_and(&doorbells->summary, SHM_WOKEN) % SHM_WOKEN;
 	bool worked = false;
+	uint32_t groups;
 
+	/* To clear that mark and set it again would cost each placed send four cache misses. */
+	if (set->placer && is_only_mark(set, set->placer->index))
+		return poll_rung(set, set->placer->index);
+	groups = atomic_fetch_and(&doorbells->summary, SHM_WOKEN) % SHM_WOKEN;
 	for (; groups; groups &= groups - 1) {
 		for (uint32_t word = __builtin_ctz(groups); word * 64 < set->conns_end;
 		     word += SHM_GROUPS) {
@@ -282,36 +301,26 @@ static inline bool poll_direct(struct shm_conn *conn)
 	return worked;
 }
 
-static inline bool poll_all(struct shm_pollset *set)
-{
-	bool worked = false;
-
-	for (unsigned int i = 0; i < set->num_polled; i++)
-		worked |= poll_direct(set->polled[i]);
-	if (adapl_unlikely(atomic_load(&set->doorbells->summary) % SHM_WOKEN))
-		worked |= poll_doorbells(set);
-	return worked;
-}
-
 bool shm_poll(struct adapl_pollset *base)
 {
 	struct shm_pollset *set = shm_pollset_of(base);
 	uint32_t polls = set->polls += SHM_POLL_STEP;
-	bool checks = polls % (POLLS_PER_CHECK * SHM_POLL_STEP) == 0, worked;
+	bool worked;
 
 	/* Only hints, for has_stopped_polling(). */
 	atomic_store_explicit(&set->doorbells->polls, polls - 1, memory_order_relaxed);
 	worked = adapl_unlikely(set->placer) && shm_await_placed(set);
-	/* Clearing that send's doorbell would take two cache misses, so it can wait. */
-	if (!worked || checks)
-		worked |= poll_all(set);
+	for (unsigned int i = 0; i < set->num_polled; i++)
+		worked |= poll_direct(set->polled[i]);
+	if (adapl_unlikely(atomic_load(&set->doorbells->summary) % SHM_WOKEN))
+		worked |= poll_doorbells(set);
 	atomic_store_explicit(&set->doorbells->polls, polls, memory_order_relaxed);
 
 	if (adapl_likely(adapl_list_empty(&set->waiting)))
 		return worked;
 	if (!shm_expects_poll(set))
 		shm_check_targets(set);
-	else if (checks)
+	else if (polls % (POLLS_PER_CHECK * SHM_POLL_STEP) == 0)
 		shm_check_next_target(set);
 	return worked;
 }

@@ -20,8 +20,9 @@ void shm_start_publishing(struct shm_conn *conn)
 	/* Any connection may take a shared receive. */
 	if (conn->polled || !conn->peer_may_write || conn->soft.qp->srq)
 		return;
-	shm_set(conn)->publishes = conn->publishes = true;
+	conn->publishes = true;
 	shm_publish_recvs(conn);
+	shm_set(conn)->publishes |= conn->publishes;
 }
 
 /* An entry is reused only after its receive has completed, so no sender is reading it. */
@@ -31,6 +32,10 @@ void shm_publish_recvs(struct shm_conn *conn)
 	uint64_t number = conn->soft.received;
 	uint64_t end = number + MIN(rq->count, SHM_PUBLISHED_RECVS);
 
+	if (!adapl_may_defer_recvs(conn->soft.qp)) {
+		conn->publishes = false;
+		return;
+	}
 	for (const struct adapl_wr *recv = rq->head; number < end; recv = recv->next) {
 		struct shm_recv *entry = &conn->local->recvs[++number % SHM_PUBLISHED_RECVS];
 
@@ -108,8 +113,8 @@ bool shm_take_placed(struct shm_conn *conn, struct shm_head head)
 }
 
 /*
- * A program that has seen the tail may dequeue just once. If it goes on instead, those polls
- * count towards polling mode, in which its next spin lasts for a sample period.
+ * Waits briefly for the slot of a send that is being placed, and takes it. A program that has seen
+ * the tail would otherwise poll in vain, and those polls would count towards polling mode.
  */
 bool shm_await_placed(struct shm_pollset *set)
 {

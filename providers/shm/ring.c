@@ -94,7 +94,7 @@ static bool is_idle(struct shm_conn *conn, struct shm_writer *ring)
 
 	ring->bulk_at_trim = ring->bulk_position;
 	shm_refresh(conn, ring);
-	return unused && ring->taken == ring->position;
+	return unused && shm_is_all_placed(ring);
 }
 
 void shm_trim(struct adapl_timer *timer)

@@ -143,6 +143,17 @@ static inline const struct shm_slot *shm_peek(const struct shm_reader *ring)
 	return shm_is_ready(slot, ring->position) ? slot : NULL;
 }
 
+/* Whether the reader has taken every slot but those of placed sends, as far as we have seen. */
+static inline bool shm_is_all_placed(const struct shm_writer *ring)
+{
+	uint32_t at = ring->position;
+
+	while (at != ring->taken &&
+	       ring->slots[(at - 1) & (ring->size - 1)].head.op == SHM_OP_PLACED_SEND)
+		at--;
+	return at == ring->taken;
+}
+
 /*
  * Whether a request is waiting for the consumer's next poll. A post takes it too, or a burst of
  * posts would make the peer time out.

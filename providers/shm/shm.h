@@ -477,7 +477,7 @@ bool shm_await_placed(struct shm_pollset *set);
 /* direct.c */
 /* Whether the peer's key allows that access. If so it becomes `grant`. */
 bool shm_check_key(struct shm_conn *conn, DAT_RMR_TRIPLET range, uint32_t access);
-/* Whether all earlier requests have taken effect. */
+/* Whether all earlier requests have taken effect. A placed send's receive may yet complete. */
 bool shm_is_drained(struct shm_conn *conn);
 enum soft_step shm_try_direct(struct shm_conn *conn, struct adapl_wr *wr);
 bool shm_inject_write(struct adapl_conn *base, const DAT_LMR_TRIPLET *local,

@@ -90,7 +90,7 @@ struct shm_doorbells {
 	_Atomic uint32_t sleeper; /* enum adapl_sleeper */
 	/* A hint that the worker is in polling mode. */
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint8_t polled;
-	/* Nobody need be woken for a send that is in place. Never set together with `polled`. */
+	/* Nobody need be woken for a send that is in place. */
 	_Atomic uint8_t defers;
 	/* Incremented as each poll begins and ends. */
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t polls;

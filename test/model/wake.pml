@@ -5,7 +5,8 @@
  * buffer.
  *
  * With STALL the work is the sender's count of slots taken, for which it rings the doorbell only
- * when asked. Each NO_ option leaves out one step, to show that the model needs it.
+ * when asked. With PLACE a receiver may defer completions, and a send that is placed then wakes
+ * nobody. Each NO_ option leaves out one step, to show that the model needs it.
  */
 #define MESSAGES 3
 
@@ -13,7 +14,7 @@ mtype = { POLLED, ARMED, RUNG, NOBODY, WAITER, THREAD };
 
 byte buffered, published, taken;
 mtype db_state = ARMED, sleeper = NOBODY, asleep = NOBODY;
-bool rung, summary, stalled, futex_woken, doorbell, sender_done;
+bool rung, summary, stalled, defers, futex_woken, doorbell, sender_done;
 
 inline fence() {
 	d_step { published = published + buffered; buffered = 0 }
@@ -53,14 +54,33 @@ inline ring() {
 	fi
 }
 
+/* shm_notify_placed() */
+inline notify_placed() {
+#ifndef NO_PLACE_FENCE
+	fence();
+#endif
+	if
+	:: !rung -> mark()
+	:: else
+	fi;
+#ifndef NO_SECOND_LOOK
+	if
+	:: !defers && db_state != POLLED -> ring()
+	:: else
+	fi
+#endif
+}
+
 active proctype sender() {
-	bool first;
+	bool first, placed;
 	byte i;
 
 	for (i : 1 .. MESSAGES) {
+		placed = defers;
 		buffered++;
 		if
-		:: db_state == POLLED
+		:: placed -> notify_placed()
+		:: !placed && db_state == POLLED
 		:: else ->
 #ifdef STALL
 #ifndef NO_STALL_FENCE
@@ -97,8 +117,12 @@ inline poll() {
 	:: in_poll_set -> taken = published
 	:: else
 	fi;
-	d_step { seen = summary; summary = false };
-	d_step { seen = seen && rung; rung = rung && !seen };
+	if
+	:: defers && summary && rung -> seen = true
+	:: true ->
+		d_step { seen = summary; summary = false };
+		d_step { seen = seen && rung; rung = rung && !seen }
+	fi;
 	if
 	:: seen ->
 #ifndef NO_REARM
@@ -126,6 +150,12 @@ inline arm(whom) {
 	:: else
 	fi;
 	sleeper = whom;
+#ifdef PLACE
+	if
+	:: whom == THREAD -> defers = true
+	:: defers = false
+	fi;
+#endif
 	poll()
 }
 
@@ -136,7 +166,7 @@ active proctype receiver() {
 	update_stalled();
 	do
 	:: true -> poll()
-	:: sleeper = NOBODY
+	:: sleeper = NOBODY; defers = false
 	:: sleeper == NOBODY -> in_poll_set = true; db_state = POLLED
 	:: !in_poll_set && stalled -> stalled = false; update_stalled()
 	:: true -> arm(WAITER);
@@ -155,6 +185,6 @@ active proctype receiver() {
 active proctype no_lost_wake_up() {
 end:	atomic {
 		sender_done && (asleep == WAITER && !futex_woken || asleep == THREAD && !doorbell) ->
-		assert(taken == MESSAGES)
+		assert(taken == MESSAGES || defers && rung && summary)
 	}
 }

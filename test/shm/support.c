@@ -9,6 +9,8 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -74,6 +76,46 @@ void connect_briefly(const struct side *s, const char *address, DAT_CONN_QUAL qu
 	EQ(inet_pton(AF_INET, address, &to.sin_addr), 1);
 	OK(dat_ep_connect(s->ep, (DAT_IA_ADDRESS_PTR)&to, qual, MOMENT, 0, NULL,
 			  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
+}
+
+size_t find_mappings(const char *text, void **start)
+{
+	FILE *maps = fopen("/proc/self/maps", "r");
+	size_t count = 0;
+	char line[512];
+
+	CHECK(maps);
+	while (fgets(line, sizeof(line), maps)) {
+		if (!strstr(line, text))
+			continue;
+		count++;
+		if (start)
+			*start = (void *)strtoul(line, NULL, 16);
+	}
+	fclose(maps);
+	return count;
+}
+
+size_t resident_bulk(void)
+{
+	size_t page = sysconf(_SC_PAGESIZE), size = SHM_SEGMENT_SIZE - SHM_PAGE_ALIGN, total = 0;
+	unsigned char resident[SHM_SEGMENT_SIZE / 4096];
+	void *segment = NULL;
+
+	EQ(find_mappings("memfd:anydapl-connection", &segment), 1);
+	EQ(mincore((char *)segment + SHM_PAGE_ALIGN, size, resident), 0);
+	for (size_t i = 0; i < size / page; i++)
+		total += resident[i] & 1 ? page : 0;
+	return total;
+}
+
+void await_bulk_release(void)
+{
+	uint64_t deadline = now() + max_wait;
+
+	while (resident_bulk() && now() < deadline)
+		pause_a_moment();
+	EQ(resident_bulk(), 0);
 }
 
 pid_t exchange_pid(const struct side *s)

@@ -26,6 +26,11 @@ void leave_network(void);
 /* Connects to an IPv4 address, and does not keep trying for long if nobody listens. */
 void connect_briefly(const struct side *s, const char *address, DAT_CONN_QUAL qual);
 size_t count_files(const char *pattern);
+/* Counts the mappings whose line holds `text`, and gives the start of the last. */
+size_t find_mappings(const char *text, void **start);
+/* The bytes of bulk space that this process's only connection has in memory. */
+size_t resident_bulk(void);
+void await_bulk_release(void);
 /* The other end's process. */
 pid_t exchange_pid(const struct side *s);
 /* Returns once every thread of that process has stopped. */
@@ -103,6 +108,7 @@ void mock_close(struct mock mock);
 #ifndef FIXTURE_SOURCE
 #define open_named(...) AT(open_named(__VA_ARGS__))
 #define expect_logged(...) AT(expect_logged(__VA_ARGS__))
+#define await_bulk_release() AT(await_bulk_release())
 #define await_stop(...) AT(await_stop(__VA_ARGS__))
 #define stop_process(...) AT(stop_process(__VA_ARGS__))
 #define transfer(...) AT(transfer(__VA_ARGS__))

@@ -469,6 +469,11 @@ enum adapl_recv_flags {
 /* Completes the oldest receive of `qp`. */
 ADAPL_API void adapl_received(struct adapl_qp *qp, DAT_DTO_COMPLETION_STATUS status,
 			      uint32_t length, unsigned int flags, uint64_t value);
+/*
+ * Whether a receive may complete a moment after its last byte is visible. If not, the consumer
+ * could post the next one at once, and count on the room.
+ */
+ADAPL_API bool adapl_may_defer_recvs(struct adapl_qp *qp);
 /* Moves `wr`, or the oldest receive if that is NULL, from the shared queue to `qp`, if it can. */
 ADAPL_API struct adapl_wr *adapl_srq_take(struct adapl_qp *qp, struct adapl_wr *wr);
 

@@ -2,30 +2,10 @@
 /* What the provider takes from the system, and that it gives it back. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "test/shm/support.h"
-
-/* Counts the mappings whose line holds `text`, and gives the start of the last. */
-static size_t find_mappings(const char *text, void **start)
-{
-	FILE *maps = fopen("/proc/self/maps", "r");
-	size_t count = 0;
-	char line[512];
-
-	CHECK(maps);
-	while (fgets(line, sizeof(line), maps)) {
-		if (!strstr(line, text))
-			continue;
-		count++;
-		if (start)
-			*start = (void *)strtoul(line, NULL, 16);
-	}
-	fclose(maps);
-	return count;
-}
 
 /* A thread that has been joined stays in /proc briefly. */
 static void await_threads(size_t count)
@@ -66,19 +46,6 @@ PROCESS_PAIR(nothing_is_left_after_close)
 	await_threads(threads);
 }
 
-static size_t resident_bulk(void)
-{
-	size_t page = sysconf(_SC_PAGESIZE), size = SHM_SEGMENT_SIZE - SHM_PAGE_ALIGN, total = 0;
-	unsigned char resident[SHM_SEGMENT_SIZE / 4096];
-	void *segment = NULL;
-
-	EQ(find_mappings("memfd:anydapl-connection", &segment), 1);
-	EQ(mincore((char *)segment + SHM_PAGE_ALIGN, size, resident), 0);
-	for (size_t i = 0; i < size / page; i++)
-		total += resident[i] & 1 ? page : 0;
-	return total;
-}
-
 PROCESS_PAIR(idle_bulk_space_is_released)
 {
 	struct buf mine;
@@ -87,7 +54,6 @@ PROCESS_PAIR(idle_bulk_space_is_released)
 	mine = new_buf(s, LARGE);
 	join(s);
 	for (int round = 0; round < 2; round++) {
-		uint64_t deadline = now() + max_wait;
 		size_t most = 0;
 
 		for (unsigned int number = 0; number < TRANSFERS; number++) {
@@ -95,9 +61,7 @@ PROCESS_PAIR(idle_bulk_space_is_released)
 			most = MAX(most, resident_bulk());
 		}
 		AT_LEAST(most, SHM_BULK_SIZE);
-		while (resident_bulk() && now() < deadline)
-			pause_a_moment();
-		EQ(resident_bulk(), 0);
+		await_bulk_release();
 		barrier(s);
 	}
 }

@@ -9,7 +9,7 @@
 #include <anydapl/services.h>
 
 enum {
-	/* Nanoseconds within which an answer is prompt, and the longest delay. */
+	/* Nanoseconds after the latest input: an answer is prompt until then, and awaited. */
 	SOFT_ACK_DELAY = 10000,
 	/* Prompt answers in a row, before acknowledgements are delayed. */
 	SOFT_PROMPT_ANSWERS = 4,
