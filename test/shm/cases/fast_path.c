@@ -125,7 +125,8 @@ static void write_around_timeout(struct side *s)
 		CHECK(now() < deadline);
 		for (int i = 0; i < STEADY_ROUNDS; i++)
 			polled_write(s, i);
-		attach_calls = eventfd_writes = 0;
+		attach_calls = 0;
+		eventfd_writes = 0;
 		OK(post_write(s->ep, whole(mine), whole_remote(theirs), 0));
 		poll_done(s->request_evd, 0);
 		for (int i = 0; i < 10; i++)
