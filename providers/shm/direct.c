@@ -58,14 +58,16 @@ static inline bool can_store(const struct shm_conn *conn)
 	return shm_can_guard() && shm_may_push(conn);
 }
 
-static bool prefers_attach(const struct shm_conn *conn, const struct adapl_wr *wr)
+static bool prefers_attach(struct shm_conn *conn, const struct adapl_wr *wr)
 {
 	if (wr->op == ADAPL_OP_READ)
 		return conn->can_pull &&
 		       (wr->length >= MIN_ATTACHED_READ || !shm_target_polls(conn));
 	if (wr->op == ADAPL_OP_WRITE_IMMED && wr->length < MIN_ATTACHED_IMMED)
 		return false;
-	return adapl_op_has(wr->op, ADAPL_OP_WRITES) && conn->can_push && !shm_target_polls(conn);
+	if (!adapl_op_has(wr->op, ADAPL_OP_WRITES) || !conn->can_push || shm_target_polls(conn))
+		return false;
+	return !conn->offload.active || wr->length > SHM_PIECE || !shm_keep_offloading(conn);
 }
 
 static enum soft_step refuse(struct shm_conn *conn, struct adapl_wr *wr)
@@ -198,13 +200,18 @@ static ADAPL_NOINLINE bool push_at_once(struct shm_conn *conn, const DAT_LMR_TRI
 					const DAT_RMR_TRIPLET *remote)
 {
 	struct iovec from = { soft_pointer(local->virtual_address), local->segment_length };
+	uint32_t length = local->segment_length;
+	uint64_t began;
 
-	if (!conn->can_push || shm_target_polls(conn) || shm_has_unpolled(conn) ||
-	    !shm_is_drained(conn) ||
-	    shm_attach_write(conn, &from, 1, remote->virtual_address, local->segment_length,
-			     true) != local->segment_length)
+	if (!conn->can_push || shm_target_polls(conn) || conn->offload.active ||
+	    shm_has_unpolled(conn) || !shm_is_drained(conn))
 		return false;
-	shm_count(&conn->single_copied, local->segment_length);
+	began = length <= SHM_PIECE ? shm_time_push(&conn->offload) : 0;
+	if (shm_attach_write(conn, &from, 1, remote->virtual_address, length, true) != length)
+		return false;
+	shm_count(&conn->single_copied, length);
+	if (began)
+		shm_consider_offload(conn, began);
 	return true;
 }
 
