@@ -74,6 +74,15 @@ static struct shm_detail read_detail(const struct shm_slot *slot)
 	return detail;
 }
 
+static inline DAT_RMR_TRIPLET read_range(const struct shm_slot *slot, uint32_t length)
+{
+	DAT_RMR_TRIPLET range = { slot->write.addr, length, slot->write.key };
+
+	/* As in read_head(). */
+	atomic_signal_fence(memory_order_seq_cst);
+	return range;
+}
+
 /* A piece of a response. */
 static bool send_response(struct soft_conn *soft, struct soft_cursor from, uint32_t left,
 			  uint32_t *length)
@@ -125,6 +134,15 @@ static ADAPL_NOINLINE enum soft_step take_slowly(struct shm_conn *conn, const st
 		fragment.total = head->length;
 		fragment.offset = 0;
 		data = head->length <= sizeof(slot->bytes) ? slot->bytes : NULL;
+	} else if (head->op == SHM_OP_SHORT_WRITE) {
+		DAT_RMR_TRIPLET range = read_range(slot, head->length);
+
+		fragment = (struct soft_fragment){ .op = ADAPL_OP_WRITE,
+						   .total = head->length,
+						   .length = head->length,
+						   .key = range.rmr_context,
+						   .addr = range.virtual_address };
+		data = head->length <= SHM_SHORT_WRITE ? slot->write.bytes : NULL;
 	} else if (!soft_is_valid(&fragment)) {
 		return SOFT_DECLINED;
 	} else if (adapl_op_has(fragment.op, ADAPL_OP_HAS_RESPONSE) ||
@@ -174,8 +192,11 @@ ADAPL_INLINE bool take_fast(struct shm_conn *conn, const struct shm_slot *slot,
 {
 	const void *data = whole_send(conn, slot, head);
 
-	return adapl_likely(data && soft_deliver_fast(&conn->soft, data, head->length,
-						      head->flags & SHM_SOLICITED));
+	if (adapl_likely(data))
+		return soft_deliver_fast(&conn->soft, data, head->length,
+					 head->flags & SHM_SOLICITED);
+	return head->op == SHM_OP_SHORT_WRITE && head->length <= SHM_SHORT_WRITE &&
+	       soft_write_fast(&conn->soft, read_range(slot, head->length), slot->write.bytes);
 }
 
 static void expect_payload(struct shm_conn *conn, uint32_t source, uint32_t length)

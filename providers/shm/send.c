@@ -34,6 +34,23 @@ static bool is_short_send(const struct adapl_wr *wr)
 	return wr->op == ADAPL_OP_SEND && wr->length <= SHM_SHORT;
 }
 
+static bool is_short_write(const struct adapl_wr *wr)
+{
+	return wr->op == ADAPL_OP_WRITE && wr->num_sge == 1 && wr->length <= SHM_SHORT_WRITE;
+}
+
+static inline void put_short_write(struct shm_conn *conn, struct shm_slot *slot,
+				   const struct adapl_wr *wr)
+{
+	slot->write.addr = wr->remote_addr;
+	slot->write.key = wr->rkey;
+	soft_copy_short((char *)slot->write.bytes, soft_pointer(wr->sge->virtual_address),
+			wr->length);
+	shm_publish(conn, &conn->out[SHM_REQUESTS], slot,
+		    (struct shm_head){ .length = wr->length, .op = SHM_OP_SHORT_WRITE });
+	finish(conn, SOFT_SENT);
+}
+
 /* Describes the next fragment by reference or loads it. The tail always travels in the ring. */
 static bool put_payload(struct shm_conn *conn, struct shm_slot *slot, struct shm_head *head,
 			const struct adapl_wr *wr)
@@ -75,6 +92,10 @@ static bool put_fragment(struct shm_conn *conn, struct adapl_wr *wr)
 		soft_gather(slot->bytes, (struct soft_cursor){ wr->sge, 0 }, wr->length);
 		publish_short_send(conn, slot, wr->length, shm_slot_flags(wr));
 		finish(conn, SOFT_COPIED);
+		return true;
+	}
+	if (is_short_write(wr)) {
+		put_short_write(conn, slot, wr);
 		return true;
 	}
 	if (adapl_op_has(wr->op, ADAPL_OP_HAS_RESPONSE))
@@ -184,20 +205,29 @@ bool shm_advance(struct shm_conn *conn)
 	return advance(conn, true);
 }
 
+/* Whether `wr` is short and can go straight into a slot, with nothing to hold it back. */
+static inline bool takes_fast_path(const struct shm_conn *conn, const struct adapl_wr *wr)
+{
+	if (conn->soft.next != wr || conn->soft.halted || conn->soft.reads)
+		return false;
+	if (is_short_send(wr))
+		return !prefers_placing(conn);
+	return is_short_write(wr) && conn->peer && shm_target_polls(conn);
+}
+
 void shm_post(struct soft_conn *soft, struct adapl_wr *wr)
 {
 	struct shm_conn *conn = shm_conn_of(soft);
 	bool signaled = !(wr->flags & ADAPL_WR_UNSIGNALED);
+	/* The peer cannot have taken a write that is only now being published. */
+	bool refresh = wr->op != ADAPL_OP_WRITE || soft->qp->sq.count % REFRESH_STEP == 0;
 
-	/* A fast path for short sends that could not be injected for lack of credits. */
-	if (is_short_send(wr) && soft->next == wr && !soft->halted && !soft->reads &&
-	    !prefers_placing(conn) && put_fragment(conn, wr)) {
+	if (takes_fast_path(conn, wr) && put_fragment(conn, wr)) {
 		shm_notify(conn);
-		soft_retire(soft, &shm_tx, true);
+		soft_retire(soft, &shm_tx, refresh);
 		restart_timeout(conn);
 	} else {
-		/* The peer cannot have taken a write that is only now being published. */
-		advance(conn, wr->op != ADAPL_OP_WRITE || soft->qp->sq.count % REFRESH_STEP == 0);
+		advance(conn, refresh);
 	}
 	if (conn->soft.up && shm_has_unpolled(conn))
 		shm_take_requests(conn);

@@ -12,12 +12,13 @@
 
 enum {
 	SHM_MAGIC = 0x6d687364,
-	SHM_VERSION = 7,
+	SHM_VERSION = 8,
 	SHM_MAX_CONNS = 1 << 16,
 	SHM_PRIVATE_DATA = 256,
 	/* Processors fetch lines in pairs. */
 	SHM_CACHE_ALIGN = 128,
 	SHM_SHORT = 48, /* the longest send that fits a slot */
+	SHM_SHORT_WRITE = 36,
 	SHM_REQUEST_SLOTS = 256,
 	SHM_RESPONSE_SLOTS = 32,
 	SHM_PUBLISHED_RECVS = 8,
@@ -120,6 +121,7 @@ struct shm_control {
 /* After the values of enum adapl_op. */
 enum shm_op {
 	SHM_OP_SHORT_SEND = 32, /* a whole message in `bytes` */
+	SHM_OP_SHORT_WRITE,	/* a whole write in `write` */
 	SHM_OP_PLACED_SEND,	/* the writer has put a whole message into its receive */
 	SHM_OP_RESPONSE,
 	SHM_OP_FETCHED, /* bytes that the peer asked for with SHM_SHARE_FETCH */
@@ -152,12 +154,19 @@ struct shm_detail {
 	};
 };
 
+struct shm_short_write {
+	uint64_t addr;
+	uint32_t key;
+	uint8_t bytes[SHM_SHORT_WRITE];
+};
+
 /* One cache line. It is ready when `mark` is its position plus one. */
 struct shm_slot {
 	_Atomic uint32_t mark;
 	struct shm_head head;
 	union {
 		uint8_t bytes[SHM_SHORT];
+		struct shm_short_write write;
 		struct shm_detail detail;
 	};
 };

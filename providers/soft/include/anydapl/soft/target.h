@@ -125,4 +125,15 @@ ADAPL_INLINE bool soft_deliver_fast(struct soft_conn *conn, const void *data, ui
 	return true;
 }
 
+/* The same for a whole plain write. */
+ADAPL_INLINE bool soft_write_fast(struct soft_conn *conn, DAT_RMR_TRIPLET range, const void *data)
+{
+	if (adapl_unlikely(soft_check_key(conn, range, DAT_MEM_PRIV_REMOTE_WRITE_FLAG)))
+		return false;
+	soft_place_last(soft_pointer(range.virtual_address), data, range.segment_length);
+	soft_release_key(conn);
+	adapl_count_rdma(soft_worker(conn));
+	return true;
+}
+
 #endif
