@@ -67,7 +67,8 @@ static bool prefers_attach(struct shm_conn *conn, const struct adapl_wr *wr)
 		return false;
 	if (!adapl_op_has(wr->op, ADAPL_OP_WRITES) || !conn->can_push || shm_target_polls(conn))
 		return false;
-	return !conn->offload.active || wr->length > SHM_PIECE || !shm_keep_offloading(conn);
+	return !conn->offload.active || wr->length > SHM_PIECE ||
+	       !shm_keep_offloading(&conn->offload, conn->out[SHM_REQUESTS].position);
 }
 
 static enum soft_step refuse(struct shm_conn *conn, struct adapl_wr *wr)
@@ -211,7 +212,7 @@ static ADAPL_NOINLINE bool push_at_once(struct shm_conn *conn, const DAT_LMR_TRI
 		return false;
 	shm_count(&conn->single_copied, length);
 	if (began)
-		shm_consider_offload(conn, began);
+		shm_consider_offload(&conn->offload, began, conn->out[SHM_REQUESTS].position);
 	return true;
 }
 

@@ -7,7 +7,7 @@
  */
 #include <sys/param.h>
 
-#include "providers/shm/ring.h"
+#include "providers/shm/offload.h"
 
 enum {
 	/* The pushes that make a stream. */
@@ -25,15 +25,15 @@ uint64_t shm_time_push(struct shm_offload *offload)
 	return offload->pushes++ % STREAM_LENGTH ? 0 : adapl_now();
 }
 
-void shm_consider_offload(struct shm_conn *conn, uint64_t push_began)
+void shm_consider_offload(struct shm_offload *offload, uint64_t push_began, uint32_t position)
 {
-	struct shm_offload *offload = &conn->offload;
 	uint64_t now = adapl_now(), period = (push_began - offload->sampled_at) / STREAM_LENGTH;
 	/* The lesser of two, since an interrupt can spoil one. */
 	uint64_t cost = MIN(now - push_began, offload->push_cost);
 
 	offload->push_cost = now - push_began;
 	offload->sampled_at = push_began;
+	/* The first push after an attempt shows how long the ring has held the stream up. */
 	if (offload->due) {
 		offload->retry_at = now + MIN((now - offload->due) * BACKOFF_FACTOR, max_backoff);
 		offload->due = 0;
@@ -44,18 +44,17 @@ void shm_consider_offload(struct shm_conn *conn, uint64_t push_began)
 	offload->active = true;
 	offload->period = period;
 	offload->due = now;
-	offload->position = conn->out[SHM_REQUESTS].position;
+	offload->position = position;
 }
 
-bool shm_keep_offloading(struct shm_conn *conn)
+bool shm_keep_offloading(struct shm_offload *offload, uint32_t position)
 {
-	struct shm_offload *offload = &conn->offload;
-	uint32_t position = conn->out[SHM_REQUESTS].position;
 	uint64_t now = adapl_now();
 
 	offload->due = MIN(offload->due + (position - offload->position) * offload->period, now);
 	offload->position = position;
 	offload->active = now - offload->due < max_lag;
+	/* The next push is timed. */
 	offload->pushes = 0;
 	return offload->active;
 }

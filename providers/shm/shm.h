@@ -11,6 +11,7 @@
 #include <anydapl/soft/target.h>
 #include <anydapl/span.h>
 
+#include "providers/shm/offload.h"
 #include "providers/shm/wire.h"
 
 enum {
@@ -148,17 +149,6 @@ struct shm_stream {
 	uint32_t answers; /* the position of our own requests at the last batch */
 	uint32_t to_go;	  /* requests before it counts as a stream */
 	bool active;
-};
-
-/* See offload.c. Times are those of adapl_now(). */
-struct shm_offload {
-	bool active;
-	uint32_t pushes;
-	uint64_t sampled_at, push_cost; /* of the last push that was timed */
-	uint64_t period;		/* of the stream, while it was pushed */
-	uint64_t due;			/* when pushes would have reached `position` */
-	uint32_t position;
-	uint64_t retry_at;
 };
 
 struct shm_deferral {
@@ -485,14 +475,6 @@ bool shm_place_send(struct shm_conn *conn, const struct adapl_wr *wr);
 bool shm_take_placed(struct shm_conn *conn, struct shm_head head);
 /* Begins each poll while there is a `placer`. */
 bool shm_await_placed(struct shm_pollset *set);
-
-/* offload.c */
-/* Precedes the push of a short write. Returns the time if it is to be timed, or else 0. */
-uint64_t shm_time_push(struct shm_offload *offload);
-/* Follows one that was timed. */
-void shm_consider_offload(struct shm_conn *conn, uint64_t push_began);
-/* While `active`: whether the next short write is to go through the ring too. */
-bool shm_keep_offloading(struct shm_conn *conn);
 
 /* direct.c */
 /* Whether the peer's key allows that access. If so it becomes `grant`. */

@@ -137,6 +137,10 @@ static const struct bad_slot bad_slots[] = {
 	  { .op = ADAPL_OP_SEND, .length = 8, .flags = SHM_BY_REFERENCE },
 	  { .total = 64 } },
 	{ "a write with no key", { .op = ADAPL_OP_WRITE, .length = 8 }, { .total = 8 } },
+	{ "a short write with no key", { .op = SHM_OP_SHORT_WRITE, .length = 8 }, { 0 } },
+	{ "a short write that is long",
+	  { .op = SHM_OP_SHORT_WRITE, .length = SHM_SHORT_WRITE + 1 },
+	  { 0 } },
 	{ "a read with no key", { .op = ADAPL_OP_READ }, { .total = 8 } },
 	{ "an atomic with no key", { .op = ADAPL_OP_FETCH_ADD }, { .total = 8 } },
 	{ "an immediate that claims bytes it never wrote",
@@ -159,6 +163,8 @@ CASE(bad_slots_break_the_connection)
 		slot->head = bad_slots[i].head;
 		slot->detail = bad_slots[i].detail;
 		slot->detail.addr = (uintptr_t)buf.bytes;
+		if (slot->head.op == SHM_OP_SHORT_WRITE && slot->head.length > SHM_SHORT_WRITE)
+			slot->write.key = buf.rmr_context;
 		slot->mark = 1;
 		/* If the provider has seen the slot by itself, the socket is closed already. */
 		send(mock.socket, "", 1, MSG_NOSIGNAL);

@@ -96,3 +96,34 @@ PROCESS_PAIR(refused_to_both_ends_midway)
 {
 	refuse_and_transfer(s, true, true);
 }
+
+/* Such a stream changes between system calls and the ring as it goes. */
+PROCESS_PAIR(long_stream_to_a_sleeping_target_lands_in_order)
+{
+	enum {
+		WRITES = 10000,
+		WINDOW = 16,
+		WORDS = 8
+	};
+	struct buf mine = new_buf(s, (2 * WRITES + WORDS) * sizeof(uint64_t));
+	struct buf theirs = exchange_buf(s, mine);
+	uint64_t *words = (uint64_t *)mine.bytes;
+
+	join(s);
+	for (uint64_t i = 0; s->active && i < 2 * WRITES + WORDS; i++)
+		words[i] = i;
+	/* Each write lands one word further on than the last, from two words further on. */
+	for (uint64_t i = 0; s->active && i < WRITES + WINDOW; i++) {
+		size_t size = (1 + i % WORDS) * sizeof(*words);
+
+		if (i >= WINDOW)
+			EQ(DTO(expect_completion(s->request_evd, i - WINDOW)).status,
+			   DAT_DTO_SUCCESS);
+		if (i < WRITES)
+			OK(post_write(s->ep, local(mine, 2 * i * sizeof(*words), size),
+				      remote(theirs, i * sizeof(*words), size), i));
+	}
+	barrier(s);
+	for (uint64_t i = 0; !s->active && i < WRITES; i++)
+		EQ(words[i], 2 * i);
+}
