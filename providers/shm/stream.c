@@ -11,7 +11,15 @@ enum {
 	BATCH_DELAY = 1000,
 	/* Requests that are taken without waiting, after a wait that brought no full batch. */
 	BACKOFF = 1024,
+	/* A longer send takes the reader as much time as the writer. */
+	MAX_PACED = 256,
 };
+
+static bool is_paced(const struct shm_head *head)
+{
+	return head->op == SHM_OP_SHORT_SEND ||
+	       (head->op == ADAPL_OP_SEND && head->length <= MAX_PACED);
+}
 
 /* Returns whether it had to wait. */
 static bool await_batch(const struct shm_reader *ring)
@@ -29,7 +37,7 @@ bool shm_take_batch(struct shm_conn *conn, const struct shm_slot *first)
 {
 	const struct shm_reader *ring = &conn->in[SHM_REQUESTS];
 	struct shm_stream *stream = &conn->stream;
-	bool waited = stream->active && first->head.op == SHM_OP_SHORT_SEND && await_batch(ring);
+	bool waited = stream->active && is_paced(&first->head) && await_batch(ring);
 	uint32_t start = ring->position, answers = conn->out[SHM_REQUESTS].position;
 	bool worked = shm_take_requests(conn);
 	uint32_t batch = ring->position - start;
