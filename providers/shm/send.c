@@ -51,6 +51,16 @@ static inline void put_short_write(struct shm_conn *conn, struct shm_slot *slot,
 	finish(conn, SOFT_SENT);
 }
 
+/*
+ * An adapter reads a write's source at once, and MVAPICH2 can reuse it before the completion. So a
+ * write that fits the ring is copied, rather than left until the target runs.
+ */
+static bool may_refer(const struct shm_conn *conn, const struct adapl_wr *wr)
+{
+	return conn->single_copy && !conn->remote->cannot_pull &&
+	       (wr->op != ADAPL_OP_WRITE || wr->length >= SHM_BULK_SIZE);
+}
+
 /* Describes the next fragment by reference or loads it. The tail always travels in the ring. */
 static bool put_payload(struct shm_conn *conn, struct shm_slot *slot, struct shm_head *head,
 			const struct adapl_wr *wr)
@@ -59,7 +69,7 @@ static bool put_payload(struct shm_conn *conn, struct shm_slot *slot, struct shm
 	struct soft_cursor at = { wr->sge, conn->soft.offset };
 	uint32_t left = wr->length - conn->soft.offset;
 
-	if (left >= MIN_REFERENCE && conn->single_copy && !conn->remote->cannot_pull) {
+	if (left >= MIN_REFERENCE && may_refer(conn, wr)) {
 		DAT_LMR_TRIPLET run = soft_span(&at);
 
 		if (run.segment_length >= MIN_REFERENCE) {

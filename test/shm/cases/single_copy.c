@@ -27,6 +27,20 @@ PROCESS_PAIR(moves_large_transfers_by_default)
 	}
 }
 
+/* MVAPICH2 can reuse the source of a get's response, of up to 192 KiB, before it has completed. */
+CASE(write_that_fits_the_ring_is_read_at_once)
+{
+	struct side *peer = connected_peer(s);
+	struct buf from = filled_buf(s, 192 * KIB, 1), to = new_buf(peer, from.size);
+
+	for (int poll = 0; poll < 1000; poll++)
+		expect_empty(peer->recv_evd);
+	OK(post_write(s->ep, whole(from), whole_remote(to), 0));
+	memset(from.bytes, BLANK, from.size);
+	expect_done(s->request_evd, 0, from.size);
+	expect_filled(to.bytes, to.size, 1);
+}
+
 static void expect_unused(struct side *s, bool turns_it_off)
 {
 	need_attach(s);
