@@ -53,8 +53,7 @@ static void run_trial(struct shm_copier *copier, char *to, const char *from, uin
 	cost = MIN(cost, UINT32_MAX / 4);
 	copier->cost[bypasses] = MIN(cost, copier->latest[bypasses]);
 	copier->latest[bypasses] = cost;
-	/* Bypassing slows the reader, so it begins with a clear gain. It ends when there is none.
-	 */
+	/* Bypassing slows the reader, so it begins with a clear gain, and ends with none. */
 	if (copier->cost[true] && 2 * copier->cost[false] > 3 * copier->cost[true])
 		copier->bypasses = true;
 	else if (copier->cost[false] < copier->cost[true])
