@@ -93,7 +93,7 @@ static bool serve(struct adapl_loop *loop)
 	for (int i = 0; i < count; i++) {
 		struct adapl_watch *watch = loop->batch[i].data.ptr;
 
-		if (watch)
+		if (watch && watch->ready)
 			watch->ready(watch, loop->batch[i].events);
 	}
 	loop->batch_size = 0;
