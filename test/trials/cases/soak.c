@@ -27,6 +27,8 @@ static const size_t most = MIB;
 struct shared {
 	/* The last epoch whose time is up, and the last that each has measured itself after. */
 	atomic_uint expired, resident_checked, server_checked;
+	/* The last that the server has begun, and the last whose visitors have all ended. */
+	atomic_uint begun, visitors_left;
 	_Atomic uint64_t operations, bytes, connections;
 };
 
@@ -166,24 +168,44 @@ static unsigned int reap(void)
 	return 1;
 }
 
-static void run_epoch(struct node *node, struct contact own, unsigned int epoch)
+/* The server cannot fork them: its threads may be holding locks of AddressSanitizer's. */
+static void start_visitors(struct contact server)
+{
+	for (unsigned int epoch = 1; epoch <= EPOCHS; epoch++) {
+		unsigned int running = 0;
+
+		while (shared->begun < epoch)
+			usleep(1000);
+		while (shared->expired < epoch || running) {
+			if (shared->expired < epoch && running < CLIENTS) {
+				running++;
+				if (!spawn("a visitor: "))
+					run_client(server);
+			} else {
+				usleep(1000);
+				running -= reap();
+			}
+		}
+		shared->visitors_left = epoch;
+	}
+	while (shared->server_checked < EPOCHS)
+		usleep(1000);
+	_exit(0);
+}
+
+static void run_epoch(struct node *node, unsigned int epoch)
 {
 	uint64_t end = now() + (uint64_t)trial_size(SECOND, 1800 * SECOND) / EPOCHS;
-	unsigned int num_clients = 0;
 
 	trying("epoch %u", epoch);
-	while (now() < end || num_clients || open_flows || shared->resident_checked < epoch) {
+	shared->begun = epoch;
+	while (shared->visitors_left < epoch || open_flows || shared->resident_checked < epoch) {
 		if (now() < end)
 			still_going();
 		else
 			shared->expired = epoch;
-		if (now() < end && num_clients < CLIENTS) {
-			num_clients++;
-			if (!spawn("a visitor: "))
-				run_client(own);
-		}
 		if (!serve(node, MOMENT) || !draw_below(64))
-			num_clients -= reap();
+			EQ(reap(), 0);
 	}
 	check_usage("server", epoch);
 	shared->server_checked = epoch;
@@ -193,17 +215,21 @@ CASE(clients_come_and_go)
 {
 	struct node *node = new_node(s, most);
 	struct contact own = node_listen(node);
-	pid_t resident;
+	pid_t starter, resident;
 
 	shared = shared_memory(sizeof(*shared));
 	node->mirrors = true;
 	node->arrived = arrived;
 	node->ended = ended;
+	starter = spawn("the visitors' parent: ");
+	if (!starter)
+		start_visitors(own);
 	resident = spawn("the resident: ");
 	if (!resident)
 		run_resident(own);
 	for (unsigned int epoch = 1; epoch <= EPOCHS; epoch++)
-		run_epoch(node, own, epoch);
+		run_epoch(node, epoch);
+	expect_child_success(starter);
 	expect_child_success(resident);
 	expect_empty(s->async_evd);
 	report("%" PRIu64 " connections, %" PRIu64 " operations, %" PRIu64 " MiB",
