@@ -54,6 +54,7 @@ void need_no_pinning(const struct side *s);
 void need_merged(const struct side *s, DAT_EVD_FLAGS streams);
 
 DAT_EVD_HANDLE new_evd(const struct side *s, DAT_COUNT length, DAT_EVD_FLAGS flags);
+DAT_CNO_HANDLE new_cno(const struct side *s);
 DAT_COUNT evd_length(DAT_EVD_HANDLE evd);
 /* Another endpoint on the PZ, EVDs and attributes now in `s`. */
 DAT_EP_HANDLE new_ep(const struct side *s);

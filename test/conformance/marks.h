@@ -6,6 +6,7 @@
 #define open_side(...) AT(open_side(__VA_ARGS__))
 #define open_bare(...) AT(open_bare(__VA_ARGS__))
 #define close_side(...) AT(close_side(__VA_ARGS__))
+#define new_cno(...) AT(new_cno(__VA_ARGS__))
 #define new_evd(...) AT(new_evd(__VA_ARGS__))
 #define evd_length(...) AT(evd_length(__VA_ARGS__))
 #define new_ep(...) AT(new_ep(__VA_ARGS__))

@@ -155,6 +155,14 @@ DAT_EVD_HANDLE new_evd(const struct side *s, DAT_COUNT length, DAT_EVD_FLAGS fla
 	return evd;
 }
 
+DAT_CNO_HANDLE new_cno(const struct side *s)
+{
+	DAT_CNO_HANDLE cno;
+
+	OK(dat_cno_create(s->ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &cno));
+	return cno;
+}
+
 DAT_COUNT evd_length(DAT_EVD_HANDLE evd)
 {
 	DAT_EVD_PARAM param;

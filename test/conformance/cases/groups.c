@@ -7,14 +7,6 @@ enum {
 	MANY = 40
 };
 
-static DAT_CNO_HANDLE new_cno(const struct side *s)
-{
-	DAT_CNO_HANDLE cno;
-
-	OK(dat_cno_create(s->ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &cno));
-	return cno;
-}
-
 /* The waiter is on the flow's receive EVD, or on that EVD's CNO. */
 static void expect_wakeup(struct flow *flow, struct waiter *waiter)
 {

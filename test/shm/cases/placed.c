@@ -218,14 +218,6 @@ PROCESS_PAIR(waiter_that_comes_meanwhile_is_woken)
 	barrier(s);
 }
 
-static DAT_CNO_HANDLE new_plain_cno(const struct side *s)
-{
-	DAT_CNO_HANDLE cno;
-
-	OK(dat_cno_create(s->ia, (DAT_OS_WAIT_PROXY_AGENT){ 0 }, &cno));
-	return cno;
-}
-
 PROCESS_PAIR(waiter_of_a_worker_that_merges_is_woken)
 {
 	struct buf mine = start_publishing(s);
@@ -233,7 +225,7 @@ PROCESS_PAIR(waiter_of_a_worker_that_merges_is_woken)
 
 	post_receives(s, mine, 1);
 	if (!s->active) {
-		DAT_CNO_HANDLE cno = new_plain_cno(s);
+		DAT_CNO_HANDLE cno = new_cno(s);
 		struct side other = *s;
 
 		other.recv_evd = other.request_evd = new_evd(s, 8, DAT_EVD_DTO_FLAG);
@@ -254,7 +246,7 @@ PROCESS_PAIR(waiter_of_a_worker_that_merges_is_woken)
 PROCESS_PAIR(cno_trigger_names_the_evd)
 {
 	struct buf mine = start_publishing(s);
-	DAT_CNO_HANDLE cno = new_plain_cno(s);
+	DAT_CNO_HANDLE cno = new_cno(s);
 	DAT_EVD_HANDLE triggered;
 
 	OK(dat_evd_modify_cno(s->recv_evd, cno));
