@@ -258,6 +258,15 @@ enum {
 	MOMENT = 20000
 };
 void pause_a_moment(void);
+/* Microseconds that this process has run, on all its threads. */
+uint64_t cpu_time(void);
+/* Sleeps, and returns the thousandths of a core that this process took meanwhile. */
+double mean_load(uint64_t time);
+/*
+ * The median over five parts of that time. In a virtual machine, a thread is now and then charged
+ * for milliseconds in which the host had its processor.
+ */
+double median_load(uint64_t time);
 
 /* Confines this thread, and those that it starts, to the processor that it is on. */
 void use_one_processor(void);

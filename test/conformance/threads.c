@@ -13,12 +13,48 @@
 
 #include "test/conformance/fixture.h"
 
-uint64_t now(void)
+static uint64_t read_clock(clockid_t clock)
 {
 	struct timespec time;
 
-	clock_gettime(CLOCK_MONOTONIC, &time);
+	clock_gettime(clock, &time);
 	return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_nsec / 1000;
+}
+
+uint64_t now(void)
+{
+	return read_clock(CLOCK_MONOTONIC);
+}
+
+uint64_t cpu_time(void)
+{
+	return read_clock(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+double mean_load(uint64_t time)
+{
+	uint64_t before = cpu_time();
+
+	usleep(time);
+	return (double)(cpu_time() - before) * 1000 / (double)time;
+}
+
+static int compare_loads(const void *a, const void *b)
+{
+	const double *first = a, *second = b;
+
+	return (*first > *second) - (*first < *second);
+}
+
+double median_load(uint64_t time)
+{
+	double loads[5];
+	const size_t parts = sizeof(loads) / sizeof(*loads);
+
+	for (size_t i = 0; i < parts; i++)
+		loads[i] = mean_load(time / parts);
+	qsort(loads, parts, sizeof(*loads), compare_loads);
+	return loads[parts / 2];
 }
 
 void pause_a_moment(void)

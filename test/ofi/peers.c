@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "test/conformance/fixture.h"
@@ -159,31 +158,23 @@ CASE(peer_in_this_process_closes_amid_a_write)
 	}
 }
 
-static uint64_t cpu_time(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
-	return time.tv_sec * 1000000 + time.tv_nsec / 1000;
-}
-
 /* One end waits, and the other makes no call. */
 PROCESS_PAIR(idle_adapter_costs_under_one_percent)
 {
 	const DAT_TIMEOUT second = 1000000;
-	DAT_EVENT event;
-	DAT_COUNT more;
-	uint64_t used;
+	struct waiter *waiter = NULL;
 
 	join(s);
 	sync_by_send(s);
-	usleep(second / 4);
-	used = cpu_time();
 	if (s->active)
-		FAILS(dat_evd_wait(s->recv_evd, second, 1, &event, &more), DAT_TIMEOUT_EXPIRED);
-	else
-		usleep(second);
-	BETWEEN(cpu_time() - used, 0, second / 100);
+		waiter = wait_on_evd(s->recv_evd, 1);
+	usleep(second / 4);
+	BETWEEN(median_load(second), 0, 9);
+	if (waiter) {
+		OK(dat_evd_set_unwaitable(s->recv_evd));
+		FAILS(wait_result(waiter), DAT_INVALID_STATE);
+		OK(dat_evd_clear_unwaitable(s->recv_evd));
+	}
 	barrier(s);
 	sync_by_send(s);
 }

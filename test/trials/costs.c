@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Measures and compares costs. */
 #define FIXTURE_SOURCE
-#include <unistd.h>
 
 #include "test/trials/costs.h"
 
@@ -48,8 +47,5 @@ void compare(struct side *s, const char *who, unsigned int size,
 
 double idle_load(uint64_t time)
 {
-	uint64_t before = cpu_time();
-
-	usleep(time);
-	return (double)(cpu_time() - before) * 1000 / (double)time;
+	return full_size() ? mean_load(time) : median_load(time);
 }

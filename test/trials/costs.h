@@ -24,7 +24,7 @@ void charge(struct costs *costs, const char *what, uint64_t times);
 /* Reports both sets of costs as those of `who`. Only a trial of full size checks them. */
 void compare(struct side *s, const char *who, unsigned int size,
 	     struct costs (*measure)(struct side *s, unsigned int size));
-/* Sleeps, and returns the thousandths of a core that this process took meanwhile. */
+/* mean_load() at full size. Otherwise median_load(), since one stall would sway a short mean. */
 double idle_load(uint64_t time);
 
 #endif

@@ -52,8 +52,6 @@ void expect_nothing_left(struct usage before);
 /* If it may, gives this thread and its children an empty /dev/shm, which is also their TMPDIR. */
 bool watch_files(void);
 void expect_no_files(void);
-/* Microseconds that this process has run, on all its threads. */
-uint64_t cpu_time(void);
 /* A sanitizer's allocator and shadow memory would be measured with the provider. */
 bool memory_is_measurable(void);
 bool uses_tls(const struct side *s);

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mount.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "test/heap.h"
@@ -87,14 +86,6 @@ bool watch_files(void)
 void expect_no_files(void)
 {
 	EQ(count_entries("/dev/shm"), 0);
-}
-
-uint64_t cpu_time(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
-	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec / 1000;
 }
 
 bool memory_is_measurable(void)

@@ -136,17 +136,13 @@ CASE(pending_clients_are_evicted_when_descriptors_run_out)
 
 static void starve(struct side *s, const struct link *link)
 {
-	const uint64_t shortage = SECOND / 5;
 	pid_t child = spawn_client(s, link, 0);
 	struct rlimit usual = limit_free_descriptors(0);
-	uint64_t before;
 
 	forget_messages();
 	EQ(kill(child, SIGCONT), 0);
 	expect_logged("connection requests have to wait: %s", strerror(EMFILE));
-	before = cpu_time();
-	usleep(shortage);
-	BETWEEN(cpu_time() - before, 0, shortage / 10);
+	BETWEEN(median_load(SECOND / 5), 0, 99);
 	EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
 	OK(dat_cr_reject(expect_request(s->cr_evd), 0, NULL));
 	expect_child_success(child);
