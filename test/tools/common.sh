@@ -32,6 +32,14 @@ appears() {
 	has "$1" "$2"
 }
 
+# kill_and_wait PID...: a killed process keeps its qualifier until it has run its exit.
+kill_and_wait() {
+	for pid; do
+		kill -KILL "$pid"
+		wait "$pid"
+	done 2>/dev/null
+}
+
 # exits STATUS COMMAND...: leaves the output in $out and $err.
 exits() {
 	expected=$1
