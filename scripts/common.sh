@@ -78,5 +78,5 @@ build_and_run() {
 	shift
 	logged make.out make dat/defaults.h
 	build libdaplshm.la libdapltcp.la libdaplauto.la "$@"
-	VERBOSE=1 make check-TESTS check_PROGRAMS= check_LTLIBRARIES= TESTS="$only"
+	make check-TESTS check_PROGRAMS= check_LTLIBRARIES= TESTS="$only"
 }
