@@ -337,13 +337,17 @@ static void succeed(struct adapl_cm *cm, struct adapl_private_data data)
 void adapl_conn_established(struct adapl_conn *conn, struct adapl_private_data data)
 {
 	struct adapl_cm *cm = conn->cm;
+	struct adapl_ia *ia = cm->ep->obj.ia;
 
 	cm->data_size = 0;
 	succeed(cm, data);
+	/* Other workers must see it as pending until its event is posted: see report_end(). */
+	ia->num_pending++;
 	set_phase(cm, ADAPL_CM_UP);
 	cm->ep->conn = conn;
 	adapl_summary_begin(cm->ep);
 	adapl_ep_established(cm->ep);
+	ia->num_pending--;
 }
 
 void adapl_conn_resolved(struct adapl_conn *conn, struct adapl_ah *ah,

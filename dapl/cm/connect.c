@@ -22,19 +22,24 @@ void adapl_ep_lock_and_set_state(struct adapl_ep *ep, DAT_EP_STATE state)
 	adapl_worker_unlock(ep->obj.worker);
 }
 
-/*
- * Programs count their ESTABLISHED events before they expect any other. So a disconnect that a
- * worker detects is reported after the set-ups that the adapter's thread can already finish.
- */
 static void report(struct adapl_ep *ep, DAT_EVENT_NUMBER number)
 {
-	struct adapl_work *work = adapl_cm_event(&ep->cm, number);
+	adapl_event_post(ep->obj.worker, ep->conn_evd, adapl_cm_event(&ep->cm, number));
+}
+
+/*
+ * Programs count their ESTABLISHED events before they expect any other. So the end of a connection
+ * is reported after the set-ups that the adapter's thread can already finish, and after earlier
+ * ends.
+ */
+static void report_end(struct adapl_ep *ep, DAT_EVENT_NUMBER number, bool was_up)
+{
 	struct adapl_ia *ia = ep->obj.ia;
 
-	if (ia->num_pending && !adapl_ia_is_locked(ia))
-		adapl_event_defer(ia, ep->conn_evd, work);
+	if (was_up && (ia->num_pending || ep->conn_evd->in_transit))
+		adapl_event_defer(ia, ep->conn_evd, adapl_cm_event(&ep->cm, number));
 	else
-		adapl_event_post(ep->obj.worker, ep->conn_evd, work);
+		report(ep, number);
 }
 
 void adapl_ep_established(struct adapl_ep *ep)
@@ -62,7 +67,7 @@ void adapl_ep_ended(struct adapl_ep *ep, DAT_EVENT_NUMBER number, bool was_up)
 	adapl_ep_set_state(ep, DAT_EP_STATE_DISCONNECTED);
 	adapl_ep_flush(ep);
 	count_ending(ep->obj.ia, number);
-	report(ep, number);
+	report_end(ep, number, was_up);
 	/*
 	 * Hardware raises "last WQE reached" for an endpoint with an SRQ, and programs wait for it.
 	 */

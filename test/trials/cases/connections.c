@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Many connections between two processes: what each costs, at work and when idle. */
+#include <signal.h>
 #include <unistd.h>
 
+#include "test/shm/support.h"
 #include "test/trials/costs.h"
 
 enum {
@@ -195,4 +197,59 @@ PROCESS_PAIR(idle)
 PROCESS_PAIR(idle_after_heavy_use)
 {
 	idle_after(s, trial_size(30, 1000), 300, 512 * KIB);
+}
+
+/* The server stops once it has accepted, and only then can the client see that. */
+static void accept_unseen(const struct conn_set *conn_set, pid_t client)
+{
+	pid_t server = getpid(), child;
+	DAT_CR_HANDLE requests[BATCH];
+
+	for (unsigned int i = 0; i < conn_set->count; i++)
+		requests[i] = expect_request(conn_set->s->cr_evd);
+	stop_process(client);
+	for (unsigned int i = 0; i < conn_set->count; i++)
+		OK(dat_cr_accept(requests[i], conn_set->eps[i], 0, NULL));
+	child = fork_child();
+	if (!child) {
+		stop_process(server);
+		EQ(kill(client, SIGCONT), 0);
+		_exit(0);
+	}
+	expect_child_success(child);
+}
+
+static void expect_on_each(const struct conn_set *conn_set, DAT_EVENT_NUMBER number)
+{
+	for (unsigned int i = 0; i < conn_set->count; i++)
+		expect_event(conn_set->s->conn_evd, number);
+}
+
+/* As with dtestcm's server on a busy machine. Which of its threads runs first varies by round. */
+PROCESS_PAIR(all_are_established_before_one_ends)
+{
+	struct conn_set conn_set = new_set(s, 8, MESSAGE);
+	struct contact peer = exchange_contact(s, s->active ? 0 : listen_on(s));
+	pid_t other = exchange_pid(s);
+
+	join(s);
+	sync_by_send(s);
+	for (unsigned int round = 0; round < trial_size(20, 200); round++) {
+		still_going();
+		for (unsigned int i = 0; i < conn_set.count; i++)
+			conn_set.eps[i] = new_ep(s);
+		for (unsigned int i = 0; s->active && i < conn_set.count; i++)
+			OK(connect_to(conn_set.eps[i], peer, 0, NULL));
+		if (!s->active)
+			accept_unseen(&conn_set, other);
+		expect_on_each(&conn_set, DAT_CONNECTION_EVENT_ESTABLISHED);
+		for (unsigned int i = 0; s->active && i < conn_set.count; i++)
+			OK(dat_ep_disconnect(conn_set.eps[i], DAT_CLOSE_ABRUPT_FLAG));
+		expect_on_each(&conn_set, DAT_CONNECTION_EVENT_DISCONNECTED);
+		if (s->active)
+			EQ(kill(other, SIGCONT), 0);
+		barrier(s);
+		for (unsigned int i = 0; i < conn_set.count; i++)
+			OK(dat_ep_free(conn_set.eps[i]));
+	}
 }
