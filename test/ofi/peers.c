@@ -162,6 +162,7 @@ CASE(peer_in_this_process_closes_amid_a_write)
 PROCESS_PAIR(idle_adapter_costs_under_one_percent)
 {
 	const DAT_TIMEOUT second = 1000000;
+	const char *full_size = getenv("FULL_SIZE");
 	struct waiter *waiter = NULL;
 
 	join(s);
@@ -169,7 +170,7 @@ PROCESS_PAIR(idle_adapter_costs_under_one_percent)
 	if (s->active)
 		waiter = wait_on_evd(s->recv_evd, 1);
 	usleep(second / 4);
-	BETWEEN(median_load(second), 0, 9);
+	BETWEEN(full_size && *full_size ? mean_load(second) : median_load(second), 0, 9);
 	if (waiter) {
 		OK(dat_evd_set_unwaitable(s->recv_evd));
 		FAILS(wait_result(waiter), DAT_INVALID_STATE);

@@ -9,7 +9,7 @@
 
 #include <anydapl/socket.h>
 #include "test/shm/support.h"
-#include "test/trials/trial.h"
+#include "test/trials/costs.h"
 
 struct link {
 	const char *adapter; /* one with this link alone */
@@ -142,7 +142,7 @@ static void starve(struct side *s, const struct link *link)
 	forget_messages();
 	EQ(kill(child, SIGCONT), 0);
 	expect_logged("connection requests have to wait: %s", strerror(EMFILE));
-	BETWEEN(median_load(SECOND / 5), 0, 99);
+	BETWEEN(idle_load(SECOND / 5), 0, 99);
 	EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
 	OK(dat_cr_reject(expect_request(s->cr_evd), 0, NULL));
 	expect_child_success(child);
