@@ -47,7 +47,7 @@ static DAT_CNO_HANDLE cno_for(const struct side *s, DAT_EVD_HANDLE evd, enum con
 	DAT_CNO_HANDLE cno = NULL;
 
 	if (consumer == WAITS_ON_CNO)
-		OK(dat_cno_create(s->ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &cno));
+		cno = new_cno(s);
 	OK(dat_evd_modify_cno(evd, cno));
 	return cno;
 }

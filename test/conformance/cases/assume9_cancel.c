@@ -53,7 +53,7 @@ static void *wait_once(void *argument)
 static void prepare(const struct side *s, struct victim *victim, DAT_EVD_FLAGS flags, bool on_cno)
 {
 	*victim = (struct victim){ .on_cno = on_cno };
-	OK(dat_cno_create(s->ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &victim->cno));
+	victim->cno = new_cno(s);
 	OK(dat_evd_create(s->ia, 4, victim->cno, DAT_EVD_SOFTWARE_FLAG | flags, &victim->evd));
 }
 

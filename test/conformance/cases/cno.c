@@ -18,7 +18,7 @@ static struct notifier new_notifier(const struct side *s)
 {
 	struct notifier n;
 
-	OK(dat_cno_create(s->ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &n.cno));
+	n.cno = new_cno(s);
 	OK(dat_evd_create(s->ia, 8, n.cno, DAT_EVD_SOFTWARE_FLAG, &n.evd));
 	return n;
 }

@@ -91,7 +91,7 @@ CASE(unsignalled_is_queued_but_triggers_no_cno)
 	DAT_CNO_HANDLE cno;
 	DAT_EVD_HANDLE evd;
 
-	OK(dat_cno_create(s->ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &cno));
+	cno = new_cno(s);
 	OK(dat_evd_modify_cno(s->request_evd, cno));
 	OK(write_flagged(s->ep, whole(mine), whole_remote(theirs), 1,
 			 DAT_COMPLETION_UNSIGNALLED_FLAG));
@@ -221,7 +221,7 @@ CASE(only_a_solicited_immediate_triggers_the_cno)
 
 	need_kind(s, WRITE_IMMED);
 	receive_only_solicited(s);
-	OK(dat_cno_create(s->ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &cno));
+	cno = new_cno(s);
 	OK(dat_evd_modify_cno(s->recv_evd, cno));
 	connect_sides(peer, s);
 	OK(post_recv(s->ep, local(into, 8, 8), 1));

@@ -27,7 +27,7 @@ static struct objects one_of_each(struct side *s)
 	DAT_HANDLE cr = request_from(s->ep, s), pz, cno, rsp, srq = NULL;
 
 	OK(dat_pz_create(s->ia, &pz));
-	OK(dat_cno_create(s->ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &cno));
+	cno = new_cno(s);
 	OK(dat_rsp_create(s->ia, unused_qual(s), new_ep(s), s->cr_evd, &rsp));
 	if (s->provider.srq_supported)
 		OK(dat_srq_create(s->ia, s->pz, &srq_attr, &srq));

@@ -76,7 +76,7 @@ static struct costs measure_cno(struct side *s, unsigned int count)
 	struct costs costs = { 0 };
 	DAT_CNO_HANDLE cno;
 
-	OK(dat_cno_create(s->ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &cno));
+	cno = new_cno(s);
 	for (unsigned int i = 0; i < count; i++)
 		OK(dat_evd_create(s->ia, 1, cno, DAT_EVD_SOFTWARE_FLAG, &evds[i]));
 	start_clock(&costs);
