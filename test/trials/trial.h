@@ -42,8 +42,7 @@ void need_descriptors(unsigned int count);
 struct usage {
 	long descriptors, threads;
 	long shared_mappings;
-	long heap; /* bytes that malloc() has handed out */
-	long pss;  /* bytes, without mapped programs and libraries */
+	long pss; /* bytes, without mapped programs and libraries */
 };
 
 struct usage usage(void);

@@ -56,7 +56,6 @@ struct usage usage(void)
 	return (struct usage){ .descriptors = count_entries("/proc/self/fd"),
 			       .threads = count_entries("/proc/self/task"),
 			       .shared_mappings = count_shared_mappings(),
-			       .heap = (long)heap_in_use(),
 			       .pss = read_pss() };
 }
 

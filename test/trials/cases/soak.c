@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "test/heap.h"
 #include "test/trials/traffic.h"
 
 enum {
@@ -99,25 +100,28 @@ static void run_client(struct contact server)
 static void check_usage(const char *who, unsigned int epoch)
 {
 	static struct usage warm;
+	static long warm_heap;
 	struct usage held;
+	long heap;
 
 	if (epoch > WARM)
 		expect_nothing_left(warm);
 	else
 		usleep(trial_size(5 * MOMENT, SECOND));
-	/*
-	 * The allocator's free memory varies by megabytes. glibc's per-thread cache also grows by
-	 * some tens of KiB, unless GLIBC_TUNABLES=glibc.malloc.tcache_count=0.
-	 */
+	/* The tcache of the adapter's thread grows by some tens of KiB. */
+	heap = (long)heap_in_use();
+	/* The allocator's free memory varies by megabytes. */
 	malloc_trim(0);
 	held = usage();
-	if (epoch == WARM)
+	if (epoch == WARM) {
 		warm = held;
+		warm_heap = heap;
+	}
 	if (full_size() || epoch == EPOCHS)
 		report("%s after epoch %u: %ld descriptors, %ld KiB of heap, Pss %ld KiB", who,
-		       epoch, held.descriptors, held.heap / 1024, held.pss / 1024);
+		       epoch, held.descriptors, heap / 1024, held.pss / 1024);
 	if (epoch > WARM && memory_is_measurable()) {
-		BETWEEN(held.heap, 0, warm.heap + HEAP_SLACK);
+		BETWEEN(heap, 0, warm_heap + HEAP_SLACK);
 		BETWEEN(held.pss, 0, warm.pss + PSS_SLACK);
 	}
 }
