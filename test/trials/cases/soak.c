@@ -108,7 +108,7 @@ static void check_usage(const char *who, unsigned int epoch)
 		expect_nothing_left(warm);
 	else
 		usleep(trial_size(5 * MOMENT, SECOND));
-	/* The tcache of the adapter's thread grows by some tens of KiB. */
+	/* The other threads' tcaches still count, and on tcp grow by over 100 KiB. */
 	heap = (long)heap_in_use();
 	/* The allocator's free memory varies by megabytes. */
 	malloc_trim(0);
