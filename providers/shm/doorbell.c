@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "providers/shm/ring.h"
+#include "providers/shm/thread.h"
 
 enum {
 	/* Leaving the poll set costs a barrier, so joining takes this many polls with work. */
@@ -342,8 +343,10 @@ void shm_arm(struct adapl_pollset *base, enum adapl_sleeper whom)
 	if (whom != set->sleeper)
 		atomic_store(&set->doorbells->sleeper, whom);
 	set->sleeper = whom;
-	if (polled != set->doorbells->polled)
-		atomic_store_explicit(&set->doorbells->polled, polled, memory_order_relaxed);
+	if (polled != (set->doorbells->poller != 0))
+		atomic_store_explicit(&set->doorbells->poller,
+				      polled ? shm_thread_id(shm_device_of(set->soft.domain)) : 0,
+				      memory_order_relaxed);
 	if (defers != set->doorbells->defers)
 		atomic_store(&set->doorbells->defers, defers);
 }

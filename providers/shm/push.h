@@ -3,17 +3,7 @@
 #ifndef SHM_PUSH_H
 #define SHM_PUSH_H
 
-#include "providers/shm/shm.h"
-
-/* The cached thread id, with its process, since a forked child inherits the cache. */
-struct shm_thread {
-	pid_t process, id;
-};
-
-extern _Thread_local struct shm_thread shm_self __attribute__((tls_model("initial-exec")));
-
-/* revoke.c */
-ADAPL_COLD void shm_identify_thread(pid_t process);
+#include "providers/shm/thread.h"
 
 /*
  * The grant, and whether the peer has closed, must be checked after this and before the write.
@@ -23,13 +13,11 @@ static inline void shm_push_begin(struct shm_conn *conn, uint32_t how)
 {
 	_Atomic uint64_t *pushers = &conn->remote_doorbells->pushers[conn->remote_index / 64];
 	uint64_t bit = UINT64_C(1) << conn->remote_index % 64;
+	uint32_t thread = shm_thread_id(shm_dev(conn));
 
-	if (adapl_unlikely(shm_self.process != shm_dev(conn)->pid))
-		shm_identify_thread(shm_dev(conn)->pid);
 	atomic_store_explicit(&conn->local->push_key, (uint32_t)conn->grant, memory_order_release);
 	/* Sequentially consistent, like all that follows; pairs with shm_revoke(). */
-	atomic_store(&conn->local->push,
-		     (uint64_t)++conn->push_serial << 32 | how | (uint32_t)shm_self.id);
+	atomic_store(&conn->local->push, (uint64_t)++conn->push_serial << 32 | how | thread);
 	if (adapl_unlikely(!(atomic_load(pushers) & bit)))
 		atomic_fetch_or(pushers, bit);
 }

@@ -26,13 +26,6 @@ enum {
 static const struct timespec slow_pause = { .tv_nsec = 1000000 };
 static const uint64_t warning_delay = 10000 * ADAPL_MS;
 
-_Thread_local struct shm_thread shm_self __attribute__((tls_model("initial-exec")));
-
-void shm_identify_thread(pid_t process)
-{
-	shm_self = (struct shm_thread){ process, (pid_t)syscall(SYS_gettid) };
-}
-
 static void cancel(struct shm_side *remote, uint64_t push)
 {
 	/* While this is set the writer starts no other call, whose ranges we would spoil. */

@@ -243,7 +243,7 @@ void shm_post(struct soft_conn *soft, struct adapl_wr *wr)
 		shm_take_requests(conn);
 	shm_update_stalled(conn);
 	if (signaled && !shm_expects_poll(shm_set(conn)))
-		shm_check_targets(shm_set(conn));
+		shm_check_after_post(conn);
 }
 
 static inline bool can_inject(const struct shm_conn *conn)

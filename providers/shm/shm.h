@@ -274,7 +274,7 @@ static inline bool shm_remote_closed(const struct shm_conn *conn)
 
 static inline bool shm_target_polls(const struct shm_conn *conn)
 {
-	return atomic_load_explicit(&conn->remote_doorbells->polled, memory_order_relaxed);
+	return atomic_load_explicit(&conn->remote_doorbells->poller, memory_order_relaxed);
 }
 
 /* Whether sends to the peer had better be placed. It must be trusted. */
@@ -444,6 +444,8 @@ void shm_wake(struct adapl_pollset *base);
 void shm_check_next_target(struct shm_pollset *set);
 /* For a consumer that is not polling, and so will not check later. */
 void shm_check_targets(struct shm_pollset *set);
+/* The same, after a signaled post. */
+void shm_check_after_post(struct shm_conn *conn);
 /* Follows a doorbell. */
 void shm_take_timeout(struct shm_conn *conn);
 

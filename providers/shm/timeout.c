@@ -5,6 +5,7 @@
  * wakes the target's thread if that count does not change.
  */
 #include "providers/shm/ring.h"
+#include "providers/shm/thread.h"
 
 /* Nanoseconds. */
 enum {
@@ -79,6 +80,24 @@ void shm_check_targets(struct shm_pollset *set)
 		if (conn->soft.qp->sq.head)
 			check_target(conn);
 	}
+}
+
+static bool caller_polls_target(const struct shm_conn *conn)
+{
+	const struct shm_device *dev = shm_dev(conn);
+
+	return conn->peer && conn->pid == dev->pid &&
+	       atomic_load_explicit(&conn->remote_doorbells->poller, memory_order_relaxed) ==
+		       shm_thread_id(dev);
+}
+
+/* A thread that runs both ends cannot poll the target before its post returns. */
+void shm_check_after_post(struct shm_conn *conn)
+{
+	struct shm_pollset *set = shm_set(conn);
+
+	if (set->sleeper == ADAPL_WAKE_WAITER || !caller_polls_target(conn))
+		shm_check_targets(set);
 }
 
 /* A consumer that is polling after all has taken the requests by now. */

@@ -12,7 +12,7 @@
 
 enum {
 	SHM_MAGIC = 0x6d687364,
-	SHM_VERSION = 8,
+	SHM_VERSION = 9,
 	SHM_MAX_CONNS = 1 << 16,
 	SHM_PRIVATE_DATA = 256,
 	/* Processors fetch lines in pairs. */
@@ -89,8 +89,8 @@ struct shm_doorbells {
 	/* Bit g: a word whose index is g modulo SHM_GROUPS has a bit set. A waiter sleeps on it. */
 	_Alignas(SHM_CACHE_ALIGN) _Atomic uint32_t summary;
 	_Atomic uint32_t sleeper; /* enum adapl_sleeper */
-	/* A hint that the worker is in polling mode. */
-	_Alignas(SHM_CACHE_ALIGN) _Atomic uint8_t polled;
+	/* A hint: the thread that put the worker in polling mode, or 0 outside that mode. */
+	_Alignas(SHM_CACHE_ALIGN) _Atomic int32_t poller;
 	/* Nobody need be woken for a send that is in place. */
 	_Atomic uint8_t defers;
 	/* Incremented as each poll begins and ends. */

@@ -143,6 +143,35 @@ CASE(one_timeout_slows_no_later_write)
 	watch_calls(write_around_timeout, s, count_call);
 }
 
+static void write_after_polling_target(struct side *s)
+{
+	uint64_t deadline = now() + max_wait;
+
+	/* A long preemption ends the target's polling mode, and so the series. */
+	for (int series = 0; series < 4;) {
+		CHECK(now() < deadline);
+		/* This ends the initiator's. */
+		pause_a_moment();
+		for (int i = 0; i < STEADY_ROUNDS; i++)
+			expect_empty(peer->recv_evd);
+		calls = 0;
+		OK(post_write(s->ep, whole(mine), whole_remote(theirs), 0));
+		series = calls ? 0 : series + 1;
+		expect_empty(peer->recv_evd);
+		poll_done(s->request_evd, 0);
+	}
+	expect_same(theirs.bytes, mine.bytes, mine.size);
+}
+
+/* A time-out here would send every later write through the kernel. */
+CASE(post_does_not_time_out_a_target_that_its_thread_polls)
+{
+	peer = connected_peer(s);
+	mine = filled_buf(s, 8, 1);
+	theirs = new_buf(peer, 8);
+	watch_calls(write_after_polling_target, s, count_call);
+}
+
 static DAT_EP_HANDLE my_eps[CONNECTIONS], their_eps[CONNECTIONS];
 
 static void next_ping_pong(struct side *s, uint64_t number)
