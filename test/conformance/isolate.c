@@ -2,6 +2,7 @@
 /* Runs one case in processes of its own, so that a crash or a hang costs only that case. */
 #define FIXTURE_SOURCE
 #include <err.h>
+#include <glob.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -142,6 +143,40 @@ static uint64_t watchdog_due(void)
 	return progress->watched_since + (uint64_t)WATCHDOG_FACTOR * max_wait;
 }
 
+/* This tells a hang in a driver from one in the library. A thread that is running shows 0. */
+static void print_wait_channels(int log, pid_t pid)
+{
+	char pattern[64];
+	glob_t paths;
+
+	snprintf(pattern, sizeof(pattern), "/proc/%d/task/*/wchan", pid);
+	if (glob(pattern, 0, NULL, &paths))
+		return;
+	dprintf(log, "the threads of process %d wait in:", pid);
+	for (size_t i = 0; i < paths.gl_pathc; i++) {
+		FILE *file = fopen(paths.gl_pathv[i], "re");
+		char symbol[64];
+
+		if (!file)
+			continue;
+		if (fgets(symbol, sizeof(symbol), file))
+			dprintf(log, " %s", symbol);
+		fclose(file);
+	}
+	dprintf(log, "\n");
+	globfree(&paths);
+}
+
+static void report_hang(const struct run *run)
+{
+	for (int i = 0; i < 2; i++) {
+		if (progress->place[i].file)
+			print_place(run->log, &progress->place[i], "out of time");
+		if (run->pid[i])
+			print_wait_channels(run->log, run->pid[i]);
+	}
+}
+
 static enum case_result watch(struct run *run)
 {
 	enum case_result case_result = PASSED;
@@ -154,9 +189,7 @@ static enum case_result watch(struct run *run)
 		if (which < 0 && now() < watchdog_due())
 			continue;
 		if (which < 0) {
-			for (int i = 0; i < 2; i++)
-				if (progress->place[i].file)
-					print_place(run->log, &progress->place[i], "out of time");
+			report_hang(run);
 			return FAILED;
 		}
 		case_result = check_result(run, which, status);
