@@ -44,11 +44,12 @@ static bool send_packet(struct soft_channel *channel, const struct iovec *iov, u
 	struct msghdr message = { .msg_iov = (struct iovec *)iov, .msg_iovlen = count };
 	int fd = conn_of(channel)->watch.fd;
 
-	/* sendmsg() is a cancellation point. The handler sees the shutdown, and ends the channel.
-	 */
-	if (syscall(SYS_sendmsg, fd, &message, MSG_NOSIGNAL) < 0)
-		shutdown(fd, SHUT_RDWR);
-	return true;
+	/* sendmsg() is a cancellation point. */
+	if (syscall(SYS_sendmsg, fd, &message, MSG_NOSIGNAL) >= 0)
+		return true;
+	/* The handler sees this, and ends the channel. Only a handshake fails at once. */
+	shutdown(fd, SHUT_RDWR);
+	return channel->conn.established;
 }
 
 /* Returns the packet's length, 0 at the end, or -1 if there is none yet. */

@@ -112,7 +112,7 @@ int soft_channel_connect(struct soft_channel *channel, const union adapl_addr *a
 	conn->base.local_port = FIRST_PORT + conn->self.conn % PORTS;
 	conn->base.remote = *addr;
 	conn->base.remote_port = qual;
-	return send_handshake(channel, SOFT_HANDSHAKE_REQUEST, data) ? 0 : EAGAIN;
+	return send_handshake(channel, SOFT_HANDSHAKE_REQUEST, data) ? 0 : ECONNABORTED;
 }
 
 void soft_channel_take_request(struct soft_channel *channel, struct adapl_listener *listener,

@@ -26,7 +26,8 @@ struct soft_channel_ops {
 	 * Sends one packet, and has finished with its memory on return. `count` is at most
 	 * ADAPL_MAX_SGE + 1. False: there is no room, and the link will call soft_channel_resume().
 	 * The last packet comes with `ending` set, and the link has to make room for it. A packet
-	 * for a peer that has gone counts as sent.
+	 * for a peer that has gone counts as sent, once the connection is established. Before that,
+	 * false means that the peer has gone, and ends the handshake.
 	 */
 	bool (*send)(struct soft_channel *channel, const struct iovec *iov, unsigned int count);
 	/*
