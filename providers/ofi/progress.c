@@ -14,10 +14,13 @@ enum {
 	LONG_PACKET = 2048,
 };
 
-/* Of the timer, in nanoseconds. The longest is for an adapter with one endpoint. */
+/*
+ * Of the timer, in nanoseconds. The longest is for an adapter with one endpoint. A wake-up can cost
+ * over 100 us in a busy virtual machine, and an idle adapter must take under 1% of a core.
+ */
 enum {
 	MIN_PERIOD = 50000,
-	MAX_PERIOD = 10000000,
+	MAX_PERIOD = 25000000,
 };
 
 static const uint64_t trim_period = 250 * ADAPL_MS;
