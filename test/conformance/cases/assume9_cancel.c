@@ -28,6 +28,14 @@ static void unwound(void *unused)
 	forget_unwound_frames();
 }
 
+/* A thread's first call is long, and the cost of stepping grows with the square of the length. */
+static void start_allocator(void)
+{
+	void *volatile block = malloc(1);
+
+	free(block);
+}
+
 static void *wait_once(void *argument)
 {
 	struct victim *victim = argument;
@@ -36,8 +44,10 @@ static void *wait_once(void *argument)
 
 	pthread_cleanup_push(unwound, NULL);
 	victim->started = true;
-	if (victim->stepped)
+	if (victim->stepped) {
+		start_allocator();
 		raise(SIGTRAP);
+	}
 	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL); /* NOLINT(cert-pos47-c) */
 	if (victim->on_cno)
 		victim->result = dat_cno_wait(victim->cno, max_wait, &victim->hint);
